@@ -1,0 +1,204 @@
+//! What running a text would do, in the order that it would do it.
+
+use super::{Encoding, Ident, scan::Span, value::Value};
+use std::fmt;
+
+/// The namespaces in which Postgres looks names up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Class {
+    Relation,
+    Type,
+    Routine,
+    Operator,
+    Opclass,
+    Opfamily,
+    Collation,
+    Conversion,
+    Statistics,
+    TextSearchConfiguration,
+    TextSearchDictionary,
+    TextSearchParser,
+    TextSearchTemplate,
+    Schema,
+    Role,
+    EventTrigger,
+    Setting,
+    /// Objects outside any schema that no policy concerns: databases, servers, publications.
+    Global,
+}
+
+impl Class {
+    pub(crate) fn in_schema(self) -> bool {
+        self < Self::Schema
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Create,
+    MoveIn,
+    Alter,
+    Drop,
+    EnableRls,
+    Index,
+    Trigger,
+    Rule,
+    Statistics,
+    /// Becoming or ceasing to be a table's partition, child or parent.
+    Inherit,
+    References,
+    Policy,
+    Insert,
+    Update,
+    Delete,
+    Truncate,
+    Setval,
+    CatalogWrite,
+    Comment,
+    Grant,
+    GrantUsage,
+    /// Dropping, reassigning or moving all that a role owns.
+    Owned,
+    /// A command that the reader does not know.
+    Unknown,
+    /// Turning event triggers off for this session.
+    Disable,
+}
+
+impl Action {
+    pub(crate) fn is_dml(self) -> bool {
+        matches!(self, Self::Insert | Self::Update | Self::Delete | Self::Setval)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Object {
+    pub class: Class,
+    pub schema: Option<Ident>,
+    /// Empty for the role `CURRENT_USER`.
+    pub name: Ident,
+    /// How many arguments a routine was named with.
+    pub arguments: Option<u8>,
+}
+
+impl Object {
+    pub(crate) fn unqualified(class: Class, name: Ident) -> Self {
+        Self { class, schema: None, name, arguments: None }
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(schema) = self.schema {
+            write!(f, "{schema}.")?;
+        }
+        write!(f, "{}", self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Change {
+    pub action: Action,
+    pub object: Object,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum PathValue {
+    Default,
+    Schemas(Vec<Ident>),
+    /// The text does not show the value.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Transaction {
+    Begin,
+    Commit { chain: bool },
+    Rollback { chain: bool },
+    Savepoint(Ident),
+    Release(Ident),
+    RollbackTo(Ident),
+}
+
+/// A stretch of effects, from [`Effect::Enter`] to the matching [`Effect::Leave`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// A routine's body, which runs later, under its own path if it has one.
+    Routine(Option<PathValue>),
+    /// The elements of CREATE SCHEMA, for which that schema leads the path.
+    Schema(Ident),
+    /// The statement of a PREPARE.
+    Prepare(Ident),
+    /// The body of a DO.
+    Block,
+    /// A statement of a DO that can be cut out of the text, leaving the block valid.
+    Step,
+}
+
+/// A call whose meaning lies in its arguments.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Call {
+    SetConfig {
+        name: Value,
+        value: Value,
+        local: Option<bool>,
+        certain: bool,
+    },
+    Setval(Value),
+    Run(Value),
+    /// A value in a statement that writes to a system catalog.
+    CatalogValue(Value),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Limit {
+    Size,
+    Depth,
+    Prepared,
+    Memory,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Change(Change),
+    /// An object takes a new name or schema.
+    Moved {
+        from: Object,
+        schema: Option<Ident>,
+        name: Ident,
+    },
+    /// A drop that may take along objects that it does not name.
+    Cascade,
+    DiscardTemp,
+    /// The statement may also act on objects that its text does not show.
+    Unseen,
+    /// `certain` is false where the statement may be skipped at run time.
+    Path {
+        value: PathValue,
+        local: bool,
+        certain: bool,
+    },
+    Role(Option<Ident>),
+    Conforming(Option<bool>),
+    ClientEncoding(Option<Encoding>),
+    Transaction(Transaction),
+    /// The statement must run before its transaction takes a snapshot.
+    BeforeSnapshot,
+    /// The statement fails unless it is alone in its transaction.
+    Standalone,
+    Enter(Scope),
+    /// Carries the span of what the scope covered.
+    Leave(Span),
+    Execute {
+        name: Ident,
+        arguments: Vec<Value>,
+        span: Span,
+    },
+    Deallocate(Option<Ident>),
+    /// A call that takes a bound parameter, to be read again with its value.
+    Deferred(Call, Span),
+    Limit(Limit, Span),
+    /// Ends a top-level statement, and carries its span.
+    End(Span),
+}

@@ -1,0 +1,34 @@
+//! SQL text in, the [`Effect`]s of running it out. Knows nothing of policy or protocol.
+//!
+//! Whole statements are never parsed. [`scan`] finds token boundaries exactly as Postgres does,
+//! and the [`Reader`] follows only the grammar that leads to the name of a changed object.
+
+mod alter;
+mod call;
+mod create;
+pub(crate) mod cursor;
+mod effect;
+mod encoding;
+mod fold;
+mod ident;
+mod literal;
+mod object;
+mod plpgsql;
+mod privilege;
+mod query;
+mod reader;
+mod redact;
+mod routine;
+pub(crate) mod scan;
+mod setting;
+pub(crate) mod value;
+mod variable;
+
+pub(crate) use effect::*;
+pub(crate) use encoding::{Encoding, Lexing, display};
+pub(crate) use ident::Ident;
+pub(crate) use literal::{quoted, split_names};
+pub(crate) use object::BACKSTOP;
+pub(crate) use reader::{MAX_DEPTH, Reader, Watchlist};
+pub(crate) use redact::redact;
+pub(crate) use setting::parse_bool;

@@ -1,0 +1,327 @@
+//! Token boundaries, as Postgres's lexer draws them. No recursion and no allocation.
+
+use memchr::{memchr, memchr2, memmem};
+
+/// A range of bytes in a text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Span {
+    pub(crate) fn new(start: usize, end: usize) -> Self {
+        Self { start, end }
+    }
+    pub(crate) fn len(self) -> usize {
+        self.end.saturating_sub(self.start)
+    }
+    pub(crate) fn of(self, text: &[u8]) -> &[u8] {
+        text.get(self.start..self.end).unwrap_or_default()
+    }
+}
+
+/// How a string constant is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quoting {
+    Plain,
+    /// `E'…'`, or `'…'` while `standard_conforming_strings` is off.
+    Escape,
+    Unicode,
+    Dollar,
+    Bits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Word,
+    QuotedIdent,
+    UnicodeIdent,
+    String(Quoting),
+    Number,
+    Parameter,
+    /// An operator, or one of `::`, `:=` and `..`.
+    Operator,
+    Punct(u8),
+    /// A quote or comment that runs to the end of the text.
+    Unterminated,
+    End,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token {
+    pub kind: Kind,
+    pub span: Span,
+}
+
+const SPACE: u8 = 1;
+const DIGIT: u8 = 2;
+const LETTER: u8 = 4;
+const DOLLAR: u8 = 8;
+const OPERATOR: u8 = 16;
+const WORD: u8 = LETTER | DIGIT | DOLLAR;
+
+/// Postgres rejects an operator of 64 bytes; looking further would make `+++…` quadratic.
+const OPERATOR_LOOKAHEAD: usize = 128;
+
+#[expect(clippy::indexing_slicing, reason = "evaluated at compile time")]
+const CLASSES: [u8; 256] = {
+    let mut classes = [0; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        classes[byte] = match byte as u8 {
+            b' ' | b'\t' | b'\n' | b'\r' | 0x0b | 0x0c => SPACE,
+            b'0'..=b'9' => DIGIT,
+            b'a'..=b'z' | b'A'..=b'Z' | b'_' | 0x80.. => LETTER,
+            b'$' => DOLLAR,
+            b'~' | b'!' | b'@' | b'#' | b'^' | b'&' | b'|' | b'`' | b'?' | b'+' | b'-' | b'*'
+            | b'/' | b'%' | b'<' | b'>' | b'=' => OPERATOR,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    classes
+};
+
+#[inline]
+fn has_class(byte: u8, class: u8) -> bool {
+    CLASSES.get(usize::from(byte)).is_some_and(|c| c & class != 0)
+}
+
+pub(crate) fn is_word_byte(byte: u8) -> bool {
+    has_class(byte, WORD)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Scanner<'a> {
+    pub(crate) text: &'a [u8],
+    pub(crate) position: usize,
+    pub(crate) conforming: bool,
+}
+
+impl<'a> Scanner<'a> {
+    /// `conforming` is the value of `standard_conforming_strings`.
+    pub fn new(text: &'a [u8], conforming: bool) -> Self {
+        Self { text, position: 0, conforming }
+    }
+
+    /// The next token, past white space and comments.
+    #[inline]
+    pub fn token(&mut self) -> Token {
+        loop {
+            let start = self.skip(self.position, SPACE);
+            let (kind, end) = match self.text.get(start) {
+                None => (Kind::End, start),
+                Some(&byte @ (b',' | b'(' | b')' | b';')) => (Kind::Punct(byte), start + 1),
+                Some(b'0'..=b'9') => (Kind::Number, self.number(start)),
+                Some(&byte) if has_class(byte, LETTER) => self.word(start),
+                Some(b'\'') => self.string(start + 1, self.bare_quoting()),
+                Some(b'-') if self.at(start + 1) == b'-' => {
+                    self.position = self.line_end(start);
+                    continue;
+                }
+                Some(b'/') if self.at(start + 1) == b'*' => match self.comment_end(start) {
+                    Some(end) => {
+                        self.position = end;
+                        continue;
+                    }
+                    None => self.unterminated(),
+                },
+                Some(&byte) => self.symbol(byte, start),
+            };
+            self.position = end;
+            return Token { kind, span: Span { start, end } };
+        }
+    }
+
+    #[inline]
+    fn at(&self, index: usize) -> u8 {
+        self.text.get(index).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    fn tail(&self, from: usize) -> &'a [u8] {
+        self.text.get(from..).unwrap_or_default()
+    }
+
+    #[inline]
+    fn skip(&self, mut index: usize, class: u8) -> usize {
+        while has_class(self.at(index), class) {
+            index += 1;
+        }
+        index
+    }
+
+    fn unterminated(&self) -> (Kind, usize) {
+        (Kind::Unterminated, self.text.len())
+    }
+
+    fn bare_quoting(&self) -> Quoting {
+        if self.conforming { Quoting::Plain } else { Quoting::Escape }
+    }
+
+    fn line_end(&self, from: usize) -> usize {
+        memchr2(b'\n', b'\r', self.tail(from)).map_or(self.text.len(), |i| from + i)
+    }
+
+    fn comment_end(&self, start: usize) -> Option<usize> {
+        let (mut index, mut depth) = (start + 2, 1usize);
+        while depth > 0 {
+            index += memchr2(b'*', b'/', self.tail(index))?;
+            match (self.at(index), self.at(index + 1)) {
+                (b'*', b'/') => (index, depth) = (index + 2, depth - 1),
+                (b'/', b'*') => (index, depth) = (index + 2, depth + 1),
+                _ => index += 1,
+            }
+        }
+        Some(index)
+    }
+
+    #[inline]
+    fn word(&self, start: usize) -> (Kind, usize) {
+        let end = self.skip(start + 1, WORD);
+        if end == start + 1 {
+            match (self.at(start) | 0x20, self.at(end), self.at(end + 1)) {
+                (b'e', b'\'', _) => return self.string(end + 1, Quoting::Escape),
+                (b'b' | b'x', b'\'', _) => return self.string(end + 1, Quoting::Bits),
+                (b'u', b'&', b'\'') => return self.string(end + 2, Quoting::Unicode),
+                (b'u', b'&', b'"') => return self.quoted_ident(end + 2, Kind::UnicodeIdent),
+                _ => {}
+            }
+        }
+        (Kind::Word, end)
+    }
+
+    fn symbol(&self, byte: u8, start: usize) -> (Kind, usize) {
+        match (byte, self.at(start + 1)) {
+            (b'"', _) => self.quoted_ident(start + 1, Kind::QuotedIdent),
+            (b'$', b'0'..=b'9') => (Kind::Parameter, self.skip(start + 1, DIGIT)),
+            (b'$', _) => self.dollar_quoted(start),
+            (b'.', b'0'..=b'9') => (Kind::Number, self.number(start)),
+            (b'.', b'.') | (b':', b':' | b'=') => (Kind::Operator, start + 2),
+            _ if has_class(byte, OPERATOR) => (Kind::Operator, self.operator(start)),
+            _ => (Kind::Punct(byte), start + 1),
+        }
+    }
+
+    fn quoted_ident(&self, mut index: usize, kind: Kind) -> (Kind, usize) {
+        while let Some(quote) = memchr(b'"', self.tail(index)) {
+            index += quote + 1;
+            if self.at(index) != b'"' {
+                return (kind, index);
+            }
+            index += 1;
+        }
+        self.unterminated()
+    }
+
+    #[inline]
+    fn string(&self, mut index: usize, quoting: Quoting) -> (Kind, usize) {
+        let escape = if quoting == Quoting::Escape { b'\\' } else { b'\'' };
+        while let Some(found) = memchr2(b'\'', escape, self.tail(index)) {
+            index += found + 1;
+            if self.at(index - 1) == b'\\' || (self.at(index) == b'\'' && quoting != Quoting::Bits)
+            {
+                index += 1;
+            } else if let Some(inside) = self.continuation(index) {
+                index = inside;
+            } else {
+                return (Kind::String(quoting), index);
+            }
+        }
+        self.unterminated()
+    }
+
+    /// A string goes on, in the same quoting, at a quote that only white space with a line
+    /// break, and `--` comments, keep from its closing quote. Returns where it goes on.
+    #[inline]
+    pub(super) fn continuation(&self, mut index: usize) -> Option<usize> {
+        let mut line_break = false;
+        loop {
+            match self.at(index) {
+                b'\'' if line_break => return Some(index + 1),
+                b'\n' | b'\r' => (index, line_break) = (index + 1, true),
+                b'-' if self.at(index + 1) == b'-' => index = self.line_end(index),
+                byte if has_class(byte, SPACE) => index += 1,
+                _ => return None,
+            }
+        }
+    }
+
+    fn dollar_quoted(&self, start: usize) -> (Kind, usize) {
+        let tag_end = self.skip(start + 1, LETTER | DIGIT);
+        if self.at(tag_end) != b'$' {
+            return (Kind::Punct(b'$'), start + 1);
+        }
+        let tag = Span::new(start, tag_end + 1).of(self.text);
+        match memmem::find(self.tail(tag_end + 1), tag) {
+            Some(body) => (Kind::String(Quoting::Dollar), tag_end + 1 + body + tag.len()),
+            None => self.unterminated(),
+        }
+    }
+
+    fn operator(&self, start: usize) -> usize {
+        let mut end = start + 1;
+        while end - start < OPERATOR_LOOKAHEAD
+            && has_class(self.at(end), OPERATOR)
+            && !matches!((self.at(end), self.at(end + 1)), (b'-', b'-') | (b'/', b'*'))
+        {
+            end += 1;
+        }
+        // `=-` is two operators; `?-`, which has a character foreign to standard SQL, is one.
+        if end - start > 1
+            && !Span::new(start, end).of(self.text).iter().any(|b| b"~!@#^&|`?%".contains(b))
+        {
+            while end - start > 1 && matches!(self.at(end - 1), b'+' | b'-') {
+                end -= 1;
+            }
+        }
+        end
+    }
+
+    #[inline]
+    fn number(&self, start: usize) -> usize {
+        let digits = self.skip(start, DIGIT);
+        if self.at(digits) != b'.' && !has_class(self.at(digits), LETTER) {
+            return digits;
+        }
+        // `0x1F` and `1_000` are numbers since 16. Where a word character follows, 15 and later
+        // reject the text, and 14 ends the number early and starts a word: follow 14 there.
+        let modern = match (self.at(start), self.at(start + 1) | 0x20) {
+            (b'0', b'x') => self.digits(start + 2, true, |b| b.is_ascii_hexdigit()),
+            (b'0', b'o' | b'b') => self.digits(start + 2, true, |b| b.is_ascii_digit()),
+            _ => self.decimal(start, true),
+        };
+        if has_class(self.at(modern), WORD) { self.decimal(start, false) } else { modern }
+    }
+
+    fn digits(&self, mut index: usize, underscores: bool, is_digit: fn(u8) -> bool) -> usize {
+        while is_digit(self.at(index))
+            || (underscores && self.at(index) == b'_' && is_digit(self.at(index + 1)))
+        {
+            index += 1;
+        }
+        index
+    }
+
+    fn decimal(&self, start: usize, underscores: bool) -> usize {
+        let run = |from| {
+            if self.at(from).is_ascii_digit() {
+                self.digits(from, underscores, |b| b.is_ascii_digit())
+            } else {
+                from
+            }
+        };
+        let mut end = run(start);
+        if self.at(end) == b'.' && self.at(end + 1) != b'.' {
+            end = run(end + 1);
+        }
+        if self.at(end) | 0x20 == b'e' {
+            let exponent = end + 1 + usize::from(matches!(self.at(end + 1), b'+' | b'-'));
+            if self.at(exponent).is_ascii_digit() {
+                end = run(exponent);
+            }
+        }
+        end
+    }
+}
