@@ -1,0 +1,127 @@
+//! One forbidden change, as data. It is rendered as a wire error, a log line and an annotation.
+
+use super::Rule;
+use crate::sql::{Action, Change, Class, Ident, Limit, MAX_DEPTH, scan::Span};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Finding {
+    pub rule: Rule,
+    /// Always from the policy, never from the client. Empty for a limit.
+    pub schema: String,
+    pub object: String,
+    /// The object's own name, if it lives in the schema.
+    pub name: Option<Ident>,
+    pub table: Option<String>,
+    /// What was refused, such as "dropping realtime.messages".
+    pub summary: String,
+    pub span: Span,
+    pub statement: Span,
+    /// What can be cut out of the text to be rid of it, without losing any allowed change.
+    pub removable: Option<Span>,
+}
+
+impl Finding {
+    pub(crate) fn bare(rule: Rule, summary: String, span: Span) -> Self {
+        Self {
+            rule,
+            schema: String::new(),
+            object: String::new(),
+            name: None,
+            table: None,
+            summary,
+            span,
+            statement: span,
+            removable: None,
+        }
+    }
+
+    pub(super) fn new(rule: Rule, schema: &str, Change { action, object, span }: &Change) -> Self {
+        let kind = match object.class {
+            Class::Schema => "schema ",
+            Class::Role => "role ",
+            Class::EventTrigger => "trigger ",
+            Class::Setting => "setting ",
+            _ => "",
+        };
+        Self {
+            schema: schema.to_owned(),
+            object: object.to_string(),
+            name: object.class.in_schema().then_some(object.name),
+            table: (object.class == Class::Relation).then(|| object.name.to_string()),
+            ..Self::bare(
+                rule,
+                format!("{} {kind}{object}", verb(*action)).trim_end().to_owned(),
+                *span,
+            )
+        }
+    }
+
+    pub(crate) fn limit(limit: Limit, span: Span) -> Self {
+        let (rule, summary) = match limit {
+            Limit::Size => (Rule::TooLarge, "a statement larger than max_statement_size".into()),
+            Limit::Prepared => (
+                Rule::TooLarge,
+                "more prepared statements than it follows on one connection".into(),
+            ),
+            Limit::Depth => (
+                Rule::TooDeep,
+                format!(
+                    "SQL nested more than {MAX_DEPTH} levels deep, or that unfolds to many times its size"
+                ),
+            ),
+            Limit::Memory => {
+                (Rule::OutOfMemory, "a large statement while max_buffered_size is in use".into())
+            }
+        };
+        Self::bare(rule, summary, span)
+    }
+
+    pub(crate) fn message(&self) -> String {
+        match (self.rule, self.table.as_deref()) {
+            (Rule::EnableRls, Some("messages")) if self.schema == "realtime" => {
+                "must be owner of table messages".into()
+            }
+            (Rule::TooLarge, _) => "statement is too large".into(),
+            (Rule::TooDeep, _) => "statement is nested too deeply".into(),
+            (Rule::OutOfMemory, _) => "out of memory".into(),
+            _ => format!("permission denied for schema {}", self.schema),
+        }
+    }
+
+    pub(crate) fn detail(&self) -> String {
+        format!(
+            "realtime-guard does not allow {} (rule {}). {}",
+            self.summary,
+            self.rule.name(),
+            self.rule.remedy()
+        )
+    }
+}
+
+fn verb(action: Action) -> &'static str {
+    match action {
+        Action::Create => "creating",
+        Action::MoveIn => "putting objects into",
+        Action::Alter => "altering",
+        Action::Drop => "dropping",
+        Action::EnableRls => "enabling row level security on",
+        Action::Index => "an index on",
+        Action::Trigger => "changing the triggers of",
+        Action::Rule => "changing the rules of",
+        Action::Statistics => "statistics on",
+        Action::Inherit => "changing the partitions or inheritance of",
+        Action::References => "a foreign key to",
+        Action::Policy => "changing the policies of",
+        Action::Insert => "adding rows to",
+        Action::Update => "updating",
+        Action::Delete => "deleting from",
+        Action::Truncate => "truncating",
+        Action::Setval => "setting the sequence",
+        Action::CatalogWrite => "a catalog write that concerns",
+        Action::Comment => "a comment or label on",
+        Action::Grant | Action::GrantUsage => "changing privileges on",
+        Action::Owned => "dropping or moving everything owned by",
+        Action::Unknown => "an unknown command on",
+        Action::Disable => "disabling",
+    }
+}

@@ -1,0 +1,171 @@
+//! Decides which changes are forbidden, and says why. Knows nothing of sockets or files.
+
+mod finding;
+mod rule;
+mod schema;
+
+use crate::sql::{Action, BACKSTOP, Change, Class, Ident, Watchlist, value::Hole};
+pub(crate) use finding::Finding;
+pub(crate) use rule::Rule;
+pub(crate) use schema::{Allowance, Schema};
+use std::net::IpAddr;
+
+/// Functions that run an argument as SQL, unless the config says otherwise.
+pub(crate) const EXECUTORS: [&str; 15] = [
+    "exec_sql",
+    "execute_sql",
+    "run_sql",
+    "exec",
+    "dblink",
+    "dblink_exec",
+    "dblink_open",
+    "dblink_send_query",
+    "cron.schedule",
+    "cron.schedule_in_database",
+    "cron.alter_job",
+    "query_to_xml",
+    "query_to_xml_and_xmlschema",
+    "pg_background_launch",
+    "ts_stat",
+];
+
+#[derive(Debug)]
+pub(crate) struct Policy {
+    /// The configured schemas, then the backstop's own.
+    schemas: Vec<Schema>,
+    pub watchlist: Watchlist,
+}
+
+/// Who a session belongs to, as the server authenticated it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Login {
+    pub role: Ident,
+    pub address: IpAddr,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::new(vec![Schema::realtime()], EXECUTORS)
+    }
+}
+
+impl Policy {
+    pub(crate) fn new(
+        mut schemas: Vec<Schema>,
+        executors: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Self {
+        schemas.push(Schema::new(BACKSTOP));
+        let executors = executors
+            .into_iter()
+            .map(|executor| match executor.as_ref().split_once('.') {
+                Some((schema, name)) => (Some(Ident::new(schema)), Ident::new(name)),
+                None => (None, Ident::new(executor.as_ref())),
+            })
+            .collect();
+        let watchlist = Watchlist {
+            schemas: schemas.iter().map(|schema| Ident::new(&schema.name)).collect(),
+            executors,
+        };
+        Self { schemas, watchlist }
+    }
+
+    /// The schemas that the config protects.
+    pub(crate) fn configured(&self) -> impl Iterator<Item = &Schema> {
+        self.schemas.iter().filter(|schema| schema.name != BACKSTOP)
+    }
+
+    /// Every pair of labels that a finding can carry. Limits concern no schema.
+    pub(crate) fn labels(&self) -> impl Iterator<Item = (Rule, &str)> {
+        Rule::ALL.into_iter().flat_map(|rule| {
+            let schemas = self
+                .configured()
+                .map(|schema| schema.name.as_str())
+                .filter(move |_| !rule.is_limit());
+            schemas
+                .chain(rule.is_limit().then_some(""))
+                .chain((rule == Rule::Backstop).then_some(BACKSTOP))
+                .map(move |schema| (rule, schema))
+        })
+    }
+
+    pub(crate) fn applied_to(&self, login: Option<Login>) -> Applied<'_> {
+        Applied { policy: self, login }
+    }
+}
+
+/// A policy as it binds one login. A file has no login, and so no exemptions.
+#[derive(Clone, Copy)]
+pub(crate) struct Applied<'p> {
+    pub policy: &'p Policy,
+    login: Option<Login>,
+}
+
+impl<'p> Applied<'p> {
+    fn schemas(self) -> impl Iterator<Item = &'p Schema> {
+        self.policy
+            .schemas
+            .iter()
+            .filter(move |schema| !self.login.is_some_and(|login| schema.exempts(&login)))
+    }
+
+    pub(crate) fn protected(self, name: &Ident) -> Option<&'p Schema> {
+        self.schemas().find(|schema| schema.is_named(name))
+    }
+
+    pub(crate) fn is_wholly_exempt(self) -> bool {
+        self.schemas().all(|schema| schema.name == BACKSTOP)
+    }
+
+    /// Judges a change whose object has been resolved to its schema.
+    pub(crate) fn judge(self, change: &Change) -> Option<Finding> {
+        let Change { action, object, .. } = change;
+        let (rule, schema) = match object.class {
+            Class::Global => return None,
+            Class::Setting => (Rule::Backstop, BACKSTOP),
+            Class::EventTrigger
+                if object.name == Ident::EMPTY
+                    || object.name.bytes().starts_with(BACKSTOP.as_bytes()) =>
+            {
+                (Rule::Backstop, BACKSTOP)
+            }
+            Class::EventTrigger => return None,
+            Class::Role if *action == Action::Owned => (
+                Rule::OwnedObjects,
+                self.schemas()
+                    .find(|schema| {
+                        schema.owner.as_ref().is_some_and(|owner| object.name.is(owner))
+                    })?
+                    .name
+                    .as_str(),
+            ),
+            Class::Role => (
+                Rule::ExemptRole,
+                self.schemas()
+                    .find(|schema| schema.exempt_roles.iter().any(|role| object.name.is(role)))?
+                    .name
+                    .as_str(),
+            ),
+            Class::Schema => {
+                let schema = self.protected(&object.name)?;
+                if *action == Action::GrantUsage && schema.allow_grant_usage {
+                    return None;
+                }
+                (Rule::of(*action), schema.name.as_str())
+            }
+            class => {
+                let schema = self.protected(object.schema.as_ref()?)?;
+                if class == Class::Relation
+                    && let Some(allowance) = Allowance::of(*action)
+                {
+                    let is_unseen_policy =
+                        allowance == Allowance::Policy && Hole::find(object.name.bytes()).is_some();
+                    if is_unseen_policy || schema.allows(&object.name, allowance) {
+                        return None;
+                    }
+                }
+                (Rule::of(*action), schema.name.as_str())
+            }
+        };
+        Some(Finding::new(if schema == BACKSTOP { Rule::Backstop } else { rule }, schema, change))
+    }
+}
