@@ -1,0 +1,93 @@
+//! A socket of any kind, and buffered reading from it for the time before the relay starts.
+
+use crate::protocol::{
+    auth::MAX_MESSAGE,
+    frame::{HEADER, Header},
+};
+use socket2::{SockRef, TcpKeepalive};
+use std::{io, time::Duration};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    net::TcpStream,
+};
+
+pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Socket for S {}
+
+pub(super) type Stream = Box<dyn Socket>;
+
+pub(super) fn tune(socket: &TcpStream, idle: Duration) -> io::Result<()> {
+    // The kernel takes whole seconds, from 1 to 32,767.
+    let idle = idle.clamp(Duration::from_secs(1), Duration::from_secs(32_767));
+    socket.set_nodelay(true)?;
+    SockRef::from(socket).set_tcp_keepalive(
+        &TcpKeepalive::new().with_time(idle).with_interval(idle.min(Duration::from_secs(10))),
+    )
+}
+
+pub(super) struct Wire {
+    pub stream: Stream,
+    /// Read, and not yet taken.
+    pub buffer: Vec<u8>,
+}
+
+impl Wire {
+    pub(super) fn new(socket: impl Socket + 'static) -> Self {
+        Self { stream: Box::new(socket), buffer: Vec::new() }
+    }
+
+    /// Takes the wire out, for TLS to wrap, and leaves one that leads nowhere.
+    pub(super) fn detach(&mut self) -> Self {
+        std::mem::replace(self, Self::new(tokio::io::empty()))
+    }
+
+    pub(super) async fn read_more(&mut self) -> io::Result<()> {
+        self.buffer.reserve(512);
+        if self.stream.read_buf(&mut self.buffer).await? == 0 {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) async fn peek<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        loop {
+            if let Some(start) = self.buffer.first_chunk() {
+                return Ok(*start);
+            }
+            self.read_more().await?;
+        }
+    }
+
+    pub(super) async fn take(&mut self, len: usize) -> io::Result<Vec<u8>> {
+        while self.buffer.len() < len {
+            self.read_more().await?;
+        }
+        Ok(self.buffer.drain(..len).collect())
+    }
+
+    /// One message of the authentication exchange.
+    pub(super) async fn frame(&mut self) -> io::Result<Vec<u8>> {
+        match Header::read(&self.peek::<HEADER>().await?) {
+            Some(Header { len: len @ HEADER..=MAX_MESSAGE, .. }) => self.take(len).await,
+            _ => Err(io::Error::new(io::ErrorKind::InvalidData, "invalid message length")),
+        }
+    }
+
+    pub(super) async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.stream.write_all(bytes).await?;
+        self.stream.flush().await
+    }
+}
+
+/// Sends the last bytes and closes. Closing with input unread would reset the connection, and
+/// the peer could lose those bytes, so input is discarded until the peer closes too.
+pub(super) async fn close(mut stream: Stream, last: &[u8]) {
+    let closing = async {
+        stream.write_all(last).await?;
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = tokio::time::timeout(Duration::from_secs(1), closing).await;
+}
