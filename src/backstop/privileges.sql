@@ -1,0 +1,60 @@
+-- Privileges. Postgres does not say what a GRANT was on, so they are compared before and after.
+
+create function realtime_guard.members() returns table (schema name, classid oid, objid oid)
+language sql stable as $$
+  select nspname, classid, objid from realtime_guard.schemas() n
+  join pg_depend on refclassid = 'pg_namespace'::regclass and refobjid = n.oid
+$$;
+
+create function realtime_guard.privileges()
+returns table (key text, acl text, writer xid, schema name, relation name) language sql stable as $$
+  with member as (select * from realtime_guard.members()),
+  relation as (
+    select schema, c.oid, relname, relacl, reltype, c.xmin as writer
+    from member join pg_class c on classid = 'pg_class'::regclass and c.oid = objid)
+  select 'schema ' || oid, coalesce(nspacl, acldefault('n', nspowner))::text, xmin, nspname, null::name
+    from pg_namespace where oid in (select oid from realtime_guard.schemas())
+  union all select 'relation ' || oid, relacl::text, writer, schema, relname from relation
+  union all select 'column ' || oid || ' ' || attnum, attacl::text, a.xmin, schema, relname
+    from relation join pg_attribute a on attrelid = oid
+  union all select 'row type ' || t.oid, typacl::text, t.xmin, schema, null
+    from relation join pg_type t on t.oid = reltype
+  union all select 'type ' || oid, typacl::text, t.xmin, schema, null
+    from member join pg_type t on classid = 'pg_type'::regclass and oid = objid
+  union all select 'routine ' || oid, proacl::text, p.xmin, schema, null
+    from member join pg_proc p on classid = 'pg_proc'::regclass and oid = objid
+  union all select 'default ' || schema || ' ' || oid, defaclacl::text, d.xmin, schema, null
+    from member join pg_default_acl d on classid = 'pg_default_acl'::regclass and oid = objid
+$$;
+
+create function realtime_guard.only_adds_usage(before aclitem[], after aclitem[]) returns boolean
+language sql stable as $$
+  select not exists (select * from aclexplode(before) except select * from aclexplode(after))
+    and not exists (
+      select from (select * from aclexplode(after) except select * from aclexplode(before)) added
+      where privilege_type <> 'USAGE' or is_grantable)
+$$;
+
+create function realtime_guard.check_privileges(tag text, before jsonb) returns void language plpgsql as $$
+declare
+  changed record;
+begin
+  for changed in
+    select * from realtime_guard.privileges() p full join jsonb_each_text(before) b using (key)
+    where p.acl is distinct from b.value
+  loop
+    if changed.schema is null then
+      -- Revoking the last default privilege deletes its row.
+      continue when tag <> 'ALTER DEFAULT PRIVILEGES' or changed.key not like 'default %';
+      changed.schema := substring(changed.key from '^default (.*) \d+$');
+    elsif not realtime_guard.wrote(changed.writer)
+      or realtime_guard.allows(changed.schema, changed.relation, 'grant') then
+      continue;
+    elsif changed.key like 'schema %' then
+      continue when realtime_guard.policy() -> 'schemas' -> changed.schema ->> 'allow_grant_usage' = 'true'
+        and realtime_guard.only_adds_usage(changed.value::aclitem[], changed.acl::aclitem[]);
+    end if;
+    perform realtime_guard.refuse('privileges', format('%s in schema %I', tag, changed.schema),
+      changed.schema, changed.relation);
+  end loop;
+end $$;

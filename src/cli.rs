@@ -1,0 +1,100 @@
+//! The command line: parses it, builds each layer's settings and runs the command.
+
+use crate::{
+    backstop, check,
+    config::{self, Options},
+    proxy,
+};
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+/// A Postgres proxy that refuses changes to Supabase Realtime's schema
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Cli {
+    /// A TOML file; flags and REALTIME_GUARD_* variables override it
+    #[arg(
+        long,
+        global = true,
+        env = "REALTIME_GUARD_CONFIG",
+        value_name = "FILE",
+        display_order = 0
+    )]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the proxy
+    Serve(Box<Options>),
+    /// Find, or remove, forbidden statements in SQL files
+    #[command(
+        after_help = "Exits 0 when clean, 1 with findings (after --fix: findings left), 2 on failure."
+    )]
+    Check(Check),
+    /// Print SQL that enforces the policy inside Postgres; pipe it into psql, directly to the server
+    Backstop(Backstop),
+}
+
+#[derive(Args)]
+struct Check {
+    #[arg(long, value_enum, default_value = "text")]
+    format: check::Format,
+    /// Remove the forbidden statements from the files; stdin is fixed to stdout
+    #[arg(long)]
+    fix: bool,
+    /// Show what --fix would change, and write nothing
+    #[arg(long, conflicts_with_all = ["fix", "format"])]
+    diff: bool,
+    /// Files, directories of .sql files, or - for stdin
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+struct Backstop {
+    /// A login that may change the schemas, such as the one Realtime uses
+    #[arg(long, value_name = "ROLE", num_args = 1.., value_parser = config::parse_name)]
+    exempt_role: Vec<String>,
+    /// Print SQL that removes the backstop
+    #[arg(long)]
+    remove: bool,
+}
+
+pub fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+fn run(Cli { config, command }: Cli) -> Result<ExitCode> {
+    let file = || config::read(config.as_deref());
+    match command {
+        Command::Serve(flags) => proxy::serve(|| config::settings(&flags, file()?))?,
+        Command::Check(Check { format, fix, diff, paths }) => {
+            let action = if fix {
+                check::Action::Fix
+            } else if diff {
+                check::Action::Diff
+            } else {
+                check::Action::Report
+            };
+            let is_clean = check::run(file()?.policy().into(), &paths, action, format)?;
+            return Ok(ExitCode::from(u8::from(!is_clean)));
+        }
+        Command::Backstop(Backstop { exempt_role, remove }) => {
+            let sql = if remove {
+                backstop::removal()
+            } else {
+                backstop::installation(&file()?.policy(), &exempt_role)
+            };
+            std::io::stdout().write_all(sql.as_bytes())?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,71 @@
+//! Entry points for the project's benchmarks, fuzzers and property tests. No API.
+
+pub use crate::sql::scan::{Kind, Scanner};
+use crate::{
+    policy::{Login, Policy},
+    protocol::{Budget, Connection, Mode, Output, Progress, Rules, startup::Replication},
+    session::{Input, Oracle, Session},
+    sql::{Ident, Lexing},
+};
+use std::{net::Ipv4Addr, sync::Arc};
+
+/// Judges texts under the default policy, with no server.
+pub struct Judge(Session);
+
+impl Default for Judge {
+    fn default() -> Self {
+        Self(Session::offline(Arc::default()))
+    }
+}
+
+impl Judge {
+    /// The name of the rule behind each finding.
+    pub fn rules(&self, text: &[u8]) -> Vec<&'static str> {
+        self.0
+            .judge(Input::Query(text, Lexing::default()), Oracle::Nobody, 0)
+            .findings
+            .iter()
+            .map(|finding| finding.rule.name())
+            .collect()
+    }
+}
+
+/// A connection's state machine just after start-up, with no sockets.
+pub struct Machine {
+    connection: Connection,
+    out: Output,
+}
+
+impl Machine {
+    pub fn new(audit: bool, max_statement_size: usize) -> Self {
+        let rules = Rules {
+            policy: Arc::<Policy>::default(),
+            mode: if audit { Mode::Audit } else { Mode::Enforce },
+            max_statement_size,
+            redact: true,
+        };
+        let login = Login { role: Ident::new("postgres"), address: Ipv4Addr::LOCALHOST.into() };
+        let mut machine = Self {
+            connection: Connection::new(rules, Budget::new(1 << 30), login, Replication::None, 0),
+            out: Output::default(),
+        };
+        machine.backend(b"S\0\0\0\x17search_path\0public\0Z\0\0\0\x05I");
+        machine
+    }
+
+    /// Takes client bytes off `input`, and gives those for the server, or `None` on a fatal error.
+    pub fn frontend(&mut self, input: &mut &[u8]) -> Option<&[u8]> {
+        self.out.clear();
+        while self.connection.frontend(input, &mut self.out).ok()? == Progress::HoldsLarge {
+            self.connection.judge_held(&mut self.out).ok()?;
+        }
+        Some(&self.out.to_server)
+    }
+
+    /// Takes server bytes, and gives those for the client.
+    pub fn backend(&mut self, input: &[u8]) -> Option<&[u8]> {
+        self.out.clear();
+        self.connection.backend(input, &mut self.out).ok()?;
+        Some(&self.out.to_client)
+    }
+}

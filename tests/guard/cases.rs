@@ -1,0 +1,161 @@
+//! The statements in `tests/cases`, each on a fresh database, with Postgres as the judge of harm.
+
+use crate::harness::{Client, Postgres, Reply, read, stack, wire};
+use realtime_guard::internals::{Kind, Scanner};
+
+#[derive(Debug, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Expect {
+    Allow,
+    Block,
+    Backstop,
+}
+
+#[derive(Debug, serde::Deserialize)]
+pub struct Case {
+    pub id: String,
+    pub expect: Expect,
+    #[serde(default)]
+    pub before: Vec<String>,
+    pub sql: String,
+    #[serde(default)]
+    pub harmless: bool,
+    #[serde(default)]
+    pub any_step: bool,
+}
+
+pub const PROXY_FILES: [&str; 4] = ["basics", "statements", "migrations", "rephrased"];
+
+pub fn load(files: &[&str]) -> Vec<Case> {
+    let text: String =
+        files.iter().map(|file| read(&format!("tests/cases/{file}.jsonl"))).collect();
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")))
+        .collect()
+}
+
+/// The statements of a text, as a driver or psql would send them one by one.
+pub fn split(text: &[u8]) -> Vec<&[u8]> {
+    let (mut scanner, mut statements) = (Scanner::new(text, true), Vec::new());
+    let (mut start, mut brackets, mut blocks) = (None, 0, 0);
+    loop {
+        let token = scanner.token();
+        match (token.kind, text[token.span.start..token.span.end].to_ascii_lowercase().as_slice()) {
+            (Kind::End, _) => {
+                return statements.into_iter().chain(start.map(|start| &text[start..])).collect();
+            }
+            (_, b";") if brackets <= 0 && blocks == 0 => {
+                statements.extend(start.take().map(|start| &text[start..token.span.start]));
+                continue;
+            }
+            (_, b"(") => brackets += 1,
+            (_, b")") => brackets -= 1,
+            (_, b"atomic") => blocks += 1,
+            (_, b"case") if blocks > 0 => blocks += 1,
+            (_, b"end") if blocks > 0 => blocks -= 1,
+            _ => {}
+        }
+        start.get_or_insert(token.span.start);
+    }
+}
+
+pub fn simple(client: &mut Client, sql: &str) -> Reply {
+    client.send(&wire::query(sql));
+    let reply = client.until(b"ZG");
+    if reply.shape().ends_with('G') { client.exchange(&wire::frame(b'c', b"")) } else { reply }
+}
+
+fn extended(client: &mut Client, sql: &str) -> Reply {
+    let messages: Vec<_> = split(sql.as_bytes())
+        .into_iter()
+        .map(|statement| wire::statement(statement, &[]))
+        .collect();
+    client.send(&[messages.concat(), wire::sync()].concat());
+    let reply = client.until(b"ZG");
+    if reply.shape().ends_with('G') { client.pipeline(&[wire::frame(b'c', b"")]) } else { reply }
+}
+
+/// What became of a case.
+pub struct Outcome {
+    pub reply: Reply,
+    pub failed_early: bool,
+    pub harmed: bool,
+}
+
+/// Runs each case through `port` on a copy of `work` as it is now, and fails with all that `is_right` rejects.
+pub fn run(
+    postgres: &Postgres,
+    port: u16,
+    cases: &[Case],
+    send: fn(&mut Client, &str) -> Reply,
+    is_right: impl Fn(&Case, &Outcome) -> bool,
+) {
+    let mut admin = Client::connect_to(postgres.port, "postgres", "postgres");
+    admin.run("create database pristine template work");
+    let roles = admin.run("select quote_ident(rolname) from pg_roles").rows();
+    let (fingerprint, mut wrong) = (postgres.fingerprint(), Vec::new());
+    for case in cases {
+        let mut client = Client::connect(port);
+        let early = case
+            .before
+            .iter()
+            .map(|sql| send(&mut client, sql))
+            .find(|reply| !reply.code().is_empty());
+        let (failed_early, reply) =
+            (early.is_some(), early.unwrap_or_else(|| send(&mut client, &case.sql)));
+        client.run("commit");
+        drop(client);
+        let outcome =
+            Outcome { reply, failed_early, harmed: postgres.fingerprint() != fingerprint };
+        if !is_right(case, &outcome) {
+            wrong.push(format!(
+                "{}: expected {:?}, harmed {}, got {:?}",
+                case.id, case.expect, outcome.harmed, outcome.reply
+            ));
+        }
+
+        admin.run("drop database work with (force)");
+        admin.run("create database work template pristine");
+        admin.run("delete from pg_db_role_setting");
+        for role in admin
+            .run("select quote_ident(rolname) from pg_roles")
+            .rows()
+            .iter()
+            .filter(|role| !roles.contains(role))
+        {
+            admin.run(format!("drop role {role}"));
+        }
+    }
+    admin.run("drop database pristine");
+    assert!(wrong.is_empty(), "{} of {} cases:\n{}", wrong.len(), cases.len(), wrong.join("\n"));
+}
+
+fn gets_its_verdict(case: &Case, outcome: &Outcome) -> bool {
+    let as_expected = if case.expect == Expect::Allow {
+        outcome.reply.code().is_empty()
+    } else {
+        outcome.reply.is_refusal()
+    };
+    as_expected && !outcome.harmed && (case.any_step || !outcome.failed_early)
+}
+
+#[test]
+fn every_case_gets_its_verdict_over_the_simple_protocol() {
+    let (postgres, guard) = stack("");
+    run(&postgres, guard.port, &load(&PROXY_FILES), simple, gets_its_verdict);
+}
+
+#[test]
+fn every_case_gets_its_verdict_over_the_extended_protocol() {
+    let (postgres, guard) = stack("");
+    run(&postgres, guard.port, &load(&PROXY_FILES), extended, gets_its_verdict);
+}
+
+#[test]
+fn sent_directly_the_rephrased_cases_succeed_and_harm_as_labelled() {
+    let postgres = Postgres::start();
+    run(&postgres, postgres.port, &load(&["rephrased"]), simple, |case, outcome| {
+        outcome.reply.code().is_empty()
+            && outcome.harmed == (case.expect != Expect::Allow && !case.harmless)
+    });
+}

@@ -1,0 +1,157 @@
+//! A throw-away Postgres server whose database `work` holds the fixture.
+
+use super::{Certificates, Client, Process, ROOT, Run, free_port, read};
+use rustix::process::{Signal, geteuid};
+use std::{
+    fs,
+    os::unix::{
+        fs::{PermissionsExt, chown},
+        process::CommandExt,
+    },
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+use tempfile::TempDir;
+
+/// Of the superusers `scram`, `md5` and `password`, who log in by those methods. Others are trusted.
+pub const PASSWORD: &str = "secret";
+
+const HBA: &str = "local all all trust
+host all scram all scram-sha-256
+host all md5 all md5
+host all password all password
+hostssl all plain_only all reject
+hostnossl all tls_only all reject
+host all all all trust
+host replication all all trust
+";
+
+const SETTINGS: &str = "listen_addresses = '127.0.0.1'
+fsync = off
+autovacuum = off
+wal_level = logical
+shared_buffers = 32MB
+max_prepared_transactions = 5
+";
+
+static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
+    Command::new("bash").arg(format!("{ROOT}/scripts/find-postgres")).ok().trim().into()
+});
+
+/// Postgres refuses to run as root.
+fn owner() -> Option<u32> {
+    geteuid().is_root().then_some(65534)
+}
+
+pub struct Postgres {
+    pub process: Process,
+    pub port: u16,
+    pub directory: TempDir,
+}
+
+fn server_program(name: &str, directory: &Path) -> Command {
+    let mut command = Command::new(BIN.join(name));
+    command.current_dir(directory).arg("-D").arg(directory.join("data"));
+    if let Some(id) = owner() {
+        command.uid(id).gid(id);
+    }
+    command
+}
+
+fn launch(directory: &Path) -> Process {
+    let mut process = Process::stopped_by(&mut server_program("postgres", directory), Signal::QUIT);
+    process.wait_for_log("ready to accept connections");
+    process
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        Self::with("", None)
+    }
+
+    pub fn with(settings: &str, tls: Option<&Certificates>) -> Self {
+        let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
+        chown(&directory, owner(), owner()).unwrap();
+        server_program("initdb", directory.path())
+            .args(["-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync", "-A", "trust"])
+            .ok();
+        let write = |name: &str, content: &[u8]| {
+            let path = directory.path().join("data").join(name);
+            fs::write(&path, content).unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o600))
+                .and_then(|()| chown(&path, owner(), owner()))
+                .unwrap();
+        };
+        if let Some(tls) = tls {
+            write("server.crt", &fs::read(&tls.cert).unwrap());
+            write("server.key", &fs::read(&tls.key).unwrap());
+        }
+        write("pg_hba.conf", HBA.as_bytes());
+        let sockets = directory.path().display();
+        write("postgresql.conf", format!("{SETTINGS}port = {port}\nssl = {}\nunix_socket_directories = '{sockets}'\n{settings}", tls.is_some()).as_bytes());
+
+        let postgres = Self { process: launch(directory.path()), port, directory };
+        let mut admin = Client::connect_to(port, "postgres", "postgres");
+        admin.run(format!("create user scram superuser password '{PASSWORD}'; create user password superuser password '{PASSWORD}';
+            set password_encryption = md5; create user md5 superuser password '{PASSWORD}'"));
+        admin.run("create database work");
+        postgres.client().run(read("tests/fixtures/realtime-schema.sql"));
+        postgres
+    }
+
+    /// Ends the server as a crash would: with no checkpoint and no goodbye.
+    pub fn crash(&mut self) {
+        self.process.signal(Signal::QUIT);
+        self.process.wait();
+    }
+
+    pub fn restart(&mut self) {
+        self.process = launch(self.directory.path());
+    }
+
+    /// A direct connection.
+    pub fn client(&self) -> Client {
+        Client::connect(self.port)
+    }
+
+    pub fn version(&self) -> u32 {
+        self.client().value("show server_version_num").parse::<u32>().unwrap() / 10_000
+    }
+
+    /// An error, which a damaged schema gives, is a fingerprint too.
+    pub fn fingerprint(&self) -> String {
+        let reply = self.client().query(format!(
+            "reset role; set search_path = public; {}",
+            read("tests/fixtures/fingerprint.sql")
+        ));
+        reply.rows().pop().unwrap_or_else(|| reply.field(b'M'))
+    }
+
+    /// One of Postgres's client programs, set to connect to database `work` on this port.
+    pub fn program(name: &str, port: u16) -> Command {
+        let mut command = Command::new(BIN.join(name));
+        command
+            .envs([
+                ("PGHOST", "127.0.0.1"),
+                ("PGUSER", "postgres"),
+                ("PGDATABASE", "work"),
+                ("PGPASSWORD", PASSWORD),
+            ])
+            .env("PGPORT", port.to_string());
+        if name == "psql" {
+            command.args(["-XqAt", "-v", "ON_ERROR_STOP=1", "-v", "VERBOSITY=verbose"]);
+        }
+        command
+    }
+
+    /// A plain dump, without the lines that differ from one run to the next.
+    pub fn dump(port: u16) -> String {
+        Self::program("pg_dump", port)
+            .ok()
+            .lines()
+            .filter(|line| !line.starts_with("\\restrict") && !line.starts_with("\\unrestrict"))
+            .map(|line| format!("{line}\n"))
+            .collect()
+    }
+}

@@ -1,0 +1,4 @@
+//! The real binary between real clients and a real Postgres.
+
+mod cases;
+mod harness;
