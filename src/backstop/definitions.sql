@@ -130,6 +130,11 @@ begin
       when 'pg_rewrite'::regclass then relation_id := ev_class from pg_rewrite where oid = command.objid;
       when 'pg_statistic_ext'::regclass then relation_id := stxrelid from pg_statistic_ext where oid = command.objid;
       when 'pg_namespace'::regclass then schema := nspname from pg_namespace where oid = command.objid;
+      when 'pg_type'::regclass then
+        -- A range's multirange type may be put in another schema.
+        schema := coalesce((
+          select nspname from pg_range join pg_type t on t.oid = rngmultitypid
+          join realtime_guard.schemas() n on n.oid = typnamespace where rngtypid = command.objid), schema);
       when 'pg_extension'::regclass then
         schema := nspname from pg_extension e join pg_namespace n on n.oid = extnamespace where e.oid = command.objid;
       else null;

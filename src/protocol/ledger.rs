@@ -87,7 +87,8 @@ impl Ledger {
             Request::Sync => (self.skipping, self.unsynced, self.batch) = (false, false, batch + 1),
             _ if self.skipping => return None,
             Request::CopyEnd if self.queue.is_empty() => return None,
-            Request::Query => (self.unsynced, self.batch) = (false, batch + 1),
+            // Unlike a Sync, it is skipped if an extended message before it fails.
+Request::Query => self.batch = batch + 1,
             Request::Startup | Request::CopyEnd | Request::DoubtfulSync => {}
             _ => self.unsynced = true,
         }

@@ -1,4 +1,19 @@
 //! The real binary between real clients and a real Postgres.
 
+mod backstop;
 mod cases;
+mod check;
+mod configuration;
+mod connections;
+mod faults;
+mod limits;
+mod model;
+mod monitoring;
+mod policy;
+mod properties;
+mod refusal;
+mod regress;
+mod search_path;
+mod signals;
+mod tls;
 mod harness;

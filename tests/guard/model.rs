@@ -1,0 +1,65 @@
+//! Random message sequences get the same replies through the guard as they get directly with a
+//! failing message in place of each refused one. `MODEL_SEEDS` runs more of them.
+
+use fastrand::Rng;
+use crate::harness::{Client, stack, wire::*};
+
+/// `{}` stands for a forbidden statement through the guard, and for a syntax error directly.
+const STATEMENTS: [&str; 20] = [
+    "select 1", "select generate_series(1, 3)", "select 1 / (random() * 0)::int", "selct", "", "{}", "{}", "{}",
+    "begin", "commit", "rollback", "savepoint s", "rollback to s", "insert into todos (title) values ('a\\')", "delete from todos",
+    "create temp table if not exists scratch ()", "set search_path = public, realtime", "reset search_path", "copy (select 1) to stdout", "do 'begin raise notice ''n''; end'",
+];
+
+const COPY: &str = "copy team_members from stdin";
+const ROW: &[u8] = b"1\t00000000-0000-0000-0000-000000000000\n";
+
+fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
+    let (mut random, mut messages) = (Rng::with_seed(seed), Vec::new());
+    for _ in 0..random.usize(1..25) {
+        let sql = random.choice(STATEMENTS).unwrap().replace("{}", refused);
+        let (name, portal) = (random.choice(["", "", "a"]).unwrap(), random.choice(["", "", "p"]).unwrap());
+        messages.push(match random.u8(..17) {
+            0..=2 => query(sql),
+            3..=6 => statement(sql, &[]),
+            7 => parse(name, sql),
+            8 => bind(portal, name, &[]),
+            9 => frame(b'E', format!("{portal}\0\0\0\0{}", random.choice(['\0', '\x01']).unwrap()).as_bytes()),
+            10 => frame(random.choice(*b"DC").unwrap(), format!("S{name}\0").as_bytes()),
+            11 => random.choice([flush(), frame(b'd', ROW), frame(b'c', b"")]).unwrap(),
+            12 | 13 => {
+                let start = if random.bool() { query(COPY) } else { statement(COPY, &[]) };
+                let data: Vec<_> = (0..random.usize(..5)).map(|_| random.choice([frame(b'd', ROW), frame(b'd', b"bad\n"), sync(), flush()]).unwrap()).collect();
+                [start, data.concat(), random.choice([frame(b'c', b""), frame(b'f', b"no\0")]).unwrap()].concat()
+            }
+            _ => sync(),
+        });
+    }
+    messages.extend([sync(), query("rollback; select count(*) from public.todos"), frame(b'X', b"")]);
+    messages
+}
+
+/// The reply types with the transaction states, and the rows.
+fn play(port: u16, messages: &[Vec<u8>], cuts: &mut Rng) -> (String, Vec<String>) {
+    let mut client = Client::connect(port);
+    client.run("truncate todos");
+    let (bytes, longest) = (messages.concat(), cuts.choice([3, 40, 4000]).unwrap());
+    let mut rest = bytes.as_slice();
+    while !rest.is_empty() {
+        client.send(rest.split_off(..cuts.usize(1..=longest).min(rest.len())).unwrap());
+        std::thread::yield_now();
+    }
+    let reply = client.until_closed();
+    (reply.shape(), reply.rows())
+}
+
+#[test]
+fn random_sequences_get_the_replies_that_postgres_gives() {
+    let (postgres, guard) = stack("");
+    let seeds = std::env::var("MODEL_SEEDS").map_or(500, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let (messages, mut cuts) = (script(seed, "drop table realtime.subscription"), Rng::with_seed(seed));
+        let sent = || messages.iter().map(|message| format!("\n  {}", message.escape_ascii())).collect::<String>();
+        assert_eq!(play(guard.port, &messages, &mut cuts), play(postgres.port, &script(seed, "syntax error"), &mut cuts), "seed {seed}:{}", sent());
+    }
+}
