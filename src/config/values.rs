@@ -2,8 +2,11 @@
 
 use crate::proxy::Address;
 use ipnet::IpNet;
-use serde::{Deserialize, Deserializer, de::Error};
-use std::{net::IpAddr, str::FromStr, time::Duration};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, Visitor},
+};
+use std::{fmt, marker::PhantomData, net::IpAddr, str::FromStr, time::Duration};
 
 /// `host:port`, resolved when it is bound.
 #[derive(Clone, Debug)]
@@ -107,15 +110,27 @@ impl FromStr for Time {
     }
 }
 
+/// Parses inside the deserializer, which then knows the line of a bad value.
+struct FromText<T>(PhantomData<T>);
+
+impl<T: FromStr<Err = String>> Visitor<'_> for FromText<T> {
+    type Value = T;
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+    fn visit_i64<E: Error>(self, number: i64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+}
+
 macro_rules! deserialize_as_text {
     ($($type:ty),*) => {$(
         impl<'de> Deserialize<'de> for $type {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                match toml::Value::deserialize(deserializer)? {
-                    toml::Value::String(text) => text.parse().map_err(D::Error::custom),
-                    toml::Value::Integer(number) => number.to_string().parse().map_err(D::Error::custom),
-                    other => Err(D::Error::custom(format!("expected a string, found {}", other.type_str()))),
-                }
+                deserializer.deserialize_any(FromText(PhantomData))
             }
         }
     )*};

@@ -210,8 +210,19 @@ impl Connection {
 
     fn ready(&mut self, mut body: Body, request: Request, out: &mut Output) {
         self.complete();
-        if request == Request::DoubtfulSync { self.ledger.skipping = false; }
-if request == Request::Query && self.ledger.queue.iter().all(|owed| matches!(owed.request, Request::Query | Request::CopyEnd)) { self.ledger.unsynced = false; }
+        if request == Request::DoubtfulSync {
+            self.ledger.skipping = false;
+        }
+        if request == Request::Query
+            && self.ledger.unsynced
+            && self
+                .ledger
+                .queue
+                .iter()
+                .all(|owed| matches!(owed.request, Request::Query | Request::CopyEnd))
+        {
+            self.ledger.unsynced = false;
+        }
         self.ledger.status = body.bytes().map_or(b'I', |[status]| status);
         let idle = self.ledger.status == b'I';
         if idle {

@@ -213,7 +213,7 @@ impl Connection {
 
     /// Whether a message that gets a reply must wait for the server's state to be known.
     fn must_wait(&mut self, out: &mut Output) -> bool {
-        if self.ledger.front() == Some(Request::Startup) || self.probe.blocks() {
+        if self.ledger.front() == Some(Request::Startup) || self.probe_blocks() {
             return true;
         }
         if self.ledger.awaits_copy() {

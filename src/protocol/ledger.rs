@@ -88,7 +88,7 @@ impl Ledger {
             _ if self.skipping => return None,
             Request::CopyEnd if self.queue.is_empty() => return None,
             // Unlike a Sync, it is skipped if an extended message before it fails.
-Request::Query => self.batch = batch + 1,
+            Request::Query => self.batch = batch + 1,
             Request::Startup | Request::CopyEnd | Request::DoubtfulSync => {}
             _ => self.unsynced = true,
         }
@@ -109,11 +109,15 @@ Request::Query => self.batch = batch + 1,
         self.queue.front().map(|owed| owed.request)
     }
 
+    fn may_owe_nothing(&self) -> bool {
+        self.queue
+            .iter()
+            .all(|owed| matches!(owed.request, Request::DoubtfulSync | Request::CopyEnd))
+    }
+
     /// Nothing is owed, and nothing awaits a Sync.
     pub(super) fn is_caught_up(&self) -> bool {
-        !self.unsynced
-            && !self.skipping
-            && self.queue.iter().all(|owed| owed.request == Request::DoubtfulSync)
+        !self.unsynced && !self.skipping && self.may_owe_nothing()
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -173,16 +177,16 @@ Request::Query => self.batch = batch + 1,
             .queue
             .pop_front_if(|owed| !matches!(owed.request, Request::Sync | Request::DoubtfulSync));
         if skipped.is_none() {
-            self.skipping = self.queue.iter().all(|owed| owed.request == Request::DoubtfulSync);
+            self.skipping = self.may_owe_nothing();
         }
         skipped
     }
 
     /// A COPY that had Syncs inside it is over for the client, and its outcome is not known yet.
     pub(super) fn awaits_copy(&self) -> bool {
-        let mut latest = self.queue.iter().rev().map(|owed| owed.request).peekable();
-        latest.next_if_eq(&Request::CopyEnd).is_some()
-            && latest.next_if_eq(&Request::Sync).is_some()
+        let mut latest = self.queue.iter().rev().map(|owed| owed.request);
+        latest.next() == Some(Request::CopyEnd)
+            && latest.find(|request| *request != Request::CopyEnd) == Some(Request::Sync)
     }
 
     /// Whether the server is skipping depends on a doubtful Sync.

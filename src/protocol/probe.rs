@@ -38,17 +38,6 @@ pub(super) struct Probe {
     error: Option<Vec<u8>>,
 }
 
-impl State {
-    /// Whether judging must wait. The start-up probe lets all that needs no answer go by.
-    pub(super) fn blocks(&self) -> bool {
-        match self {
-            Self::Waiting(probe) => !probe.at_startup,
-            Self::Fence(_) => true,
-            _ => false,
-        }
-    }
-}
-
 /// SHOW takes no snapshot, so it cannot break a later SET TRANSACTION.
 const SETTINGS: [&str; 5] = [
     "search_path",
@@ -174,6 +163,16 @@ impl Probe {
 }
 
 impl Connection {
+    /// Whether judging must wait. The start-up probe lets all that needs no answer go by.
+    pub(super) fn probe_blocks(&self) -> bool {
+        match &self.probe {
+            State::Waiting(probe) => !probe.at_startup,
+            State::Fence(_) => true,
+            // What is left of one probe must not be taken for the answer to the next.
+            _ => self.ledger.queue.front().is_some_and(|owed| owed.handling == Handling::Hide),
+        }
+    }
+
     fn hidden(&mut self, request: Request) {
         self.ledger.push(request, Handling::Hide);
     }
@@ -265,7 +264,7 @@ impl Connection {
     /// Ends the probe once the server owes nothing more for it.
     pub(super) fn finish_probe(&mut self, out: &mut Output) {
         if !matches!(self.probe, State::Waiting(_))
-            || self.ledger.queue.iter().any(|owed| owed.handling == Handling::Hide)
+            || self.ledger.queue.iter().rev().any(|owed| owed.handling == Handling::Hide)
         {
             return;
         }

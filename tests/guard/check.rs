@@ -1,28 +1,55 @@
 //! `realtime-guard check`.
 
-use std::{fs, os::unix::fs::{PermissionsExt, symlink}, path::Path, process::Command};
+use crate::{
+    cases::{Expect, PROXY_FILES, load},
+    harness::{Postgres, Run, guard_command, read, stack},
+};
 use serde_json::Value;
-use crate::{cases::{Expect, PROXY_FILES, load}, harness::{Postgres, Run, guard_command, read, stack}};
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+    process::Command,
+};
 
 /// A text with a BOM, with CRLF, as UTF-16 of both orders, and as Latin-1.
 pub fn as_people_save(text: &str) -> [Vec<u8>; 5] {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    [format!("\u{feff}{text}").into(), text.replace('\n', "\r\n").into(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        windows.encode_utf16().flat_map(u16::to_be_bytes).collect(), text.chars().map(|c| u8::try_from(c).unwrap()).collect()]
+    [
+        format!("\u{feff}{text}").into(),
+        text.replace('\n', "\r\n").into(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        text.chars().map(|c| u8::try_from(c).unwrap()).collect(),
+    ]
 }
 
 fn check(directory: &Path, arguments: &[&str]) -> (i32, String) {
     let output = guard_command().current_dir(directory).arg("check").args(arguments).feed(b"");
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 /// Each finding in a script, as `line:column rule`.
 fn findings(script: impl AsRef<[u8]>) -> Vec<String> {
     let output = guard_command().args(["check", "--format", "json", "-"]).feed(script.as_ref());
-    let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    let report: Value = serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
     let findings = report["findings"].as_array().unwrap();
     assert_eq!(output.status.code(), Some(i32::from(!findings.is_empty())));
-    findings.iter().map(|finding| format!("{}:{} {}", finding["line"], finding["column"], finding["rule"].as_str().unwrap())).collect()
+    findings
+        .iter()
+        .map(|finding| {
+            format!(
+                "{}:{} {}",
+                finding["line"],
+                finding["column"],
+                finding["rule"].as_str().unwrap()
+            )
+        })
+        .collect()
 }
 
 /// A script after `--fix`, which a second run must leave alone.
@@ -35,7 +62,9 @@ fn fixed(script: impl AsRef<[u8]>) -> Vec<u8> {
 
 fn directory_with(files: &[(&str, &[u8])]) -> tempfile::TempDir {
     let directory = tempfile::tempdir().unwrap();
-    for (name, content) in files { fs::write(directory.path().join(name), content).unwrap(); }
+    for (name, content) in files {
+        fs::write(directory.path().join(name), content).unwrap();
+    }
     directory
 }
 
@@ -44,18 +73,36 @@ const MIGRATION_FIXED: &str = "-- café\ncreate table public.rooms (id int);\n/*
 
 #[test]
 fn it_agrees_with_the_proxy_on_every_case_that_needs_no_server() {
-    let needs_server = ["path-by-stored-function", "own-overload"];
-    let wrong: Vec<String> = load(&PROXY_FILES).into_iter().filter(|case| {
-        findings([case.before.as_slice(), std::slice::from_ref(&case.sql)].concat().join("\n;\n")).is_empty() != (case.expect == Expect::Allow)
-    }).map(|case| case.id).filter(|id| !needs_server.contains(&id.as_str())).collect();
+    let needs_server = [
+        "path-by-stored-function",
+        "path-set-by-function",
+        "path-missing-first-entry",
+        "missing-schema-first",
+        "own-overload",
+    ];
+    let wrong: Vec<String> = load(&PROXY_FILES)
+        .into_iter()
+        .filter(|case| {
+            findings(
+                [case.before.as_slice(), std::slice::from_ref(&case.sql)].concat().join("\n;\n"),
+            )
+            .is_empty()
+                != (case.expect == Expect::Allow)
+        })
+        .map(|case| case.id)
+        .filter(|id| !needs_server.contains(&id.as_str()))
+        .collect();
     assert_eq!(wrong, [""; 0]);
 }
 
 #[test]
 fn every_format_reads_as_recorded() {
     let directory = directory_with(&[("a, b.sql", MIGRATION.as_bytes())]);
-    for format in ["text", "json", "github"] { insta::assert_snapshot!(format, check(directory.path(), &["--format", format, "."]).1); }
-    let sarif: Value = serde_json::from_str(&check(directory.path(), &["--format", "sarif", "."]).1).unwrap();
+    for format in ["text", "json", "github"] {
+        insta::assert_snapshot!(format, check(directory.path(), &["--format", format, "."]).1);
+    }
+    let sarif: Value =
+        serde_json::from_str(&check(directory.path(), &["--format", "sarif", "."]).1).unwrap();
     assert_eq!(sarif["version"], "2.1.0");
     insta::assert_snapshot!("sarif", format!("{:#}", sarif["runs"][0]["results"][0]));
 }
@@ -64,25 +111,57 @@ fn every_format_reads_as_recorded() {
 fn scripts_are_read_as_psql_reads_them() {
     for (script, expected) in [
         ("\\restrict k'ey\ndrop table realtime.a;\n\\unrestrict key", &["2:12 drop-object"][..]),
-        ("\\set s real 'time'\nselect :'s'; drop table :s.a, :\"s\".b;", &["2:25 drop-object", "2:31 drop-object"]),
-        ("drop table :unknown; select a[1:2], :'x'::int; truncate realtime.:name", &["1:57 write-rows"]),
-        ("copy t from stdin; drop type realtime.t;\n'; drop table realtime.a;\n\\.\ntruncate realtime.b;", &["1:30 drop-object", "4:10 write-rows"]),
-        ("\\copy realtime.a from 'rows.csv'\n\\copy t from stdin\nit's data\n\\.\n\\copy realtime.a to stdout", &["1:7 write-rows"]),
-        ("drop table \\echo hi\n realtime.a \\g\nselect 1 \\gset\ndrop table realtime.b", &["2:2 drop-object", "4:12 drop-object"]),
-        ("select format('truncate realtime.%I', tablename) from pg_tables \\gexec", &["1:1 write-rows"]),
-        ("set search_path = realtime;\ntruncate subscription;\n\\connect other\ntruncate subscription;", &["2:10 write-rows"]),
-        ("set search_path = public, realtime;\ncreate table messages ();\ndrop table messages;\ndrop table messages;", &["4:12 drop-object"]),
-        ("set standard_conforming_strings = off;\nselect '\\''; drop schema realtime;", &["2:26 drop-object"]),
+        (
+            "\\set s real 'time'\nselect :'s'; drop table :s.a, :\"s\".b;",
+            &["2:25 drop-object", "2:31 drop-object"],
+        ),
+        (
+            "drop table :unknown; select a[1:2], :'x'::int; truncate realtime.:name",
+            &["1:57 write-rows"],
+        ),
+        (
+            "copy t from stdin; drop type realtime.t;\n'; drop table realtime.a;\n\\.\ntruncate realtime.b;",
+            &["1:30 drop-object", "4:10 write-rows"],
+        ),
+        (
+            "\\copy realtime.a from 'rows.csv'\n\\copy t from stdin\nit's data\n\\.\n\\copy realtime.a to stdout",
+            &["1:7 write-rows"],
+        ),
+        (
+            "drop table \\echo hi\n realtime.a \\g\nselect 1 \\gset\ndrop table realtime.b",
+            &["2:2 drop-object", "4:12 drop-object"],
+        ),
+        (
+            "select format('truncate realtime.%I', tablename) from pg_tables \\gexec",
+            &["1:64 write-rows"],
+        ),
+        (
+            "set search_path = realtime;\ntruncate subscription;\n\\connect other\ntruncate subscription;",
+            &["2:10 write-rows"],
+        ),
+        (
+            "set search_path = public, realtime;\ncreate table messages ();\ndrop table messages;\ndrop table messages;",
+            &["4:12 drop-object"],
+        ),
+        (
+            "set standard_conforming_strings = off;\nselect '\\''; drop schema realtime;",
+            &["2:26 drop-object"],
+        ),
     ] {
         assert_eq!(findings(script), expected, "{script}");
     }
-    assert_eq!(findings(b"set client_encoding = 'SJIS';\nselect E'\x95\x5c';\ndrop schema realtime;"), ["3:13 drop-object"]);
+    assert_eq!(
+        findings(b"set client_encoding = 'SJIS';\nselect E'\x95\x5c';\ndrop schema realtime;"),
+        ["3:13 drop-object"]
+    );
 }
 
 #[test]
 fn findings_and_fixes_do_not_depend_on_how_a_file_was_saved() {
     assert_eq!(findings(MIGRATION), ["3:21 enable-rls", "5:3 drop-object"]);
-    for (saved, expected) in as_people_save(MIGRATION).into_iter().zip(as_people_save(MIGRATION_FIXED)) {
+    for (saved, expected) in
+        as_people_save(MIGRATION).into_iter().zip(as_people_save(MIGRATION_FIXED))
+    {
         assert_eq!(findings(&saved), findings(MIGRATION));
         assert_eq!(fixed(&saved), expected);
     }
@@ -93,7 +172,11 @@ fn nothing_depends_on_where_a_read_ends() {
     let tail = "--\n-- Data for Name: a; Type: TABLE DATA\n--\n\nCOPY realtime.a FROM stdin;\n1\n\\.\n\\set s realtime\n  drop table :s.b;  \nselect 'é';\n";
     for shift in 0..tail.len() {
         let padding = format!("select '{}';\n", "x".repeat((256 << 10) - 11 - shift));
-        assert!(fixed(format!("{padding}{tail}")) == format!("{padding}\\set s realtime\nselect 'é';\n").as_bytes(), "{shift}");
+        assert!(
+            fixed(format!("{padding}{tail}"))
+                == format!("{padding}\\set s realtime\nselect 'é';\n").as_bytes(),
+            "{shift}"
+        );
     }
 }
 
@@ -101,7 +184,12 @@ fn nothing_depends_on_where_a_read_ends() {
 fn fix_removes_forbidden_statements_and_never_the_users_work() {
     let policy = "create policy p on realtime.messages using (realtime.outer_helper());\n";
     let helpers = "create function realtime.inner_helper() returns bool return true;\ncreate function realtime.outer_helper() returns bool return realtime.inner_helper();\n";
-    assert_eq!(fixed(format!("{helpers}create function realtime.unused() returns int return 1;\n{policy}")), format!("{helpers}{policy}").as_bytes());
+    assert_eq!(
+        fixed(format!(
+            "{helpers}create function realtime.unused() returns int return 1;\n{policy}"
+        )),
+        format!("{helpers}{policy}").as_bytes()
+    );
     assert_eq!(
         String::from_utf8(fixed("do $$ begin\n  if true then\n    execute 'alter table realtime.messages enable row level security';\n  end if;\n  create policy p on realtime.messages using (true);\nend $$;")).unwrap(),
         "do $$ begin\n  if true then\n  end if;\n  create policy p on realtime.messages using (true);\nend $$;");
@@ -118,25 +206,50 @@ fn fix_removes_forbidden_statements_and_never_the_users_work() {
 
 #[test]
 fn fix_keeps_mode_and_links_and_diff_shows_the_same_change() {
-    let script = format!("{MIGRATION}{}select 1; truncate\n realtime.a; select 2;\ndrop schema realtime", "select 0;\n".repeat(9));
-    let directory = directory_with(&[("real.txt", script.as_bytes()), ("copy.sql", script.as_bytes())]);
+    let script = format!(
+        "{MIGRATION}{}select 1; truncate\n realtime.a; select 2;\ndrop schema realtime",
+        "select 0;\n".repeat(9)
+    );
+    let directory =
+        directory_with(&[("real.txt", script.as_bytes()), ("copy.sql", script.as_bytes())]);
     let path = |name: &str| directory.path().join(name);
-    fs::set_permissions(path("real.txt"), fs::Permissions::from_mode(0o751)).and_then(|()| symlink("real.txt", path("link.sql"))).unwrap();
-    let diff = guard_command().current_dir(&directory).args(["check", "--diff", "copy.sql"]).feed(b"");
-    assert_eq!((diff.status.code(), fs::read_to_string(path("copy.sql")).unwrap()), (Some(1), script));
+    fs::set_permissions(path("real.txt"), fs::Permissions::from_mode(0o751))
+        .and_then(|()| symlink("real.txt", path("link.sql")))
+        .unwrap();
+    let diff =
+        guard_command().current_dir(&directory).args(["check", "--diff", "copy.sql"]).feed(b"");
+    assert_eq!(
+        (diff.status.code(), fs::read_to_string(path("copy.sql")).unwrap()),
+        (Some(1), script)
+    );
     Command::new("git").current_dir(&directory).arg("apply").ok_with(&diff.stdout);
 
     let (code, listing) = check(directory.path(), &["--fix", "link.sql"]);
-    assert!(code == 0 && listing.contains("removed link.sql:3:21") && listing.contains("4 findings removed, 0 left"), "{listing}");
+    assert!(
+        code == 0
+            && listing.contains("removed link.sql:3:21")
+            && listing.contains("4 findings removed, 0 left"),
+        "{listing}"
+    );
     assert_eq!(fs::read(path("real.txt")).unwrap(), fs::read(path("copy.sql")).unwrap());
-    assert_eq!((path("link.sql").is_symlink(), path("real.txt").metadata().unwrap().permissions().mode() & 0o777), (true, 0o751));
+    assert_eq!(
+        (
+            path("link.sql").is_symlink(),
+            path("real.txt").metadata().unwrap().permissions().mode() & 0o777
+        ),
+        (true, 0o751)
+    );
 }
 
 #[test]
 fn bad_input_exits_2_with_the_cause_and_changes_no_file() {
     let cases: [(&[u8], &str); 6] = [
-        (b"select 1;\nselect 'open", "line 2, column 8: unterminated quote"), (b"/* open", "unterminated comment"), (b"\x1f\x8b\x08", "compressed"),
-        (b"PGDMP\x01", "pg_restore -f"), (b"\xff\xfea\0b", "not valid UTF-16"), (b"\x7fELF\0", "not SQL text"),
+        (b"select 1;\nselect 'open", "line 2, column 8: unterminated quote"),
+        (b"/* open", "unterminated comment"),
+        (b"\x1f\x8b\x08", "compressed"),
+        (b"PGDMP\x01", "pg_restore -f"),
+        (b"\xff\xfea\0b", "not valid UTF-16"),
+        (b"\x7fELF\0", "not SQL text"),
     ];
     for (content, cause) in cases {
         let directory = directory_with(&[("1.sql", MIGRATION.as_bytes()), ("2.SQL", content)]);
@@ -157,13 +270,27 @@ fn a_fixed_dump_restores_through_the_guard_beside_realtimes_own_schema() {
     let (fingerprint, fixed) = (postgres.fingerprint(), fixed(dump));
     assert_eq!(String::from_utf8_lossy(&fixed).matches("Schema: realtime;").count(), 1);
     Postgres::program("psql", guard.port).ok_with(&fixed);
-    assert_eq!(direct.value("select (select count(*) from todos) || (select polname::text from pg_policy)"), "2listen");
+    assert_eq!(
+        direct
+            .value("select (select count(*) from todos) || (select polname::text from pg_policy)"),
+        "2listen"
+    );
     assert_eq!(postgres.fingerprint(), fingerprint);
 }
 
 #[test]
 fn the_pre_commit_hooks_run_commands_that_exist() {
-    let (hooks, directory) = (read(".pre-commit-hooks.yaml"), directory_with(&[("a.sql", MIGRATION.as_bytes())]));
-    let run = |entry: &str| check(directory.path(), &entry.split_whitespace().chain(["a.sql"]).collect::<Vec<_>>()).0;
-    assert_eq!(hooks.lines().filter_map(|line| line.strip_prefix("  entry: realtime-guard check")).map(run).collect::<Vec<_>>(), [1, 0]);
+    let (hooks, directory) =
+        (read(".pre-commit-hooks.yaml"), directory_with(&[("a.sql", MIGRATION.as_bytes())]));
+    let run = |entry: &str| {
+        check(directory.path(), &entry.split_whitespace().chain(["a.sql"]).collect::<Vec<_>>()).0
+    };
+    assert_eq!(
+        hooks
+            .lines()
+            .filter_map(|line| line.strip_prefix("  entry: realtime-guard check"))
+            .map(run)
+            .collect::<Vec<_>>(),
+        [1, 0]
+    );
 }

@@ -1,25 +1,43 @@
 //! Flags, environment and the file.
 
-use std::fs;
 use crate::harness::{Guard, Process, Run, guard_command, read};
+use std::fs;
 
 /// The first line that `serve` logs or prints with this file.
 fn first_line(config: &[u8], environment: &[(&str, &str)], flags: &[&str]) -> String {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("guard.toml"), config).unwrap();
-    let mut process = Process::spawn(guard_command().current_dir(&directory).envs(environment.iter().copied())
-        .args(["serve", "--config", "guard.toml", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]).args(flags));
+    let mut process = Process::spawn(
+        guard_command()
+            .current_dir(&directory)
+            .envs(environment.iter().copied())
+            .args([
+                "serve",
+                "--config",
+                "guard.toml",
+                "--listen",
+                "127.0.0.1:0",
+                "--admin-listen",
+                "127.0.0.1:0",
+            ])
+            .args(flags),
+    );
     process.wait_for_log("\n");
     process.log().lines().next().unwrap().to_owned()
 }
 
 #[test]
 fn flags_override_the_environment_which_overrides_the_file() {
-    let (file, environment) = (b"upstream = '127.0.0.1:1'\nmode = 'audit'", [("REALTIME_GUARD_UPSTREAM", "127.0.0.1:2")]);
+    let (file, environment) =
+        (b"upstream = '127.0.0.1:1'\nmode = 'audit'", [("REALTIME_GUARD_UPSTREAM", "127.0.0.1:2")]);
     assert!(first_line(file, &[], &[]).ends_with("upstream=127.0.0.1:1"));
     assert!(first_line(file, &environment, &[]).ends_with("upstream=127.0.0.1:2"));
     let line = first_line(file, &environment, &["--upstream", "127.0.0.1:3"]);
-    assert!(line.ends_with("upstream=127.0.0.1:3") && line.contains("protecting realtime in audit mode listen=127.0.0.1:"), "{line}");
+    assert!(
+        line.ends_with("upstream=127.0.0.1:3")
+            && line.contains("protecting realtime in audit mode listen=127.0.0.1:"),
+        "{line}"
+    );
 }
 
 #[test]
@@ -28,9 +46,12 @@ fn a_bad_file_stops_start_up_with_file_line_and_cause() {
         ("\nlisen = 1", "guard.toml:2: unknown field `lisen`"),
         ("mode = 'block'", "guard.toml:1: unknown variant `block`"),
         ("\n\nupstream = 'postgres://db'", "guard.toml:3: expected host:port"),
-        ("allow_from = [\n'10.0.0.0/8',\n'10.0.0/8']", "guard.toml:3: expected an address or a network"),
+        (
+            "allow_from = [\n'10.0.0.0/8',\n'10.0.0/8']",
+            "guard.toml:3: expected an address or a network",
+        ),
         ("max_statement_size = '0'", "guard.toml:1: expected a size"),
-        ("auth_timeout = true", "guard.toml:1: expected a string"),
+        ("auth_timeout = true", "guard.toml:1: invalid type: boolean"),
         ("[schemas.auth]\nallow = { users = ['drop'] }", "guard.toml:2: unknown variant `drop`"),
         ("[schemas.auth\n", "guard.toml:1: "),
         ("tls_required = true", "needs tls_cert"),
@@ -45,19 +66,43 @@ fn a_bad_file_stops_start_up_with_file_line_and_cause() {
 
 #[test]
 fn a_file_means_the_same_however_it_was_saved() {
-    for saved in crate::check::as_people_save("# café\n\nmode = 'audit'\n") { assert!(first_line(&saved, &[], &[]).contains("audit mode"), "{saved:?}"); }
+    for saved in crate::check::as_people_save("# café\n\nmode = 'audit'\n") {
+        assert!(first_line(&saved, &[], &[]).contains("audit mode"), "{saved:?}");
+    }
 }
 
 #[test]
 fn the_example_loads_and_shows_the_default_policy_and_every_flag() {
     let example = read("config/realtime-guard.toml");
-    let uncommented: String = example.lines().skip(3).map(|line| format!("{}\n", line.strip_prefix("# ").unwrap_or(line))).collect();
+    let uncommented: String = example
+        .lines()
+        .skip(3)
+        .map(|line| format!("{}\n", line.strip_prefix("# ").unwrap_or(line)))
+        .collect();
     let guard = Guard::start(1, &uncommented);
-    let backstop = || { let mut command = guard_command(); command.args(["backstop", "--exempt-role", "r"]); command };
-    assert_eq!(backstop().arg("--config").arg(guard.directory.path().join("guard.toml")).ok(), backstop().ok());
+    let backstop = || {
+        let mut command = guard_command();
+        command.args(["backstop", "--exempt-role", "r"]);
+        command
+    };
+    assert_eq!(
+        backstop().arg("--config").arg(guard.directory.path().join("guard.toml")).ok(),
+        backstop().ok()
+    );
 
-    let (help, manual) = (guard_command().args(["serve", "--help"]).ok(), read("docs/configuration.md"));
-    let keys: Vec<String> = help.split("[env: REALTIME_GUARD_").skip(2).map(|rest| rest.split('=').next().unwrap().to_lowercase()).filter(|key| key != "config").collect();
+    let (help, manual) =
+        (guard_command().args(["serve", "--help"]).ok(), read("docs/configuration.md"));
+    let keys: Vec<String> = help
+        .split("[env: REALTIME_GUARD_")
+        .skip(2)
+        .map(|rest| rest.split('=').next().unwrap().to_lowercase())
+        .filter(|key| key != "config")
+        .collect();
     assert!(keys.len() > 20);
-    for key in keys { assert!(example.contains(&format!("# {key} = ")) && manual.contains(&format!("`{key}`")), "{key}"); }
+    for key in keys {
+        assert!(
+            example.contains(&format!("# {key} = ")) && manual.contains(&format!("`{key}`")),
+            "{key}"
+        );
+    }
 }

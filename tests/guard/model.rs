@@ -1,14 +1,31 @@
 //! Random message sequences get the same replies through the guard as they get directly with a
 //! failing message in place of each refused one. `MODEL_SEEDS` runs more of them.
 
-use fastrand::Rng;
 use crate::harness::{Client, stack, wire::*};
+use fastrand::Rng;
 
 /// `{}` stands for a forbidden statement through the guard, and for a syntax error directly.
 const STATEMENTS: [&str; 20] = [
-    "select 1", "select generate_series(1, 3)", "select 1 / (random() * 0)::int", "selct", "", "{}", "{}", "{}",
-    "begin", "commit", "rollback", "savepoint s", "rollback to s", "insert into todos (title) values ('a\\')", "delete from todos",
-    "create temp table if not exists scratch ()", "set search_path = public, realtime", "reset search_path", "copy (select 1) to stdout", "do 'begin raise notice ''n''; end'",
+    "select 1",
+    "select generate_series(1, 3)",
+    "select 1 / (random() * 0)::int",
+    "selct",
+    "",
+    "{}",
+    "{}",
+    "{}",
+    "begin",
+    "commit",
+    "rollback",
+    "savepoint s",
+    "rollback to s",
+    "insert into todos (title) values ('a\\')",
+    "delete from todos",
+    "create temp table if not exists scratch ()",
+    "set search_path = public, realtime",
+    "reset search_path",
+    "copy (select 1) to stdout",
+    "do 'begin raise notice ''n''; end'",
 ];
 
 const COPY: &str = "copy team_members from stdin";
@@ -18,24 +35,43 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
     let (mut random, mut messages) = (Rng::with_seed(seed), Vec::new());
     for _ in 0..random.usize(1..25) {
         let sql = random.choice(STATEMENTS).unwrap().replace("{}", refused);
-        let (name, portal) = (random.choice(["", "", "a"]).unwrap(), random.choice(["", "", "p"]).unwrap());
+        let (name, portal) =
+            (random.choice(["", "", "a"]).unwrap(), random.choice(["", "", "p"]).unwrap());
         messages.push(match random.u8(..17) {
             0..=2 => query(sql),
             3..=6 => statement(sql, &[]),
             7 => parse(name, sql),
             8 => bind(portal, name, &[]),
-            9 => frame(b'E', format!("{portal}\0\0\0\0{}", random.choice(['\0', '\x01']).unwrap()).as_bytes()),
+            9 => frame(
+                b'E',
+                format!("{portal}\0\0\0\0{}", random.choice(['\0', '\x01']).unwrap()).as_bytes(),
+            ),
             10 => frame(random.choice(*b"DC").unwrap(), format!("S{name}\0").as_bytes()),
             11 => random.choice([flush(), frame(b'd', ROW), frame(b'c', b"")]).unwrap(),
             12 | 13 => {
                 let start = if random.bool() { query(COPY) } else { statement(COPY, &[]) };
-                let data: Vec<_> = (0..random.usize(..5)).map(|_| random.choice([frame(b'd', ROW), frame(b'd', b"bad\n"), sync(), flush()]).unwrap()).collect();
-                [start, data.concat(), random.choice([frame(b'c', b""), frame(b'f', b"no\0")]).unwrap()].concat()
+                let data: Vec<_> = (0..random.usize(..5))
+                    .map(|_| {
+                        random
+                            .choice([frame(b'd', ROW), frame(b'd', b"bad\n"), sync(), flush()])
+                            .unwrap()
+                    })
+                    .collect();
+                [
+                    start,
+                    data.concat(),
+                    random.choice([frame(b'c', b""), frame(b'f', b"no\0")]).unwrap(),
+                ]
+                .concat()
             }
             _ => sync(),
         });
     }
-    messages.extend([sync(), query("rollback; select count(*) from public.todos"), frame(b'X', b"")]);
+    messages.extend([
+        sync(),
+        query("rollback; select count(*) from public.todos"),
+        frame(b'X', b""),
+    ]);
     messages
 }
 
@@ -58,8 +94,19 @@ fn random_sequences_get_the_replies_that_postgres_gives() {
     let (postgres, guard) = stack("");
     let seeds = std::env::var("MODEL_SEEDS").map_or(500, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
-        let (messages, mut cuts) = (script(seed, "drop table realtime.subscription"), Rng::with_seed(seed));
-        let sent = || messages.iter().map(|message| format!("\n  {}", message.escape_ascii())).collect::<String>();
-        assert_eq!(play(guard.port, &messages, &mut cuts), play(postgres.port, &script(seed, "syntax error"), &mut cuts), "seed {seed}:{}", sent());
+        let (messages, mut cuts) =
+            (script(seed, "drop table realtime.subscription"), Rng::with_seed(seed));
+        let sent = || {
+            messages
+                .iter()
+                .map(|message| format!("\n  {}", message.escape_ascii()))
+                .collect::<String>()
+        };
+        assert_eq!(
+            play(guard.port, &messages, &mut cuts),
+            play(postgres.port, &script(seed, "syntax error"), &mut cuts),
+            "seed {seed}:{}",
+            sent()
+        );
     }
 }

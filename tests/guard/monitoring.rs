@@ -1,8 +1,11 @@
 //! Metrics, the audit log and the admin routes.
 
-use std::{fs, process::Command};
+use crate::{
+    harness::{Client, Run, eventually, http_get, stack},
+    refusal::FORBIDDEN,
+};
 use serde_json::json;
-use crate::{harness::{Client, Run, eventually, http_get, stack}, refusal::FORBIDDEN};
+use std::{fs, process::Command};
 
 const WRITES: &str = r#"blocked_statements_total{rule="write-rows",schema="realtime"}"#;
 
@@ -13,7 +16,11 @@ fn metrics_start_at_zero_and_count_what_happened() {
     let mut client = guard.client();
     client.run("select 1; select 2");
     client.refused(format!("{FORBIDDEN}; {FORBIDDEN}"));
-    assert_eq!([WRITES, "statements_total", "connections_open", "connections_accepted_total"].map(|series| guard.metric(series)), [1.0, 4.0, 1.0, 1.0]);
+    assert_eq!(
+        [WRITES, "statements_total", "connections_open", "connections_accepted_total"]
+            .map(|series| guard.metric(series)),
+        [1.0, 4.0, 1.0, 1.0]
+    );
     assert!(guard.metric("judging_seconds_total") > 0.0);
     drop(client);
     eventually("the connection is closed", || guard.metric("connections_open") == 0.0);
@@ -22,27 +29,45 @@ fn metrics_start_at_zero_and_count_what_happened() {
 #[test]
 fn every_metric_is_documented() {
     let (_postgres, guard) = stack("");
-    let (metrics, manual) = (http_get(guard.admin, "/metrics").1, crate::harness::read("docs/monitoring.md"));
-    let names: Vec<&str> = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE realtime_guard_")?.split(' ').next()).collect();
+    let (metrics, manual) =
+        (http_get(guard.admin, "/metrics").1, crate::harness::read("docs/monitoring.md"));
+    let names: Vec<&str> = metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE realtime_guard_")?.split(' ').next())
+        .collect();
     assert!(names.len() > 10);
-    for name in names { assert!(manual.contains(&format!("`{name}`")), "{name}"); }
+    for name in names {
+        assert!(manual.contains(&format!("`{name}`")), "{name}");
+    }
 }
 
 #[test]
 fn the_audit_log_has_a_line_for_each_finding_without_literals() {
     let (_postgres, guard) = stack("audit_log = 'audit.jsonl'");
     let mut client = Client::connect_with(guard.port, &[("application_name", "a \"tool\"")]);
-    let (pid, port) = (client.value("select pg_backend_pid()").parse::<u32>().unwrap(), client.socket.get_ref().local_addr().unwrap().port());
+    let (pid, port) = (
+        client.value("select pg_backend_pid()").parse::<u32>().unwrap(),
+        client.socket.get_ref().local_addr().unwrap().port(),
+    );
     client.refused(format!("alter role supabase_realtime_admin /* hunter2 */ password 'hunter2'; drop table realtime.a{}", ", é".repeat(2000)));
     let mut records = guard.audit_log("audit.jsonl", 2);
-    humantime::parse_rfc3339(records[0].as_object_mut().unwrap().remove("time").unwrap().as_str().unwrap()).unwrap();
-    assert_eq!(records[0], json!({
-        "version": 1, "outcome": "blocked", "source": "proxy", "rule": "exempt-role", "schema": "realtime", "object": "supabase_realtime_admin",
-        "role": "postgres", "database": "work", "client_address": "127.0.0.1", "client_port": port, "application_name": "a \"tool\"", "server_pid": pid,
-        "statement": "alter role supabase_realtime_admin password ?",
-    }));
+    humantime::parse_rfc3339(
+        records[0].as_object_mut().unwrap().remove("time").unwrap().as_str().unwrap(),
+    )
+    .unwrap();
+    assert_eq!(
+        records[0],
+        json!({
+            "version": 1, "outcome": "blocked", "source": "proxy", "rule": "exempt-role", "schema": "realtime", "object": "supabase_realtime_admin",
+            "role": "postgres", "database": "work", "client_address": "127.0.0.1", "client_port": port, "application_name": "a \"tool\"", "server_pid": pid,
+            "statement": "alter role supabase_realtime_admin password ?",
+        })
+    );
     assert!((1000..=1024).contains(&records[1]["statement"].as_str().unwrap().len()));
-    assert!(!guard.process.log().contains("hunter2") && !http_get(guard.admin, "/").1.contains("hunter2"));
+    assert!(
+        !guard.process.log().contains("hunter2")
+            && !http_get(guard.admin, "/").1.contains("hunter2")
+    );
 }
 
 #[test]
@@ -50,10 +75,17 @@ fn the_audit_log_reopens_on_sighup() {
     let (_postgres, guard) = stack("audit_log = 'audit.jsonl'");
     guard.client().refused(FORBIDDEN);
     guard.audit_log("audit.jsonl", 1);
-    fs::rename(guard.directory.path().join("audit.jsonl"), guard.directory.path().join("old.jsonl")).unwrap();
+    fs::rename(
+        guard.directory.path().join("audit.jsonl"),
+        guard.directory.path().join("old.jsonl"),
+    )
+    .unwrap();
     guard.reload("audit_log = 'audit.jsonl'\nredact_literals = false");
     guard.client().refused("delete from realtime.subscription where id = 7");
-    assert_eq!(guard.audit_log("audit.jsonl", 1)[0]["statement"], "delete from realtime.subscription where id = 7");
+    assert_eq!(
+        guard.audit_log("audit.jsonl", 1)[0]["statement"],
+        "delete from realtime.subscription where id = 7"
+    );
     assert_eq!(guard.audit_log("old.jsonl", 1).len(), 1);
 }
 
@@ -65,16 +97,28 @@ fn a_full_disk_or_a_blocked_pipe_loses_lines_and_stalls_nothing() {
     eventually("the line is counted", || guard.metric("audit_lines_lost_total") == 1.0);
     Command::new("mkfifo").arg(guard.directory.path().join("pipe")).ok();
     guard.reload("audit_log = 'pipe'");
-    for _ in 0..50 { client.refused(format!("{FORBIDDEN};").repeat(100)); }
+    for _ in 0..50 {
+        client.refused(format!("{FORBIDDEN};").repeat(100));
+    }
     assert!(guard.metric("audit_lines_lost_total") > 800.0);
 }
 
 #[test]
 fn the_status_page_escapes_client_text_and_can_be_turned_off() {
     let (_postgres, guard) = stack("");
-    Client::connect_with(guard.port, &[("application_name", "<script>")]).refused("drop table realtime.\"<script>\"");
+    Client::connect_with(guard.port, &[("application_name", "<script>")])
+        .refused("drop table realtime.\"<script>\"");
     let (status, page) = http_get(guard.admin, "/");
-    assert!(status == 200 && page.contains("drop-object") && page.contains("script") && !page.contains("<script"), "{page}");
+    assert!(
+        status == 200
+            && page.contains("drop-object")
+            && page.contains("script")
+            && !page.contains("<script"),
+        "{page}"
+    );
     guard.reload("status_page = false");
-    assert_eq!(["/", "/healthz", "/other"].map(|path| http_get(guard.admin, path).0), [404, 200, 404]);
+    assert_eq!(
+        ["/", "/healthz", "/other"].map(|path| http_get(guard.admin, path).0),
+        [404, 200, 404]
+    );
 }

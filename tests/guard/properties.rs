@@ -1,26 +1,48 @@
 //! Spelling and position never change a verdict.
 
-use proptest::{prelude::*, test_runner::{Config, RngSeed}};
-use realtime_guard::internals::{Judge, Kind, Scanner};
 use crate::cases::{Expect, PROXY_FILES, load};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+use realtime_guard::internals::{Judge, Kind, Scanner};
 
 const GAPS: [&str; 7] = [" ", "\n", "\t\r\n", "/* ' ; */", "/* /* \" */ $$ */", " -- '\n", "--\r"];
 
 /// Words in the cases that are names wherever they stand.
-const NAMES: [&str; 6] = ["realtime", "messages", "subscription", "schema_migrations", "todos", "supabase_realtime_admin"];
+const NAMES: [&str; 6] = [
+    "realtime",
+    "messages",
+    "subscription",
+    "schema_migrations",
+    "todos",
+    "supabase_realtime_admin",
+];
 
 /// The cases that need nothing before them, and whether each is forbidden.
 static TEXTS: std::sync::LazyLock<Vec<(String, bool)>> = std::sync::LazyLock::new(|| {
-    load(&PROXY_FILES).into_iter().filter(|case| case.before.is_empty()).map(|case| (case.sql, case.expect == Expect::Block)).collect()
+    load(&PROXY_FILES)
+        .into_iter()
+        .filter(|case| case.before.is_empty())
+        .map(|case| (case.sql, case.expect == Expect::Block))
+        .collect()
 });
 
 fn texts(forbidden: bool) -> impl Strategy<Value = String> {
-    let is_self_contained = |sql: &str| !sql.contains("search_path") && !sql.contains("standard_conforming");
-    prop::sample::select(TEXTS.iter().filter(|text| text.1 == forbidden && is_self_contained(&text.0)).map(|text| text.0.clone()).collect::<Vec<_>>())
+    let is_self_contained =
+        |sql: &str| !sql.contains("search_path") && !sql.contains("standard_conforming");
+    prop::sample::select(
+        TEXTS
+            .iter()
+            .filter(|text| text.1 == forbidden && is_self_contained(&text.0))
+            .map(|text| text.0.clone())
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn respell(sql: &str, random: &mut fastrand::Rng) -> String {
-    let (mut scanner, mut out, mut previous) = (Scanner::new(sql.as_bytes(), true), String::new(), "");
+    let (mut scanner, mut out, mut previous) =
+        (Scanner::new(sql.as_bytes(), true), String::new(), "");
     loop {
         let token = scanner.token();
         let text = &sql[token.span.start..token.span.end];
@@ -29,9 +51,21 @@ fn respell(sql: &str, random: &mut fastrand::Rng) -> String {
         out += &match (token.kind, random.u8(..4)) {
             (Kind::End, _) => return out,
             (Kind::Word, 0) if is_name => format!("\"{name}\""),
-            (Kind::Word, 1) if is_name => format!("U&\"\\{:04x}{}\"", name.as_bytes()[0], &name[1..]),
-            (Kind::Word, _) => text.chars().map(|c| if random.bool() { c.to_ascii_uppercase() } else { c.to_ascii_lowercase() }).collect(),
-            (Kind::String(_), 0) if let Some(body) = text.strip_prefix("$$").and_then(|text| text.strip_suffix("$$")) => format!("E'{}'", body.replace('\\', "\\\\").replace('\'', "\\'")),
+            (Kind::Word, 1) if is_name => {
+                format!("U&\"\\{:04x}{}\"", name.as_bytes()[0], &name[1..])
+            }
+            (Kind::Word, _) => text
+                .chars()
+                .map(
+                    |c| if random.bool() { c.to_ascii_uppercase() } else { c.to_ascii_lowercase() },
+                )
+                .collect(),
+            (Kind::String(_), 0)
+                if let Some(body) =
+                    text.strip_prefix("$$").and_then(|text| text.strip_suffix("$$")) =>
+            {
+                format!("E'{}'", body.replace('\\', "\\\\").replace('\'', "\\'"))
+            }
             _ => text.to_owned(),
         };
         // The space keeps an operator apart from a comment.

@@ -11,7 +11,17 @@ fn the_error_has_the_fields_of_a_server_error() {
     let (_postgres, guard) = stack("");
     let reply = guard.client().refused("select 'é'; drop table realtime.subscription");
     let fields = b"SVMPst".map(|code| reply.field(code));
-    assert_eq!(fields, ["ERROR", "ERROR", "permission denied for schema realtime", "24", "realtime", "subscription"]);
+    assert_eq!(
+        fields,
+        [
+            "ERROR",
+            "ERROR",
+            "permission denied for schema realtime",
+            "24",
+            "realtime",
+            "subscription"
+        ]
+    );
     assert!(reply.field(b'D').contains("dropping realtime.subscription (rule drop-object)"));
     assert_eq!(reply.shape(), "EZ[I]");
 }
@@ -19,12 +29,22 @@ fn the_error_has_the_fields_of_a_server_error() {
 #[test]
 fn the_commonest_migration_fails_whole_and_applies_without_its_second_line() {
     let (postgres, guard) = stack("");
-    let lines = ["create table public.rooms (id int);", "alter table realtime.messages enable row level security;",
-        "create policy listen on realtime.messages for select to authenticated using (realtime.topic() = 'lobby');"];
-    let migrate = |sql: String| Postgres::program("psql", guard.port).args(["-1", "-f", "-"]).feed(sql.as_bytes());
-    let made = || postgres.client().value("select count(*) + count(to_regclass('rooms')) from pg_policy");
+    let lines = [
+        "create table public.rooms (id int);",
+        "alter table realtime.messages enable row level security;",
+        "create policy listen on realtime.messages for select to authenticated using (realtime.topic() = 'lobby');",
+    ];
+    let migrate = |sql: String| {
+        Postgres::program("psql", guard.port).args(["-1", "-f", "-"]).feed(sql.as_bytes())
+    };
+    let made =
+        || postgres.client().value("select count(*) + count(to_regclass('rooms')) from pg_policy");
     let error = String::from_utf8(migrate(lines.join("\n")).stderr).unwrap();
-    assert!(error.contains("42501: must be owner of table messages") && error.contains("pg_class.relrowsecurity"), "{error}");
+    assert!(
+        error.contains("42501: must be owner of table messages")
+            && error.contains("pg_class.relrowsecurity"),
+        "{error}"
+    );
     assert_eq!(postgres.client().value("select to_regclass('rooms') is null"), "t");
     assert!(migrate([lines[0], lines[2]].join("\n")).status.success());
     assert_eq!(made(), "2");
@@ -57,7 +77,12 @@ fn no_part_of_a_refused_message_runs_and_its_own_transaction_stays_aborted() {
 fn a_pipeline_rolls_back_and_skips_to_its_sync() {
     let (_postgres, guard) = stack("");
     let mut client = guard.client();
-    let reply = client.pipeline(&[statement(INSERT, &[]), statement(FORBIDDEN, &[]), query(INSERT), statement(INSERT, &[])]);
+    let reply = client.pipeline(&[
+        statement(INSERT, &[]),
+        statement(FORBIDDEN, &[]),
+        query(INSERT),
+        statement(INSERT, &[]),
+    ]);
     assert!(reply.is_refusal());
     assert_eq!((reply.shape(), client.value(COUNT)), ("12CEZ[I]".into(), "0".into()));
     client.send(&[parse("", FORBIDDEN), flush()].concat());
@@ -82,21 +107,36 @@ fn audit_mode_warns_first_and_then_runs_the_statement() {
     let (_postgres, guard) = stack("mode = 'audit'\nmax_statement_size = '1KiB'");
     let mut client = guard.client();
     for reply in [client.run(FORBIDDEN), client.pipeline(&[statement(FORBIDDEN, &[])])] {
-        assert_eq!((reply.0[0].0, reply.bodies(b'N').count(), reply.bodies(b'C').count()), (b'N', 1, 1));
-        assert_eq!(b"SCM".map(|code| reply.field_of(b'N', code)), ["WARNING", "42501", "permission denied for schema realtime"]);
+        assert_eq!(
+            (reply.0[0].0, reply.bodies(b'N').count(), reply.bodies(b'C').count()),
+            (b'N', 1, 1)
+        );
+        assert_eq!(
+            b"SCM".map(|code| reply.field_of(b'N', code)),
+            ["WARNING", "42501", "permission denied for schema realtime"]
+        );
     }
     assert_eq!(client.value("select count(*) from realtime.schema_migrations"), "0");
     assert_eq!(client.value(&format!("select length('{}')", "x".repeat(200_000))), "200000");
-    assert_eq!(guard.metric(r#"audited_statements_total{rule="write-rows",schema="realtime"}"#), 2.0);
+    assert_eq!(
+        guard.metric(r#"audited_statements_total{rule="write-rows",schema="realtime"}"#),
+        2.0
+    );
 }
 
 #[test]
 fn every_password_method_is_relayed() {
     let (_postgres, guard) = stack("");
     for user in ["scram", "md5", "password"] {
-        let psql = || { let mut psql = Postgres::program("psql", guard.port); psql.args(["-U", user, "-c", "select user"]); psql };
+        let psql = || {
+            let mut psql = Postgres::program("psql", guard.port);
+            psql.args(["-U", user, "-c", "select user"]);
+            psql
+        };
         assert_eq!(psql().ok().trim(), user);
-        assert!(psql().env("PGPASSWORD", "wrong").fails().contains("password authentication failed"));
+        assert!(
+            psql().env("PGPASSWORD", "wrong").fails().contains("password authentication failed")
+        );
     }
 }
 
@@ -115,7 +155,9 @@ fn replies_are_the_servers_own_bytes() {
     let messages = [
         query("select g, repeat('x', g * 997) from generate_series(1, 400) g"),
         query("copy (select generate_series(1, 50000)) to stdout"),
-        query("do $$ begin raise notice '%', repeat('n', 2000000); raise exception '%', repeat('e', 2000000); end $$"),
+        query(
+            "do $$ begin raise notice '%', repeat('n', 2000000); raise exception '%', repeat('e', 2000000); end $$",
+        ),
         query(""),
         query("selct realtime"),
         [statement("select md5($1)", &[&"p".repeat(3_000_000)]), sync()].concat(),
@@ -123,7 +165,9 @@ fn replies_are_the_servers_own_bytes() {
         frame(b'F', b"\0\0\0\x59\0\0\0\0\0\0"),
     ];
     let (mut direct, mut guarded) = (postgres.client(), guard.client());
-    for message in messages { assert_eq!(guarded.exchange(&message), direct.exchange(&message)); }
+    for message in messages {
+        assert_eq!(guarded.exchange(&message), direct.exchange(&message));
+    }
 }
 
 #[test]
@@ -142,7 +186,11 @@ fn pgbench_and_pg_dump_give_what_they_give_directly() {
     let (postgres, guard) = stack("");
     let balances = |port| {
         Postgres::program("pgbench", port).arg("-iq").ok();
-        for mode in ["simple", "extended", "prepared"] { Postgres::program("pgbench", port).args(["-t", "100", "--random-seed=1", "-M", mode]).ok(); }
+        for mode in ["simple", "extended", "prepared"] {
+            Postgres::program("pgbench", port)
+                .args(["-t", "100", "--random-seed=1", "-M", mode])
+                .ok();
+        }
         postgres.client().value("select string_agg((aid, abalance)::text, '' order by aid) from pgbench_accounts where abalance <> 0")
     };
     assert_eq!(balances(guard.port), balances(postgres.port));

@@ -1,14 +1,30 @@
 //! PostgreSQL's regression suite, with Postgres as the judge. `REGRESS_DIR` holds its `.sql` files.
 
+use crate::{
+    backstop,
+    cases::split,
+    harness::{Client, Guard, Postgres, Reply, read, wire},
+};
 use std::{fs, path::PathBuf};
-use crate::{backstop, cases::split, harness::{Client, Guard, Postgres, Reply, read, wire}};
 
 fn files() -> Vec<(String, Vec<u8>)> {
-    let directory = PathBuf::from(std::env::var_os("REGRESS_DIR").expect("set REGRESS_DIR to a directory of the regression suite's .sql files"));
-    let mut paths: Vec<PathBuf> = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|extension| extension == "sql")).collect();
+    let directory = PathBuf::from(
+        std::env::var_os("REGRESS_DIR")
+            .expect("set REGRESS_DIR to a directory of the regression suite's .sql files"),
+    );
+    let mut paths: Vec<PathBuf> = fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "sql"))
+        .collect();
     paths.sort();
     assert!(!paths.is_empty(), "REGRESS_DIR holds no .sql file");
-    paths.iter().map(|path| (path.file_name().unwrap().to_string_lossy().into_owned(), fs::read(path).unwrap())).collect()
+    paths
+        .iter()
+        .map(|path| {
+            (path.file_name().unwrap().to_string_lossy().into_owned(), fs::read(path).unwrap())
+        })
+        .collect()
 }
 
 /// A connection to a new copy of `work`.
@@ -16,7 +32,10 @@ fn fresh(postgres: &Postgres, port: u16, path: &str) -> Client {
     let mut admin = Client::connect_to(postgres.port, "postgres", "postgres");
     admin.run("drop database if exists regression with (force)");
     admin.run("create database regression template work");
-    Client::connect_with(port, &[("database", "regression"), ("search_path", path), ("statement_timeout", "20s")])
+    Client::connect_with(
+        port,
+        &[("database", "regression"), ("search_path", path), ("statement_timeout", "20s")],
+    )
 }
 
 fn send(client: &mut Client, sql: &[u8]) -> Reply {
@@ -31,7 +50,8 @@ fn send(client: &mut Client, sql: &[u8]) -> Reply {
 
 /// The command tags, the error code and the transaction status.
 fn outcome(reply: &Reply) -> String {
-    let tags: Vec<_> = reply.bodies(b'C').chain(reply.bodies(b'Z')).map(String::from_utf8_lossy).collect();
+    let tags: Vec<_> =
+        reply.bodies(b'C').chain(reply.bodies(b'Z')).map(String::from_utf8_lossy).collect();
     format!("{} {}", tags.join(" ").replace('\0', ""), reply.code())
 }
 
@@ -39,10 +59,20 @@ fn outcome(reply: &Reply) -> String {
 fn differences(subject: &Postgres, port: u16) -> Vec<String> {
     let (control, mut differences, mut count) = (Postgres::start(), Vec::new(), 0);
     for (name, text) in files() {
-        let (mut expected, mut actual) = (fresh(&control, control.port, "public, realtime"), fresh(subject, port, "public, realtime"));
+        let (mut expected, mut actual) = (
+            fresh(&control, control.port, "public, realtime"),
+            fresh(subject, port, "public, realtime"),
+        );
         for sql in split(&text) {
             let (expected, actual) = (send(&mut expected, sql), send(&mut actual, sql));
-            if outcome(&expected) != outcome(&actual) { differences.push(format!("{name}: {:.200}\n  {} became {} {actual:?}", String::from_utf8_lossy(sql), outcome(&expected), outcome(&actual))); }
+            if outcome(&expected) != outcome(&actual) {
+                differences.push(format!(
+                    "{name}: {:.200}\n  {} became {} {actual:?}",
+                    String::from_utf8_lossy(sql),
+                    outcome(&expected),
+                    outcome(&actual)
+                ));
+            }
             count += 1;
         }
     }
@@ -64,7 +94,11 @@ fn the_guard_is_transparent() {
 fn the_backstop_is_transparent_but_for_listing_its_objects() {
     let postgres = backstop::with_backstop();
     let mut differences = differences(&postgres, postgres.port);
-    differences.retain(|difference| !(difference.contains(" pg_") && difference.contains("\n  SELECT ") && difference.contains(" became SELECT ")));
+    differences.retain(|difference| {
+        !(difference.contains(" pg_")
+            && difference.contains("\n  SELECT ")
+            && difference.contains(" became SELECT "))
+    });
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
@@ -73,21 +107,32 @@ fn the_backstop_is_transparent_but_for_listing_its_objects() {
 fn audit_mode_flags_the_ddl_that_changes_the_fingerprint() {
     let postgres = Postgres::start();
     let guard = Guard::start(postgres.port, "mode = 'audit'");
-    let (fingerprint, mut changes, mut misses) = (read("tests/fixtures/fingerprint.sql"), 0, Vec::new());
+    let (fingerprint, mut changes, mut misses) =
+        (read("tests/fixtures/fingerprint.sql"), 0, Vec::new());
     for (name, text) in files() {
         let mut client = fresh(&postgres, guard.port, "realtime");
         // A second session sees only what is committed, so statements are counted outside transactions.
-        let mut observer = Client::connect_with(postgres.port, &[("database", "regression"), ("lock_timeout", "1s")]);
+        let mut observer = Client::connect_with(
+            postgres.port,
+            &[("database", "regression"), ("lock_timeout", "1s")],
+        );
         observer.run(format!("prepare fingerprint as {fingerprint}"));
         let mut known = None;
         for sql in split(&text) {
-            let is_ddl = ["create", "alter", "drop", "comment", "grant", "revoke", "security"].iter().any(|verb| sql.to_ascii_lowercase().starts_with(verb.as_bytes()));
-            let before = is_ddl.then(|| known.take().unwrap_or_else(|| observer.query("execute fingerprint").rows()));
+            let is_ddl = ["create", "alter", "drop", "comment", "grant", "revoke", "security"]
+                .iter()
+                .any(|verb| sql.to_ascii_lowercase().starts_with(verb.as_bytes()));
+            let before = is_ddl.then(|| {
+                known.take().unwrap_or_else(|| observer.query("execute fingerprint").rows())
+            });
             let reply = send(&mut client, sql);
-            known = (is_ddl && reply.shape().ends_with("CZ[I]")).then(|| observer.query("execute fingerprint").rows());
+            known = (is_ddl && reply.shape().ends_with("CZ[I]"))
+                .then(|| observer.query("execute fingerprint").rows());
             if known.is_some() && known != before {
                 changes += 1;
-                if !reply.field_of(b'N', b'D').starts_with("realtime-guard") { misses.push(format!("{name}: {:.200}", String::from_utf8_lossy(sql))); }
+                if !reply.field_of(b'N', b'D').starts_with("realtime-guard") {
+                    misses.push(format!("{name}: {:.200}", String::from_utf8_lossy(sql)));
+                }
             }
         }
     }

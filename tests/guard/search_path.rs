@@ -21,7 +21,10 @@ fn the_path_counts_wherever_it_was_set() {
 
     let postgres = Postgres::with("search_path = 'public, realtime'", None);
     let guard = Guard::start(postgres.port, "");
-    let mut eager = Client::begin(guard.port, &[startup(V3_0, &[("user", "postgres"), ("database", "work")]), query(WIPE)].concat());
+    let mut eager = Client::begin(
+        guard.port,
+        &[startup(V3_0, &[("user", "postgres"), ("database", "work")]), query(WIPE)].concat(),
+    );
     assert!(eager.until(b"Z").is_refusal());
     eager.run("set search_path = public");
     eager.refused(format!("reset search_path; {WIPE}"));
@@ -30,14 +33,32 @@ fn the_path_counts_wherever_it_was_set() {
 #[test]
 fn bound_parameters_are_read() {
     let (postgres, guard) = stack("");
-    postgres.client().run("create function exec_sql(q text) returns void language plpgsql as 'begin execute q; end'");
+    postgres.client().run(
+        "create function exec_sql(q text) returns void language plpgsql as 'begin execute q; end'",
+    );
     let mut client = guard.client();
-    for set in [statement("select set_config('search_path', $1, true)", &["realtime"]), statement("select set_config($1, $2, $3)", &["search_path", "\"realtime\"", "t"])] {
+    for set in [
+        statement("select set_config('search_path', $1, true)", &["realtime"]),
+        statement("select set_config($1, $2, $3)", &["search_path", "\"realtime\"", "t"]),
+    ] {
         assert!(client.pipeline(&[set, statement(WIPE, &[])]).is_refusal());
     }
-    assert!(client.pipeline(&[statement("select exec_sql($1)", &["drop table realtime.subscription"])]).is_refusal());
-    assert!(client.pipeline(&[statement("select setval($1, 9)", &["realtime.subscription_id_seq"])]).is_refusal());
-    assert_eq!(client.pipeline(&[statement("select exec_sql($1)", &["table realtime.subscription"])]).shape(), "12DCZ[I]");
+    assert!(
+        client
+            .pipeline(&[statement("select exec_sql($1)", &["drop table realtime.subscription"])])
+            .is_refusal()
+    );
+    assert!(
+        client
+            .pipeline(&[statement("select setval($1, 9)", &["realtime.subscription_id_seq"])])
+            .is_refusal()
+    );
+    assert_eq!(
+        client
+            .pipeline(&[statement("select exec_sql($1)", &["table realtime.subscription"])])
+            .shape(),
+        "12DCZ[I]"
+    );
 }
 
 #[test]
@@ -47,7 +68,11 @@ fn prepared_statements_are_judged_under_the_path_of_their_execution() {
     client.run("create table schema_migrations ()");
     client.pipeline(&[parse("wipe", WIPE), parse("drop", "drop table schema_migrations")]);
     assert_eq!(client.pipeline(&[bind("", "wipe", &[]), execute("")]).shape(), "2CZ[I]");
-    assert!(client.pipeline(&[bind("p", "drop", &[]), statement(EXPOSE, &[]), execute("p")]).is_refusal());
+    assert!(
+        client
+            .pipeline(&[bind("p", "drop", &[]), statement(EXPOSE, &[]), execute("p")])
+            .is_refusal()
+    );
     client.run(EXPOSE);
     assert!(client.pipeline(&[bind("", "wipe", &[]), execute("")]).is_refusal());
     client.refused("execute wipe");
@@ -63,8 +88,17 @@ fn a_look_up_neither_commits_a_pipeline_nor_disturbs_the_unnamed_statement() {
     let mut client = guard.client();
     client.run("set search_path = public, realtime");
     let insert = statement("insert into todos default values", &[]);
-    let reply = client.pipeline(&[insert.clone(), bind("", "", &[]), execute(""), insert, statement("select 1/0", &[])]);
-    assert_eq!((reply.shape(), client.value("select count(*) from todos")), ("12C2C12C1EZ[I]".into(), "0".into()));
+    let reply = client.pipeline(&[
+        insert.clone(),
+        bind("", "", &[]),
+        execute(""),
+        insert,
+        statement("select 1/0", &[]),
+    ]);
+    assert_eq!(
+        (reply.shape(), client.value("select count(*) from todos")),
+        ("12C2C12C1EZ[I]".into(), "0".into())
+    );
     assert_eq!(client.value("select count(*) from pg_prepared_statements"), "0");
 }
 
@@ -85,7 +119,12 @@ fn a_look_up_that_times_out_gives_the_statement_that_error() {
     client.run("set search_path = public, realtime; set lock_timeout = 50");
     locker.run("begin; lock pg_catalog.pg_conversion");
     assert_eq!(client.query("drop conversion if exists c").code(), "55P03");
-    assert_eq!(client.pipeline(&[statement("select 1", &[]), statement("drop conversion if exists c", &[])]).shape(), "12DCEZ[I]");
+    assert_eq!(
+        client
+            .pipeline(&[statement("select 1", &[]), statement("drop conversion if exists c", &[])])
+            .shape(),
+        "12DCEZ[I]"
+    );
     locker.run("commit");
     client.run("drop conversion if exists c");
 }
@@ -96,11 +135,24 @@ fn reads_and_dml_on_an_ordinary_path_cost_no_round_trip() {
     let guard = Guard::start(postgres.port, "");
     let mut client = guard.client();
     client.run("select 'start'");
-    let statements = ["begin", "insert into todos default values", "update todos set title = 'a\\b'", "commit", "delete from todos", "select * from realtime.messages"];
-    for sql in statements { client.run(sql); }
+    let statements = [
+        "begin",
+        "insert into todos default values",
+        "update todos set title = 'a\\b'",
+        "commit",
+        "delete from todos",
+        "select * from realtime.messages",
+    ];
+    for sql in statements {
+        client.run(sql);
+    }
     client.pipeline(&statements.map(|sql| statement(sql, &[])));
     let log = postgres.process.log();
-    assert_eq!(log.split("'start'").nth(1).unwrap().matches("LOG:").count(), 2 * statements.len(), "{log}");
+    assert_eq!(
+        log.split("'start'").nth(1).unwrap().matches("LOG:").count(),
+        2 * statements.len(),
+        "{log}"
+    );
 }
 
 #[test]
@@ -117,16 +169,33 @@ fn a_lexing_setting_applies_before_the_server_reports_it() {
 #[test]
 fn trailing_bytes_hide_no_statement_and_other_encodings_are_ordinary_input() {
     let (postgres, guard) = stack("");
-    let characters: [(&str, &[u8]); 6] = [("SJIS", b"\x95\x5c"), ("BIG5", b"\xb3\x5c"), ("GBK", b"\x95\x5c"), ("GB18030", b"\x95\x5c"), ("SHIFT_JIS_2004", b"\x81\x5f'"), ("LATIN1", b"\xe9")];
+    let characters: [(&str, &[u8]); 6] = [
+        ("SJIS", b"\x95\x5c"),
+        ("BIG5", b"\xb3\x5c"),
+        ("GBK", b"\x95\x5c"),
+        ("GB18030", b"\x95\x5c"),
+        ("SHIFT_JIS_2004", b"\x81\x5f'"),
+        ("LATIN1", b"\xe9"),
+    ];
     for (encoding, character) in characters {
-        let with = |statement: &str| [b"select E'", character, b"'; ", statement.as_bytes(), b"; --'"].concat();
-        let connect = |port| Client::connect_with(port, &[("client_encoding", encoding), ("backslash_quote", "on")]);
+        let with = |statement: &str| {
+            [b"select E'", character, b"'; ", statement.as_bytes(), b"; --'"].concat()
+        };
+        let connect = |port| {
+            Client::connect_with(port, &[("client_encoding", encoding), ("backslash_quote", "on")])
+        };
         assert_eq!(connect(postgres.port).run(with("select 2")).rows().len(), 2, "{encoding}");
         assert_eq!(connect(guard.port).run(with("select 2")).rows().len(), 2, "{encoding}");
         connect(guard.port).refused(with("drop table realtime.subscription"));
 
         let mut eager = guard.client();
-        eager.exchange(&[query(format!("set client_encoding = {encoding}")), query(with("drop table realtime.subscription"))].concat());
+        eager.exchange(
+            &[
+                query(format!("set client_encoding = {encoding}")),
+                query(with("drop table realtime.subscription")),
+            ]
+            .concat(),
+        );
         assert!(eager.until(b"Z").is_refusal(), "{encoding}");
     }
 }

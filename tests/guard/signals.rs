@@ -1,16 +1,27 @@
 //! Reloading on SIGHUP, and draining on SIGTERM.
 
-use std::{net::TcpStream, sync::atomic::{AtomicBool, Ordering}};
+use crate::{
+    harness::{Postgres, Run, eventually, http_get, stack, wire::*},
+    refusal::FORBIDDEN,
+};
 use rustix::process::Signal;
-use crate::{harness::{Postgres, Run, eventually, http_get, stack, wire::*}, refusal::FORBIDDEN};
+use std::{
+    net::TcpStream,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 #[test]
 fn a_reload_binds_open_connections_and_their_prepared_statements() {
     let (_postgres, guard) = stack("");
     let mut client = guard.client();
-    client.pipeline(&[parse("wipe", "delete from public.todos"), parse("late", "drop function auth.uid()")]);
+    client.pipeline(&[
+        parse("wipe", "delete from public.todos"),
+        parse("late", "drop function auth.uid()"),
+    ]);
     guard.reload("[schemas.public]\n[schemas.auth]");
-    for name in ["wipe", "late"] { assert!(client.pipeline(&[bind("", name, &[]), execute("")]).is_refusal()); }
+    for name in ["wipe", "late"] {
+        assert!(client.pipeline(&[bind("", name, &[]), execute("")]).is_refusal());
+    }
     guard.reload("[schemas.realtime]\nprotect = false");
     client.run(FORBIDDEN);
     assert_eq!(client.pipeline(&[bind("", "wipe", &[]), execute("")]).shape(), "2CZ[I]");
@@ -22,7 +33,13 @@ fn a_bad_file_keeps_the_old_settings_and_says_so() {
     guard.reload("mode = 'audit'\nmodee = 1");
     guard.process.wait_for_log("guard.toml:2: unknown field `modee`");
     guard.client().refused(FORBIDDEN);
-    assert_eq!((guard.metric(r#"reloads_total{result="failure"}"#), guard.metric("last_reload_successful")), (1.0, 0.0));
+    assert_eq!(
+        (
+            guard.metric(r#"reloads_total{result="failure"}"#),
+            guard.metric("last_reload_successful")
+        ),
+        (1.0, 0.0)
+    );
 }
 
 #[test]
@@ -31,8 +48,16 @@ fn reloads_under_load_lose_no_transaction() {
     Postgres::program("pgbench", guard.port).arg("-iq").ok();
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        scope.spawn(|| for config in ["[schemas.auth]", ""].iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) { guard.reload(config); });
-        let output = Postgres::program("pgbench", guard.port).args(["-c", "4", "-t", "250", "-M", "prepared"]).feed(b"");
+        scope.spawn(|| {
+            for config in
+                ["[schemas.auth]", ""].iter().cycle().take_while(|_| !done.load(Ordering::Relaxed))
+            {
+                guard.reload(config);
+            }
+        });
+        let output = Postgres::program("pgbench", guard.port)
+            .args(["-c", "4", "-t", "250", "-M", "prepared"])
+            .feed(b"");
         done.store(true, Ordering::Relaxed);
         assert!(output.status.success());
     });
@@ -46,7 +71,10 @@ fn draining_closes_idle_connections_and_lets_transactions_finish() {
     busy.run("begin; insert into todos default values");
     guard.process.signal(Signal::TERM);
     assert_eq!(idle.until_closed().code(), "57P01");
-    assert_eq!((http_get(guard.admin, "/readyz").0, http_get(guard.admin, "/healthz").0), (503, 200));
+    assert_eq!(
+        (http_get(guard.admin, "/readyz").0, http_get(guard.admin, "/healthz").0),
+        (503, 200)
+    );
     eventually("the port is closed", || TcpStream::connect(("127.0.0.1", guard.port)).is_err());
     busy.run("commit");
     assert_eq!(busy.until_closed().code(), "57P01");

@@ -1,17 +1,29 @@
 //! TLS on either leg, and SCRAM's channel binding across them.
 
-use std::{io::{Read, Write}, net::TcpStream, process::Command, sync::Arc};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use crate::harness::{Certificates, Client, Guard, Postgres, Run, wire::*};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    process::Command,
+    sync::Arc,
+};
 
 /// psql, asking whether the server's leg is encrypted.
 fn psql(guard: &Guard, options: &str) -> Command {
     let mut psql = Postgres::program("psql", guard.port);
-    psql.args(["-d", &format!("host=localhost hostaddr=127.0.0.1 user=scram {options}"), "-c", "select ssl from pg_stat_ssl where pid = pg_backend_pid()"]);
+    psql.args([
+        "-d",
+        &format!("host=localhost hostaddr=127.0.0.1 user=scram {options}"),
+        "-c",
+        "select ssl from pg_stat_ssl where pid = pg_backend_pid()",
+    ]);
     psql
 }
 
-fn verifying(certificates: &Certificates) -> String { format!("sslmode=verify-full sslrootcert={}", certificates.ca.display()) }
+fn verifying(certificates: &Certificates) -> String {
+    format!("sslmode=verify-full sslrootcert={}", certificates.ca.display())
+}
 
 #[test]
 fn scram_works_across_the_two_legs_or_says_why_not() {
@@ -22,7 +34,10 @@ fn scram_works_across_the_two_legs_or_says_why_not() {
 
     guard.reload(&format!("upstream_sslmode = 'require'\n{}", theirs.config()));
     assert_eq!(psql(&guard, "sslmode=disable").ok(), "t\n");
-    assert_eq!(psql(&guard, &format!("{} channel_binding=require", verifying(&theirs))).ok(), "t\n");
+    assert_eq!(
+        psql(&guard, &format!("{} channel_binding=require", verifying(&theirs))).ok(),
+        "t\n"
+    );
 
     guard.reload(&format!("upstream_sslmode = 'require'\n{}", ours.config()));
     assert!(psql(&guard, "sslmode=require").fails().contains("channel_binding=disable"));
@@ -39,7 +54,14 @@ fn sslmodes_toward_the_server_mean_what_they_mean_in_libpq() {
         (&encrypted, "localhost", "verify-full", Some(&theirs), "scram", "t\n"),
         (&encrypted, "127.0.0.1", "verify-full", Some(&theirs), "scram", "not valid for name"),
         (&encrypted, "127.0.0.1", "verify-ca", Some(&theirs), "scram", "t\n"),
-        (&encrypted, "localhost", "verify-ca", Some(&strangers), "scram", "invalid peer certificate"),
+        (
+            &encrypted,
+            "localhost",
+            "verify-ca",
+            Some(&strangers),
+            "scram",
+            "invalid peer certificate",
+        ),
         (&encrypted, "localhost", "require", Some(&strangers), "scram", "invalid peer certificate"),
         (&encrypted, "localhost", "prefer", None, "scram", "t\n"),
         (&encrypted, "localhost", "prefer", None, "plain_only", "f\n"),
@@ -48,32 +70,61 @@ fn sslmodes_toward_the_server_mean_what_they_mean_in_libpq() {
         (&plain, "localhost", "prefer", None, "scram", "f\n"),
         (&plain, "localhost", "require", None, "scram", "does not offer TLS"),
     ] {
-        let authority = authority.map(|certificates| format!("upstream_ca = {:?}", certificates.ca)).unwrap_or_default();
-        let guard = Guard::toward(&format!("{host}:{}", server.port), &format!("upstream_sslmode = '{mode}'\n{authority}"));
+        let authority = authority
+            .map(|certificates| format!("upstream_ca = {:?}", certificates.ca))
+            .unwrap_or_default();
+        let guard = Guard::toward(
+            &format!("{host}:{}", server.port),
+            &format!("upstream_sslmode = '{mode}'\n{authority}"),
+        );
         let output = psql(&guard, &format!("user={user}")).feed(b"");
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert!(if expected.len() == 2 { text == expected } else { text.contains(expected) }, "{mode} to {host} as {user}: {text}");
+        assert!(
+            if expected.len() == 2 { text == expected } else { text.contains(expected) },
+            "{mode} to {host} as {user}: {text}"
+        );
     }
 }
 
 #[test]
 fn a_self_signed_server_certificate_is_its_own_authority() {
     let mut certificates = Certificates::generate();
-    Command::new("openssl").args(["req", "-new", "-x509", "-nodes", "-subj", "/CN=localhost", "-out"]).arg(&certificates.cert).arg("-keyout").arg(&certificates.key).ok();
+    Command::new("openssl")
+        .args(["req", "-new", "-x509", "-nodes", "-subj", "/CN=localhost", "-out"])
+        .arg(&certificates.cert)
+        .arg("-keyout")
+        .arg(&certificates.key)
+        .ok();
     certificates.ca = certificates.cert.clone();
     let postgres = Postgres::with("", Some(&certificates));
-    let config = format!("upstream_sslmode = 'verify-full'\nupstream_ca = {:?}\n{}", certificates.ca, certificates.config());
-    assert_eq!(psql(&Guard::toward(&format!("localhost:{}", postgres.port), &config), &verifying(&certificates)).ok(), "t\n");
+    let config = format!(
+        "upstream_sslmode = 'verify-full'\nupstream_ca = {:?}\n{}",
+        certificates.ca,
+        certificates.config()
+    );
+    assert_eq!(
+        psql(
+            &Guard::toward(&format!("localhost:{}", postgres.port), &config),
+            &verifying(&certificates)
+        )
+        .ok(),
+        "t\n"
+    );
 }
 
 /// Opens with a ClientHello, sends `bytes`, and returns all that comes back.
 fn direct_tls(port: u16, certificates: &Certificates, alpn: &[&str], bytes: &[u8]) -> Vec<u8> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(&certificates.ca).unwrap()).unwrap();
-    let mut config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let mut config =
+        rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     config.alpn_protocols = alpn.iter().map(|name| name.as_bytes().to_vec()).collect();
-    let session = rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
-    let (mut stream, mut reply) = (rustls::StreamOwned::new(session, TcpStream::connect(("127.0.0.1", port)).unwrap()), Vec::new());
+    let session =
+        rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
+    let (mut stream, mut reply) = (
+        rustls::StreamOwned::new(session, TcpStream::connect(("127.0.0.1", port)).unwrap()),
+        Vec::new(),
+    );
     let _ = stream.write_all(bytes).and_then(|()| stream.read_to_end(&mut reply));
     reply
 }
@@ -81,11 +132,19 @@ fn direct_tls(port: u16, certificates: &Certificates, alpn: &[&str], bytes: &[u8
 #[test]
 fn required_tls_admits_direct_tls_with_alpn_and_cancels_of_either_kind() {
     let (postgres, certificates) = (Postgres::start(), Certificates::generate());
-    let guard = Guard::start(postgres.port, &format!("tls_required = true\n{}", certificates.config()));
+    let guard =
+        Guard::start(postgres.port, &format!("tls_required = true\n{}", certificates.config()));
     assert!(psql(&guard, "sslmode=disable").fails().contains("TLS is required"));
-    let session = [startup(V3_0, &[("user", "postgres")]), query("drop schema realtime"), frame(b'X', b"")].concat();
-    assert!(String::from_utf8_lossy(&direct_tls(guard.port, &certificates, &["postgresql"], &session)).contains("42501"));
-    for alpn in [&[][..], &["h2"]] { assert_eq!(direct_tls(guard.port, &certificates, alpn, &session), b""); }
+    let session =
+        [startup(V3_0, &[("user", "postgres")]), query("drop schema realtime"), frame(b'X', b"")]
+            .concat();
+    assert!(
+        String::from_utf8_lossy(&direct_tls(guard.port, &certificates, &["postgresql"], &session))
+            .contains("42501")
+    );
+    for alpn in [&[][..], &["h2"]] {
+        assert_eq!(direct_tls(guard.port, &certificates, alpn, &session), b"");
+    }
 
     let mut client = postgres.client();
     crate::connections::cancel_through(guard.port, &mut client, &postgres);
@@ -100,7 +159,11 @@ fn required_tls_admits_direct_tls_with_alpn_and_cancels_of_either_kind() {
 fn bytes_sent_ahead_of_the_handshake_are_refused() {
     let (postgres, certificates) = (Postgres::start(), Certificates::generate());
     let guard = Guard::start(postgres.port, &certificates.config());
-    let reply = Client::begin(guard.port, &[SSL_REQUEST.to_vec(), startup(V3_0, &[("user", "postgres")])].concat()).greeting;
+    let reply = Client::begin(
+        guard.port,
+        &[SSL_REQUEST.to_vec(), startup(V3_0, &[("user", "postgres")])].concat(),
+    )
+    .greeting;
     assert!(reply.field(b'M').contains("unencrypted data"), "{reply:?}");
 }
 
@@ -108,8 +171,14 @@ fn bytes_sent_ahead_of_the_handshake_are_refused() {
 fn bulk_data_crosses_two_encrypted_legs() {
     let certificates = Certificates::generate();
     let postgres = Postgres::with("", Some(&certificates));
-    let guard = Guard::start(postgres.port, &format!("upstream_sslmode = 'require'\n{}", certificates.config()));
+    let guard = Guard::start(
+        postgres.port,
+        &format!("upstream_sslmode = 'require'\n{}", certificates.config()),
+    );
     let rows = format!("{}\n", "x".repeat(999)).repeat(30_000);
-    let copied = Postgres::program("psql", guard.port).env("PGSSLMODE", "require").args(["-c", "copy todos (title) from stdin", "-c", "copy todos (title) to stdout"]).ok_with(rows.as_bytes());
+    let copied = Postgres::program("psql", guard.port)
+        .env("PGSSLMODE", "require")
+        .args(["-c", "copy todos (title) from stdin", "-c", "copy todos (title) to stdout"])
+        .ok_with(rows.as_bytes());
     assert!(copied == rows);
 }
