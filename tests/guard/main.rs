@@ -5,6 +5,7 @@ mod cases;
 mod check;
 mod configuration;
 mod connections;
+mod ecosystem;
 mod faults;
 mod harness;
 mod limits;

@@ -1,5 +1,5 @@
 //! Random message sequences get the same replies through the guard as they get directly with a
-//! failing message in place of each refused one. `MODEL_SEEDS` runs more of them.
+//! failing message in place of each refused one. `MODEL_SEEDS=500..9000` runs others.
 
 use crate::harness::{Client, stack, wire::*};
 use fastrand::Rng;
@@ -92,8 +92,10 @@ fn play(port: u16, messages: &[Vec<u8>], cuts: &mut Rng) -> (String, Vec<String>
 #[test]
 fn random_sequences_get_the_replies_that_postgres_gives() {
     let (postgres, guard) = stack("");
-    let seeds = std::env::var("MODEL_SEEDS").map_or(500, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    let seeds = std::env::var("MODEL_SEEDS").unwrap_or("0..500".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        println!("seed {seed}");
         let (messages, mut cuts) =
             (script(seed, "drop table realtime.subscription"), Rng::with_seed(seed));
         let sent = || {
@@ -102,11 +104,8 @@ fn random_sequences_get_the_replies_that_postgres_gives() {
                 .map(|message| format!("\n  {}", message.escape_ascii()))
                 .collect::<String>()
         };
-        assert_eq!(
-            play(guard.port, &messages, &mut cuts),
-            play(postgres.port, &script(seed, "syntax error"), &mut cuts),
-            "seed {seed}:{}",
-            sent()
-        );
+        let direct = play(postgres.port, &script(seed, "syntax error"), &mut cuts);
+        assert!(direct.0.ends_with("Z[I]"), "{direct:?} {}", sent());
+        assert_eq!(play(guard.port, &messages, &mut cuts), direct, "{}", sent());
     }
 }

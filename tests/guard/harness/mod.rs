@@ -2,12 +2,14 @@
 
 mod certificates;
 mod guard;
+mod peers;
 mod postgres;
 mod process;
 pub mod wire;
 
 pub use certificates::Certificates;
 pub use guard::{Guard, guard_command};
+pub use peers::Peer;
 pub use postgres::{PASSWORD, Postgres};
 pub use process::{Process, Run, free_port, http_get};
 use std::time::{Duration, Instant};

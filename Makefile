@@ -1,0 +1,28 @@
+# PG_BIN picks the Postgres to use: the directory that holds its initdb.
+.PHONY: demo test test-ecosystem test-regress bench fuzz postgres
+
+demo: postgres
+	cargo build --locked
+	@scripts/demo "$${CARGO_TARGET_DIR:-target}/debug/realtime-guard"
+
+test: postgres
+	cargo test --locked
+
+# Real drivers, PgBouncer, HAProxy, Prometheus and Chromium, as .ci/install installs them.
+test-ecosystem: postgres
+	cargo test --locked --test guard -- --ignored ecosystem::
+
+# REGRESS_DIR holds .sql files of PostgreSQL's regression suite.
+test-regress: postgres
+	cargo test --locked --test guard -- --ignored --nocapture regress::
+
+# Needs pgbouncer and haproxy. ONLY=text runs the rows whose names hold that text.
+bench: postgres
+	cargo bench --locked --bench judge --bench proxy --bench offline -- $(ONLY)
+
+# Needs cargo-fuzz, a nightly toolchain and libclang.
+fuzz:
+	scripts/fuzz $(or $(SECONDS),600)
+
+postgres:
+	@scripts/find-postgres --install >/dev/null

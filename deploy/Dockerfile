@@ -1,0 +1,15 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t realtime-guard .
+FROM rust:1.95-alpine AS build
+RUN apk add --no-cache musl-dev
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked
+
+FROM alpine:3.22
+COPY --from=build /source/target/release/realtime-guard /usr/local/bin/
+USER 65532:65532
+ENV REALTIME_GUARD_LISTEN=0.0.0.0:6433 REALTIME_GUARD_ADMIN_LISTEN=0.0.0.0:9433
+EXPOSE 6433 9433
+HEALTHCHECK --interval=10s --timeout=3s CMD ["wget", "-qO", "/dev/null", "http://127.0.0.1:9433/healthz"]
+ENTRYPOINT ["realtime-guard"]
+CMD ["serve"]

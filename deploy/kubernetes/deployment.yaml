@@ -1,0 +1,62 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: realtime-guard
+spec:
+  replicas: 3
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+  template:
+    metadata:
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9433"
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # The pause before SIGTERM, then drain_timeout.
+      terminationGracePeriodSeconds: 40
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: realtime-guard
+      containers:
+        - name: realtime-guard
+          image: realtime-guard
+          args: [serve, --config, /etc/realtime-guard/realtime-guard.toml]
+          ports:
+            - { name: postgres, containerPort: 6433 }
+            - { name: admin, containerPort: 9433 }
+          livenessProbe:
+            httpGet: { path: /healthz, port: admin }
+          readinessProbe:
+            httpGet: { path: /readyz, port: admin }
+            periodSeconds: 5
+            timeoutSeconds: 3
+          # Keeps accepting until the Service has stopped sending connections.
+          lifecycle:
+            preStop:
+              exec:
+                command: [sleep, "5"]
+          resources:
+            requests: { cpu: 100m, memory: 64Mi }
+            limits: { memory: 1Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - { name: config, mountPath: /etc/realtime-guard, readOnly: true }
+      volumes:
+        - name: config
+          configMap:
+            name: realtime-guard

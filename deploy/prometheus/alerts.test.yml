@@ -1,0 +1,39 @@
+# promtool test rules alerts.test.yml
+# Every fault begins in the sixth minute and is over by the twelfth.
+rule_files: [alerts.yml]
+
+tests:
+  - interval: 1m
+    input_series:
+      - series: realtime_guard_blocked_statements_total{rule="drop-object",schema="realtime"}
+        values: 0x5 1x30
+      - series: realtime_guard_audited_statements_total{rule="policy",schema="realtime"}
+        values: 0x5 1x30
+      - series: up{job="realtime-guard"}
+        values: 1x5 0x5 1x25
+      - series: realtime_guard_upstream_up
+        values: 1x5 0x5 1x25
+      - series: realtime_guard_connections_failed_total{cause="limit"}
+        values: 0x5 3x30
+      - series: realtime_guard_last_reload_successful
+        values: 1x5 0x5 1x25
+      - series: realtime_guard_audit_lines_lost_total
+        values: 0x5 9x30
+      - series: realtime_guard_certificate_expiry_timestamp_seconds
+        values: 9999999x5 86400x5 9999999x25
+    promql_expr_test:
+      - expr: ALERTS
+        eval_time: 4m
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples:
+          - { labels: '{alertname="RealtimeGuardRefusals"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardAuditFindings"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardDown"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardPostgresUnreachable"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardConnectionLimit"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardReloadFailed"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardAuditLinesLost"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardCertificateExpiring"}', value: 1 }
+      - expr: ALERTS
+        eval_time: 30m

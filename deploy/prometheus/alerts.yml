@@ -1,0 +1,53 @@
+groups:
+  - name: realtime-guard
+    rules:
+      - alert: RealtimeGuardRefusals
+        expr: sum by (instance, rule, schema) (increase(realtime_guard_blocked_statements_total[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Statements were refused under rule {{ $labels.rule }}; the status page shows who sent them.
+      - alert: RealtimeGuardAuditFindings
+        expr: sum by (instance, rule, schema) (increase(realtime_guard_audited_statements_total[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Statements that rule {{ $labels.rule }} forbids ran in audit mode.
+      - alert: RealtimeGuardDown
+        expr: up{job="realtime-guard"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The guard does not answer scrapes.
+      - alert: RealtimeGuardPostgresUnreachable
+        expr: realtime_guard_upstream_up == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Postgres does not answer the guard.
+      - alert: RealtimeGuardConnectionLimit
+        expr: increase(realtime_guard_connections_failed_total{cause="limit"}[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Clients were turned away; raise max_connections.
+      - alert: RealtimeGuardReloadFailed
+        expr: realtime_guard_last_reload_successful == 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The config did not load, and a restart would fail; the log has the cause.
+      - alert: RealtimeGuardAuditLinesLost
+        expr: increase(realtime_guard_audit_lines_lost_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The audit log cannot be written.
+      - alert: RealtimeGuardCertificateExpiring
+        expr: realtime_guard_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels:
+          severity: warning
+        annotations:
+          summary: The TLS certificate expires within 14 days; replace it and send SIGHUP.

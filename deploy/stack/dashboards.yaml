@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: realtime-guard
+    options:
+      path: /dashboards

@@ -1,0 +1,205 @@
+//! Real clients log in with SCRAM, work, are refused inside a transaction, and carry on.
+
+use super::program;
+use crate::{
+    harness::{Certificates, Guard, PASSWORD, Peer, Postgres, ROOT, Run, stack},
+    refusal::FORBIDDEN,
+};
+use std::{fs, process::Command};
+
+/// Each client prints the codes of two refusals, and commits two rows `kept` and none `lost`.
+fn exercise(client: impl FnOnce(&Guard) -> String) {
+    let (postgres, guard) = stack("");
+    let fingerprint = postgres.fingerprint();
+    assert_eq!(client(&guard), "42501\n42501\n");
+    assert_eq!(postgres.client().run("select title from todos").rows(), ["kept", "kept"]);
+    assert_eq!(postgres.fingerprint(), fingerprint);
+}
+
+fn exercise_program(name: &str, arguments: &[&str]) {
+    exercise(|guard| {
+        let psql = Postgres::program("psql", guard.port);
+        program(name)
+            .args(arguments)
+            .envs(psql.get_envs().filter_map(|(key, value)| Some((key, value?))))
+            .env("PGUSER", "scram")
+            .ok()
+    });
+}
+
+fn psql_session(port: u16) -> String {
+    let round = format!(
+        "begin; insert into todos (title) values ('lost'); {FORBIDDEN};\n\\echo :SQLSTATE\ncommit; insert into todos (title) values ('kept');\n"
+    );
+    Postgres::program("psql", port)
+        .args(["-U", "scram", "-v", "ON_ERROR_STOP=0"])
+        .ok_with(round.repeat(2).as_bytes())
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn psql() {
+    exercise(|guard| psql_session(guard.port));
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn pgbouncer_in_transaction_mode() {
+    exercise(|guard| {
+        psql_session(
+            Peer::pgbouncer(guard.port, "auth_type = scram-sha-256\npool_mode = transaction", None)
+                .port,
+        )
+    });
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn psycopg() {
+    exercise_program("python3", &["with_psycopg.py"]);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn asyncpg() {
+    exercise_program("python3", &["with_asyncpg.py"]);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn node_postgres() {
+    exercise_program("node", &["with_pg.js"]);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn postgres_meta() {
+    exercise_program("node", &["with_meta.js"]);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn jdbc() {
+    exercise_program("java", &["-cp", "/usr/share/java/postgresql.jar", "WithJdbc.java"]);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn tokio_postgres() {
+    exercise(|guard| {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
+            async {
+                let options = format!(
+                    "host=127.0.0.1 port={} user=scram password={PASSWORD} dbname=work",
+                    guard.port
+                );
+                let (mut client, connection) =
+                    tokio_postgres::connect(&options, tokio_postgres::NoTls).await.unwrap();
+                tokio::spawn(connection);
+                let (insert, mut codes) = (
+                    client.prepare("insert into todos (title) values ($1)").await.unwrap(),
+                    String::new(),
+                );
+                for _ in 0..2 {
+                    let transaction = client.transaction().await.unwrap();
+                    transaction.execute(&insert, &[&"lost"]).await.unwrap();
+                    codes += &format!(
+                        "{}\n",
+                        transaction
+                            .execute(FORBIDDEN, &[])
+                            .await
+                            .unwrap_err()
+                            .code()
+                            .unwrap()
+                            .code()
+                    );
+                    transaction.commit().await.unwrap();
+                    // This driver sends a Sync inside COPY, here one that fails.
+                    drop(client.copy_in::<_, bytes::Bytes>("copy todos from stdin").await.unwrap());
+                    client.execute(&insert, &[&"kept"]).await.unwrap();
+                }
+                codes
+            },
+        )
+    });
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn pg_dump_and_pg_restore() {
+    let (postgres, guard) = stack("");
+    postgres.client().run("insert into todos (title) values ('a')");
+    let (before, archive) = (Postgres::dump(postgres.port), guard.directory.path().join("dump"));
+    Postgres::program("pg_dump", guard.port)
+        .args(["-U", "scram", "-Fd", "-j2", "-f"])
+        .arg(&archive)
+        .ok();
+    let restore = |selection: &[&str]| {
+        let mut restore = Postgres::program("pg_restore", guard.port);
+        restore
+            .args(["-U", "scram", "-d", "work", "--clean", "--if-exists", "--single-transaction"])
+            .args(selection)
+            .arg(&archive);
+        restore
+    };
+    assert!(restore(&[]).fails().contains("permission denied for schema realtime"));
+    postgres.client().run("drop table todos");
+    restore(&["--schema", "public"]).ok();
+    assert_eq!(Postgres::dump(postgres.port), before);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn pg_recvlogical() {
+    let (postgres, guard) = stack("");
+    let receive = |arguments: &[&str]| {
+        Postgres::program("pg_recvlogical", guard.port)
+            .args(["-U", "scram", "-d", "work", "--slot", "s", "--no-loop"])
+            .args(arguments)
+            .ok()
+    };
+    receive(&["--create-slot"]);
+    postgres.client().run("insert into todos (title) values ('streamed')");
+    let end = postgres.client().value("select pg_current_wal_lsn()");
+    assert!(receive(&["--start", "--file", "-", "--endpos", &end]).contains("'streamed'"));
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn supabase_db_push() {
+    let certificates = Certificates::generate();
+    let (postgres, guard) = stack(&certificates.config());
+    let (project, migration) = (
+        guard.directory.path(),
+        guard.directory.path().join("supabase/migrations/20260101000000_rooms.sql"),
+    );
+    fs::create_dir_all(migration.parent().unwrap()).unwrap();
+    fs::write(&migration, "create table public.rooms (id int);\nalter table realtime.messages enable row level security;\ncreate policy listen on realtime.messages using (true);\n").unwrap();
+    let push = || {
+        let mut push = Command::new(format!("{ROOT}/tests/clients/node_modules/.bin/supabase"));
+        push.current_dir(project)
+            .env("HOME", project)
+            .env("DO_NOT_TRACK", "1")
+            .args(["db", "push", "--yes", "--agent", "no"]);
+        push.arg(format!(
+            "--remote=postgres://scram:{PASSWORD}@127.0.0.1:{}/work?sslmode=require",
+            guard.port
+        ));
+        push
+    };
+    let applied = || {
+        postgres.client().value("select count(*) || ' ' || (to_regclass('rooms') is not null) from supabase_migrations.schema_migrations")
+    };
+    let error = push().fails();
+    for part in [
+        "must be owner of table messages",
+        "relrowsecurity",
+        "At statement: 1\nalter table realtime.messages enable",
+    ] {
+        assert!(error.contains(part), "{error}");
+    }
+    assert_eq!(applied(), "0 false");
+    crate::harness::guard_command().args(["check", "--fix"]).arg(&migration).ok();
+    push().ok();
+    assert_eq!(applied(), "1 true");
+}

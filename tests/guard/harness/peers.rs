@@ -1,0 +1,64 @@
+//! Other proxies, as neighbours in tests and as yardsticks in benchmarks.
+
+use super::{Certificates, PASSWORD, Process, eventually, free_port};
+use std::{fs, net::TcpStream, os::unix::fs::PermissionsExt, process::Command};
+use tempfile::TempDir;
+
+pub struct Peer {
+    pub process: Process,
+    pub port: u16,
+    _directory: TempDir,
+}
+
+impl Peer {
+    fn start(mut command: Command, files: impl FnOnce(u16) -> Vec<(&'static str, String)>) -> Self {
+        let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
+        fs::set_permissions(&directory, fs::Permissions::from_mode(0o755)).unwrap();
+        for (name, content) in files(port) {
+            fs::write(directory.path().join(name), content).unwrap();
+        }
+        let mut process = Process::spawn(command.current_dir(&directory));
+        eventually("the proxy listens", || {
+            process.has_ended() || TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        assert!(!process.has_ended());
+        Self { process, port, _directory: directory }
+    }
+
+    pub fn pgbouncer(upstream: u16, settings: &str, tls: Option<&Certificates>) -> Self {
+        let mut command = Command::new("pgbouncer");
+        if rustix::process::geteuid().is_root() {
+            command.args(["-u", "nobody"]);
+        }
+        command.arg("pgbouncer.ini");
+        Self::start(command, |port| {
+            let mut ini = format!(
+                "[databases]\nwork = host=127.0.0.1 port={upstream}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_file = users\nserver_tls_sslmode = disable\n{settings}\n"
+            );
+            let mut files =
+                vec![("users", format!("\"scram\" \"{PASSWORD}\"\n\"postgres\" \"\"\n"))];
+            if let Some(tls) = tls {
+                ini += "client_tls_sslmode = allow\nclient_tls_cert_file = cert\nclient_tls_key_file = key\n";
+                files.extend(
+                    [("cert", &tls.cert), ("key", &tls.key)]
+                        .map(|(name, path)| (name, fs::read_to_string(path).unwrap())),
+                );
+            }
+            [files, vec![("pgbouncer.ini", ini)]].concat()
+        })
+    }
+
+    /// A TCP relay with these lines in its `listen` section.
+    pub fn haproxy(servers: &str) -> Self {
+        let mut command = Command::new("haproxy");
+        command.args(["-f", "haproxy.cfg"]);
+        Self::start(command, |port| {
+            vec![(
+                "haproxy.cfg",
+                format!(
+                    "global\nmaxconn 1500\nlisten postgres\nmode tcp\nbind 127.0.0.1:{port}\ntimeout connect 5s\ntimeout client 1h\ntimeout server 1h\n{servers}\n"
+                ),
+            )]
+        })
+    }
+}
