@@ -213,17 +213,11 @@ impl Connection {
         if request == Request::DoubtfulSync {
             self.ledger.skipping = false;
         }
-        if request == Request::Query
-            && self.ledger.unsynced
-            && self
-                .ledger
-                .queue
-                .iter()
-                .all(|owed| matches!(owed.request, Request::Query | Request::CopyEnd))
-        {
-            self.ledger.unsynced = false;
-        }
+
         self.ledger.status = body.bytes().map_or(b'I', |[status]| status);
+        if request == Request::Query {
+            self.ledger.end_query();
+        }
         let idle = self.ledger.status == b'I';
         if idle {
             self.portals.clear_confirmed();

@@ -6,7 +6,7 @@
 use super::{
     Connection, Mode, Outcome, Output, Report,
     frame::Body,
-    ledger::{Handling, Request},
+    ledger::{Handling, Pipeline, Request},
     message, probe,
 };
 use crate::{
@@ -172,6 +172,9 @@ impl Connection {
         let batch = self.ledger.batch;
         let Some(owed) = self.ledger.push(request, handling) else { return };
         owed.statements = verdict.definitions.len();
+        if verdict.ends_transaction {
+            self.ledger.pipeline = self.ledger.pipeline.min(Pipeline::Open);
+        }
         self.encoding_in_doubt |= verdict.encoding.is_some();
         self.session.run(&mut verdict);
         self.session.statements.propose(verdict.definitions, batch);
@@ -274,12 +277,16 @@ impl Connection {
 
     #[inline]
     fn rule(&mut self, subject: Subject, input: Input, out: &mut Output) -> Ruling {
+        // The Query would close the portals anyway, but an Execute's work must not commit early.
+        if subject.request == Request::Query {
+            self.ledger.disregard_portals();
+        }
         let batch = self.ledger.batch;
         let mut verdict = self.session.judge(input, self.oracle(), batch);
         if verdict.question.is_some()
             && (verdict.findings.is_empty() || self.rules.mode == Mode::Audit)
         {
-            if verdict.standalone && self.ledger.unsynced {
+            if verdict.standalone && self.ledger.pipeline > Pipeline::Open {
                 // A probe would be an earlier statement of its transaction.
                 verdict = self.session.judge(input, Oracle::Nobody, batch);
             } else if verdict.before_snapshot && !self.ledger.is_idle() {

@@ -35,6 +35,18 @@ pub(super) enum Handling {
     Hide,
 }
 
+/// What a Sync would end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Pipeline {
+    Synced,
+    /// Only the skipping that would follow if one of the messages sent fails.
+    Open,
+    /// Portals too.
+    Bound,
+    /// Work that it would commit.
+    Working,
+}
+
 #[derive(Debug)]
 pub(super) struct Owed {
     pub request: Request,
@@ -51,8 +63,7 @@ pub(super) struct Ledger {
     pub queue: VecDeque<Owed>,
     /// Counts the Syncs and Queries sent.
     pub batch: u64,
-    /// Extended messages have been sent since the last Sync.
-    pub unsynced: bool,
+    pub pipeline: Pipeline,
     /// Something has run whose changes to settings have not been reported yet.
     pub unreported: bool,
     /// The server discards messages until a Sync that has not been sent yet.
@@ -67,7 +78,7 @@ impl Default for Ledger {
         let mut ledger = Self {
             queue: VecDeque::new(),
             batch: 0,
-            unsynced: false,
+            pipeline: Pipeline::Synced,
             unreported: false,
             skipping: false,
             copying: false,
@@ -84,13 +95,19 @@ impl Ledger {
     pub(super) fn push(&mut self, request: Request, handling: Handling) -> Option<&mut Owed> {
         let batch = self.batch;
         match request {
-            Request::Sync => (self.skipping, self.unsynced, self.batch) = (false, false, batch + 1),
+            Request::Sync => {
+                (self.skipping, self.pipeline, self.batch) = (false, Pipeline::Synced, batch + 1)
+            }
             _ if self.skipping => return None,
             Request::CopyEnd if self.queue.is_empty() => return None,
             // Unlike a Sync, it is skipped if an extended message before it fails.
-            Request::Query => self.batch = batch + 1,
+            Request::Query => {
+                (self.pipeline, self.batch) = (self.pipeline.min(Pipeline::Open), batch + 1)
+            }
             Request::Startup | Request::CopyEnd | Request::DoubtfulSync => {}
-            _ => self.unsynced = true,
+            Request::Bind => self.pipeline = self.pipeline.max(Pipeline::Bound),
+            Request::Execute => self.pipeline = Pipeline::Working,
+            _ => self.pipeline = self.pipeline.max(Pipeline::Open),
         }
         self.unreported |=
             matches!(request, Request::Query | Request::Execute) && handling != Handling::Hide;
@@ -109,7 +126,26 @@ impl Ledger {
         self.queue.front().map(|owed| owed.request)
     }
 
-    fn may_owe_nothing(&self) -> bool {
+    pub(super) fn disregard_portals(&mut self) {
+        if self.pipeline == Pipeline::Bound {
+            self.pipeline = Pipeline::Open;
+        }
+    }
+
+    /// A Query has been answered. It ends a pipeline, unless that goes on as a transaction block,
+    /// as an implicit one does since PostgreSQL 18.
+    pub(super) fn end_query(&mut self) {
+        if self.pipeline == Pipeline::Synced {
+            return;
+        }
+        if self.status != b'I' {
+            self.pipeline = Pipeline::Working;
+        } else if self.may_owe_nothing() {
+            self.pipeline = Pipeline::Synced;
+        }
+    }
+
+    pub(super) fn may_owe_nothing(&self) -> bool {
         self.queue
             .iter()
             .all(|owed| matches!(owed.request, Request::DoubtfulSync | Request::CopyEnd))
@@ -117,7 +153,7 @@ impl Ledger {
 
     /// Nothing is owed, and nothing awaits a Sync.
     pub(super) fn is_caught_up(&self) -> bool {
-        !self.unsynced && !self.skipping && self.may_owe_nothing()
+        self.pipeline == Pipeline::Synced && !self.skipping && self.may_owe_nothing()
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -168,7 +204,9 @@ impl Ledger {
             }
         }
         let last = self.queue.back().map(|owed| owed.request);
-        self.unsynced |= last == Some(Request::Execute);
+        if last == Some(Request::Execute) {
+            self.pipeline = Pipeline::Working;
+        }
     }
 
     /// After an extended message has failed: takes out the next request that the server skips.

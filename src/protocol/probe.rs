@@ -4,7 +4,7 @@
 use super::{
     Connection, Output,
     frame::Body,
-    ledger::{Handling, Request},
+    ledger::{Handling, Pipeline, Request},
     message,
     startup::Replication,
 };
@@ -17,6 +17,8 @@ use crate::{
 pub(super) enum State {
     #[default]
     Idle,
+    /// Whether it may end in a Sync depends on replies that are still owed.
+    Postponed,
     Waiting(Box<Probe>),
     /// The server could not answer for the held message, which is judged without it.
     Unanswered,
@@ -168,6 +170,7 @@ impl Connection {
         match &self.probe {
             State::Waiting(probe) => !probe.at_startup,
             State::Fence(_) => true,
+            State::Postponed => !self.ledger.may_owe_nothing() && !self.ledger.copying,
             // What is left of one probe must not be taken for the answer to the next.
             _ => self.ledger.queue.front().is_some_and(|owed| owed.handling == Handling::Hide),
         }
@@ -208,10 +211,18 @@ impl Connection {
             startup.catalog.question = Question::default();
             return;
         }
+        if self.ledger.pipeline == Pipeline::Open
+            && !self.ledger.may_owe_nothing()
+            && !self.ledger.copying
+        {
+            message::flush(&mut out.to_server);
+            self.probe = State::Postponed;
+            return;
+        }
         let catalog = (!question.schemas.is_empty()).then(|| catalog_query(&question));
         let statements = SETTINGS.iter().map(|setting| format!("show {setting}")).chain(catalog);
-        // A Sync would commit a pipeline in progress.
-        let synced = !self.ledger.unsynced;
+        // A Sync would commit work in progress, and without one the probe begins a pipeline.
+        let synced = self.ledger.pipeline <= Pipeline::Open;
         self.probe = Probe::waiting(question, false, synced);
         if self.replication != Replication::None {
             // Replication connections refuse the extended protocol.

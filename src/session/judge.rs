@@ -38,6 +38,7 @@ pub(crate) struct Verdict {
     pub statements: u64,
     /// The message has a transaction of its own open at the first finding.
     pub opens_transaction: bool,
+    pub ends_transaction: bool,
     pub before_snapshot: bool,
     pub standalone: bool,
     pub plan: Option<Arc<Plan>>,
@@ -248,6 +249,8 @@ impl Judge<'_> {
     }
 
     fn transaction(&mut self, transaction: Transaction) {
+        self.verdict.ends_transaction =
+            matches!(transaction, Transaction::Commit { .. } | Transaction::Rollback { .. });
         let history = &mut self.verdict.history;
         match transaction {
             Transaction::Begin if self.paths.in_block => {}

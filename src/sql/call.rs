@@ -9,7 +9,7 @@ use super::{
     split_names,
     value::{Hole, Value},
 };
-use std::borrow::Cow;
+use std::{borrow::Cow, cell::OnceCell};
 
 /// The tables of `pg_catalog` without their `pg_` prefix, and the updatable view `pg_settings`.
 const CATALOGS: &str = "aggregate am amop amproc attrdef attribute auth_members authid cast class collation \
@@ -37,12 +37,62 @@ fn argument(c: Cursor) -> (Option<Ident>, Cursor) {
     }
 }
 
-impl Reader<'_> {
-    /// Reads the call that starts at `c`, if it is one of interest, inside `statement`.
-    pub(super) fn function_call(&mut self, mut c: Cursor, statement: Cursor, after_dot: bool) {
-        if after_dot {
-            return;
+/// The statement around a call. What is found out about it is kept for its other calls.
+pub(super) struct Surroundings<'a> {
+    statement: Cursor<'a>,
+    sign: OnceCell<Option<usize>>,
+    runs_once: OnceCell<bool>,
+    strings_are_read: bool,
+}
+
+impl<'a> Surroundings<'a> {
+    pub(super) fn new(statement: Cursor<'a>) -> Self {
+        Self {
+            statement,
+            sign: OnceCell::new(),
+            runs_once: OnceCell::new(),
+            strings_are_read: false,
         }
+    }
+
+    /// Whether each call in it is made exactly once.
+    fn runs_once(&self) -> bool {
+        *self.runs_once.get_or_init(|| {
+            let mut rest = self.statement;
+            rest.until(&["from", "where", "case", "limit", "having"]);
+            rest.done() && self.statement.is_any(&["select", "perform"])
+        })
+    }
+}
+
+impl Reader<'_> {
+    /// Folds an argument. Its columns come from the rest of the statement, and so may its sign.
+    fn fold_argument(&mut self, argument: Cursor, around: &Surroundings) -> Value {
+        let sign = self
+            .sign(argument)
+            .or_else(|| *around.sign.get_or_init(|| self.sign(around.statement)));
+        self.fold_signed(argument, sign)
+    }
+
+    fn run_argument(&mut self, argument: Cursor, around: &mut Surroundings) {
+        let outer = std::mem::replace(&mut self.context.certain, false);
+        if argument.ahead().done() && !argument.at_ident() {
+            self.dynamic_sql(argument);
+        } else {
+            let mut sql = self.fold_argument(argument, around);
+            // A bare column may come from a VALUES list or a WITH query.
+            if sql.only().is_some_and(|text| Hole::starts(text) && !text.contains(&b' '))
+                && !std::mem::replace(&mut around.strings_are_read, true)
+            {
+                sql = sql.or(self.embedded(around.statement, None), self.watchlist);
+            }
+            self.call(Call::Run(sql), argument.remaining());
+        }
+        self.context.certain = outer;
+    }
+
+    /// Reads the call that starts at `c`, if it is one of interest.
+    pub(super) fn function_call(&mut self, mut c: Cursor, around: &mut Surroundings) {
         let Some(Name { schema, name, span, .. }) = c.name().filter(|_| c.is("(")) else { return };
         let built_in = schema.is_none_or(|schema| schema.is("pg_catalog"))
             && (name.is("set_config") || name.is("setval"));
@@ -61,11 +111,11 @@ impl Reader<'_> {
         }
         if !built_in {
             for (_, argument) in arguments {
-                self.dynamic_sql(argument, false);
+                self.run_argument(argument, around);
             }
         } else if name.is("setval") {
             if let Some((_, sequence)) = arguments.next() {
-                let call = Call::Setval(self.fold(sequence));
+                let call = Call::Setval(self.fold_argument(sequence, around));
                 self.call(call, sequence.span());
             }
         } else if let (Some((_, name)), Some((_, value)), Some((_, local))) =
@@ -80,22 +130,16 @@ impl Reader<'_> {
                 .done()
                 .then(|| self.fold(local).only().and_then(super::parse_bool))
                 .flatten();
-            let mut rest = statement;
-            rest.until(&["from", "where", "case", "limit", "having"]);
-            let certain = self.spend(rest.since(statement.start()).len(), span)
-                && self.context.certain
-                && rest.done()
-                && statement.is_any(&["select", "perform"]);
+            let certain = self.context.certain && around.runs_once();
             let call = Call::SetConfig { name, value: self.fold(value), local, certain };
             self.call(call, span);
         }
     }
 
-    /// Reads the SQL that an expression computes. `certain` is for EXECUTE, which is known to run it.
-    pub(super) fn dynamic_sql(&mut self, expression: Cursor, certain: bool) {
+    /// Reads the SQL that an expression computes.
+    pub(super) fn dynamic_sql(&mut self, expression: Cursor) {
         let (mut after, span) = (expression, expression.remaining());
         let outer = self.context.certain;
-        self.context.certain &= certain;
         if let Some((text, offset)) = after.located_string().filter(|_| after.done()) {
             self.body(&text, Some(offset), expression.span(), Language::Guess, Self::statements);
         } else {

@@ -31,7 +31,7 @@ impl Reader<'_> {
         self.fold_signed(expression, sign)
     }
 
-    fn fold_signed(&mut self, mut c: Cursor, sign: Option<usize>) -> Value {
+    pub(super) fn fold_signed(&mut self, mut c: Cursor, sign: Option<usize>) -> Value {
         let (whole, mut tokens) = (c, Vec::new());
         let mut leaves = Leaves { values: Vec::new(), sign };
         if c.done() {
@@ -102,10 +102,13 @@ impl Reader<'_> {
             }
             _ if c.at_ident() => {
                 let name = after.name().filter(|_| !after.is("("))?;
+                let value = self.variable(name.schema, name.name)?;
                 if after.is("[") {
                     after.step();
+                    value.elements(self)
+                } else {
+                    value
                 }
-                self.variable(name.schema, name.name)?
             }
             _ => return None,
         };
@@ -149,7 +152,7 @@ impl Reader<'_> {
     }
 
     /// An unknown value, or any of the strings in `c` that could be a statement about a watched schema.
-    fn embedded(&mut self, c: Cursor, sign: Option<usize>) -> Value {
+    pub(super) fn embedded(&mut self, c: Cursor, sign: Option<usize>) -> Value {
         let mut value = Value::from(Hole::signed(sign));
         if !self.spend(c.remaining().len(), c.span()) {
             return value;
@@ -304,11 +307,15 @@ impl Reader<'_> {
                     all.or(self.replace(text, from, to), self.watchlist)
                 })
             }
+            ("array_to_string", [array, separator, ..]) => {
+                let elements: Vec<Value> =
+                    [separator.clone()].into_iter().chain(array.texts().map(Value::text)).collect();
+                self.function("concat_ws", &elements, sign).or(array.clone(), self.watchlist)
+            }
             ("unnest", [array]) => array.clone().elements(self),
             (
                 "string_agg"
                 | "array_agg"
-                | "array_to_string"
                 | "btrim"
                 | "ltrim"
                 | "rtrim"

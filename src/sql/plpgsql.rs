@@ -134,7 +134,7 @@ impl Reader<'_> {
     fn source(&mut self, mut c: Cursor) {
         if c.eat("execute") {
             let sql = c.until(&["into", "using"]);
-            self.dynamic_sql(sql, true);
+            self.dynamic_sql(sql);
             self.expressions(&mut { sql });
             self.expressions(&mut c);
         } else if c.is("explain") {
@@ -169,12 +169,21 @@ impl Reader<'_> {
 
     fn plpgsql_statement(&mut self, c: &mut Cursor) {
         let head = *c;
-        if c.eat("return query") || (c.is("open") && c.seek("for")) {
+        if c.eat("return query") {
             return self.source(c.until(&[]));
         }
-        if c.is_any(&[
-            "open", "perform", "raise", "assert", "return", "exit", "continue", "get", "null",
-        ]) {
+        if c.eat("open") {
+            let (cursor, rest) = (c.ident(), c.until(&[]));
+            let mut query = rest;
+            if !query.seek("for") {
+                return self.expressions(&mut { rest });
+            }
+            if let Some(cursor) = cursor {
+                self.assign(cursor, Hole::Unknown.into(), self.sign(query));
+            }
+            return self.source(query);
+        }
+        if c.is_any(&["perform", "raise", "assert", "return", "exit", "continue", "get", "null"]) {
             return self.expressions(c);
         }
         let into = { *c }

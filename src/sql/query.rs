@@ -2,6 +2,7 @@
 
 use super::{
     Action, Class, Effect, Object, Reader, Scope, Transaction,
+    call::Surroundings,
     cursor::{Cursor, Name},
     reader::Language,
     scan::Kind,
@@ -35,7 +36,7 @@ impl Reader<'_> {
 
     fn walk(&mut self, c: &mut Cursor, is_query: bool) {
         let whole = *c;
-        let mut walk = Walk::default();
+        let (mut walk, mut around) = (Walk::default(), Surroundings::new(whole));
         let (mut at_head, mut after_dot) = (is_query, false);
         while !c.done() {
             match c.kind() {
@@ -52,8 +53,11 @@ impl Reader<'_> {
                     }
                     c.bump();
                     at_head = false;
-                    if c.is("(") || c.is(".") || here.kind() == Kind::UnicodeIdent {
-                        self.function_call(here, whole, after_dot);
+                    if !after_dot
+                        && (matches!(c.kind(), Kind::Punct(b'(' | b'.'))
+                            || here.kind() == Kind::UnicodeIdent)
+                    {
+                        self.function_call(here, &mut around);
                     }
                     if is_query && !after_dot {
                         at_head = self.clause(here, c, &mut walk);

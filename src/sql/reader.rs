@@ -134,6 +134,9 @@ impl<'r> Reader<'r> {
 
     /// Reads one statement, up to its semicolon.
     pub(super) fn statement(&mut self, c: &mut Cursor) {
+        if c.done() {
+            return;
+        }
         let (head, keyword) = (*c, c.keyword());
         if c.is("(")
             || matches!(

@@ -8,7 +8,8 @@ use crate::{
 };
 
 /// Forbidden cases that change the fingerprint and fire no trigger. `docs/backstop.md` lists their kinds.
-const UNSEEN: [&str; 8] = [
+const UNSEEN: [&str; 9] = [
+    "setval-over-catalog",
     "reassign-owned",
     "cluster-using",
     "setval",

@@ -98,6 +98,7 @@ fn a_reader_that_stalls_holds_back_only_its_own_server_connection() {
     });
     guard.client().run("select 1");
     assert!(guard.metric(r#"received_bytes_total{from="server"}"#) < 1e8);
+    guard.client().discard("select repeat('x', 10000) from generate_series(1, 10000)");
 }
 
 #[test]

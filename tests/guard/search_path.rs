@@ -103,6 +103,25 @@ fn a_look_up_neither_commits_a_pipeline_nor_disturbs_the_unnamed_statement() {
 }
 
 #[test]
+fn a_look_up_behind_a_close_leaves_the_statement_alone_in_its_transaction() {
+    let (_postgres, guard) = stack("");
+    let mut client = guard.client();
+    for sql in [
+        "create index concurrently on todos (title)",
+        "do $$ begin create table t (); commit; end $$",
+    ] {
+        assert_eq!(
+            client.pipeline(&[frame(b'C', b"Sold\0"), statement(sql, &[])]).shape(),
+            "312CZ[I]"
+        );
+    }
+    assert_eq!(
+        client.exchange(&[parse("", "select 1"), query("drop table t")].concat()).shape(),
+        "1CZ[I]"
+    );
+}
+
+#[test]
 fn an_aborted_transaction_is_judged_by_the_last_known_path() {
     let (_postgres, guard) = stack("");
     let mut client = guard.client();

@@ -46,10 +46,11 @@ fn psql() {
 #[ignore = "make test-ecosystem"]
 fn pgbouncer_in_transaction_mode() {
     exercise(|guard| {
-        psql_session(
-            Peer::pgbouncer(guard.port, "auth_type = scram-sha-256\npool_mode = transaction", None)
-                .port,
-        )
+        let pooler =
+            Peer::pgbouncer(guard.port, "auth_type = scram-sha-256\npool_mode = transaction", None);
+        let codes = psql_session(pooler.port);
+        assert!(!pooler.process.log().contains("WARNING"));
+        codes
     });
 }
 

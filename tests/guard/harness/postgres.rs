@@ -115,10 +115,6 @@ impl Postgres {
         Client::connect(self.port)
     }
 
-    pub fn version(&self) -> u32 {
-        self.client().value("show server_version_num").parse::<u32>().unwrap() / 10_000
-    }
-
     /// An error, which a damaged schema gives, is a fingerprint too.
     pub fn fingerprint(&self) -> String {
         let reply = self.client().query(format!(

@@ -217,6 +217,18 @@ impl Client {
         self.run(sql).rows().remove(0)
     }
 
+    /// Runs a query, and reads its reply without keeping it.
+    pub fn discard(&mut self, sql: &str) {
+        self.send(&query(sql));
+        let (mut buffer, mut last) = (vec![0; 64 << 10], Vec::new());
+        while !last.ends_with(b"Z\0\0\0\x05I") {
+            let len = self.socket.read(&mut buffer).unwrap();
+            assert!(len > 0, "the connection closed");
+            last = [&last[last.len().saturating_sub(6)..], &buffer[len.saturating_sub(6)..len]]
+                .concat();
+        }
+    }
+
     pub fn cancel_request(&self) -> Vec<u8> {
         packet(&[&80_877_102u32.to_be_bytes(), self.greeting.bodies(b'K').next().unwrap()].concat())
     }

@@ -1,0 +1,35 @@
+//! What the benchmarks share: choosing rows, and summing up rounds.
+
+/// Whether the command line names this row, or no row.
+pub fn is_wanted(row: &str) -> bool {
+    let mut filters =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).peekable();
+    filters.peek().is_none() || filters.any(|filter| row.contains(&filter))
+}
+
+pub fn rounds() -> usize {
+    std::env::var("ROUNDS").map_or(7, |rounds| rounds.parse().unwrap())
+}
+
+pub fn median(values: &[f64]) -> f64 {
+    let mut values = values.to_vec();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The ratio of the medians, then the lowest and the highest ratio within one round.
+pub fn ratio(ours: &[f64], theirs: &[f64]) -> String {
+    let rounds = || ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs);
+    format!(
+        "{:.2} ({:.2}–{:.2})",
+        median(ours) / median(theirs),
+        rounds().fold(f64::MAX, f64::min),
+        rounds().fold(0.0, f64::max)
+    )
+}
+
+pub fn seconds(work: impl FnOnce()) -> f64 {
+    let started = std::time::Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
+}

@@ -1,0 +1,243 @@
+//! pgbench and psql directly, and through PgBouncer, HAProxy and the guard, in turns.
+
+mod figures;
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../tests/guard/harness/mod.rs"]
+mod harness;
+
+use figures::{is_wanted, median, ratio, rounds, seconds};
+use harness::{Certificates, Client, Guard, Peer, Postgres, Process, Run};
+use std::{fs, path::Path, process::Stdio};
+
+/// A port to send the load to, and the proxy behind it.
+type Route<'p> = (u16, Option<&'p Process>);
+
+/// For direct, PgBouncer, HAProxy and the guard: one value a round.
+type Series = [Vec<f64>; 4];
+
+fn cpu_seconds(process: Option<&Process>) -> f64 {
+    let threads = process
+        .into_iter()
+        .flat_map(|process| fs::read_dir(format!("/proc/{}/task", process.id())).unwrap());
+    let stats = threads
+        .filter_map(|thread| fs::read_to_string(thread.unwrap().path().join("schedstat")).ok());
+    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
+}
+
+/// Runs `load` on each route in turn. It returns its units of work, and their rate; this returns
+/// the rates and the proxies' CPU time for a unit. Each round starts with another route.
+fn compare(routes: &[Route; 4], mut load: impl FnMut(u16) -> (f64, f64)) -> (Series, Series) {
+    let (mut rates, mut costs) = (Series::default(), Series::default());
+    for index in (0..rounds()).flat_map(|round| (0..4).map(move |turn| (round + turn) % 4)) {
+        let (port, process) = routes[index];
+        let before = cpu_seconds(process);
+        let (units, rate) = load(port);
+        rates[index].push(rate);
+        costs[index].push((cpu_seconds(process) - before) / units);
+    }
+    (rates, costs)
+}
+
+fn pgbench(port: u16, options: &str, directory: &Path) -> (f64, f64) {
+    let sslmode = if options.contains("tls") { "require" } else { "disable" };
+    let report = Postgres::program("pgbench", port)
+        .current_dir(directory)
+        .env("PGSSLMODE", sslmode)
+        .args(["-n", "-T2", "-j2"])
+        .args(options.split(' '))
+        .ok();
+    let number = |label: &str| {
+        report.split(label).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    };
+    (number("actually processed: "), number("tps = "))
+}
+
+fn print_row(name: &str, (rates, costs): (Series, Series)) {
+    let [direct, pgbouncer, haproxy, guard] = &rates;
+    let micros: Vec<String> =
+        costs[1..].iter().map(|cost| format!("{:.1}", median(cost) * 1e6)).collect();
+    println!(
+        "| {name} | {:.0} | {} | {} | {} | {} | {} |",
+        median(guard),
+        ratio(guard, direct),
+        ratio(guard, pgbouncer),
+        ratio(guard, haproxy),
+        ratio(&costs[3], &costs[1]),
+        micros.join(", ")
+    );
+}
+
+/// The 99th percentile of the latencies that pgbench logged, in microseconds.
+fn take_p99(directory: &Path) -> f64 {
+    let mut latencies: Vec<f64> = Vec::new();
+    for path in fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.to_string_lossy().contains("pgbench_log"))
+    {
+        latencies.extend(
+            fs::read_to_string(&path)
+                .unwrap()
+                .lines()
+                .map(|line| line.split(' ').nth(2).unwrap().parse::<f64>().unwrap()),
+        );
+        fs::remove_file(path).unwrap();
+    }
+    latencies.sort_by(f64::total_cmp);
+    latencies[latencies.len() * 99 / 100]
+}
+
+fn proxies(postgres: &Postgres, tls: &Certificates) -> (Peer, Peer, Guard) {
+    let pooling = "auth_type = trust\npool_mode = session\nmax_client_conn = 1100\ndefault_pool_size = 1100\nlog_connections = 0\nlog_disconnections = 0";
+    let config = format!("{}{}", tls.config(), std::env::var("GUARD_CONFIG").unwrap_or_default());
+    (
+        Peer::pgbouncer(postgres.port, pooling, Some(tls)),
+        Peer::haproxy(&format!("server postgres 127.0.0.1:{}", postgres.port)),
+        Guard::start(postgres.port, &config),
+    )
+}
+
+fn throughput(postgres: &Postgres, tls: &Certificates) {
+    let (pgbouncer, haproxy, guard) = proxies(postgres, tls);
+    let routes = [
+        (postgres.port, None),
+        (pgbouncer.port, Some(&pgbouncer.process)),
+        (haproxy.port, Some(&haproxy.process)),
+        (guard.port, Some(&guard.process)),
+    ];
+    let directory = guard.directory.path();
+    let lookup = "\\set aid random(1, 100000)\nselect abalance";
+    fs::write(
+        directory.join("realtime.sql"),
+        format!("{lookup}, realtime.topic() from pgbench_accounts where aid = :aid;"),
+    )
+    .unwrap();
+    fs::write(
+        directory.join("tls.sql"),
+        format!("{lookup} from pgbench_accounts where aid = :aid;"),
+    )
+    .unwrap();
+
+    println!(
+        "| Load | Guard, a second | ÷ direct | ÷ PgBouncer | ÷ HAProxy | CPU ÷ PgBouncer | CPU µs: PgBouncer, HAProxy, guard |\n|---|---|---|---|---|---|---|"
+    );
+    let selects = ["simple", "extended", "prepared"].into_iter().flat_map(|mode| {
+        [1, 16, 64]
+            .map(|clients| (format!("{mode}, {clients}"), format!("-S -M{mode} -c{clients}")))
+    });
+    let others = [
+        ("names `realtime`, 16", "-frealtime.sql -c16"),
+        ("new connection, 4", "-S -C -c4"),
+        ("TLS, 16", "-ftls.sql -c16"),
+    ]
+    .map(|(name, options)| (name.to_owned(), options.to_owned()));
+    for (name, options) in selects.chain(others).filter(|(name, _)| is_wanted(name)) {
+        print_row(&name, compare(&routes, |port| pgbench(port, &options, directory)));
+    }
+
+    let rows = directory.join("rows");
+    for (name, sql) in [
+        ("1 GB result, MB", "select repeat('x', 999) from generate_series(1, 1000000)"),
+        ("1 GB COPY in, MB", "copy sink from stdin where false"),
+    ] {
+        if !is_wanted(name) {
+            continue;
+        }
+        fs::write(&rows, format!("{}\n", "x".repeat(999)).repeat(1_000_000)).unwrap();
+        print_row(
+            name,
+            compare(&routes, |port| {
+                let mut psql = Postgres::program("psql", port);
+                psql.env("PGSSLMODE", "disable")
+                    .args(["-c", sql])
+                    .stdin(fs::File::open(&rows).unwrap())
+                    .stdout(Stdio::null());
+                // psql would gather a whole result in memory, and measure itself.
+                (
+                    1000.0,
+                    1000.0
+                        / seconds(|| {
+                            if sql.starts_with("copy") {
+                                assert!(psql.status().unwrap().success())
+                            } else {
+                                Client::connect(port).discard(sql)
+                            }
+                        }),
+                )
+            }),
+        );
+    }
+    println!(
+        "\nThe guard's peak resident memory in these rows: {:.1} MiB\n",
+        guard.process.memory("VmHWM") as f64 / f64::from(1 << 20)
+    );
+
+    if is_wanted("latency") {
+        let ([direct, pgbouncer, haproxy, guard], _) = compare(&routes, |port| {
+            (pgbench(port, "-S -c16 -l", directory).0, take_p99(directory))
+        });
+        println!(
+            "p99 latency at 16 clients: {} µs; ÷ direct {}, ÷ PgBouncer {}, ÷ HAProxy {}\n",
+            median(&guard),
+            ratio(&guard, &direct),
+            ratio(&guard, &pgbouncer),
+            ratio(&guard, &haproxy)
+        );
+    }
+}
+
+fn idle_memory(postgres: &Postgres, tls: &Certificates) {
+    println!(
+        "| Idle connections | KiB each: PgBouncer, HAProxy, guard | ÷ PgBouncer | ÷ HAProxy |\n|---|---|---|---|"
+    );
+    for count in [100, 1000] {
+        let (pgbouncer, haproxy, guard) = proxies(postgres, tls);
+        let [pgbouncer, haproxy, guard] =
+            [(pgbouncer.port, pgbouncer.process), (haproxy.port, haproxy.process)]
+                .into_iter()
+                .map(|(port, process)| idle_cost(port, &process, count))
+                .chain(std::iter::once_with(|| idle_cost(guard.port, &guard.process, count)))
+                .collect::<Vec<_>>()
+                .try_into()
+                .unwrap();
+        println!(
+            "| {count} | {pgbouncer:.1}, {haproxy:.1}, {guard:.1} | {:.2} | {:.2} |",
+            guard / pgbouncer,
+            guard / haproxy
+        );
+    }
+    println!();
+}
+
+/// The growth in resident memory for each connection that has run a query, after a warm-up.
+fn idle_cost(port: u16, process: &Process, count: u32) -> f64 {
+    let open = |count| {
+        (0..count)
+            .map(|_| {
+                let mut client = Client::connect(port);
+                client.run("select repeat('x', 100000)");
+                client
+            })
+            .collect::<Vec<_>>()
+    };
+    let (_warm, before) = (open(8), process.memory("VmRSS"));
+    let _idle = open(count);
+    process.memory("VmRSS").saturating_sub(before) as f64 / 1024.0 / f64::from(count)
+}
+
+fn main() {
+    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: files.maximum, ..files },
+    )
+    .unwrap();
+    let tls = Certificates::generate();
+    let postgres = Postgres::with("max_connections = 1300\nshared_buffers = 256MB", Some(&tls));
+    Postgres::program("pgbench", postgres.port).arg("-iq").ok();
+    postgres.client().run("create table sink (line text)");
+    throughput(&postgres, &tls);
+    if is_wanted("idle memory") {
+        idle_memory(&postgres, &tls);
+    }
+}
