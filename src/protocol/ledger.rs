@@ -145,7 +145,13 @@ impl Ledger {
         }
     }
 
-    pub(super) fn may_owe_nothing(&self) -> bool {
+    /// Whether replies will come without the client sending more, given a Flush.
+    pub(super) fn will_answer(&self) -> bool {
+        !self.may_owe_nothing()
+            && (!self.copying || self.queue.iter().any(|owed| owed.request == Request::CopyEnd))
+    }
+
+    fn may_owe_nothing(&self) -> bool {
         self.queue
             .iter()
             .all(|owed| matches!(owed.request, Request::DoubtfulSync | Request::CopyEnd))

@@ -170,7 +170,7 @@ impl Connection {
         match &self.probe {
             State::Waiting(probe) => !probe.at_startup,
             State::Fence(_) => true,
-            State::Postponed => !self.ledger.may_owe_nothing() && !self.ledger.copying,
+            State::Postponed => self.ledger.will_answer(),
             // What is left of one probe must not be taken for the answer to the next.
             _ => self.ledger.queue.front().is_some_and(|owed| owed.handling == Handling::Hide),
         }
@@ -211,10 +211,7 @@ impl Connection {
             startup.catalog.question = Question::default();
             return;
         }
-        if self.ledger.pipeline == Pipeline::Open
-            && !self.ledger.may_owe_nothing()
-            && !self.ledger.copying
-        {
+        if self.ledger.pipeline == Pipeline::Open && self.ledger.will_answer() {
             message::flush(&mut out.to_server);
             self.probe = State::Postponed;
             return;
