@@ -135,7 +135,10 @@ impl Ledger {
     /// A Query has been answered. It ends a pipeline, unless that goes on as a transaction block,
     /// as an implicit one does since PostgreSQL 18.
     pub(super) fn end_query(&mut self) {
-        if self.pipeline == Pipeline::Synced {
+        let is_superseded = || {
+            self.queue.iter().any(|owed| matches!(owed.request, Request::Execute | Request::Sync))
+        };
+        if self.pipeline == Pipeline::Synced || is_superseded() {
             return;
         }
         if self.status != b'I' {

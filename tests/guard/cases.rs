@@ -94,6 +94,9 @@ pub fn run(
     admin.run("create database pristine template work");
     let roles = admin.run("select quote_ident(rolname) from pg_roles").rows();
     let (fingerprint, mut wrong) = (postgres.fingerprint(), Vec::new());
+    assert!(fingerprint.bytes().all(|byte| byte.is_ascii_hexdigit()), "{fingerprint}");
+    // MERGE came with PostgreSQL 15. On 14 it is a syntax error.
+    let lacks_merge = admin.value("show server_version_num").starts_with("14");
     for case in cases {
         let mut client = Client::connect(port);
         let early = case
@@ -107,7 +110,9 @@ pub fn run(
         drop(client);
         let outcome =
             Outcome { reply, failed_early, harmed: postgres.fingerprint() != fingerprint };
-        if !is_right(case, &outcome) {
+        let is_unknown =
+            lacks_merge && case.sql.contains("merge into") && outcome.reply.code() == "42601";
+        if !is_right(case, &outcome) && !is_unknown {
             wrong.push(format!(
                 "{}: expected {:?}, harmed {}, got {:?}",
                 case.id, case.expect, outcome.harmed, outcome.reply

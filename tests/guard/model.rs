@@ -83,7 +83,11 @@ fn play(port: u16, messages: &[Vec<u8>], cuts: &mut Rng) -> (String, Vec<String>
     let (bytes, longest) = (messages.concat(), cuts.choice([3, 40, 4000]).unwrap());
     let mut rest = bytes.as_slice();
     while !rest.is_empty() {
-        client.send(rest.split_off(..cuts.usize(1..=longest).min(rest.len())).unwrap());
+        let part = rest.split_off(..cuts.usize(1..=longest).min(rest.len())).unwrap();
+        // The server ends a session that breaks off a COPY with another message.
+        if std::io::Write::write_all(client.socket.get_mut(), part).is_err() {
+            break;
+        }
         std::thread::yield_now();
     }
     let reply = client.until_closed();
