@@ -59,6 +59,8 @@ const DIGIT: u8 = 2;
 const LETTER: u8 = 4;
 const DOLLAR: u8 = 8;
 const OPERATOR: u8 = 16;
+/// An operator character that standard SQL does not have.
+const FOREIGN: u8 = 32;
 const WORD: u8 = LETTER | DIGIT | DOLLAR;
 
 /// Postgres rejects an operator of 64 bytes; looking further would make `+++…` quadratic.
@@ -74,8 +76,10 @@ const CLASSES: [u8; 256] = {
             b'0'..=b'9' => DIGIT,
             b'a'..=b'z' | b'A'..=b'Z' | b'_' | 0x80.. => LETTER,
             b'$' => DOLLAR,
-            b'~' | b'!' | b'@' | b'#' | b'^' | b'&' | b'|' | b'`' | b'?' | b'+' | b'-' | b'*'
-            | b'/' | b'%' | b'<' | b'>' | b'=' => OPERATOR,
+            b'~' | b'!' | b'@' | b'#' | b'^' | b'&' | b'|' | b'`' | b'?' | b'%' => {
+                OPERATOR | FOREIGN
+            }
+            b'+' | b'-' | b'*' | b'/' | b'<' | b'>' | b'=' => OPERATOR,
             _ => 0,
         };
         byte += 1;
@@ -270,7 +274,7 @@ impl<'a> Scanner<'a> {
         }
         // `=-` is two operators; `?-`, which has a character foreign to standard SQL, is one.
         if end - start > 1
-            && !Span::new(start, end).of(self.text).iter().any(|b| b"~!@#^&|`?%".contains(b))
+            && !Span::new(start, end).of(self.text).iter().any(|&byte| has_class(byte, FOREIGN))
         {
             while end - start > 1 && matches!(self.at(end - 1), b'+' | b'-') {
                 end -= 1;
@@ -285,14 +289,16 @@ impl<'a> Scanner<'a> {
         if self.at(digits) != b'.' && !has_class(self.at(digits), LETTER) {
             return digits;
         }
-        // `0x1F` and `1_000` are numbers since 16. Where a word character follows, 15 and later
+        // `0x1F` and `1_000` are numbers since 16. Where a word runs on past one, 15 and later
         // reject the text, and 14 ends the number early and starts a word: follow 14 there.
         let modern = match (self.at(start), self.at(start + 1) | 0x20) {
             (b'0', b'x') => self.digits(start + 2, true, |b| b.is_ascii_hexdigit()),
             (b'0', b'o' | b'b') => self.digits(start + 2, true, |b| b.is_ascii_digit()),
             _ => self.decimal(start, true),
         };
-        if has_class(self.at(modern), WORD) { self.decimal(start, false) } else { modern }
+        let legacy = self.decimal(start, false);
+        let is_junk = has_class(self.at(legacy), LETTER) && self.skip(legacy, WORD) > modern;
+        if is_junk { legacy } else { modern }
     }
 
     fn digits(&self, mut index: usize, underscores: bool, is_digit: fn(u8) -> bool) -> usize {
