@@ -82,6 +82,13 @@ impl<'a> Cursor<'a> {
         self.token = self.scanner.token();
     }
 
+    /// Reads this token, and the bulk data after it.
+    pub(super) fn skip_constants(&mut self, depth: &mut usize) {
+        self.scanner.skip_constants(depth);
+        self.previous_end = self.scanner.position;
+        self.token = self.scanner.token();
+    }
+
     pub(super) fn ahead(mut self) -> Self {
         self.bump();
         self

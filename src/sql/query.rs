@@ -59,10 +59,15 @@ impl Reader<'_> {
                     {
                         self.function_call(here, &mut around);
                     }
-                    if is_query && !after_dot {
+                    if is_query && !after_dot && here.span().len() <= "into".len() {
                         at_head = self.clause(here, c, &mut walk);
                     }
                     after_dot = false;
+                    continue;
+                }
+                Kind::Punct(b',') if walk.with_lists.is_empty() => {
+                    c.skip_constants(&mut walk.depth);
+                    (at_head, after_dot) = (false, false);
                     continue;
                 }
                 Kind::Punct(b'(') => walk.depth += 1,

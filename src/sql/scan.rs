@@ -61,6 +61,7 @@ const DOLLAR: u8 = 8;
 const OPERATOR: u8 = 16;
 /// An operator character that standard SQL does not have.
 const FOREIGN: u8 = 32;
+const COMMA: u8 = 64;
 const WORD: u8 = LETTER | DIGIT | DOLLAR;
 
 /// Postgres rejects an operator of 64 bytes; looking further would make `+++…` quadratic.
@@ -76,6 +77,7 @@ const CLASSES: [u8; 256] = {
             b'0'..=b'9' => DIGIT,
             b'a'..=b'z' | b'A'..=b'Z' | b'_' | 0x80.. => LETTER,
             b'$' => DOLLAR,
+            b',' => COMMA,
             b'~' | b'!' | b'@' | b'#' | b'^' | b'&' | b'|' | b'`' | b'?' | b'%' => {
                 OPERATOR | FOREIGN
             }
@@ -136,6 +138,63 @@ impl<'a> Scanner<'a> {
             self.position = end;
             return Token { kind, span: Span { start, end } };
         }
+    }
+
+    /// Passes over bulk data faster than token by token: commas, brackets, integers, plain strings,
+    /// and lone words such as NULL. It stops at a token boundary before anything else, and keeps
+    /// count of the open brackets.
+    pub(super) fn skip_constants(&mut self, depth: &mut usize) {
+        let (mut index, mut open) = (self.position, *depth);
+        loop {
+            let byte = self.at(index);
+            if has_class(byte, SPACE | COMMA) {
+                index += 1;
+                continue;
+            }
+            let end = match byte {
+                b'(' => {
+                    open += 1;
+                    index + 1
+                }
+                b')' => {
+                    open = open.saturating_sub(1);
+                    index + 1
+                }
+                // A doubled quote reads as two strings here, which end where the one does.
+                b'\''
+                    if self.conforming
+                        && let Some(quote) = self.next_quote(index + 1) =>
+                {
+                    quote + 1
+                }
+                _ if has_class(byte, LETTER | DIGIT) => {
+                    let end =
+                        self.skip(index + 1, if byte.is_ascii_digit() { DIGIT } else { WORD });
+                    if !matches!(self.at(end), b',' | b')') {
+                        break;
+                    }
+                    end
+                }
+                _ => break,
+            };
+            (index, self.position, *depth) = (end, end, open);
+        }
+    }
+
+    /// Most strings are too short to pay for setting up `memchr`, so it first tries a word at a time.
+    #[inline]
+    fn next_quote(&self, from: usize) -> Option<usize> {
+        const ONES: u64 = u64::MAX / 0xff;
+        let (words, mut index) = (self.tail(from).as_chunks().0, from);
+        for word in words.iter().take(8) {
+            let others = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'\''));
+            let quotes = others.wrapping_sub(ONES) & !others & (ONES << 7);
+            if quotes != 0 {
+                return Some(index + quotes.trailing_zeros() as usize / 8);
+            }
+            index += 8;
+        }
+        memchr(b'\'', self.tail(index)).map(|at| index + at)
     }
 
     #[inline]
@@ -329,5 +388,69 @@ impl<'a> Scanner<'a> {
             }
         }
         end
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The tokens other than strings from here on, each with the brackets open after it.
+    fn rest(mut scanner: Scanner, mut depth: usize) -> Vec<(Span, Kind, usize)> {
+        std::iter::from_fn(|| {
+            let Token { kind, span } = scanner.token();
+            depth = match kind {
+                Kind::Punct(b'(') => depth + 1,
+                Kind::Punct(b')') => depth.saturating_sub(1),
+                _ => depth,
+            };
+            (kind != Kind::End).then_some((span, kind, depth))
+        })
+        .filter(|(_, kind, _)| !matches!(kind, Kind::String(_) | Kind::Unterminated))
+        .collect()
+    }
+
+    #[test]
+    fn skipping_constants_hides_nothing_and_changes_no_later_token() {
+        let pieces = [
+            ",",
+            ",",
+            "(",
+            ")",
+            " ",
+            "\n",
+            "'",
+            "'",
+            "'a longer string'",
+            "1",
+            "e",
+            "x",
+            "u&",
+            "$",
+            "\\",
+            ";",
+            ".",
+            "--",
+            "\"",
+            "null",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let text: String =
+                (0..random.usize(..12)).map(|_| random.choice(pieces).unwrap()).collect();
+            let mut scanner = Scanner::new(text.as_bytes(), random.bool());
+            let (all, mut depth) = (rest(scanner, 0), 0);
+            scanner.skip_constants(&mut depth);
+            let skipped = all
+                .strip_suffix(rest(scanner, depth).as_slice())
+                .unwrap_or_else(|| panic!("{text:?}"));
+            assert!(
+                skipped.iter().all(|(_, kind, _)| matches!(
+                    kind,
+                    Kind::Punct(b',' | b'(' | b')') | Kind::Number | Kind::Word
+                )),
+                "{text:?}"
+            );
+        }
     }
 }
