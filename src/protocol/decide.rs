@@ -1,18 +1,15 @@
-//! Judges one client message, and forwards it, replaces it, or asks the server first.
-//!
-//! A refused message is replaced by a stand-in that fails, and the server's error is swapped for
-//! the guard's. Aborts, savepoints and skipping to Sync are then the server's own.
+//! What each client message means for the session: its text or its prepared statement is ruled
+//! on, and what goes on to the server is recorded.
 
 use super::{
-    Connection, Mode, Outcome, Output, Report,
+    Connection, Output,
     frame::Body,
     ledger::{Handling, Pipeline, Request},
-    message, probe,
+    ruling::Subject,
 };
 use crate::{
-    policy::Finding,
-    session::{Input, KEPT_TEXT, Oracle, Plan, Question, Verdict},
-    sql::{Encoding, Ident, Lexing, Limit, display, redact, scan::Span},
+    session::{Input, KEPT_TEXT, Plan, Verdict},
+    sql::Ident,
 };
 use std::{
     borrow::Cow,
@@ -22,30 +19,12 @@ use std::{
 /// The OID of `set_config`, which a FunctionCall can run.
 const SET_CONFIG: u32 = 2078;
 
-/// The longest statement in a report, in bytes.
-const LOGGED_TEXT: usize = 1024;
-const LOGGED_FINDINGS: usize = 100;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Decision {
     Forward,
     Drop,
     Wait,
 }
-
-/// The message being judged.
-#[derive(Clone, Copy)]
-struct Subject<'a> {
-    request: Request,
-    text: &'a [u8],
-    /// A Parse of the unnamed statement destroys the previous one even if it fails.
-    unnamed: bool,
-    /// In audit mode: an earlier message of the same execution has had the warning.
-    reported: bool,
-}
-
-/// A message that may go on, with the handling of its replies, or the decision to stop it.
-type Ruling = Result<(Verdict, Handling), Decision>;
 
 impl Connection {
     /// `None` if the message is malformed.
@@ -204,223 +183,5 @@ impl Connection {
         self.latest.0.clear();
         self.latest.0.extend_from_slice(text.get(..KEPT_TEXT / 2).unwrap_or(text));
         self.latest.1 = self.ledger.batch;
-    }
-
-    /// Settings apply from the next message but are reported only before ReadyForQuery. Where
-    /// they are in doubt and another reading would matter, the server is asked.
-    #[inline]
-    fn rule_on_text(
-        &mut self,
-        request: Request,
-        unnamed: bool,
-        text: &[u8],
-        out: &mut Output,
-    ) -> Ruling {
-        let mut lexing = self.session.lexing;
-        if self.ledger.unreported
-            && let Some(other) = self.other_reading(text)
-        {
-            if self.oracle() != Oracle::Nobody {
-                self.ask(Question::default(), out);
-                return Err(Decision::Wait);
-            }
-            lexing = other;
-        }
-        let text = &lexing.encoding.scannable(text);
-        let input = if request == Request::Query {
-            Input::Query(text, lexing)
-        } else {
-            Input::Parse(text, lexing)
-        };
-        self.rule(Subject { request, text, unnamed, reported: false }, input, out)
-    }
-
-    /// Possible settings under which the text would do more than under the reported ones.
-    fn other_reading(&self, text: &[u8]) -> Option<Lexing> {
-        let current = self.session.lexing;
-        let encodings: &[Encoding] = if self.encoding_in_doubt && !text.is_ascii() {
-            &[Encoding::Utf8, Encoding::ShiftJis, Encoding::ShiftJis2004, Encoding::DoubleByte]
-        } else {
-            &[current.encoding]
-        };
-        if encodings.len() == 1
-            && memchr::memchr(b'\\', &current.encoding.scannable(text)).is_none()
-        {
-            return None;
-        }
-        let weigh = |lexing: Lexing| {
-            self.session
-                .judge(
-                    Input::Query(&lexing.encoding.scannable(text), lexing),
-                    Oracle::Settings,
-                    self.ledger.batch,
-                )
-                .weight()
-        };
-        let readings = encodings
-            .iter()
-            .flat_map(|&encoding| [true, false].map(|conforming| Lexing { conforming, encoding }));
-        let weights: Vec<_> = readings.map(|lexing| (weigh(lexing), lexing)).collect();
-        weights
-            .iter()
-            .max_by_key(|(weight, _)| *weight)
-            .filter(|(most, _)| weights.iter().any(|(weight, _)| weight != most))
-            .map(|(_, lexing)| *lexing)
-    }
-
-    fn oracle(&self) -> Oracle {
-        let is_aborted = self.ledger.status == b'E' && self.ledger.is_caught_up();
-        let gave_up = matches!(self.probe, probe::State::Unanswered | probe::State::Failed(_))
-            || self.rounds >= 4;
-        if gave_up || is_aborted || self.ledger.skipping { Oracle::Nobody } else { Oracle::Server }
-    }
-
-    #[inline]
-    fn rule(&mut self, subject: Subject, input: Input, out: &mut Output) -> Ruling {
-        // The Query would close the portals anyway, but an Execute's work must not commit early.
-        if subject.request == Request::Query {
-            self.ledger.disregard_portals();
-        }
-        let batch = self.ledger.batch;
-        let mut verdict = self.session.judge(input, self.oracle(), batch);
-        if verdict.question.is_some()
-            && (verdict.findings.is_empty() || self.rules.mode == Mode::Audit)
-        {
-            if verdict.standalone && self.ledger.pipeline > Pipeline::Open {
-                // A probe would be an earlier statement of its transaction.
-                verdict = self.session.judge(input, Oracle::Nobody, batch);
-            } else if verdict.before_snapshot && !self.ledger.is_idle() {
-                verdict = self.session.judge(input, Oracle::Settings, batch);
-            }
-            if let Some(question) = verdict.question.take() {
-                self.rounds += 1;
-                self.ask(question, out);
-                return Err(Decision::Wait);
-            }
-        }
-        self.rounds = 0;
-        if subject.request == Request::Query {
-            out.statements += verdict.statements;
-        }
-        if !matches!(self.probe, probe::State::Idle | probe::State::Waiting(_))
-            && let probe::State::Failed(error) = std::mem::take(&mut self.probe)
-        {
-            self.stand_in(subject, false, error, out);
-            return Err(Decision::Drop);
-        }
-        let namespace =
-            if subject.request == Request::Bind { &self.portals } else { &self.session.statements };
-        if verdict.plan.as_ref().is_some_and(|plan| !namespace.has_room(plan)) {
-            verdict.findings.push(Finding::limit(Limit::Prepared, Span::default()));
-            verdict.plan = None;
-        }
-        if verdict.findings.is_empty() || (subject.reported && self.rules.mode == Mode::Audit) {
-            return Ok((verdict, Handling::Relay));
-        }
-        let handling = self.object(
-            subject,
-            std::mem::take(&mut verdict.findings),
-            verdict.opens_transaction,
-            out,
-        )?;
-        Ok((verdict, handling))
-    }
-
-    /// Reports findings, and refuses the message unless auditing.
-    #[cold]
-    fn object(
-        &mut self,
-        subject: Subject,
-        findings: Vec<Finding>,
-        opens_transaction: bool,
-        out: &mut Output,
-    ) -> Result<Handling, Decision> {
-        let Some(first) = findings.first() else { return Ok(Handling::Relay) };
-        let (audit, encoding) = (self.rules.mode == Mode::Audit, self.session.lexing.encoding);
-        let has_text = matches!(subject.request, Request::Query | Request::Parse);
-        let position = (has_text && first.span.len() > 0).then(|| {
-            encoding.characters(Span::new(0, first.span.start).of(subject.text)).count() + 1
-        });
-        let reply = message::refusal(first, position, encoding, audit);
-        // A message that the server is skipping would not have run, and gets no reply.
-        if !self.ledger.skipping {
-            let findings = findings
-                .into_iter()
-                .take(LOGGED_FINDINGS)
-                .map(|finding| {
-                    let statement = self.loggable(if has_text {
-                        finding.statement.of(subject.text)
-                    } else {
-                        subject.text
-                    });
-                    (finding, statement)
-                })
-                .collect();
-            out.reports.push(Report {
-                outcome: if audit { Outcome::Audited } else { Outcome::Blocked },
-                findings,
-                server_pid: self.server_pid,
-            });
-        }
-        if audit {
-            return Ok(Handling::Warn(reply));
-        }
-        self.stand_in(subject, opens_transaction, reply, out);
-        Err(Decision::Drop)
-    }
-
-    /// A syntax error fails for any role, on a standby and in an aborted transaction. But it
-    /// would stop a BEGIN too, so a message that opens a transaction gets an unknown column.
-    fn stand_in(
-        &mut self,
-        subject: Subject,
-        opens_transaction: bool,
-        error: Vec<u8>,
-        out: &mut Output,
-    ) {
-        let failing = format!("{} /* refused by realtime-guard */", self.marker());
-        if subject.request == Request::Query {
-            message::query(
-                &mut out.to_server,
-                if opens_transaction { format!("BEGIN; SELECT {failing}") } else { failing },
-            );
-            self.ledger.push(Request::Query, Handling::Refuse(error));
-        } else {
-            message::parse(&mut out.to_server, (!subject.unnamed).then(|| self.marker()), failing);
-            self.ledger.push(Request::Parse, Handling::Refuse(error));
-        }
-        self.session.forget_answers();
-    }
-
-    /// Refuses a message that cannot be held, or in audit mode lets it go unread.
-    pub(super) fn over_limit(&mut self, limit: Limit, start: &[u8], out: &mut Output) {
-        let request = match start.first() {
-            Some(b'Q') => Request::Query,
-            Some(b'P') => Request::Parse,
-            _ => Request::Bind,
-        };
-        let subject = Subject { request, text: b"", unnamed: false, reported: false };
-        if let Ok(handling) =
-            self.object(subject, vec![Finding::limit(limit, Span::default())], false, out)
-        {
-            self.session.lose_path();
-            self.session.forget_answers();
-            self.ledger.push(request, handling);
-        }
-    }
-
-    pub(super) fn loggable(&self, statement: &[u8]) -> String {
-        let mut text = Vec::new();
-        if self.rules.redact {
-            redact(statement, self.session.lexing.conforming, LOGGED_TEXT, &mut text);
-        } else {
-            text.extend(statement.iter().take(LOGGED_TEXT + 4));
-        }
-        let mut text = display(&text).into_owned();
-        if text.len() > LOGGED_TEXT {
-            text.truncate(text.floor_char_boundary(LOGGED_TEXT - '…'.len_utf8()));
-            text.push('…');
-        }
-        text
     }
 }

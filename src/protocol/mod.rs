@@ -10,9 +10,12 @@ mod decide;
 pub(crate) mod frame;
 mod frontend;
 mod ledger;
+mod lookup;
 pub(crate) mod message;
 mod probe;
 pub(crate) mod proxy_header;
+mod refuse;
+mod ruling;
 pub(crate) mod startup;
 
 use crate::{

@@ -8,15 +8,17 @@ mod judge;
 mod path;
 mod prepared;
 mod resolve;
+mod verdict;
 
 use crate::{
     policy::{Applied, Finding, Login, Policy},
     sql::{Ident, Lexing, split_names},
 };
 pub(crate) use catalog::{Catalog, Entry, Question};
-pub(crate) use judge::{Input, Verdict};
+pub(crate) use judge::Input;
 pub(crate) use prepared::{KEPT_TEXT, Namespace, Plan};
 use std::sync::Arc;
+pub(crate) use verdict::Verdict;
 
 /// Who can settle what a name means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

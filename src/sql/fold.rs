@@ -4,7 +4,6 @@
 use super::{
     Ident, Reader,
     cursor::Cursor,
-    quoted,
     scan::{Kind, Span},
     value::{Hole, Value},
 };
@@ -188,7 +187,7 @@ impl Reader<'_> {
     }
 
     /// Concatenates, or gives up the text once that has grown too costly.
-    fn join(&mut self, left: Value, right: &Value) -> Value {
+    pub(super) fn join(&mut self, left: Value, right: &Value) -> Value {
         let added = left.0.len() * right.size() + right.0.len().saturating_sub(1) * left.size();
         self.fold_work = self.fold_work.saturating_sub(added);
         if left.size() + added <= self.context.room && self.fold_work > 0 {
@@ -273,117 +272,11 @@ impl Reader<'_> {
         });
         if value.0.is_empty() { Hole::Unknown.into() } else { value }
     }
-
-    fn function(&mut self, name: &str, arguments: &[Value], sign: Option<usize>) -> Value {
-        match (name, arguments) {
-            ("format", [formats, arguments @ ..]) => {
-                formats.texts().fold(Value::default(), |all, format| {
-                    all.or(self.format(format, arguments), self.watchlist)
-                })
-            }
-            ("concat", _) => {
-                arguments.iter().fold(Value::text(""), |all, next| self.join(all, next))
-            }
-            ("concat_ws", [separator, first, rest @ ..]) => {
-                rest.iter().fold(first.clone(), |all, next| {
-                    let all = self.join(all, separator);
-                    self.join(all, next)
-                })
-            }
-            ("quote_ident", [value]) => value.map(|text| quoted(text, b'"')),
-            ("quote_literal" | "quote_nullable", [value]) => value.map(|text| quoted(text, b'\'')),
-            ("lower", [value]) => value.map(<[u8]>::to_ascii_lowercase),
-            ("upper", [value]) => value.map(<[u8]>::to_ascii_uppercase),
-            ("chr", [code]) => code.map(|code| {
-                str::from_utf8(code)
-                    .ok()
-                    .and_then(|code| code.parse::<u8>().ok())
-                    .map_or_else(|| Hole::Unknown.bytes(), |byte| vec![byte])
-            }),
-            ("replace", [value, from, to])
-                if let Some(from) = from.only().filter(|from| !from.is_empty()) =>
-            {
-                value.texts().fold(Value::default(), |all, text| {
-                    all.or(self.replace(text, from, to), self.watchlist)
-                })
-            }
-            ("array_to_string", [array, separator, ..]) => {
-                let elements: Vec<Value> =
-                    [separator.clone()].into_iter().chain(array.texts().map(Value::text)).collect();
-                self.function("concat_ws", &elements, sign).or(array.clone(), self.watchlist)
-            }
-            ("unnest", [array]) => array.clone().elements(self),
-            (
-                "string_agg"
-                | "array_agg"
-                | "btrim"
-                | "ltrim"
-                | "rtrim"
-                | "nullif"
-                | "to_regclass"
-                | "pg_get_serial_sequence",
-                [value, ..],
-            ) => value.clone(),
-            ("coalesce" | "array_append", [_, ..]) => arguments
-                .iter()
-                .fold(Value::default(), |all, next| all.or(next.clone(), self.watchlist)),
-            // Any other function may hand back a statement that it was given.
-            _ => {
-                let statements = arguments.iter().flat_map(Value::texts).filter(|text| {
-                    !super::variable::is_name_like(text) && self.watchlist.mention(text).is_some()
-                });
-                Value::from(Hole::signed(sign))
-                    .or(Value(statements.map(<[u8]>::to_vec).collect()), self.watchlist)
-            }
-        }
-    }
-
-    fn replace(&mut self, mut text: &[u8], from: &[u8], to: &Value) -> Value {
-        let mut value = Value::text("");
-        while let Some(at) = memchr::memmem::find(text, from) {
-            value = self.join(value, &Value::text(Span::new(0, at).of(text)));
-            value = self.join(value, to);
-            let _ = text.split_off(..at + from.len());
-        }
-        self.join(value, &Value::text(text))
-    }
-
-    /// `format()`, whose specifiers are `%[position$][flags][width]type`.
-    fn format(&mut self, mut rest: &[u8], arguments: &[Value]) -> Value {
-        let (mut value, mut next) = (Value::text(""), 0);
-        while let Some(percent) = memchr::memchr(b'%', rest) {
-            value = self.join(value, &Value::text(Span::new(0, percent).of(rest)));
-            let _ = rest.split_off(..=percent);
-            let options =
-                rest.iter().take_while(|b| matches!(b, b'0'..=b'9' | b'$' | b'-' | b'*')).count();
-            let options = rest
-                .split_off(..options)
-                .and_then(|options| str::from_utf8(options).ok())
-                .unwrap_or_default();
-            if let Some(position) =
-                options.split_once('$').and_then(|(position, _)| position.parse::<usize>().ok())
-            {
-                next = position.saturating_sub(1);
-            }
-            let argument = arguments.get(next).cloned().unwrap_or_else(|| Hole::Unknown.into());
-            let piece = match rest.split_off_first() {
-                Some(b'I') => argument.map(|text| quoted(text, b'"')),
-                Some(b'L') => argument.map(|text| quoted(text, b'\'')),
-                Some(b's') => argument,
-                _ => {
-                    value = self.join(value, &Value::text("%"));
-                    continue;
-                }
-            };
-            (value, next) = (self.join(value, &piece), next.saturating_add(1));
-        }
-        self.join(value, &Value::text(rest))
-    }
 }
 
 impl Value {
     /// Replaces each array constant, such as `{a,b}`, by its elements.
-    fn elements(self, reader: &Reader) -> Self {
+    pub(super) fn elements(self, reader: &Reader) -> Self {
         let mut elements = Self::default();
         for text in self.0 {
             match text.strip_prefix(b"{").and_then(|text| text.strip_suffix(b"}")) {

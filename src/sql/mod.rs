@@ -10,6 +10,7 @@ pub(crate) mod cursor;
 mod effect;
 mod encoding;
 mod fold;
+mod function;
 mod ident;
 mod literal;
 mod object;

@@ -1,0 +1,120 @@
+//! The string functions that dynamic SQL is built with, on values that may have holes.
+
+use super::{
+    Reader, quoted,
+    scan::Span,
+    value::{Hole, Value},
+};
+
+impl Reader<'_> {
+    pub(super) fn function(
+        &mut self,
+        name: &str,
+        arguments: &[Value],
+        sign: Option<usize>,
+    ) -> Value {
+        match (name, arguments) {
+            ("format", [formats, arguments @ ..]) => {
+                formats.texts().fold(Value::default(), |all, format| {
+                    all.or(self.format(format, arguments), self.watchlist)
+                })
+            }
+            ("concat", _) => {
+                arguments.iter().fold(Value::text(""), |all, next| self.join(all, next))
+            }
+            ("concat_ws", [separator, first, rest @ ..]) => {
+                rest.iter().fold(first.clone(), |all, next| {
+                    let all = self.join(all, separator);
+                    self.join(all, next)
+                })
+            }
+            ("quote_ident", [value]) => value.map(|text| quoted(text, b'"')),
+            ("quote_literal" | "quote_nullable", [value]) => value.map(|text| quoted(text, b'\'')),
+            ("lower", [value]) => value.map(<[u8]>::to_ascii_lowercase),
+            ("upper", [value]) => value.map(<[u8]>::to_ascii_uppercase),
+            ("chr", [code]) => code.map(|code| {
+                str::from_utf8(code)
+                    .ok()
+                    .and_then(|code| code.parse::<u8>().ok())
+                    .map_or_else(|| Hole::Unknown.bytes(), |byte| vec![byte])
+            }),
+            ("replace", [value, from, to])
+                if let Some(from) = from.only().filter(|from| !from.is_empty()) =>
+            {
+                value.texts().fold(Value::default(), |all, text| {
+                    all.or(self.replace(text, from, to), self.watchlist)
+                })
+            }
+            ("array_to_string", [array, separator, ..]) => {
+                let elements: Vec<Value> =
+                    [separator.clone()].into_iter().chain(array.texts().map(Value::text)).collect();
+                self.function("concat_ws", &elements, sign).or(array.clone(), self.watchlist)
+            }
+            ("unnest", [array]) => array.clone().elements(self),
+            (
+                "string_agg"
+                | "array_agg"
+                | "btrim"
+                | "ltrim"
+                | "rtrim"
+                | "nullif"
+                | "to_regclass"
+                | "pg_get_serial_sequence",
+                [value, ..],
+            ) => value.clone(),
+            ("coalesce" | "array_append", [_, ..]) => arguments
+                .iter()
+                .fold(Value::default(), |all, next| all.or(next.clone(), self.watchlist)),
+            // Any other function may hand back a statement that it was given.
+            _ => {
+                let statements = arguments.iter().flat_map(Value::texts).filter(|text| {
+                    !super::variable::is_name_like(text) && self.watchlist.mention(text).is_some()
+                });
+                Value::from(Hole::signed(sign))
+                    .or(Value(statements.map(<[u8]>::to_vec).collect()), self.watchlist)
+            }
+        }
+    }
+
+    fn replace(&mut self, mut text: &[u8], from: &[u8], to: &Value) -> Value {
+        let mut value = Value::text("");
+        while let Some(at) = memchr::memmem::find(text, from) {
+            value = self.join(value, &Value::text(Span::new(0, at).of(text)));
+            value = self.join(value, to);
+            let _ = text.split_off(..at + from.len());
+        }
+        self.join(value, &Value::text(text))
+    }
+
+    /// `format()`, whose specifiers are `%[position$][flags][width]type`.
+    fn format(&mut self, mut rest: &[u8], arguments: &[Value]) -> Value {
+        let (mut value, mut next) = (Value::text(""), 0);
+        while let Some(percent) = memchr::memchr(b'%', rest) {
+            value = self.join(value, &Value::text(Span::new(0, percent).of(rest)));
+            let _ = rest.split_off(..=percent);
+            let options =
+                rest.iter().take_while(|b| matches!(b, b'0'..=b'9' | b'$' | b'-' | b'*')).count();
+            let options = rest
+                .split_off(..options)
+                .and_then(|options| str::from_utf8(options).ok())
+                .unwrap_or_default();
+            if let Some(position) =
+                options.split_once('$').and_then(|(position, _)| position.parse::<usize>().ok())
+            {
+                next = position.saturating_sub(1);
+            }
+            let argument = arguments.get(next).cloned().unwrap_or_else(|| Hole::Unknown.into());
+            let piece = match rest.split_off_first() {
+                Some(b'I') => argument.map(|text| quoted(text, b'"')),
+                Some(b'L') => argument.map(|text| quoted(text, b'\'')),
+                Some(b's') => argument,
+                _ => {
+                    value = self.join(value, &Value::text("%"));
+                    continue;
+                }
+            };
+            (value, next) = (self.join(value, &piece), next.saturating_add(1));
+        }
+        self.join(value, &Value::text(rest))
+    }
+}
