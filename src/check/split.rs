@@ -71,6 +71,7 @@ pub(super) fn split(text: &[u8], conforming: bool, variables: &Variables) -> Spl
         match token.kind {
             Kind::Punct(b'(') => nesting.brackets += 1,
             Kind::Punct(b')') => nesting.brackets = nesting.brackets.saturating_sub(1),
+            Kind::Punct(b',') if !reads_words => scanner.skip_constants(&mut nesting.brackets),
             Kind::Word if reads_words && nesting.brackets == 0 => {
                 piece.reads_data |= nesting.word(token.span.of(text)) && is_copy
             }

@@ -143,7 +143,7 @@ impl<'a> Scanner<'a> {
     /// Passes over bulk data faster than token by token: commas, brackets, integers, plain strings,
     /// and lone words such as NULL. It stops at a token boundary before anything else, and keeps
     /// count of the open brackets.
-    pub(super) fn skip_constants(&mut self, depth: &mut usize) {
+    pub(crate) fn skip_constants(&mut self, depth: &mut usize) {
         let (mut index, mut open) = (self.position, *depth);
         loop {
             let byte = self.at(index);
