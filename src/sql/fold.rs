@@ -60,7 +60,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Reads a constant, parameter, variable or subquery.
+    /// Reads a constant, parameter, variable, array or subquery.
     fn leaf(&mut self, c: &mut Cursor, sign: Option<usize>) -> Option<Value> {
         if c.is_any(&["n", "text", "name", "varchar"])
             && matches!(c.ahead().kind(), Kind::String(_))
@@ -99,6 +99,11 @@ impl Reader<'_> {
                 }
                 value
             }
+            Kind::Word if c.is("array") && c.ahead().is("[") => {
+                after.bump();
+                after.step();
+                self.array(c.ahead().ahead().up_to(&after), sign)
+            }
             _ if c.at_ident() => {
                 let name = after.name().filter(|_| !after.is("("))?;
                 let value = self.variable(name.schema, name.name)?;
@@ -113,6 +118,19 @@ impl Reader<'_> {
         };
         *c = after;
         Some(value)
+    }
+
+    /// Any of an array's elements, however many there are.
+    fn array(&mut self, elements: Cursor, sign: Option<usize>) -> Value {
+        let mut value = Value::default();
+        if self.spend(4 * elements.remaining().len(), elements.span()) {
+            self.nested(elements.span(), |reader| {
+                value = elements.items().fold(Value::default(), |all, element| {
+                    all.and_listed(reader.fold_signed(element, sign), reader.watchlist)
+                });
+            });
+        }
+        if value.0.is_empty() { Hole::Unknown.into() } else { value }
     }
 
     /// The labels and values of a query's columns. Any other source is one column.
@@ -158,7 +176,7 @@ impl Reader<'_> {
         }
         for text in super::variable::affirmed(c).filter_map(|mut at| at.string()) {
             if !super::variable::is_name_like(&text) && self.watchlist.mention(&text).is_some() {
-                value.add(text.into_owned(), self.watchlist);
+                value.list(text.into_owned(), self.watchlist);
             }
         }
         value
@@ -183,7 +201,7 @@ impl Reader<'_> {
                 c.bump();
             }
         }
-        if is_chain { value } else { value.or(self.embedded(whole, sign), self.watchlist) }
+        if is_chain { value } else { value.and_listed(self.embedded(whole, sign), self.watchlist) }
     }
 
     /// Concatenates, or gives up the text once that has grown too costly.
@@ -268,7 +286,7 @@ impl Reader<'_> {
         leaves: &Leaves,
     ) -> Value {
         let value = expressions.fold(Value::default(), |all, next| {
-            all.or(self.evaluate(next, leaves), self.watchlist)
+            all.and_listed(self.evaluate(next, leaves), self.watchlist)
         });
         if value.0.is_empty() { Hole::Unknown.into() } else { value }
     }
@@ -282,13 +300,13 @@ impl Value {
             match text.strip_prefix(b"{").and_then(|text| text.strip_suffix(b"}")) {
                 Some(list) => {
                     for element in list.split(|&b| b == b',') {
-                        elements.add(
+                        elements.list(
                             element.trim_ascii().iter().copied().filter(|&b| b != b'"').collect(),
                             reader.watchlist,
                         );
                     }
                 }
-                None => elements.add(text, reader.watchlist),
+                None => elements.list(text, reader.watchlist),
             }
         }
         elements

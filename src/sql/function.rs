@@ -48,7 +48,8 @@ impl Reader<'_> {
             ("array_to_string", [array, separator, ..]) => {
                 let elements: Vec<Value> =
                     [separator.clone()].into_iter().chain(array.texts().map(Value::text)).collect();
-                self.function("concat_ws", &elements, sign).or(array.clone(), self.watchlist)
+                self.function("concat_ws", &elements, sign)
+                    .and_listed(array.clone(), self.watchlist)
             }
             ("unnest", [array]) => array.clone().elements(self),
             (
@@ -64,14 +65,14 @@ impl Reader<'_> {
             ) => value.clone(),
             ("coalesce" | "array_append", [_, ..]) => arguments
                 .iter()
-                .fold(Value::default(), |all, next| all.or(next.clone(), self.watchlist)),
+                .fold(Value::default(), |all, next| all.and_listed(next.clone(), self.watchlist)),
             // Any other function may hand back a statement that it was given.
             _ => {
                 let statements = arguments.iter().flat_map(Value::texts).filter(|text| {
                     !super::variable::is_name_like(text) && self.watchlist.mention(text).is_some()
                 });
                 Value::from(Hole::signed(sign))
-                    .or(Value(statements.map(<[u8]>::to_vec).collect()), self.watchlist)
+                    .and_listed(Value(statements.map(<[u8]>::to_vec).collect()), self.watchlist)
             }
         }
     }

@@ -6,6 +6,7 @@ use super::{
     reader::Language,
     scan::{Kind, Span},
     setting::setting_name,
+    value::Hole,
 };
 use std::borrow::Cow;
 
@@ -28,7 +29,7 @@ impl Reader<'_> {
         }
         let Some(body) = body else { return };
         self.emit(Effect::Enter(Scope::Block));
-        self.routine_body(body, language.unwrap_or_else(|| Ident::new("plpgsql")));
+        self.routine_body(body, language.unwrap_or_else(|| Ident::new("plpgsql")), None);
         self.emit(Effect::Leave(self.locate(body.span())));
     }
 
@@ -64,7 +65,8 @@ impl Reader<'_> {
         // A body in standard SQL is resolved now, whatever path the routine will run under.
         self.emit(Effect::Enter(Scope::Routine(path.filter(|_| body.is_some()))));
         if let Some(body) = body {
-            self.routine_body(body, language.unwrap_or_else(|| Ident::new("sql")));
+            let parameters = start.is("(").then(|| start.ahead());
+            self.routine_body(body, language.unwrap_or_else(|| Ident::new("sql")), parameters);
         }
         if c.eat("begin atomic") {
             self.nested(c.span(), |reader| {
@@ -83,14 +85,28 @@ impl Reader<'_> {
         self.strings_in_doubt = in_doubt;
     }
 
-    fn routine_body(&mut self, mut c: Cursor, language: Ident) {
+    fn routine_body(&mut self, mut c: Cursor, language: Ident, parameters: Option<Cursor>) {
         let span = c.span();
         let Some((text, offset)) = c.located_string() else { return };
         match language.bytes() {
             b"sql" => self.body(&text, Some(offset), span, Language::Sql, Self::statements),
-            b"plpgsql" => self.body(&text, Some(offset), span, Language::PlPgSql, Self::plpgsql),
+            b"plpgsql" => self.body(&text, Some(offset), span, Language::PlPgSql, |reader, c| {
+                parameters.into_iter().flat_map(Cursor::items).for_each(|p| reader.parameter(p));
+                reader.plpgsql(c);
+            }),
             b"c" | b"internal" => {}
             _ => self.foreign_body(&text, span),
+        }
+    }
+
+    /// A parameter holds its default, or whatever the caller passes.
+    fn parameter(&mut self, mut c: Cursor) {
+        c.eat_any(&["in out", "inout", "in", "variadic"]);
+        let name = c.ident();
+        c.until(&["default", "="]);
+        if let Some(name) = name.filter(|_| c.eat_any(&["default", "="])) {
+            let value = self.fold(c).or(Hole::Unknown.into(), self.watchlist);
+            self.assign(name, value, self.sign(c));
         }
     }
 

@@ -5,6 +5,7 @@ use super::{Ident, Watchlist};
 /// Bytes that no UTF-8 text holds, and that the scanner takes as part of a word.
 const MARK: &[u8] = b"\xff\xfe\xfd";
 const HOLE_LEN: usize = 6;
+/// A value keeps this many texts, and as many again that name a watched schema.
 const MAX_ALTERNATIVES: usize = 32;
 
 /// A part of a string that the text does not show.
@@ -86,23 +87,36 @@ impl Value {
         Self(self.texts().map(f).collect())
     }
 
-    /// Adds an alternative. When there are too many, those that name a watched schema stay.
-    pub(super) fn add(&mut self, text: Vec<u8>, watchlist: &Watchlist) {
-        if self.0.contains(&text) {
-            return;
+    /// Adds an alternative, if there is room for it.
+    fn add(&mut self, text: Vec<u8>, watchlist: &Watchlist) {
+        let has_room = self.0.len() < MAX_ALTERNATIVES
+            || (self.0.len() < 2 * MAX_ALTERNATIVES && watchlist.mention(&text).is_some());
+        if has_room && !self.0.contains(&text) {
+            self.0.push(text);
         }
-        if self.0.len() < MAX_ALTERNATIVES {
-            return self.0.push(text);
-        }
-        if watchlist.mention(&text).is_some()
-            && let Some(other) = self.0.iter_mut().rfind(|t| watchlist.mention(t).is_none())
-        {
-            *other = text;
+    }
+
+    /// Adds an item of a list that is written out. One that names a watched schema is never lost:
+    /// without room it becomes a further statement of the last. Branches and products cannot have
+    /// that, as their texts multiply.
+    pub(super) fn list(&mut self, text: Vec<u8>, watchlist: &Watchlist) {
+        match self.0.get_mut(2 * MAX_ALTERNATIVES - 1) {
+            Some(last) if watchlist.mention(&text).is_some() => {
+                last.extend(b"\n;");
+                last.extend(text);
+            }
+            _ => self.add(text, watchlist),
         }
     }
 
     pub(super) fn or(mut self, other: Self, watchlist: &Watchlist) -> Self {
         other.0.into_iter().for_each(|text| self.add(text, watchlist));
+        self
+    }
+
+    /// Like [`Self::or`], for the items of a list that is written out.
+    pub(super) fn and_listed(mut self, other: Self, watchlist: &Watchlist) -> Self {
+        other.0.into_iter().for_each(|text| self.list(text, watchlist));
         self
     }
 

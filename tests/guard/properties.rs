@@ -94,4 +94,20 @@ proptest! {
         statements.insert(place.index(statements.len() + 1), forbidden);
         prop_assert!(!judge.rules(statements.join("\n;").as_bytes()).is_empty());
     }
+
+    #[test]
+    fn a_forbidden_statement_is_refused_wherever_it_stands_in_a_list(count in prop::sample::select(&[0, 31, 32, 63, 64, 65, 100, 600][..]), place: prop::sample::Index, form in 0..3) {
+        let mut items: Vec<_> = (0..count).map(|n| format!("drop policy if exists p{n} on realtime.messages")).collect();
+        let rules = |items: &[String]| {
+            let source = match form {
+                0 => format!("foreach q in array array['{}']", items.join("', '")),
+                1 => format!("foreach q in array '{{{}}}'::text[]", items.join(", ")),
+                _ => format!("for q in select v from (values ('{}')) t (v)", items.join("'), ('")),
+            };
+            Judge::default().rules(format!("do $$ declare q text; begin {source} loop execute q; end loop; end $$").as_bytes())
+        };
+        prop_assert!(rules(&items).is_empty());
+        items.insert(place.index(count + 1), "truncate realtime.subscription".to_owned());
+        prop_assert_eq!(rules(&items), ["write-rows"]);
+    }
 }
