@@ -10,12 +10,14 @@ create function realtime_guard.schemas() returns setof pg_namespace language sql
     select jsonb_object_keys(realtime_guard.policy() -> 'schemas')::name))
 $$;
 
+-- Each write asks this, and before PostgreSQL 18 an SQL function is planned at every call.
 create function realtime_guard.allows(schema text, relation text, action text) returns boolean
-language sql immutable as $$
-  select exists (
+language plpgsql immutable as $$
+begin
+  return exists (
     select from jsonb_each(realtime_guard.policy() -> 'schemas' -> schema -> 'allow')
-    where relation like key and value ? action)
-$$;
+    where relation like key and value ? action);
+end $$;
 
 -- Truncating a partitioned table, or putting a trigger on it, reaches its partitions.
 create function realtime_guard.root_allows(relation oid, action text) returns boolean
