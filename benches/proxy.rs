@@ -225,6 +225,28 @@ fn idle_cost(port: u16, process: &Process, count: u32) -> f64 {
     process.memory("VmRSS").saturating_sub(before) as f64 / 1024.0 / f64::from(count)
 }
 
+/// Each ends in a forbidden statement, so it is judged whole and the server is spared.
+fn largest_statement(postgres: &Postgres) {
+    const SIZE: usize = 255 << 20;
+    println!(
+        "| Statement of 255 MiB | Seconds to the verdict | Peak memory ÷ size |\n|---|---|---|"
+    );
+    for (name, head, unit, tail) in [
+        ("INSERT", "insert into todos values (0)", ", (1, 'a title')", ""),
+        ("Many statements", "select 1", "; delete from todos", ""),
+        ("A quoted body", "do 'begin ", "perform ''a''; ", "end'"),
+        ("Dynamic SQL", "do $$ begin execute 'select ", "''a'', ", "1'; end $$"),
+    ] {
+        let guard = Guard::start(postgres.port, "");
+        let sql = format!("{head}{}{tail}; drop schema realtime", unit.repeat(SIZE / unit.len()));
+        let (mut client, before) = (guard.client(), guard.process.memory("VmHWM"));
+        let time = seconds(|| drop(client.refused(&sql)));
+        let growth = guard.process.memory("VmHWM") - before;
+        println!("| {name} | {time:.1} | {:.2} |", growth as f64 / sql.len() as f64);
+    }
+    println!();
+}
+
 fn main() {
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     rustix::process::setrlimit(
@@ -239,5 +261,8 @@ fn main() {
     throughput(&postgres, &tls);
     if is_wanted("idle memory") {
         idle_memory(&postgres, &tls);
+    }
+    if is_wanted("largest statement") {
+        largest_statement(&postgres);
     }
 }
