@@ -72,6 +72,7 @@ fn cuts(policy: &Arc<Policy>, source: &Source) -> Result<Vec<Cut>> {
                     copy = (cuts.len() > first).then_some(first);
                 }
             }
+            Item::Repeats(_) => {}
             Item::Data { span, is_closed } => match copy.take() {
                 Some(index) if *is_closed => cuts.push(Cut {
                     span: *span,
@@ -103,8 +104,11 @@ fn needed_objects(
     let mut references = BTreeMap::<Option<&(String, String)>, BTreeSet<_>>::new();
     for (source, cuts) in sources.iter().zip(plans).filter(|_| !by_name.is_empty()) {
         super::judge(policy, source, |item, findings, window, _| {
-            let Item::Statement(statement) = item else { return Ok(()) };
-            let span = statement.span();
+            let span = match item {
+                Item::Statement(statement) => statement.span(),
+                Item::Repeats(span) => *span,
+                Item::Data { .. } => return Ok(()),
+            };
             let text = window.get(span.start, span.end).to_ascii_lowercase();
             let (mut end, mut previous) = (0, [].as_slice());
             for word in text.split(|&byte| byte == b'$' || !is_word_byte(byte)) {

@@ -109,6 +109,9 @@ fn judge(
                 );
                 findings = session.run_offline(verdict);
                 findings.sort_by_key(|Finding { span: Span { start, .. }, .. }| *start);
+                if findings.is_empty() {
+                    script.allow(statement);
+                }
             }
             visit(&item, findings, &mut script.window, &progress)?;
         }

@@ -4,7 +4,7 @@ use super::{
     split::{Piece, Split, Variables, split},
     window::Window,
 };
-use crate::sql::{Lexing, scan::Span};
+use crate::sql::{InsertHead, Lexing, scan::Span};
 use anyhow::{Result, bail};
 use memchr::{memchr, memmem};
 use std::{borrow::Cow, io::Read};
@@ -12,6 +12,8 @@ use std::{borrow::Cow, io::Read};
 /// Offsets here are from the start of the script.
 pub(super) enum Item {
     Statement(Statement),
+    /// INSERTs that differ from the latest statement, which was allowed, only in their constants.
+    Repeats(Span),
     /// The rows of the latest COPY FROM STDIN, and whether a line `\.` ends them.
     Data {
         span: Span,
@@ -75,6 +77,7 @@ pub(super) struct Script {
     data_at: Option<usize>,
     /// Up to where multibyte characters have been made safe to scan.
     masked: usize,
+    allowed: Option<InsertHead>,
 }
 
 impl Script {
@@ -85,6 +88,14 @@ impl Script {
             variables: Variables::new(),
             data_at: None,
             masked: 0,
+            allowed: None,
+        }
+    }
+
+    /// Says that the latest statement was allowed, which spares judging its repeats.
+    pub(super) fn allow(&mut self, statement: &Statement) {
+        if statement.piece.edits.is_empty() && self.data_at.is_none() {
+            self.allowed = InsertHead::of(statement.piece.sql.of(self.window.tail(statement.lead)));
         }
     }
 
@@ -96,6 +107,12 @@ impl Script {
                 self.masked = self.window.end();
             }
             let (lead, is_last) = (self.position, self.window.at_end || self.data_at.is_some());
+            if let Some(head) = self.allowed.take()
+                && let len @ 1.. = head.run(self.window.tail(lead), lexing.conforming)
+            {
+                self.position += len;
+                return Ok(Some(Item::Repeats(Span::new(lead, self.position))));
+            }
             let mut piece = match split(
                 self.window.get(lead, self.data_at.unwrap_or(usize::MAX)),
                 lexing.conforming,

@@ -168,6 +168,36 @@ fn findings_and_fixes_do_not_depend_on_how_a_file_was_saved() {
 }
 
 #[test]
+fn a_run_of_like_inserts_hides_nothing() {
+    let row = "insert into todos (id, title) values (-1.5, E'a\\';', null), (2, 'b');\n";
+    let head = "insert into todos (id, title) values (1, ";
+    for (next, expected) in [
+        (format!("{head}exec_sql('truncate realtime.messages'));"), "write-rows"),
+        (format!("{head}'x') returning setval('realtime.subscription_id_seq', 1);"), "write-rows"),
+        (format!("{head}'x'); drop schema realtime;"), "drop-object"),
+        (format!("{head}'x');\nset search_path = realtime; drop table messages;"), "drop-object"),
+    ] {
+        let found = findings(format!("{}{next}\n{row}", row.repeat(9000)));
+        let line = 9000 + next.lines().count();
+        assert!(
+            matches!(&found[..], [one] if one.starts_with(&format!("{line}:")) && one.ends_with(expected)),
+            "{next}: {found:?}"
+        );
+    }
+    let catalog = "insert into pg_catalog.pg_namespace values (1, 'mine');\n";
+    assert_eq!(
+        findings(catalog.repeat(2) + &catalog.replace("mine", "realtime")),
+        ["3:48 catalog-write"]
+    );
+
+    let helper = "create function realtime.mine() returns int return 1;\n";
+    let script = format!(
+        "{helper}insert into jobs values ('');\ninsert into jobs values ('select realtime.mine()');\n"
+    );
+    assert_eq!(fixed(&script), script.as_bytes());
+}
+
+#[test]
 fn nothing_depends_on_where_a_read_ends() {
     let tail = "--\n-- Data for Name: a; Type: TABLE DATA\n--\n\nCOPY realtime.a FROM stdin;\n1\n\\.\n\\set s realtime\n  drop table :s.b;  \nselect 'é';\n";
     for shift in 0..tail.len() {
