@@ -38,23 +38,40 @@ pub(super) fn is_name_like(text: &[u8]) -> bool {
     text.split(|&b| b == b',').all(|part| !part.trim_ascii().iter().any(u8::is_ascii_whitespace))
 }
 
-/// A statement's positions, but for operands of `<>`, `!=`, `!~`, NOT IN, NOT LIKE and their kin.
+const NEGATIONS: &[&str] = &[
+    "<>",
+    "!=",
+    "!~",
+    "!~*",
+    "!~~",
+    "not in",
+    "not like",
+    "not ilike",
+    "not similar to",
+    "is distinct from",
+];
+
+/// A statement's positions, but for operands of `<>`, `!=`, `!~`, NOT IN, `NOT (…)` and their kin.
+/// All of a `NOT (…)` that holds a second negation counts.
 pub(super) fn affirmed(mut c: Cursor) -> impl Iterator<Item = Cursor> {
+    let mut doubted_until = 0;
     std::iter::from_fn(move || {
-        while c.eat_any(&[
-            "<>",
-            "!=",
-            "!~",
-            "!~*",
-            "!~~",
-            "not in",
-            "not like",
-            "not ilike",
-            "not similar to",
-            "is distinct from",
-        ]) {
-            c.eat_any(&["all", "any"]);
-            c.step();
+        while c.start() >= doubted_until {
+            if c.eat_any(NEGATIONS) {
+                c.eat_any(&["all", "any"]);
+                c.step();
+            } else if c.is("not") && c.ahead().is("(") {
+                let (group, mut after) = (c.ahead(), c.ahead());
+                after.step();
+                let negates = |mut at: Cursor| at.is("not") || at.eat_any(NEGATIONS);
+                if group.up_to(&after).positions().any(negates) {
+                    doubted_until = after.start();
+                } else {
+                    c = after;
+                }
+            } else {
+                break;
+            }
         }
         let here = c;
         (!c.done()).then(|| {
