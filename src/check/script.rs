@@ -9,6 +9,9 @@ use anyhow::{Result, bail};
 use memchr::{memchr, memmem};
 use std::{borrow::Cow, io::Read};
 
+/// Postgres rejects blanks after `\.`, but the writer meant the data to end, so what follows is judged.
+const MAX_BLANKS: usize = 80;
+
 /// Offsets here are from the start of the script.
 pub(super) enum Item {
     Statement(Statement),
@@ -169,16 +172,20 @@ impl Script {
         let (finder, mut from) = (memmem::Finder::new(b"\n\\."), start.saturating_sub(1));
         let (end, is_closed) = loop {
             let (rest, at_end) = (self.window.tail(from), self.window.at_end);
-            let closing = finder.find_iter(rest).find_map(|at| match rest.get(at + 3..)? {
-                [b'\n', ..] => Some(at + 4),
-                [b'\r', b'\n', ..] => Some(at + 5),
-                [] if at_end => Some(at + 3),
-                _ => None,
+            let closing = finder.find_iter(rest).find_map(|at| {
+                let after = rest.get(at + 3..)?;
+                let blanks =
+                    after.iter().take(MAX_BLANKS).take_while(|b| b" \t\r".contains(b)).count();
+                match after.get(blanks) {
+                    Some(b'\n') => Some(at + 4 + blanks),
+                    None if at_end => Some(rest.len()),
+                    _ => None,
+                }
             });
             match closing {
                 Some(len) => break (from + len, true),
                 None if at_end => break (self.window.end(), false),
-                None => from = self.window.end().saturating_sub(4).max(from),
+                None => from = self.window.end().saturating_sub(3 + MAX_BLANKS).max(from),
             }
             self.window.advance(from)?;
         };

@@ -168,6 +168,12 @@ fn findings_and_fixes_do_not_depend_on_how_a_file_was_saved() {
 }
 
 #[test]
+fn blanks_after_the_end_of_copy_data_hide_nothing() {
+    let script = "copy todos from stdin; \n1 \n\\. \t\ndrop schema realtime;";
+    assert_eq!(findings(script), ["4:13 drop-object"]);
+}
+
+#[test]
 fn a_run_of_like_inserts_hides_nothing() {
     let row = "insert into todos (id, title) values (-1.5, E'a\\';', null), (2, 'b');\n";
     let head = "insert into todos (id, title) values (1, ";
