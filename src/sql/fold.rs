@@ -24,6 +24,13 @@ struct Leaves {
     sign: Option<usize>,
 }
 
+impl Leaves {
+    fn push(&mut self, value: Value) -> Token {
+        self.values.push(value);
+        Token::Placeholder((self.values.len() - 1).to_string())
+    }
+}
+
 impl Reader<'_> {
     pub(super) fn fold(&mut self, expression: Cursor) -> Value {
         let sign = self.sign(expression);
@@ -41,8 +48,15 @@ impl Reader<'_> {
                 if tokens.is_empty() && c.done() {
                     return value;
                 }
-                tokens.push(Token::Placeholder(leaves.values.len().to_string()));
-                leaves.values.push(value);
+                tokens.push(leaves.push(value));
+            } else if c.eat("variadic array") {
+                // Its elements are the remaining arguments.
+                self.array(&mut c, sign, |value| {
+                    if tokens.len() < MAX_TOKENS {
+                        tokens.extend([leaves.push(value), Token::Comma]);
+                    }
+                });
+                tokens.pop_if(|token| *token == Token::Comma);
             } else {
                 tokens.push(token(&c));
                 c.bump();
@@ -101,8 +115,11 @@ impl Reader<'_> {
             }
             Kind::Word if c.is("array") && c.ahead().is("[") => {
                 after.bump();
-                after.step();
-                self.array(c.ahead().ahead().up_to(&after), sign)
+                let (mut all, watchlist) = (Value::default(), self.watchlist);
+                self.array(&mut after, sign, |next| {
+                    all = std::mem::take(&mut all).and_listed(next, watchlist)
+                });
+                if all.0.is_empty() { Hole::Unknown.into() } else { all }
             }
             _ if c.at_ident() => {
                 let name = after.name().filter(|_| !after.is("("))?;
@@ -120,17 +137,15 @@ impl Reader<'_> {
         Some(value)
     }
 
-    /// Any of an array's elements, however many there are.
-    fn array(&mut self, elements: Cursor, sign: Option<usize>) -> Value {
-        let mut value = Value::default();
-        if self.spend(4 * elements.remaining().len(), elements.span()) {
-            self.nested(elements.span(), |reader| {
-                value = elements.items().fold(Value::default(), |all, element| {
-                    all.and_listed(reader.fold_signed(element, sign), reader.watchlist)
-                });
+    /// Reads the bracketed elements of an array, however many there are.
+    fn array(&mut self, c: &mut Cursor, sign: Option<usize>, mut take: impl FnMut(Value)) {
+        let open = *c;
+        c.step();
+        if self.spend(4 * c.since(open.start()).len(), open.span()) {
+            self.nested(open.span(), |reader| {
+                open.ahead().up_to(c).items().for_each(|item| take(reader.fold_signed(item, sign)));
             });
         }
-        if value.0.is_empty() { Hole::Unknown.into() } else { value }
     }
 
     /// The labels and values of a query's columns. Any other source is one column.
@@ -257,6 +272,7 @@ impl Reader<'_> {
                 conditions.iter().map(|arm| &arm.result).chain(else_result.as_deref()),
                 leaves,
             ),
+            Expr::CompoundFieldAccess { root, .. } => self.evaluate(root, leaves).elements(self),
             Expr::Array(array) => self.either(array.elem.iter(), leaves),
             Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) => {
                 let arguments: Vec<_> = list

@@ -55,6 +55,11 @@ fn bodies_nest_to_the_stated_depth() {
     client.run(nested(32, "perform 1"));
     client.refused(nested(32, FORBIDDEN));
     assert_eq!(client.query(nested(33, "perform 1")).code(), "54000");
+    for (open, close) in [("array[", "]"), ("concat(variadic array[", "])"), ("(select ", ")")] {
+        let sql =
+            format!("do $$ begin execute {}1{}; end $$", open.repeat(1000), close.repeat(1000));
+        assert_eq!(client.query(sql).code(), "54000", "{open}");
+    }
     client.run("select 1");
 }
 
