@@ -49,6 +49,8 @@ impl Reader<'_> {
                     return value;
                 }
                 tokens.push(leaves.push(value));
+            } else if c.eat("operator ( pg_catalog . || )") {
+                tokens.push(Token::StringConcat);
             } else if c.eat("variadic array") {
                 // Its elements are the remaining arguments.
                 self.array(&mut c, sign, |value| {
@@ -72,6 +74,17 @@ impl Reader<'_> {
                 self.concatenation(whole, sign)
             }
         }
+    }
+
+    /// Folds what is assigned to an array, where `||` adds elements.
+    pub(super) fn fold_array(&mut self, mut c: Cursor) -> Value {
+        let (mut all, sign) = (Value::default(), self.sign(c));
+        while !c.done() {
+            let operand = self.fold_signed(c.until(&["||"]), sign).elements(self);
+            all = all.and_listed(operand, self.watchlist);
+            c.eat("||");
+        }
+        if all.0.is_empty() { Hole::Unknown.into() } else { all }
     }
 
     /// Reads a constant, parameter, variable, array or subquery.
@@ -272,6 +285,10 @@ impl Reader<'_> {
                 conditions.iter().map(|arm| &arm.result).chain(else_result.as_deref()),
                 leaves,
             ),
+            Expr::Substring { expr, .. } | Expr::Overlay { expr, .. } => {
+                let whole = self.evaluate(expr, leaves);
+                self.function("substring", &[whole], leaves.sign)
+            }
             Expr::CompoundFieldAccess { root, .. } => self.evaluate(root, leaves).elements(self),
             Expr::Array(array) => self.either(array.elem.iter(), leaves),
             Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) => {

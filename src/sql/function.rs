@@ -19,7 +19,7 @@ impl Reader<'_> {
                     all.or(self.format(format, arguments), self.watchlist)
                 })
             }
-            ("concat", _) => {
+            ("concat" | "textcat", _) => {
                 arguments.iter().fold(Value::text(""), |all, next| self.join(all, next))
             }
             ("concat_ws", [separator, first, rest @ ..]) => {
@@ -45,6 +45,14 @@ impl Reader<'_> {
                     all.or(self.replace(text, from, to), self.watchlist)
                 })
             }
+            // A pattern without special characters stands for itself.
+            ("regexp_replace", [value, from, to, ..])
+                if let Some(from) = from.only().filter(|from| {
+                    !from.is_empty() && from.iter().all(|&b| b == b'_' || b.is_ascii_alphanumeric())
+                }) =>
+            {
+                self.function("replace", &[value.clone(), Value::text(from), to.clone()], sign)
+            }
             ("array_to_string", [array, separator, ..]) => {
                 let elements: Vec<Value> =
                     [separator.clone()].into_iter().chain(array.texts().map(Value::text)).collect();
@@ -63,9 +71,11 @@ impl Reader<'_> {
                 | "pg_get_serial_sequence",
                 [value, ..],
             ) => value.clone(),
-            ("coalesce" | "array_append", [_, ..]) => arguments
-                .iter()
-                .fold(Value::default(), |all, next| all.and_listed(next.clone(), self.watchlist)),
+            ("coalesce" | "array_append" | "array_prepend" | "array_cat", [_, ..]) => {
+                arguments.iter().fold(Value::default(), |all, next| {
+                    all.and_listed(next.clone().elements(self), self.watchlist)
+                })
+            }
             // Any other function may hand back a statement that it was given.
             _ => {
                 let statements = arguments.iter().flat_map(Value::texts).filter(|text| {

@@ -47,8 +47,9 @@ impl Reader<'_> {
 
     fn declaration(&mut self, c: &mut Cursor) {
         let name = c.ident();
-        let mut is_cursor = c.until(&[":=", "=", "default", "for", "is"]);
-        let is_cursor = is_cursor.seek("cursor");
+        let kind = c.until(&[":=", "=", "default", "for", "is"]);
+        let is_cursor = { kind }.seek("cursor");
+        let is_array = !is_cursor && kind.positions().any(|at| at.is_any(&["[", "array"]));
         if !c.done() {
             c.bump();
         }
@@ -59,8 +60,13 @@ impl Reader<'_> {
             self.expressions(&mut { definition });
         }
         if let Some(name) = name {
-            let value = if is_cursor { Hole::Unknown.into() } else { self.fold(definition) };
+            let value = match (is_cursor, is_array) {
+                (true, _) => Hole::Unknown.into(),
+                (_, true) => self.fold_array(definition),
+                _ => self.fold(definition),
+            };
             self.assign(name, value, self.sign(definition));
+            self.variables.declare(name, is_array);
         }
     }
 
@@ -76,7 +82,11 @@ impl Reader<'_> {
         }
         let expression = after;
         self.expressions(&mut after);
-        let mut value = self.fold(expression.up_to(&after));
+        let mut value = if !subscripted && self.variables.is_array(target.name) {
+            self.fold_array(expression.up_to(&after))
+        } else {
+            self.fold(expression.up_to(&after))
+        };
         if subscripted && let Some(others) = self.variable(target.schema, target.name) {
             value = value.or(others, self.watchlist);
         }

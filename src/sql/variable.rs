@@ -16,6 +16,7 @@ struct Variable {
     /// Each assignment that may be the latest, with the branch that made it.
     values: Vec<(usize, Value)>,
     sign: Option<usize>,
+    is_array: bool,
 }
 
 #[derive(Default)]
@@ -26,6 +27,18 @@ pub(super) struct Variables {
     /// A sign that went into a table, from where any query may read it back.
     pub stored_sign: Option<usize>,
     size: usize,
+}
+
+impl Variables {
+    pub(super) fn is_array(&self, name: Ident) -> bool {
+        self.known.get(&name).is_some_and(|variable| variable.is_array)
+    }
+
+    pub(super) fn declare(&mut self, name: Ident, is_array: bool) {
+        if let Some(variable) = self.known.get_mut(&name) {
+            variable.is_array = is_array;
+        }
+    }
 }
 
 /// The key of a record's field.
