@@ -53,9 +53,11 @@ impl Reader<'_> {
                 tokens.push(Token::StringConcat);
             } else if c.eat("variadic array") {
                 // Its elements are the remaining arguments.
-                self.array(&mut c, sign, |value| {
-                    if tokens.len() < MAX_TOKENS {
-                        tokens.extend([leaves.push(value), Token::Comma]);
+                self.array(&mut c, sign, |elements| {
+                    for value in elements {
+                        if tokens.len() < MAX_TOKENS {
+                            tokens.extend([leaves.push(value), Token::Comma]);
+                        }
                     }
                 });
                 tokens.pop_if(|token| *token == Token::Comma);
@@ -77,14 +79,14 @@ impl Reader<'_> {
     }
 
     /// Folds what is assigned to an array, where `||` adds elements.
-    pub(super) fn fold_array(&mut self, mut c: Cursor) -> Value {
-        let (mut all, sign) = (Value::default(), self.sign(c));
-        while !c.done() {
-            let operand = self.fold_signed(c.until(&["||"]), sign).elements(self);
-            all = all.and_listed(operand, self.watchlist);
+    pub(super) fn fold_array(&mut self, mut c: Cursor, sign: Option<usize>) -> Value {
+        let watchlist = self.watchlist;
+        let operands = std::iter::from_fn(|| {
+            let operand = (!c.done()).then(|| c.until(&["||"]))?;
             c.eat("||");
-        }
-        if all.0.is_empty() { Hole::Unknown.into() } else { all }
+            Some(self.fold_signed(operand, sign).elements(self))
+        });
+        Value::any_of(operands, watchlist)
     }
 
     /// Reads a constant, parameter, variable, array or subquery.
@@ -128,11 +130,9 @@ impl Reader<'_> {
             }
             Kind::Word if c.is("array") && c.ahead().is("[") => {
                 after.bump();
-                let (mut all, watchlist) = (Value::default(), self.watchlist);
-                self.array(&mut after, sign, |next| {
-                    all = std::mem::take(&mut all).and_listed(next, watchlist)
-                });
-                if all.0.is_empty() { Hole::Unknown.into() } else { all }
+                let (mut value, watchlist) = (Hole::Unknown.into(), self.watchlist);
+                self.array(&mut after, sign, |elements| value = Value::any_of(elements, watchlist));
+                value
             }
             _ if c.at_ident() => {
                 let name = after.name().filter(|_| !after.is("("))?;
@@ -151,12 +151,17 @@ impl Reader<'_> {
     }
 
     /// Reads the bracketed elements of an array, however many there are.
-    fn array(&mut self, c: &mut Cursor, sign: Option<usize>, mut take: impl FnMut(Value)) {
+    fn array(
+        &mut self,
+        c: &mut Cursor,
+        sign: Option<usize>,
+        take: impl FnOnce(&mut dyn Iterator<Item = Value>),
+    ) {
         let open = *c;
         c.step();
         if self.spend(4 * c.since(open.start()).len(), open.span()) {
             self.nested(open.span(), |reader| {
-                open.ahead().up_to(c).items().for_each(|item| take(reader.fold_signed(item, sign)));
+                take(&mut open.ahead().up_to(c).items().map(|item| reader.fold_signed(item, sign)));
             });
         }
     }
@@ -203,7 +208,7 @@ impl Reader<'_> {
             return value;
         }
         for text in super::variable::affirmed(c).filter_map(|mut at| at.string()) {
-            if !super::variable::is_name_like(&text) && self.watchlist.mention(&text).is_some() {
+            if self.may_be_statement(&text) {
                 value.list(text.into_owned(), self.watchlist);
             }
         }
@@ -318,10 +323,8 @@ impl Reader<'_> {
         expressions: impl Iterator<Item = &'e Expr>,
         leaves: &Leaves,
     ) -> Value {
-        let value = expressions.fold(Value::default(), |all, next| {
-            all.and_listed(self.evaluate(next, leaves), self.watchlist)
-        });
-        if value.0.is_empty() { Hole::Unknown.into() } else { value }
+        let watchlist = self.watchlist;
+        Value::any_of(expressions.map(|next| self.evaluate(next, leaves)), watchlist)
     }
 }
 

@@ -6,6 +6,11 @@ use super::{
     value::{Hole, Value},
 };
 
+/// Whether a regular expression stands for itself.
+fn is_plain_pattern(pattern: &[u8]) -> bool {
+    pattern.iter().all(|&byte| byte == b'_' || byte.is_ascii_alphanumeric())
+}
+
 impl Reader<'_> {
     pub(super) fn function(
         &mut self,
@@ -38,20 +43,13 @@ impl Reader<'_> {
                     .and_then(|code| code.parse::<u8>().ok())
                     .map_or_else(|| Hole::Unknown.bytes(), |byte| vec![byte])
             }),
-            ("replace", [value, from, to])
-                if let Some(from) = from.only().filter(|from| !from.is_empty()) =>
+            ("replace", [value, from, to]) | ("regexp_replace", [value, from, to, ..])
+                if let Some(from) = from.only().filter(|from| !from.is_empty())
+                    && (name == "replace" || is_plain_pattern(from)) =>
             {
                 value.texts().fold(Value::default(), |all, text| {
                     all.or(self.replace(text, from, to), self.watchlist)
                 })
-            }
-            // A pattern without special characters stands for itself.
-            ("regexp_replace", [value, from, to, ..])
-                if let Some(from) = from.only().filter(|from| {
-                    !from.is_empty() && from.iter().all(|&b| b == b'_' || b.is_ascii_alphanumeric())
-                }) =>
-            {
-                self.function("replace", &[value.clone(), Value::text(from), to.clone()], sign)
             }
             ("array_to_string", [array, separator, ..]) => {
                 let elements: Vec<Value> =
@@ -72,15 +70,17 @@ impl Reader<'_> {
                 [value, ..],
             ) => value.clone(),
             ("coalesce" | "array_append" | "array_prepend" | "array_cat", [_, ..]) => {
-                arguments.iter().fold(Value::default(), |all, next| {
-                    all.and_listed(next.clone().elements(self), self.watchlist)
-                })
+                Value::any_of(
+                    arguments.iter().map(|next| next.clone().elements(self)),
+                    self.watchlist,
+                )
             }
             // Any other function may hand back a statement that it was given.
             _ => {
-                let statements = arguments.iter().flat_map(Value::texts).filter(|text| {
-                    !super::variable::is_name_like(text) && self.watchlist.mention(text).is_some()
-                });
+                let statements = arguments
+                    .iter()
+                    .flat_map(Value::texts)
+                    .filter(|text| self.may_be_statement(text));
                 Value::from(Hole::signed(sign))
                     .and_listed(Value(statements.map(<[u8]>::to_vec).collect()), self.watchlist)
             }

@@ -60,12 +60,13 @@ impl Reader<'_> {
             self.expressions(&mut { definition });
         }
         if let Some(name) = name {
+            let sign = self.sign(definition);
             let value = match (is_cursor, is_array) {
                 (true, _) => Hole::Unknown.into(),
-                (_, true) => self.fold_array(definition),
-                _ => self.fold(definition),
+                (_, true) => self.fold_array(definition, sign),
+                _ => self.fold_signed(definition, sign),
             };
-            self.assign(name, value, self.sign(definition));
+            self.assign(name, value, sign);
             self.variables.declare(name, is_array);
         }
     }
@@ -82,10 +83,11 @@ impl Reader<'_> {
         }
         let expression = after;
         self.expressions(&mut after);
+        let (sign, expression) = (self.sign(expression), expression.up_to(&after));
         let mut value = if !subscripted && self.variables.is_array(target.name) {
-            self.fold_array(expression.up_to(&after))
+            self.fold_array(expression, sign)
         } else {
-            self.fold(expression.up_to(&after))
+            self.fold_signed(expression, sign)
         };
         if subscripted && let Some(others) = self.variable(target.schema, target.name) {
             value = value.or(others, self.watchlist);
@@ -93,7 +95,7 @@ impl Reader<'_> {
         self.assign(
             target.schema.map_or(target.name, |record| field(record, target.name)),
             value,
-            self.sign(expression),
+            sign,
         );
         *c = after;
         true

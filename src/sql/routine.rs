@@ -105,8 +105,9 @@ impl Reader<'_> {
         let name = c.ident();
         c.until(&["default", "="]);
         if let Some(name) = name.filter(|_| c.eat_any(&["default", "="])) {
-            let value = self.fold(c).or(Hole::Unknown.into(), self.watchlist);
-            self.assign(name, value, self.sign(c));
+            let sign = self.sign(c);
+            let value = self.fold_signed(c, sign).or(Hole::Unknown.into(), self.watchlist);
+            self.assign(name, value, sign);
         }
     }
 

@@ -120,6 +120,12 @@ impl Value {
         self
     }
 
+    /// Any item of a list that is written out; unknown if it has none.
+    pub(super) fn any_of(items: impl Iterator<Item = Self>, watchlist: &Watchlist) -> Self {
+        let all = items.fold(Self::default(), |all, item| all.and_listed(item, watchlist));
+        if all.0.is_empty() { Hole::Unknown.into() } else { all }
+    }
+
     pub(super) fn then(mut self, next: &Self, watchlist: &Watchlist) -> Self {
         if let [only] = next.0.as_slice() {
             self.0.iter_mut().for_each(|text| text.extend(only));

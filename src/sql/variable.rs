@@ -95,6 +95,11 @@ pub(super) fn affirmed(mut c: Cursor) -> impl Iterator<Item = Cursor> {
 }
 
 impl Reader<'_> {
+    /// Whether a string could be a statement about a watched schema.
+    pub(super) fn may_be_statement(&self, text: &[u8]) -> bool {
+        !is_name_like(text) && self.watchlist.mention(text).is_some()
+    }
+
     /// The watched schema that a stretch of tokens gives a sign of.
     pub(super) fn sign(&self, c: Cursor) -> Option<usize> {
         affirmed(c).find_map(|mut at| match at.kind() {
