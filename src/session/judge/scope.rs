@@ -27,9 +27,9 @@ pub(super) enum Frame {
 
 impl Judge<'_> {
     pub(super) fn enter(&mut self, scope: &Scope) {
-        let paths = Paths::clone(&self.paths);
         let frame = match scope {
             Scope::Routine(path) => {
+                let paths = Paths::clone(&self.paths);
                 if let Some(path) = path {
                     self.paths.to_mut().set(path, true, true);
                 }
@@ -41,10 +41,15 @@ impl Judge<'_> {
                 }
             }
             Scope::Schema(schema) => {
+                let paths = Paths::clone(&self.paths);
                 self.paths.to_mut().lead_with(*schema);
                 Frame::Schema { paths }
             }
-            Scope::Prepare(name) => Frame::Prepare { name: *name, plan: Plan::default(), paths },
+            Scope::Prepare(name) => Frame::Prepare {
+                name: *name,
+                plan: Plan::default(),
+                paths: Paths::clone(&self.paths),
+            },
             Scope::Block => {
                 self.is_block |= self.frames.is_empty();
                 Frame::Block
