@@ -9,6 +9,9 @@ use figures::{is_wanted, median, ratio, rounds, seconds};
 use harness::{Certificates, Client, Guard, Peer, Postgres, Process, Run};
 use std::{fs, path::Path, process::Stdio};
 
+const BULK_RESULT: &str = "1 GB result, MB";
+const BULK_COPY: &str = "1 GB COPY in, MB";
+
 /// A port to send the load to, and the proxy behind it.
 type Route<'p> = (u16, Option<&'p Process>);
 
@@ -135,37 +138,26 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
         print_row(&name, compare(&routes, |port| pgbench(port, &options, directory)));
     }
 
-    let rows = directory.join("rows");
-    for (name, sql) in [
-        ("1 GB result, MB", "select repeat('x', 999) from generate_series(1, 1000000)"),
-        ("1 GB COPY in, MB", "copy sink from stdin where false"),
-    ] {
-        if !is_wanted(name) {
-            continue;
-        }
+    let bulk = |name: &str, transfer: &dyn Fn(u16)| {
+        print_row(name, compare(&routes, |port| (1000.0, 1000.0 / seconds(|| transfer(port)))))
+    };
+    if is_wanted(BULK_RESULT) {
+        // psql would gather a whole result in memory, and measure itself.
+        let sql = "select repeat('x', 999) from generate_series(1, 1000000)";
+        bulk(BULK_RESULT, &|port| Client::connect(port).discard(sql));
+    }
+    if is_wanted(BULK_COPY) {
+        let rows = directory.join("rows");
         fs::write(&rows, format!("{}\n", "x".repeat(999)).repeat(1_000_000)).unwrap();
-        print_row(
-            name,
-            compare(&routes, |port| {
-                let mut psql = Postgres::program("psql", port);
-                psql.env("PGSSLMODE", "disable")
-                    .args(["-c", sql])
-                    .stdin(fs::File::open(&rows).unwrap())
-                    .stdout(Stdio::null());
-                // psql would gather a whole result in memory, and measure itself.
-                (
-                    1000.0,
-                    1000.0
-                        / seconds(|| {
-                            if sql.starts_with("copy") {
-                                assert!(psql.status().unwrap().success())
-                            } else {
-                                Client::connect(port).discard(sql)
-                            }
-                        }),
-                )
-            }),
-        );
+        bulk(BULK_COPY, &|port| {
+            let status = Postgres::program("psql", port)
+                .env("PGSSLMODE", "disable")
+                .args(["-c", "copy sink from stdin where false"])
+                .stdin(fs::File::open(&rows).unwrap())
+                .stdout(Stdio::null())
+                .status();
+            assert!(status.unwrap().success());
+        });
     }
     println!(
         "\nThe guard's peak resident memory in these rows: {:.1} MiB\n",
@@ -192,14 +184,10 @@ fn idle_memory(postgres: &Postgres, tls: &Certificates) {
     );
     for count in [100, 1000] {
         let (pgbouncer, haproxy, guard) = proxies(postgres, tls);
-        let [pgbouncer, haproxy, guard] =
-            [(pgbouncer.port, pgbouncer.process), (haproxy.port, haproxy.process)]
-                .into_iter()
-                .map(|(port, process)| idle_cost(port, &process, count))
-                .chain(std::iter::once_with(|| idle_cost(guard.port, &guard.process, count)))
-                .collect::<Vec<_>>()
-                .try_into()
-                .unwrap();
+        // Each peer ends after its turn, so that the pooler gives back its server connections.
+        let [pgbouncer, haproxy] =
+            [pgbouncer, haproxy].map(|peer| idle_cost(peer.port, &peer.process, count));
+        let guard = idle_cost(guard.port, &guard.process, count);
         println!(
             "| {count} | {pgbouncer:.1}, {haproxy:.1}, {guard:.1} | {:.2} | {:.2} |",
             guard / pgbouncer,
