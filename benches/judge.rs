@@ -52,9 +52,14 @@ fn main() {
             let mut scanner = Scanner::new(black_box(sql.as_bytes()), true);
             while black_box(scanner.token()).kind != Kind::End {}
         });
-        let judging = time(rounds(), || assert!(judge.rules(black_box(sql.as_bytes())).is_empty()));
-        let parsing =
-            time(3, || drop(black_box(Parser::parse_sql(&PostgreSqlDialect {}, &sql).unwrap())));
+        let judging = time(rounds(), || {
+            assert!(judge.rules(black_box(sql.as_bytes())).is_empty())
+        });
+        let parsing = time(3, || {
+            drop(black_box(
+                Parser::parse_sql(&PostgreSqlDialect {}, &sql).unwrap(),
+            ))
+        });
         let megabytes = sql.len() as f64 / 1e6;
         println!(
             "| {name} | {} | {:.0} | {:.0} | {:.2} | {:.0} |",
@@ -66,12 +71,19 @@ fn main() {
         );
     }
 
-    let query =
-        [b"Q".as_slice(), &(PGBENCH.len() as u32 + 5).to_be_bytes(), PGBENCH.as_bytes(), b"\0"]
-            .concat();
+    let query = [
+        b"Q".as_slice(),
+        &(PGBENCH.len() as u32 + 5).to_be_bytes(),
+        PGBENCH.as_bytes(),
+        b"\0",
+    ]
+    .concat();
     let mut machine = Machine::new(false, 1 << 20);
     let exchange = time(rounds(), || {
-        assert_eq!(machine.frontend(&mut query.as_slice()).map(<[u8]>::len), Some(query.len()));
+        assert_eq!(
+            machine.frontend(&mut query.as_slice()).map(<[u8]>::len),
+            Some(query.len())
+        );
         black_box(
             machine.backend(b"T\0\0\0\x06\0\0D\0\0\0\x06\0\0C\0\0\0\x0dSELECT 1\0Z\0\0\0\x05I"),
         );

@@ -16,9 +16,12 @@ use std::{
 fn check() {
     println!("| Dump | `check`, s | ÷ md5sum | Peak MiB |\n|---|---|---|---|");
     let file = tempfile::NamedTempFile::new().unwrap();
-    for (name, megabytes) in
-        [("COPY", 100), ("COPY", 1000), ("`--inserts`", 100), ("`--inserts`", 1000)]
-    {
+    for (name, megabytes) in [
+        ("COPY", 100),
+        ("COPY", 1000),
+        ("`--inserts`", 100),
+        ("`--inserts`", 1000),
+    ] {
         let (head, row, tail) = match name {
             "COPY" => (
                 "COPY public.todos (id, title, done) FROM stdin;\n",
@@ -45,11 +48,18 @@ fn check() {
         for _ in 0..rounds() {
             ours.push(seconds(|| {
                 assert_eq!(
-                    guard_command().arg("check").arg(file.path()).feed(b"").status.code(),
+                    guard_command()
+                        .arg("check")
+                        .arg(file.path())
+                        .feed(b"")
+                        .status
+                        .code(),
                     Some(1)
                 )
             }));
-            theirs.push(seconds(|| drop(Command::new("md5sum").arg(file.path()).ok())));
+            theirs.push(seconds(|| {
+                drop(Command::new("md5sum").arg(file.path()).ok())
+            }));
         }
         // A second path that blocks keeps the process alive for its peak to be read.
         let pipe = file.path().with_extension("pipe");
@@ -79,25 +89,45 @@ fn backstop() {
     );
     println!("| Statement | With the backstop, µs | ÷ without |\n|---|---|---|");
     for (name, user, sql) in [
-        ("`realtime.send()`", "postgres", "select realtime.send('{}', 'event', 'topic')"),
+        (
+            "`realtime.send()`",
+            "postgres",
+            "select realtime.send('{}', 'event', 'topic')",
+        ),
         (
             "Realtime updates a subscription",
             "supabase_realtime_admin",
             "update realtime.subscription set entity = entity",
         ),
-        ("CREATE and DROP TABLE", "postgres", "create table t (id int primary key); drop table t"),
-        ("ALTER TABLE", "postgres", "alter table todos alter title set default ''"),
+        (
+            "CREATE and DROP TABLE",
+            "postgres",
+            "create table t (id int primary key); drop table t",
+        ),
+        (
+            "ALTER TABLE",
+            "postgres",
+            "alter table todos alter title set default ''",
+        ),
         ("GRANT", "postgres", "grant select on todos to anon"),
     ] {
-        let mut clients = ["work", "plain"]
-            .map(|database| (Client::connect_to(postgres.port, user, database), Vec::new()));
+        let mut clients = ["work", "plain"].map(|database| {
+            (
+                Client::connect_to(postgres.port, user, database),
+                Vec::new(),
+            )
+        });
         for _ in 0..rounds() {
             for (client, times) in &mut clients {
                 times.push(seconds(|| (0..500).for_each(|_| drop(client.run(sql)))) / 500.0);
             }
         }
         let [(_, with), (_, without)] = &clients;
-        println!("| {name} | {:.0} | {} |", median(with) * 1e6, ratio(with, without));
+        println!(
+            "| {name} | {:.0} | {} |",
+            median(with) * 1e6,
+            ratio(with, without)
+        );
     }
 }
 

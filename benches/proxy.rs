@@ -24,7 +24,9 @@ fn cpu_seconds(process: Option<&Process>) -> f64 {
         .flat_map(|process| fs::read_dir(format!("/proc/{}/task", process.id())).unwrap());
     let stats = threads
         .filter_map(|thread| fs::read_to_string(thread.unwrap().path().join("schedstat")).ok());
-    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
+    stats
+        .map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9)
+        .sum()
 }
 
 /// Runs `load` on each route in turn. It returns its units of work, and their rate; this returns
@@ -42,7 +44,11 @@ fn compare(routes: &[Route; 4], mut load: impl FnMut(u16) -> (f64, f64)) -> (Ser
 }
 
 fn pgbench(port: u16, options: &str, directory: &Path) -> (f64, f64) {
-    let sslmode = if options.contains("tls") { "require" } else { "disable" };
+    let sslmode = if options.contains("tls") {
+        "require"
+    } else {
+        "disable"
+    };
     let report = Postgres::program("pgbench", port)
         .current_dir(directory)
         .env("PGSSLMODE", sslmode)
@@ -50,15 +56,25 @@ fn pgbench(port: u16, options: &str, directory: &Path) -> (f64, f64) {
         .args(options.split(' '))
         .ok();
     let number = |label: &str| {
-        report.split(label).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+        report
+            .split(label)
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
     };
     (number("actually processed: "), number("tps = "))
 }
 
 fn print_row(name: &str, (rates, costs): (Series, Series)) {
     let [direct, pgbouncer, haproxy, guard] = &rates;
-    let micros: Vec<String> =
-        costs[1..].iter().map(|cost| format!("{:.1}", median(cost) * 1e6)).collect();
+    let micros: Vec<String> = costs[1..]
+        .iter()
+        .map(|cost| format!("{:.1}", median(cost) * 1e6))
+        .collect();
     println!(
         "| {name} | {:.0} | {} | {} | {} | {} | {} |",
         median(guard),
@@ -92,7 +108,11 @@ fn take_p99(directory: &Path) -> f64 {
 
 fn proxies(postgres: &Postgres, tls: &Certificates) -> (Peer, Peer, Guard) {
     let pooling = "auth_type = trust\npool_mode = session\nmax_client_conn = 1100\ndefault_pool_size = 1100\nlog_connections = 0\nlog_disconnections = 0";
-    let config = format!("{}{}", tls.config(), std::env::var("GUARD_CONFIG").unwrap_or_default());
+    let config = format!(
+        "{}{}",
+        tls.config(),
+        std::env::var("GUARD_CONFIG").unwrap_or_default()
+    );
     (
         Peer::pgbouncer(postgres.port, pooling, Some(tls)),
         Peer::haproxy(&format!("server postgres 127.0.0.1:{}", postgres.port)),
@@ -124,10 +144,16 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
     println!(
         "| Load | Guard, a second | ÷ direct | ÷ PgBouncer | ÷ HAProxy | CPU ÷ PgBouncer | CPU µs: PgBouncer, HAProxy, guard |\n|---|---|---|---|---|---|---|"
     );
-    let selects = ["simple", "extended", "prepared"].into_iter().flat_map(|mode| {
-        [1, 16, 64]
-            .map(|clients| (format!("{mode}, {clients}"), format!("-S -M{mode} -c{clients}")))
-    });
+    let selects = ["simple", "extended", "prepared"]
+        .into_iter()
+        .flat_map(|mode| {
+            [1, 16, 64].map(|clients| {
+                (
+                    format!("{mode}, {clients}"),
+                    format!("-S -M{mode} -c{clients}"),
+                )
+            })
+        });
     let others = [
         ("names `realtime`, 16", "-frealtime.sql -c16"),
         ("new connection, 4", "-S -C -c4"),
@@ -135,11 +161,19 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
     ]
     .map(|(name, options)| (name.to_owned(), options.to_owned()));
     for (name, options) in selects.chain(others).filter(|(name, _)| is_wanted(name)) {
-        print_row(&name, compare(&routes, |port| pgbench(port, &options, directory)));
+        print_row(
+            &name,
+            compare(&routes, |port| pgbench(port, &options, directory)),
+        );
     }
 
     let bulk = |name: &str, transfer: &dyn Fn(u16)| {
-        print_row(name, compare(&routes, |port| (1000.0, 1000.0 / seconds(|| transfer(port)))))
+        print_row(
+            name,
+            compare(&routes, |port| {
+                (1000.0, 1000.0 / seconds(|| transfer(port)))
+            }),
+        )
     };
     if is_wanted(BULK_RESULT) {
         // psql would gather a whole result in memory, and measure itself.
@@ -166,7 +200,10 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
 
     if is_wanted("latency") {
         let ([direct, pgbouncer, haproxy, guard], _) = compare(&routes, |port| {
-            (pgbench(port, "-S -c16 -l", directory).0, take_p99(directory))
+            (
+                pgbench(port, "-S -c16 -l", directory).0,
+                take_p99(directory),
+            )
         });
         println!(
             "p99 latency at 16 clients: {} µs; ÷ direct {}, ÷ PgBouncer {}, ÷ HAProxy {}\n",
@@ -220,17 +257,33 @@ fn largest_statement(postgres: &Postgres) {
         "| Statement of 255 MiB | Seconds to the verdict | Peak memory ÷ size |\n|---|---|---|"
     );
     for (name, head, unit, tail) in [
-        ("INSERT", "insert into todos values (0)", ", (1, 'a title')", ""),
+        (
+            "INSERT",
+            "insert into todos values (0)",
+            ", (1, 'a title')",
+            "",
+        ),
         ("Many statements", "select 1", "; delete from todos", ""),
         ("A quoted body", "do 'begin ", "perform ''a''; ", "end'"),
-        ("Dynamic SQL", "do $$ begin execute 'select ", "''a'', ", "1'; end $$"),
+        (
+            "Dynamic SQL",
+            "do $$ begin execute 'select ",
+            "''a'', ",
+            "1'; end $$",
+        ),
     ] {
         let guard = Guard::start(postgres.port, "");
-        let sql = format!("{head}{}{tail}; drop schema realtime", unit.repeat(SIZE / unit.len()));
+        let sql = format!(
+            "{head}{}{tail}; drop schema realtime",
+            unit.repeat(SIZE / unit.len())
+        );
         let (mut client, before) = (guard.client(), guard.process.memory("VmHWM"));
         let time = seconds(|| drop(client.refused(&sql)));
         let growth = guard.process.memory("VmHWM") - before;
-        println!("| {name} | {time:.1} | {:.2} |", growth as f64 / sql.len() as f64);
+        println!(
+            "| {name} | {time:.1} | {:.2} |",
+            growth as f64 / sql.len() as f64
+        );
     }
     println!();
 }
@@ -239,7 +292,10 @@ fn main() {
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     rustix::process::setrlimit(
         rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: files.maximum, ..files },
+        rustix::process::Rlimit {
+            current: files.maximum,
+            ..files
+        },
     )
     .unwrap();
     let tls = Certificates::generate();

@@ -76,7 +76,12 @@ fn run(Cli { config, command }: Cli) -> Result<ExitCode> {
     let file = || config::read(config.as_deref());
     match command {
         Command::Serve(flags) => proxy::serve(|| config::settings(&flags, file()?))?,
-        Command::Check(Check { format, fix, diff, paths }) => {
+        Command::Check(Check {
+            format,
+            fix,
+            diff,
+            paths,
+        }) => {
             let action = if fix {
                 check::Action::Fix
             } else if diff {
@@ -87,7 +92,10 @@ fn run(Cli { config, command }: Cli) -> Result<ExitCode> {
             let is_clean = check::run(file()?.policy().into(), &paths, action, format)?;
             return Ok(ExitCode::from(u8::from(!is_clean)));
         }
-        Command::Backstop(Backstop { exempt_role, remove }) => {
+        Command::Backstop(Backstop {
+            exempt_role,
+            remove,
+        }) => {
             let sql = if remove {
                 backstop::removal()
             } else {

@@ -44,7 +44,10 @@ impl Machine {
             max_statement_size,
             redact: true,
         };
-        let login = Login { role: Ident::new("postgres"), address: Ipv4Addr::LOCALHOST.into() };
+        let login = Login {
+            role: Ident::new("postgres"),
+            address: Ipv4Addr::LOCALHOST.into(),
+        };
         let mut machine = Self {
             connection: Connection::new(rules, Budget::new(1 << 30), login, Replication::None, 0),
             out: Output::default(),

@@ -2,8 +2,10 @@
 
 /// Whether the command line names this row, or no row.
 pub fn is_wanted(row: &str) -> bool {
-    let mut filters =
-        std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).peekable();
+    let mut filters = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with("--"))
+        .peekable();
     filters.peek().is_none() || filters.any(|filter| row.contains(&filter))
 }
 

@@ -9,7 +9,9 @@ use realtime_guard::internals::Machine;
 fn forwarded(input: &[u8], step: usize, audit: bool) -> Vec<u8> {
     let (mut machine, mut sent) = (Machine::new(audit, 1 << 20), Vec::new());
     for mut read in input.chunks(step) {
-        let Some(bytes) = machine.frontend(&mut read) else { break };
+        let Some(bytes) = machine.frontend(&mut read) else {
+            break;
+        };
         sent.extend(bytes);
         if !read.is_empty() {
             break;
@@ -19,15 +21,22 @@ fn forwarded(input: &[u8], step: usize, audit: bool) -> Vec<u8> {
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let [options, step, data @ ..] = data else { return };
+    let [options, step, data @ ..] = data else {
+        return;
+    };
     let (audit, step) = (options & 1 == 1, usize::from(*step) + 1);
     // A frame that is cut short or turns out malformed may have begun to stream in one of them.
-    let (whole, cut) = (forwarded(data, usize::MAX, audit), forwarded(data, step, audit));
+    let (whole, cut) = (
+        forwarded(data, usize::MAX, audit),
+        forwarded(data, step, audit),
+    );
     assert!(cut.starts_with(&whole) || whole.starts_with(&cut));
 
     // The two sides take turns, with 0xfe between them.
-    let (mut machine, mut waiting) =
-        (Machine::new(audit, if options & 2 == 0 { 1 << 20 } else { 32 }), Vec::new());
+    let (mut machine, mut waiting) = (
+        Machine::new(audit, if options & 2 == 0 { 1 << 20 } else { 32 }),
+        Vec::new(),
+    );
     for (turn, bytes) in data.split(|&byte| byte == 0xfe).enumerate() {
         if turn % 2 == 0 {
             waiting.extend(bytes);

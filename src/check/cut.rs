@@ -28,14 +28,22 @@ pub(super) fn extent(statement: &Statement, removable: Span, window: &Window) ->
     let (span, whole) = (statement.locate(removable), statement.span());
     let is_whole = removable.start == 0 && span.end == statement.lead + statement.piece.sql.end;
     let span = with_its_lines(if is_whole { whole } else { span }, window);
-    let header = is_whole.then(|| dump_header(window.get(statement.lead, span.start))).flatten();
+    let header = is_whole
+        .then(|| dump_header(window.get(statement.lead, span.start)))
+        .flatten();
     Span::new(span.start - header.unwrap_or(0), span.end)
 }
 
 /// A statement that has its lines to itself takes them along.
 fn with_its_lines(span: Span, window: &Window) -> Span {
     let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r');
-    let start = span.start - window.get(0, span.start).iter().rev().take_while(is_blank).count();
+    let start = span.start
+        - window
+            .get(0, span.start)
+            .iter()
+            .rev()
+            .take_while(is_blank)
+            .count();
     let end = span.end + window.tail(span.end).iter().take_while(is_blank).count();
     match window.tail(end).first() {
         next @ (None | Some(b'\n')) if start == 0 || window.get(start - 1, start) == b"\n" => {
@@ -99,7 +107,8 @@ impl<'c> Lines<'c> {
         while let Some(Cut { span, .. }) =
             self.cuts.first().filter(|cut| cut.span.start < self.offset)
         {
-            self.kept.extend(Span::new(from, span.start.saturating_sub(start)).of(&self.line));
+            self.kept
+                .extend(Span::new(from, span.start.saturating_sub(start)).of(&self.line));
             from = from.max(span.end.saturating_sub(start));
             if span.end > self.offset {
                 break;

@@ -48,7 +48,8 @@ impl Hunk {
             self.new_start - usize::from(self.new_lines == 0),
             self.new_lines
         )?;
-        out.write_all(&self.text).map(|()| self.old_lines - self.new_lines)
+        out.write_all(&self.text)
+            .map(|()| self.old_lines - self.new_lines)
     }
 }
 
@@ -57,7 +58,11 @@ pub(super) fn write(source: &Source, cuts: &[Cut], out: &mut impl Write) -> Resu
     writeln!(out, "--- a/{name}\n+++ b/{name}")?;
     let mut lines = Lines::open(source, cuts)?;
     // A UTF-8 byte order mark belongs to the first line.
-    let mut mark = if lines.form.mark.len() == 3 { lines.form.mark } else { b"" };
+    let mut mark = if lines.form.mark.len() == 3 {
+        lines.form.mark
+    } else {
+        b""
+    };
     let (mut hunk, mut unchanged, mut joined) = (None::<Hunk>, VecDeque::new(), Vec::new());
     let (mut number, mut removed) = (0, 0);
     while let Some((line, kept)) = lines.next()? {

@@ -33,21 +33,32 @@ pub(super) fn plan(policy: &Arc<Policy>, sources: &mut [Source]) -> Result<Vec<V
             io::copy(&mut io::stdin(), source.copy.insert(tempfile::tempfile()?))?;
         }
     }
-    let mut plans =
-        sources.iter().map(|source| cuts(policy, source)).collect::<Result<Vec<_>>>()?;
+    let mut plans = sources
+        .iter()
+        .map(|source| cuts(policy, source))
+        .collect::<Result<Vec<_>>>()?;
     let needed = needed_objects(policy, sources, &plans)?;
     plans.iter_mut().for_each(|cuts| {
-        cuts.retain(|cut| cut.own_object.as_ref().is_none_or(|object| !needed.contains(object)))
+        cuts.retain(|cut| {
+            cut.own_object
+                .as_ref()
+                .is_none_or(|object| !needed.contains(object))
+        })
     });
     Ok(plans)
 }
 
 fn own_object(policy: &Policy, finding: &Finding) -> Option<(String, String)> {
     let name = finding.name.filter(|name| {
-        !policy.configured().any(|schema| schema.name == finding.schema && schema.lists(name))
+        !policy
+            .configured()
+            .any(|schema| schema.name == finding.schema && schema.lists(name))
     })?;
     let first_word = name.bytes().split(|&byte| !is_word_byte(byte)).next()?;
-    Some((finding.schema.clone(), display(first_word).to_ascii_lowercase()))
+    Some((
+        finding.schema.clone(),
+        display(first_word).to_ascii_lowercase(),
+    ))
 }
 
 fn cuts(policy: &Arc<Policy>, source: &Source) -> Result<Vec<Cut>> {
@@ -57,15 +68,24 @@ fn cuts(policy: &Arc<Policy>, source: &Source) -> Result<Vec<Cut>> {
             Item::Statement(statement) => {
                 let first = cuts.len();
                 for finding in findings {
-                    let Some(removable) = finding.removable else { continue };
-                    let (span, own_object) =
-                        (cut::extent(statement, removable, window), own_object(policy, &finding));
+                    let Some(removable) = finding.removable else {
+                        continue;
+                    };
+                    let (span, own_object) = (
+                        cut::extent(statement, removable, window),
+                        own_object(policy, &finding),
+                    );
                     if cuts.last().is_none_or(|last| last.span != span) {
-                        cuts.push(Cut { span, diagnostics: Vec::new(), own_object });
+                        cuts.push(Cut {
+                            span,
+                            diagnostics: Vec::new(),
+                            own_object,
+                        });
                     }
                     let marked = statement.locate(finding.span);
                     if let Some(cut) = cuts.last_mut() {
-                        cut.diagnostics.push(Diagnostic::new(source, finding, marked, window));
+                        cut.diagnostics
+                            .push(Diagnostic::new(source, finding, marked, window));
                     }
                 }
                 if statement.piece.reads_data {
@@ -97,8 +117,15 @@ fn needed_objects(
     plans: &[Vec<Cut>],
 ) -> Result<BTreeSet<(String, String)>> {
     let mut by_name = BTreeMap::<&[u8], BTreeSet<&(String, String)>>::new();
-    for object in plans.iter().flatten().filter_map(|cut| cut.own_object.as_ref()) {
-        by_name.entry(object.1.as_bytes()).or_default().insert(object);
+    for object in plans
+        .iter()
+        .flatten()
+        .filter_map(|cut| cut.own_object.as_ref())
+    {
+        by_name
+            .entry(object.1.as_bytes())
+            .or_default()
+            .insert(object);
     }
     // From the object whose statement holds the reference; `None` for a statement that stays.
     let mut references = BTreeMap::<Option<&(String, String)>, BTreeSet<_>>::new();
@@ -125,7 +152,9 @@ fn needed_objects(
                             .iter()
                             .any(|finding| own_object(policy, finding).as_ref() == Some(object));
                     match cut::holding(cuts, span.start + end - 1 - word.len()) {
-                        Some(Cut { own_object: None, .. }) => {}
+                        Some(Cut {
+                            own_object: None, ..
+                        }) => {}
                         cut if is_meant => drop(
                             references
                                 .entry(cut.and_then(|cut| cut.own_object.as_ref()))
@@ -160,8 +189,10 @@ pub(super) fn apply(sources: &mut [Source], plans: &[Vec<Cut>]) -> Result<()> {
             let prepare = || {
                 // A symbolic link stays one.
                 let path = path.canonicalize()?;
-                let (new, old) =
-                    (NamedTempFile::new_in(path.parent().unwrap_or(&path))?, path.metadata()?);
+                let (new, old) = (
+                    NamedTempFile::new_in(path.parent().unwrap_or(&path))?,
+                    path.metadata()?,
+                );
                 write(source, cuts, new.as_file())?;
                 // Only root can give a file away; anyone else keeps what they may.
                 let _ = fchown(&new, Some(old.uid()), Some(old.gid()));
@@ -179,13 +210,16 @@ pub(super) fn apply(sources: &mut [Source], plans: &[Vec<Cut>]) -> Result<()> {
         }
     }
     renames.into_iter().try_for_each(|(new, path)| {
-        new.persist(&path).with_context(|| format!("cannot replace {}", path.display()))
+        new.persist(&path)
+            .with_context(|| format!("cannot replace {}", path.display()))
     })
 }
 
 fn write(source: &Source, cuts: &[Cut], file: &File) -> Result<()> {
-    let (mut lines, mut out) =
-        (Lines::open(source, cuts)?, BufWriter::with_capacity(256 << 10, file));
+    let (mut lines, mut out) = (
+        Lines::open(source, cuts)?,
+        BufWriter::with_capacity(256 << 10, file),
+    );
     let form = lines.form;
     out.write_all(form.mark)?;
     while let Some((_, kept)) = lines.next()? {

@@ -44,12 +44,18 @@ pub(crate) fn run(
     let mut sources = source::expand(paths)?;
     let stdout_is_taken = action == Action::Diff
         || (action == Action::Fix && sources.iter().any(|source| source.path.is_none()));
-    let out: Box<dyn Write> =
-        if stdout_is_taken { Box::new(anstream::stderr()) } else { Box::new(anstream::stdout()) };
+    let out: Box<dyn Write> = if stdout_is_taken {
+        Box::new(anstream::stderr())
+    } else {
+        Box::new(anstream::stdout())
+    };
     let mut reporter = Reporter::new(format, out);
 
-    let plans =
-        if action == Action::Report { Vec::new() } else { fix::plan(&policy, &mut sources)? };
+    let plans = if action == Action::Report {
+        Vec::new()
+    } else {
+        fix::plan(&policy, &mut sources)?
+    };
     if action == Action::Fix {
         fix::apply(&mut sources, &plans)?;
         plans
@@ -64,11 +70,20 @@ pub(crate) fn run(
             .filter(|_| action == Action::Diff)
             .map_or([].as_slice(), Vec::as_slice);
         if !pending.is_empty() {
-            diff::write(source, pending, &mut io::BufWriter::new(io::stdout().lock()))?;
+            diff::write(
+                source,
+                pending,
+                &mut io::BufWriter::new(io::stdout().lock()),
+            )?;
         }
-        reporter.removable += pending.iter().map(|cut| cut.diagnostics.len()).sum::<usize>();
+        reporter.removable += pending
+            .iter()
+            .map(|cut| cut.diagnostics.len())
+            .sum::<usize>();
         judge(&policy, source, |item, findings, window, progress| {
-            let Item::Statement(statement) = item else { return Ok(()) };
+            let Item::Statement(statement) = item else {
+                return Ok(());
+            };
             for finding in findings {
                 let span = statement.locate(finding.span);
                 if cut::holding(pending, span.start).is_none() {
@@ -108,7 +123,12 @@ fn judge(
                     0,
                 );
                 findings = session.run_offline(verdict);
-                findings.sort_by_key(|Finding { span: Span { start, .. }, .. }| *start);
+                findings.sort_by_key(
+                    |Finding {
+                         span: Span { start, .. },
+                         ..
+                     }| *start,
+                );
                 if findings.is_empty() {
                     script.allow(statement);
                 }

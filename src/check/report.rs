@@ -55,19 +55,26 @@ impl Diagnostic {
     fn text(&self, was_left: bool) -> String {
         let [before, marked, after] = self.excerpt.each_ref().map(|part| printable(part));
         let (file, line) = (printable(&self.file), format!("{before}{marked}{after}"));
-        let snippet = Snippet::source(line).line_start(self.start.line).annotation(
-            AnnotationKind::Primary
-                .span(before.len()..before.len() + marked.len())
-                .label(printable(&self.finding.message())),
-        );
-        let report =
-            Level::ERROR.primary_title(printable(&self.title())).id(self.finding.rule.name());
+        let snippet = Snippet::source(line)
+            .line_start(self.start.line)
+            .annotation(
+                AnnotationKind::Primary
+                    .span(before.len()..before.len() + marked.len())
+                    .label(printable(&self.finding.message())),
+            );
+        let report = Level::ERROR
+            .primary_title(printable(&self.title()))
+            .id(self.finding.rule.name());
         // The excerpt of a long line has lost its start, and with it the column.
         let report = if before.chars().count() + 1 == self.start.column {
             report.element(snippet.path(file))
         } else {
             report
-                .element(Origin::path(file).line(self.start.line).char_column(self.start.column))
+                .element(
+                    Origin::path(file)
+                        .line(self.start.line)
+                        .char_column(self.start.column),
+                )
                 .element(snippet)
         };
         let left = was_left.then(|| {
@@ -79,7 +86,13 @@ impl Diagnostic {
     }
 
     fn json(&self, removed: bool) -> Value {
-        let Self { file, finding, start, end, .. } = self;
+        let Self {
+            file,
+            finding,
+            start,
+            end,
+            ..
+        } = self;
         json!({
             "file": file, "line": start.line, "column": start.column, "end_line": end.line, "end_column": end.column,
             "rule": finding.rule.name(), "schema": finding.schema, "object": finding.object,
@@ -88,9 +101,17 @@ impl Diagnostic {
     }
 
     fn github(&self, removed: bool) -> String {
-        let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+        let data = |text: &str| {
+            text.replace('%', "%25")
+                .replace('\r', "%0D")
+                .replace('\n', "%0A")
+        };
         let file = data(&self.file).replace(':', "%3A").replace(',', "%2C");
-        let (level, prefix) = if removed { ("notice", "Removed: ") } else { ("error", "") };
+        let (level, prefix) = if removed {
+            ("notice", "Removed: ")
+        } else {
+            ("error", "")
+        };
         let (start, end) = (self.start, self.end);
         // GitHub takes columns only within one line.
         let columns = if start.line == end.line {
@@ -108,7 +129,11 @@ impl Diagnostic {
     }
 
     fn sarif(&self, removed: bool) -> Value {
-        let mut uri = String::from(if self.file.starts_with('/') { "file://" } else { "" });
+        let mut uri = String::from(if self.file.starts_with('/') {
+            "file://"
+        } else {
+            ""
+        });
         for byte in self.file.bytes() {
             if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
                 uri.push(char::from(byte));
@@ -152,7 +177,13 @@ fn counted(count: usize, noun: &str) -> String {
 
 impl Reporter {
     pub(super) fn new(format: Format, out: Box<dyn Write>) -> Self {
-        Self { format, out, found: 0, removed: 0, removable: 0 }
+        Self {
+            format,
+            out,
+            found: 0,
+            removed: 0,
+            removable: 0,
+        }
     }
 
     pub(super) fn found(&mut self, diagnostic: &Diagnostic, was_left: bool) -> io::Result<()> {
@@ -162,7 +193,12 @@ impl Reporter {
     }
 
     pub(super) fn removed(&mut self, diagnostic: &Diagnostic) -> io::Result<()> {
-        let Diagnostic { file, start, finding, .. } = diagnostic;
+        let Diagnostic {
+            file,
+            start,
+            finding,
+            ..
+        } = diagnostic;
         self.write(diagnostic, true, || {
             printable(&format!(
                 "removed {file}:{}:{}: {} [{}]",
@@ -182,7 +218,11 @@ impl Reporter {
         removed: bool,
         text: impl FnOnce() -> String,
     ) -> io::Result<()> {
-        let lead = if self.found + self.removed == 0 { self.opening() } else { ",".into() };
+        let lead = if self.found + self.removed == 0 {
+            self.opening()
+        } else {
+            ",".into()
+        };
         let entry = match self.format {
             Format::Text => text() + "\n",
             Format::Github => diagnostic.github(removed) + "\n",
@@ -206,7 +246,11 @@ impl Reporter {
 
     /// Says whether nothing forbidden is left.
     pub(super) fn finish(mut self, files: usize, action: Action) -> io::Result<bool> {
-        let opening = if self.found + self.removed == 0 { self.opening() } else { String::new() };
+        let opening = if self.found + self.removed == 0 {
+            self.opening()
+        } else {
+            String::new()
+        };
         let (files, found) = (counted(files, "file"), self.found);
         match (self.format, action) {
             (Format::Json, _) => writeln!(self.out, "{opening}\n]}}"),

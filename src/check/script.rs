@@ -68,7 +68,10 @@ impl Statement {
             }
             from + offset - sent
         };
-        Span::new(self.lead + place(span.start, false), self.lead + place(span.end, true))
+        Span::new(
+            self.lead + place(span.start, false),
+            self.lead + place(span.end, true),
+        )
     }
 }
 
@@ -129,7 +132,11 @@ impl Script {
                 }
                 Split::Unfinished(piece) if is_last && piece.end > piece.sql.start => piece,
                 Split::Unfinished(_) if is_last => {
-                    return self.data_at.take().map(|start| self.skip_data(start)).transpose();
+                    return self
+                        .data_at
+                        .take()
+                        .map(|start| self.skip_data(start))
+                        .transpose();
                 }
                 Split::Unterminated(start) if is_last => {
                     let what = if self.window.tail(lead + start).starts_with(b"/*") {
@@ -151,7 +158,8 @@ impl Script {
             };
             self.position += piece.end;
             if !piece.assignments.is_empty() {
-                self.variables.extend(std::mem::take(&mut piece.assignments));
+                self.variables
+                    .extend(std::mem::take(&mut piece.assignments));
             }
             if piece.reads_data {
                 self.data_at = Some(
@@ -174,8 +182,11 @@ impl Script {
             let (rest, at_end) = (self.window.tail(from), self.window.at_end);
             let closing = finder.find_iter(rest).find_map(|at| {
                 let after = rest.get(at + 3..)?;
-                let blanks =
-                    after.iter().take(MAX_BLANKS).take_while(|b| b" \t\r".contains(b)).count();
+                let blanks = after
+                    .iter()
+                    .take(MAX_BLANKS)
+                    .take_while(|b| b" \t\r".contains(b))
+                    .count();
                 match after.get(blanks) {
                     Some(b'\n') => Some(at + 4 + blanks),
                     None if at_end => Some(rest.len()),
@@ -190,6 +201,9 @@ impl Script {
             self.window.advance(from)?;
         };
         self.position = end;
-        Ok(Item::Data { span: Span::new(start, end), is_closed })
+        Ok(Item::Data {
+            span: Span::new(start, end),
+            is_closed,
+        })
     }
 }

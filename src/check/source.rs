@@ -21,7 +21,11 @@ pub(super) fn expand(paths: &[PathBuf]) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     for path in paths {
         if path == Path::new("-") {
-            sources.push(Source { name: "<stdin>".into(), path: None, copy: None });
+            sources.push(Source {
+                name: "<stdin>".into(),
+                path: None,
+                copy: None,
+            });
         } else {
             add(path, &mut sources)?;
         }
@@ -30,8 +34,12 @@ pub(super) fn expand(paths: &[PathBuf]) -> Result<Vec<Source>> {
 }
 
 fn add(path: &Path, sources: &mut Vec<Source>) -> Result<()> {
-    let unreadable =
-        || format!("cannot read {}; check the path and its permissions", path.display());
+    let unreadable = || {
+        format!(
+            "cannot read {}; check the path and its permissions",
+            path.display()
+        )
+    };
     if !fs::metadata(path).with_context(unreadable)?.is_dir() {
         sources.push(Source {
             name: path.strip_prefix(".").unwrap_or(path).display().to_string(),
@@ -49,11 +57,14 @@ fn add(path: &Path, sources: &mut Vec<Source>) -> Result<()> {
         .and_then(Iterator::collect::<io::Result<Vec<_>>>)
         .with_context(unreadable)?;
     entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in
-        entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    for entry in entries
+        .iter()
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
     {
-        let is_sql =
-            entry.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("sql"));
+        let is_sql = entry
+            .path()
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("sql"));
         if is_sql || entry.file_type()?.is_dir() {
             add(&entry.path(), sources)?;
         }
@@ -100,15 +111,26 @@ impl Form {
             ),
             _ => (b"", None),
         };
-        Ok(Self { mark, big_endian_utf16 })
+        Ok(Self {
+            mark,
+            big_endian_utf16,
+        })
     }
 
     /// Writes whole characters of the stream in this form.
     pub(super) fn write(self, text: &[u8], out: &mut impl Write) -> io::Result<()> {
-        let Some(big_endian) = self.big_endian_utf16 else { return out.write_all(text) };
-        String::from_utf8_lossy(text).encode_utf16().try_for_each(|unit| {
-            out.write_all(&if big_endian { unit.to_be_bytes() } else { unit.to_le_bytes() })
-        })
+        let Some(big_endian) = self.big_endian_utf16 else {
+            return out.write_all(text);
+        };
+        String::from_utf8_lossy(text)
+            .encode_utf16()
+            .try_for_each(|unit| {
+                out.write_all(&if big_endian {
+                    unit.to_be_bytes()
+                } else {
+                    unit.to_le_bytes()
+                })
+            })
     }
 }
 
@@ -123,9 +145,10 @@ impl Source {
     /// The text without its byte order mark, and as UTF-8 if it is UTF-16.
     pub(super) fn open(&self, progress: &indicatif::ProgressBar) -> Result<(Form, Box<dyn Read>)> {
         let bytes: Box<dyn Read> = match (&self.copy, &self.path) {
-            (Some(copy), _) => {
-                Box::new(copy.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy))?)
-            }
+            (Some(copy), _) => Box::new(
+                copy.try_clone()
+                    .and_then(|mut copy| copy.rewind().map(|()| copy))?,
+            ),
             (None, Some(path)) => Box::new(File::open(path)?),
             (None, None) => Box::new(io::stdin()),
         };
@@ -157,11 +180,18 @@ impl<R: BufRead> Read for Utf16<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.decoded.fill_buf()?.is_empty() {
             let unit = |pair: &[u8; 2]| {
-                if self.big_endian { u16::from_be_bytes(*pair) } else { u16::from_le_bytes(*pair) }
+                if self.big_endian {
+                    u16::from_be_bytes(*pair)
+                } else {
+                    u16::from_le_bytes(*pair)
+                }
             };
             let mut bytes = Vec::new();
             self.units.by_ref().take(64 << 10).read_to_end(&mut bytes)?;
-            if bytes.last_chunk().is_some_and(|last| (0xd800..0xdc00).contains(&unit(last))) {
+            if bytes
+                .last_chunk()
+                .is_some_and(|last| (0xd800..0xdc00).contains(&unit(last)))
+            {
                 self.units.by_ref().take(2).read_to_end(&mut bytes)?;
             }
             let (pairs, odd) = bytes.as_chunks();

@@ -76,9 +76,17 @@ pub(super) fn split(text: &[u8], conforming: bool, variables: &Variables) -> Spl
                 piece.reads_data |= nesting.word(token.span.of(text)) && is_copy
             }
             Kind::Punct(b';') if nesting.brackets == 0 && nesting.blocks == 0 => {
-                return Split::Piece(Piece { end: token.span.end, ..piece });
+                return Split::Piece(Piece {
+                    end: token.span.end,
+                    ..piece
+                });
             }
-            Kind::End => return Split::Unfinished(Piece { end: piece.sql.end, ..piece }),
+            Kind::End => {
+                return Split::Unfinished(Piece {
+                    end: piece.sql.end,
+                    ..piece
+                });
+            }
             Kind::Unterminated => return Split::Unterminated(start),
             Kind::Punct(b':') => {
                 if let Some((len, value)) = interpolate(
@@ -115,9 +123,10 @@ pub(super) fn split(text: &[u8], conforming: bool, variables: &Variables) -> Spl
 /// A backslash command ends with its line, at `\\`, or where the next one starts.
 fn command_end(text: &[u8], start: usize) -> usize {
     let rest = text.get(start..).unwrap_or_default();
-    let takes_line = [b"\\copy".as_slice(), b"\\!"]
-        .iter()
-        .any(|name| rest.get(..name.len()).is_some_and(|word| word.eq_ignore_ascii_case(name)));
+    let takes_line = [b"\\copy".as_slice(), b"\\!"].iter().any(|name| {
+        rest.get(..name.len())
+            .is_some_and(|word| word.eq_ignore_ascii_case(name))
+    });
     let (mut quote, mut bytes) = (None, rest.iter().enumerate().skip(1));
     while let Some((at, &byte)) = bytes.next() {
         match (byte, quote) {
@@ -138,8 +147,11 @@ impl Piece {
     /// Takes a backslash command, and says whether it ends the piece.
     fn command(&mut self, text: &[u8], span: Span, variables: &Variables) -> bool {
         let line = span.of(text).get(1..).unwrap_or_default();
-        let (name, arguments) =
-            line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(line.len()));
+        let (name, arguments) = line.split_at(
+            line.iter()
+                .position(u8::is_ascii_whitespace)
+                .unwrap_or(line.len()),
+        );
         let is_alone = self.sql.len() == 0;
         match name.to_ascii_lowercase().as_slice() {
             b"g" | b"gx" | b"gset" | b"watch" | b"crosstabview" => return true,
@@ -160,15 +172,20 @@ impl Piece {
             }
             b"copy" if is_alone => {
                 self.reads_data = matches!(split(line, true, &Variables::new()), Split::Piece(copy) | Split::Unfinished(copy) if copy.reads_data);
-                (self.sql, self.edits) =
-                    (span, vec![(Span::new(span.start, span.start + 1), Vec::new())]);
+                (self.sql, self.edits) = (
+                    span,
+                    vec![(Span::new(span.start, span.start + 1), Vec::new())],
+                );
                 return true;
             }
             b"c" | b"connect" => self.reconnects = true,
             b"set" => {
                 let arguments = arguments.trim_ascii();
                 let (name, value) = arguments.split_at(
-                    arguments.iter().position(u8::is_ascii_whitespace).unwrap_or(arguments.len()),
+                    arguments
+                        .iter()
+                        .position(u8::is_ascii_whitespace)
+                        .unwrap_or(arguments.len()),
                 );
                 let value = assigned_value(value, [&self.assignments, variables]);
                 self.assignments.insert(name.to_vec(), value);
@@ -185,10 +202,15 @@ impl Piece {
 /// The length and value of the `:name`, `:'name'` or `:"name"` that `text` starts with. A name
 /// that the script has not set may be given on psql's command line, so its value is a hole.
 fn interpolate(text: &[u8], scopes: [&Variables; 2], room: &mut usize) -> Option<(usize, Vec<u8>)> {
-    let quote = text.get(1).copied().filter(|byte| matches!(byte, b'\'' | b'"'));
+    let quote = text
+        .get(1)
+        .copied()
+        .filter(|byte| matches!(byte, b'\'' | b'"'));
     let rest = text.get(1 + quote.iter().len()..)?;
     let (name, after) = rest.split_at(
-        rest.iter().position(|&byte| byte == b'$' || !is_word_byte(byte)).unwrap_or(rest.len()),
+        rest.iter()
+            .position(|&byte| byte == b'$' || !is_word_byte(byte))
+            .unwrap_or(rest.len()),
     );
     if name.is_empty() || (quote.is_some() && after.first().copied() != quote) {
         return None;
@@ -225,11 +247,21 @@ fn assigned_value(arguments: &[u8], scopes: [&Variables; 2]) -> Vec<u8> {
                 let string = (token.kind == Kind::String(Quoting::Escape))
                     .then(|| crate::sql::cursor::Cursor::new(rest, false).string())
                     .flatten();
-                (token.span.end, string.map_or_else(|| token.span.of(rest).to_vec(), Vec::from))
+                (
+                    token.span.end,
+                    string.map_or_else(|| token.span.of(rest).to_vec(), Vec::from),
+                )
             }
             b'`' => return Hole::Unknown.bytes(),
             b':' if let Some(variable) = interpolate(rest, scopes, &mut room) => variable,
-            _ => (1, if byte.is_ascii_whitespace() { Vec::new() } else { vec![byte] }),
+            _ => (
+                1,
+                if byte.is_ascii_whitespace() {
+                    Vec::new()
+                } else {
+                    vec![byte]
+                },
+            ),
         };
         value.extend(part);
         rest = rest.get(len..).unwrap_or_default();

@@ -20,14 +20,22 @@ pub(super) struct Position {
 
 impl Position {
     pub(super) fn after(self, text: &[u8]) -> Self {
-        let width =
-            |text: &[u8]| if text.is_ascii() { text.len() } else { display(text).chars().count() };
+        let width = |text: &[u8]| {
+            if text.is_ascii() {
+                text.len()
+            } else {
+                display(text).chars().count()
+            }
+        };
         match memrchr(b'\n', text) {
             Some(last) => Self {
                 line: self.line + memchr_iter(b'\n', text).count(),
                 column: 1 + width(text.get(last + 1..).unwrap_or_default()),
             },
-            None => Self { column: self.column + width(text), ..self },
+            None => Self {
+                column: self.column + width(text),
+                ..self
+            },
         }
     }
 }
@@ -46,7 +54,14 @@ pub(super) struct Window {
 impl Window {
     pub(super) fn new(reader: Box<dyn Read>) -> Self {
         let first = Position { line: 1, column: 1 };
-        Self { reader, bytes: Vec::new(), base: 0, at_end: false, known: (0, first), first }
+        Self {
+            reader,
+            bytes: Vec::new(),
+            base: 0,
+            at_end: false,
+            known: (0, first),
+            first,
+        }
     }
 
     pub(super) fn end(&self) -> usize {
@@ -55,8 +70,11 @@ impl Window {
 
     /// As much of a span as is in memory.
     pub(super) fn get(&self, start: usize, end: usize) -> &[u8] {
-        Span::new(start.saturating_sub(self.base), end.min(self.end()).saturating_sub(self.base))
-            .of(&self.bytes)
+        Span::new(
+            start.saturating_sub(self.base),
+            end.min(self.end()).saturating_sub(self.base),
+        )
+        .of(&self.bytes)
     }
 
     pub(super) fn tail(&self, start: usize) -> &[u8] {
@@ -64,7 +82,9 @@ impl Window {
     }
 
     pub(super) fn tail_mut(&mut self, start: usize) -> &mut [u8] {
-        self.bytes.get_mut(start.saturating_sub(self.base)..).unwrap_or_default()
+        self.bytes
+            .get_mut(start.saturating_sub(self.base)..)
+            .unwrap_or_default()
     }
 
     /// Lets go of what lies well before `keep`, and reads more. It reads as much as it keeps, so
@@ -81,8 +101,12 @@ impl Window {
         );
         let wanted = BLOCK.max(self.bytes.len());
         self.bytes.reserve_exact(wanted);
-        self.at_end =
-            self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.bytes)? < wanted;
+        self.at_end = self
+            .reader
+            .by_ref()
+            .take(wanted as u64)
+            .read_to_end(&mut self.bytes)?
+            < wanted;
         Ok(())
     }
 
@@ -94,8 +118,11 @@ impl Window {
     }
 
     pub(super) fn position(&mut self, offset: usize) -> Position {
-        let (from, position) =
-            if self.known.0 <= offset { self.known } else { (self.base, self.first) };
+        let (from, position) = if self.known.0 <= offset {
+            self.known
+        } else {
+            (self.base, self.first)
+        };
         self.known = (offset, position.after(self.get(from, offset)));
         self.known.1
     }
@@ -106,8 +133,9 @@ impl Window {
             self.character_start(span.start.saturating_sub(CONTEXT).max(self.base)),
             span.start,
         );
-        let before =
-            before.get(memrchr(b'\n', before).map_or(0, |at| at + 1)..).unwrap_or_default();
+        let before = before
+            .get(memrchr(b'\n', before).map_or(0, |at| at + 1)..)
+            .unwrap_or_default();
         let rest = self.get(span.start, self.character_start(span.start + 2 * CONTEXT));
         let rest = rest
             .get(..memchr(b'\n', rest).unwrap_or(rest.len()))

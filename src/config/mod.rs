@@ -16,13 +16,21 @@ use values::{Network, Size, Time};
 
 /// The options in a config file. Relative paths in it start from its directory.
 pub(crate) fn read(path: Option<&Path>) -> Result<Options> {
-    let Some(path) = path else { return Ok(Options::default()) };
+    let Some(path) = path else {
+        return Ok(Options::default());
+    };
     let text = read_text(path)?;
     let mut options: Options = toml::from_str(&text).map_err(|error| {
-        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        let before = text
+            .get(..error.span().map_or(0, |span| span.start))
+            .unwrap_or_default();
         let line = before.matches('\n').count() + 1;
         let source = text.lines().nth(line - 1).unwrap_or_default().trim();
-        anyhow!("{}:{line}: {}\n  {source:.200}", path.display(), error.message().trim_end())
+        anyhow!(
+            "{}:{line}: {}\n  {source:.200}",
+            path.display(),
+            error.message().trim_end()
+        )
     })?;
     let directory = path.parent().unwrap_or(Path::new(""));
     for file in [
@@ -45,7 +53,15 @@ pub(crate) fn read(path: Option<&Path>) -> Result<Options> {
 fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+        String::from_utf16_lossy(
+            &bytes
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(unit)
+                .collect::<Vec<_>>(),
+        )
     };
     let text = match bytes.as_slice() {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
@@ -64,8 +80,12 @@ pub(crate) fn settings(flags: &Options, file: Options) -> Result<proxy::Settings
     }
     let seconds =
         |time: Option<Time>, default| time.map_or(Duration::from_secs(default), |time| time.0);
-    let networks =
-        |list: Option<Vec<Network>>| list.into_iter().flatten().map(|network| network.0).collect();
+    let networks = |list: Option<Vec<Network>>| {
+        list.into_iter()
+            .flatten()
+            .map(|network| network.0)
+            .collect()
+    };
 
     let identity = match (option!(tls_cert), option!(tls_key)) {
         (Some(cert), Some(key)) => Some(
@@ -76,7 +96,10 @@ pub(crate) fn settings(flags: &Options, file: Options) -> Result<proxy::Settings
         _ => bail!("tls_cert and tls_key must be set together"),
     };
     let tls_required = option!(tls_required).unwrap_or(false);
-    ensure!(!tls_required || identity.is_some(), "tls_required needs tls_cert and tls_key");
+    ensure!(
+        !tls_required || identity.is_some(),
+        "tls_required needs tls_cert and tls_key"
+    );
 
     let address = option!(upstream).unwrap_or(Address::Tcp("127.0.0.1".into(), 5432));
     let sslmode = option!(upstream_sslmode).unwrap_or(if address.is_local() {
@@ -99,8 +122,10 @@ pub(crate) fn settings(flags: &Options, file: Options) -> Result<proxy::Settings
             threads: option!(threads)
                 .or_else(|| std::thread::available_parallelism().ok())
                 .map_or(1, usize::from),
-            max_buffered_size: option!(max_buffered_size)
-                .map_or(max_statement_size.saturating_mul(2).max(1 << 30), |Size(bytes)| bytes),
+            max_buffered_size: option!(max_buffered_size).map_or(
+                max_statement_size.saturating_mul(2).max(1 << 30),
+                |Size(bytes)| bytes,
+            ),
         },
         upstream: proxy::Upstream::new(
             address,

@@ -91,7 +91,11 @@ pub(crate) struct Options {
     pub(super) allow_passwordless: Option<bool>,
 
     /// Balancers that begin each connection with a PROXY protocol header
-    #[arg(long, env = "REALTIME_GUARD_PROXY_PROTOCOL_FROM", value_name = "NETWORKS")]
+    #[arg(
+        long,
+        env = "REALTIME_GUARD_PROXY_PROTOCOL_FROM",
+        value_name = "NETWORKS"
+    )]
     #[arg(help_heading = "Access", value_delimiter = ',')]
     pub(super) proxy_protocol_from: Option<Vec<Network>>,
 

@@ -44,10 +44,13 @@ impl Options {
     /// Naming another schema never lifts the protection of `realtime`; only `protect = false` does.
     pub(crate) fn policy(&self) -> Policy {
         let (mut others, realtime) = (self.schemas.clone(), Schema::realtime());
-        let realtime =
-            others.remove(&Name(realtime.name.clone())).unwrap_or_default().over(realtime);
-        let others =
-            others.into_iter().filter_map(|(name, options)| options.over(Schema::new(&name.0)));
+        let realtime = others
+            .remove(&Name(realtime.name.clone()))
+            .unwrap_or_default()
+            .over(realtime);
+        let others = others
+            .into_iter()
+            .filter_map(|(name, options)| options.over(Schema::new(&name.0)));
         let schemas = realtime.into_iter().chain(others).collect();
         match &self.executors {
             Some(executors) => Policy::new(schemas, executors),

@@ -71,9 +71,13 @@ impl FromStr for Name {
 impl FromStr for Network {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        let network =
-            text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-        network.map(Self).map_err(|_| "expected an address or a network, such as 10.0.0.0/8".into())
+        let network = text
+            .trim()
+            .parse()
+            .or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+        network
+            .map(Self)
+            .map_err(|_| "expected an address or a network, such as 10.0.0.0/8".into())
     }
 }
 
@@ -102,8 +106,11 @@ impl FromStr for Size {
 impl FromStr for Time {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        let time =
-            text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text)).ok();
+        let time = text
+            .parse()
+            .map(Duration::from_secs)
+            .or_else(|_| humantime::parse_duration(text))
+            .ok();
         time.filter(|time| (Duration::from_millis(1)..=Duration::from_secs(86_400)).contains(time))
             .map(Self)
             .ok_or_else(|| "expected a time from 1ms to 24h, such as 500ms, 30s or 5m".into())

@@ -27,8 +27,10 @@ pub(crate) fn serve_admin<F: Future<Output = Readiness> + Send>(
     monitor: &Arc<Monitor>,
     check: impl Fn() -> F + Send + Sync + 'static,
 ) {
-    let (monitor, Ok(slot)) = (monitor.clone(), monitor.admin_slots.clone().try_acquire_owned())
-    else {
+    let (monitor, Ok(slot)) = (
+        monitor.clone(),
+        monitor.admin_slots.clone().try_acquire_owned(),
+    ) else {
         return;
     };
     tokio::spawn(async move {
@@ -53,28 +55,42 @@ async fn respond<F: Future<Output = Readiness>>(
 ) -> Response<String> {
     let overview = lock(&monitor.overview).clone();
     let failed = |error: &dyn std::error::Error| {
-        (StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n"))
+        (
+            StatusCode::INTERNAL_SERVER_ERROR,
+            TEXT,
+            format!("{error}\n"),
+        )
     };
     let (status, content_type, body) = match request.uri().path() {
-        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
-            (StatusCode::METHOD_NOT_ALLOWED, TEXT, "only GET and HEAD\n".into())
-        }
+        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => (
+            StatusCode::METHOD_NOT_ALLOWED,
+            TEXT,
+            "only GET and HEAD\n".into(),
+        ),
         "/healthz" => (StatusCode::OK, TEXT, "ok\n".into()),
         "/readyz" => match check().await {
-            Readiness { draining: true, .. } => {
-                (StatusCode::SERVICE_UNAVAILABLE, TEXT, "shutting down\n".into())
-            }
-            Readiness { upstream: Err(reason), .. } => (
+            Readiness { draining: true, .. } => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                TEXT,
+                "shutting down\n".into(),
+            ),
+            Readiness {
+                upstream: Err(reason),
+                ..
+            } => (
                 StatusCode::SERVICE_UNAVAILABLE,
                 TEXT,
                 format!("Postgres does not answer: {reason}\n"),
             ),
             _ => (StatusCode::OK, TEXT, "ready\n".into()),
         },
-        "/metrics" => monitor.metrics.render(check().await.upstream.is_ok()).map_or_else(
-            |error| failed(&error),
-            |text| (StatusCode::OK, prometheus::TEXT_FORMAT, text),
-        ),
+        "/metrics" => monitor
+            .metrics
+            .render(check().await.upstream.is_ok())
+            .map_or_else(
+                |error| failed(&error),
+                |text| (StatusCode::OK, prometheus::TEXT_FORMAT, text),
+            ),
         "/" if overview.status_page => status::render(monitor, &overview, check().await)
             .map_or_else(
                 |error| failed(&error),

@@ -53,8 +53,16 @@ impl Record {
         Self {
             version: FORMAT_VERSION,
             time: humantime::format_rfc3339_millis(time).to_string(),
-            outcome: if outcome == Outcome::Audited { "audited" } else { "blocked" },
-            source: if outcome == Outcome::BlockedByBackstop { "backstop" } else { "proxy" },
+            outcome: if outcome == Outcome::Audited {
+                "audited"
+            } else {
+                "blocked"
+            },
+            source: if outcome == Outcome::BlockedByBackstop {
+                "backstop"
+            } else {
+                "proxy"
+            },
             rule: finding.rule.name(),
             schema: finding.schema,
             object: finding.object,
@@ -89,26 +97,32 @@ pub(super) struct Log {
 impl Log {
     pub(super) fn start(path: Option<&Path>, lost: IntCounter) -> Result<Self> {
         let (queue, jobs) = mpsc::sync_channel(QUEUED_LINES);
-        let log = Self { destination: Mutex::default(), queue, lost: lost.clone() };
+        let log = Self {
+            destination: Mutex::default(),
+            queue,
+            lost: lost.clone(),
+        };
         log.reopen(path)?;
-        std::thread::Builder::new().name("audit".into()).spawn(move || {
-            let (mut torn, mut failing) = (false, false);
-            for job in jobs {
-                match job {
-                    Job::Flush(done) => drop(done),
-                    Job::Write(destination, line) => {
-                        let result = lock(&destination).write_line(&line, &mut torn);
-                        if let Err(error) = &result {
-                            lost.inc();
-                            if !failing {
-                                tracing::error!("cannot write the audit log: {error}");
+        std::thread::Builder::new()
+            .name("audit".into())
+            .spawn(move || {
+                let (mut torn, mut failing) = (false, false);
+                for job in jobs {
+                    match job {
+                        Job::Flush(done) => drop(done),
+                        Job::Write(destination, line) => {
+                            let result = lock(&destination).write_line(&line, &mut torn);
+                            if let Err(error) = &result {
+                                lost.inc();
+                                if !failing {
+                                    tracing::error!("cannot write the audit log: {error}");
+                                }
                             }
+                            failing = result.is_err();
                         }
-                        failing = result.is_err();
                     }
                 }
-            }
-        })?;
+            })?;
         Ok(log)
     }
 
@@ -117,13 +131,17 @@ impl Log {
             Destination::open(path)
                 .with_context(|| format!("cannot open the audit log {}", path.display()))
         };
-        *lock(&self.destination) =
-            path.map(open).transpose()?.map(|destination| Arc::new(Mutex::new(destination)));
+        *lock(&self.destination) = path
+            .map(open)
+            .transpose()?
+            .map(|destination| Arc::new(Mutex::new(destination)));
         Ok(())
     }
 
     pub(super) fn append(&self, record: &Record) {
-        let Some(destination) = lock(&self.destination).clone() else { return };
+        let Some(destination) = lock(&self.destination).clone() else {
+            return;
+        };
         let mut line = serde_json::to_vec(record).unwrap_or_default();
         line.push(b'\n');
         if self.queue.try_send(Job::Write(destination, line)).is_err() {
@@ -142,12 +160,22 @@ impl Log {
 impl Destination {
     fn open(path: &Path) -> io::Result<Self> {
         if path == Path::new("-") {
-            return Ok(Self::File(io::stdout().as_fd().try_clone_to_owned()?.into()));
+            return Ok(Self::File(
+                io::stdout().as_fd().try_clone_to_owned()?.into(),
+            ));
         }
-        if path.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo()) {
+        if path
+            .metadata()
+            .is_ok_and(|metadata| metadata.file_type().is_fifo())
+        {
             return Ok(Self::Pipe(path.to_owned()));
         }
-        OpenOptions::new().append(true).create(true).mode(0o640).open(path).map(Self::File)
+        OpenOptions::new()
+            .append(true)
+            .create(true)
+            .mode(0o640)
+            .open(path)
+            .map(Self::File)
     }
 
     /// `torn` says that a line was written in part, so that the next must begin a new one.
@@ -155,7 +183,9 @@ impl Destination {
         if let Self::Pipe(path) = self {
             *self = Self::File(OpenOptions::new().write(true).open(path)?);
         }
-        let Self::File(file) = self else { return Ok(()) };
+        let Self::File(file) = self else {
+            return Ok(());
+        };
         if *torn {
             file.write_all(b"\n")?;
         }

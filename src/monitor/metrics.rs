@@ -117,7 +117,9 @@ impl Metrics {
     pub(super) fn new() -> Result<Self> {
         let registry = Registry::new();
         #[cfg(target_os = "linux")]
-        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        registry.register(Box::new(
+            prometheus::process_collector::ProcessCollector::for_self(),
+        ))?;
         let opts = |name: &str, help: &str| Opts::new(name, help).namespace("realtime_guard");
         let counter = |name, help| register(&registry, IntCounter::with_opts(opts(name, help)));
         let counters =
@@ -152,7 +154,11 @@ impl Metrics {
                     "Time spent reading and judging client messages.",
                 )),
             )?,
-            bytes: counters("received_bytes_total", "Bytes received after login.", &["from"])?,
+            bytes: counters(
+                "received_bytes_total",
+                "Bytes received after login.",
+                &["from"],
+            )?,
             open: gauge("connections_open", "Client sessions that are open.")?,
             accepted: counter("connections_accepted_total", "TCP connections accepted.")?,
             failed: counters(
@@ -206,21 +212,31 @@ impl Metrics {
                 counters.with_label_values(&[rule.name(), schema]);
             }
         }
-        self.enforcing.set(i64::from(overview.rules.mode == Mode::Enforce));
+        self.enforcing
+            .set(i64::from(overview.rules.mode == Mode::Enforce));
         self.certificate_expiry.reset();
         if let Some(expiry) = overview.certificate_expiry {
-            self.certificate_expiry.with_label_values::<&str>(&[]).set(expiry.as_secs() as i64);
+            self.certificate_expiry
+                .with_label_values::<&str>(&[])
+                .set(expiry.as_secs() as i64);
         }
     }
 
     pub(super) fn count(&self, outcome: Outcome, rule: Rule, schema: &str) {
-        let counters = if outcome == Outcome::Audited { &self.audited } else { &self.blocked };
+        let counters = if outcome == Outcome::Audited {
+            &self.audited
+        } else {
+            &self.blocked
+        };
         counters.with_label_values(&[rule.name(), schema]).inc();
-        self.backstop.inc_by(u64::from(outcome == Outcome::BlockedByBackstop));
+        self.backstop
+            .inc_by(u64::from(outcome == Outcome::BlockedByBackstop));
     }
 
     pub(super) fn reloaded(&self, succeeded: bool) {
-        self.reloads.with_label_values(&[if succeeded { "success" } else { "failure" }]).inc();
+        self.reloads
+            .with_label_values(&[if succeeded { "success" } else { "failure" }])
+            .inc();
         self.reload_succeeded.set(i64::from(succeeded));
     }
 
@@ -228,20 +244,32 @@ impl Metrics {
     pub(super) fn activity(&self) -> (usize, u64) {
         (
             self.sessions.load(Relaxed),
-            lock(&self.traffic).iter().map(|traffic| traffic.statements.load(Relaxed)).sum(),
+            lock(&self.traffic)
+                .iter()
+                .map(|traffic| traffic.statements.load(Relaxed))
+                .sum(),
         )
     }
 
     pub(super) fn render(&self, upstream_up: bool) -> Result<String> {
         let traffic = lock(&self.traffic);
         let total = |counter: fn(&Traffic) -> &AtomicU64| {
-            traffic.iter().map(|traffic| counter(traffic).load(Relaxed)).sum::<u64>()
+            traffic
+                .iter()
+                .map(|traffic| counter(traffic).load(Relaxed))
+                .sum::<u64>()
         };
         let raise =
             |counter: &IntCounter, total: u64| counter.inc_by(total.saturating_sub(counter.get()));
         raise(&self.statements, total(|traffic| &traffic.statements));
-        raise(&self.bytes.with_label_values(&["client"]), total(|traffic| &traffic.client_bytes));
-        raise(&self.bytes.with_label_values(&["server"]), total(|traffic| &traffic.server_bytes));
+        raise(
+            &self.bytes.with_label_values(&["client"]),
+            total(|traffic| &traffic.client_bytes),
+        );
+        raise(
+            &self.bytes.with_label_values(&["server"]),
+            total(|traffic| &traffic.server_bytes),
+        );
         self.judging.inc_by(
             (total(|traffic| &traffic.judging_nanos) as f64 / 1e9 - self.judging.get()).max(0.0),
         );
@@ -275,8 +303,9 @@ impl Monitor {
         if let Some((_, label)) = CAUSES.iter().find(|(known, _)| *known == cause) {
             self.metrics.failed.with_label_values(&[label]).inc();
         }
-        self.metrics
-            .upstream_errors
-            .inc_by(u64::from(matches!(cause, Cause::Upstream | Cause::UpstreamLost)));
+        self.metrics.upstream_errors.inc_by(u64::from(matches!(
+            cause,
+            Cause::Upstream | Cause::UpstreamLost
+        )));
     }
 }

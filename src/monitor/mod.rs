@@ -39,8 +39,12 @@ pub(crate) struct Overview {
 
 impl fmt::Display for Overview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let schemas: Vec<&str> =
-            self.rules.policy.configured().map(|schema| schema.name.as_str()).collect();
+        let schemas: Vec<&str> = self
+            .rules
+            .policy
+            .configured()
+            .map(|schema| schema.name.as_str())
+            .collect();
         let mode = match self.rules.mode {
             Mode::Enforce => "enforce",
             Mode::Audit => "audit",
@@ -48,7 +52,11 @@ impl fmt::Display for Overview {
         write!(
             f,
             "protecting {} in {mode} mode",
-            if schemas.is_empty() { "no schema".into() } else { schemas.join(", ") }
+            if schemas.is_empty() {
+                "no schema".into()
+            } else {
+                schemas.join(", ")
+            }
         )
     }
 }
@@ -71,7 +79,10 @@ pub(crate) fn start_logging() -> impl Drop {
     let (writer, guard) = tracing_appender::non_blocking::NonBlockingBuilder::default()
         .buffered_lines_limit(4096)
         .finish(std::io::stderr());
-    tracing_subscriber::fmt().with_target(false).with_writer(writer).init();
+    tracing_subscriber::fmt()
+        .with_target(false)
+        .with_writer(writer)
+        .init();
     guard
 }
 
@@ -91,7 +102,14 @@ impl Monitor {
 
     /// A message counts once, under its first finding. The audit log gets every finding.
     pub(crate) fn report(&self, report: Report, client: &Client, application_name: &str) {
-        let (now, Report { outcome, findings, server_pid }) = (SystemTime::now(), report);
+        let (
+            now,
+            Report {
+                outcome,
+                findings,
+                server_pid,
+            },
+        ) = (SystemTime::now(), report);
         for (index, (finding, statement)) in findings.into_iter().enumerate() {
             let rule = finding.rule;
             let record = audit::Record::new(

@@ -26,7 +26,8 @@ pub(super) struct History {
 }
 
 fn minute(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs() / 60)
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_secs() / 60)
 }
 
 impl History {
@@ -35,7 +36,8 @@ impl History {
         self.latest.push_front((rule, record));
         *self.by_rule.entry(rule).or_default() += 1;
         *self.by_minute.entry(minute(time)).or_default() += 1;
-        self.by_minute.retain(|past, _| past + MINUTES > minute(time));
+        self.by_minute
+            .retain(|past, _| past + MINUTES > minute(time));
     }
 }
 
@@ -68,11 +70,23 @@ pub(super) fn render(
     overview: &Overview,
     readiness: Readiness,
 ) -> askama::Result<String> {
-    let History { latest, by_rule, by_minute } = lock(&monitor.history).clone();
+    let History {
+        latest,
+        by_rule,
+        by_minute,
+    } = lock(&monitor.history).clone();
     let now = minute(SystemTime::now());
     let counts: Vec<(u64, u64)> = (0..MINUTES)
         .rev()
-        .map(|ago| (ago, by_minute.get(&now.saturating_sub(ago)).copied().unwrap_or(0)))
+        .map(|ago| {
+            (
+                ago,
+                by_minute
+                    .get(&now.saturating_sub(ago))
+                    .copied()
+                    .unwrap_or(0),
+            )
+        })
         .collect();
     let peak = counts.iter().map(|(_, count)| *count).max().unwrap_or(0);
     let mut by_rule: Vec<_> = by_rule.into_iter().collect();
@@ -80,7 +94,11 @@ pub(super) fn render(
     let (sessions, statements) = monitor.metrics.activity();
     Page {
         overview,
-        noun: if overview.rules.mode == Mode::Enforce { "Refusals" } else { "Findings" },
+        noun: if overview.rules.mode == Mode::Enforce {
+            "Refusals"
+        } else {
+            "Findings"
+        },
         enforcing: overview.rules.mode == Mode::Enforce,
         schemas: overview.rules.policy.configured().collect(),
         readiness,

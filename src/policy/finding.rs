@@ -35,7 +35,15 @@ impl Finding {
         }
     }
 
-    pub(super) fn new(rule: Rule, schema: &str, Change { action, object, span }: &Change) -> Self {
+    pub(super) fn new(
+        rule: Rule,
+        schema: &str,
+        Change {
+            action,
+            object,
+            span,
+        }: &Change,
+    ) -> Self {
         let kind = match object.class {
             Class::Schema => "schema ",
             Class::Role => "role ",
@@ -50,7 +58,9 @@ impl Finding {
             table: (object.class == Class::Relation).then(|| object.name.to_string()),
             ..Self::bare(
                 rule,
-                format!("{} {kind}{object}", verb(*action)).trim_end().to_owned(),
+                format!("{} {kind}{object}", verb(*action))
+                    .trim_end()
+                    .to_owned(),
                 *span,
             )
         }
@@ -58,7 +68,10 @@ impl Finding {
 
     pub(crate) fn limit(limit: Limit, span: Span) -> Self {
         let (rule, summary) = match limit {
-            Limit::Size => (Rule::TooLarge, "a statement larger than max_statement_size".into()),
+            Limit::Size => (
+                Rule::TooLarge,
+                "a statement larger than max_statement_size".into(),
+            ),
             Limit::Prepared => (
                 Rule::TooLarge,
                 "more prepared statements than it follows on one connection".into(),
@@ -69,9 +82,10 @@ impl Finding {
                     "SQL nested more than {MAX_DEPTH} levels deep, or that unfolds to many times its size"
                 ),
             ),
-            Limit::Memory => {
-                (Rule::OutOfMemory, "a large statement while max_buffered_size is in use".into())
-            }
+            Limit::Memory => (
+                Rule::OutOfMemory,
+                "a large statement while max_buffered_size is in use".into(),
+            ),
         };
         Self::bare(rule, summary, span)
     }

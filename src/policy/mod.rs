@@ -63,7 +63,10 @@ impl Policy {
             })
             .collect();
         let watchlist = Watchlist {
-            schemas: schemas.iter().map(|schema| Ident::new(&schema.name)).collect(),
+            schemas: schemas
+                .iter()
+                .map(|schema| Ident::new(&schema.name))
+                .collect(),
             executors,
         };
         Self { schemas, watchlist }
@@ -89,7 +92,10 @@ impl Policy {
     }
 
     pub(crate) fn applied_to(&self, login: Option<Login>) -> Applied<'_> {
-        Applied { policy: self, login }
+        Applied {
+            policy: self,
+            login,
+        }
     }
 }
 
@@ -133,7 +139,10 @@ impl<'p> Applied<'p> {
                 Rule::OwnedObjects,
                 self.schemas()
                     .find(|schema| {
-                        schema.owner.as_ref().is_some_and(|owner| object.name.is(owner))
+                        schema
+                            .owner
+                            .as_ref()
+                            .is_some_and(|owner| object.name.is(owner))
                     })?
                     .name
                     .as_str(),
@@ -166,6 +175,14 @@ impl<'p> Applied<'p> {
                 (Rule::of(*action), schema.name.as_str())
             }
         };
-        Some(Finding::new(if schema == BACKSTOP { Rule::Backstop } else { rule }, schema, change))
+        Some(Finding::new(
+            if schema == BACKSTOP {
+                Rule::Backstop
+            } else {
+                rule
+            },
+            schema,
+            change,
+        ))
     }
 }

@@ -74,7 +74,9 @@ impl Rule {
     }
 
     pub(crate) fn from_name(name: &[u8]) -> Option<Self> {
-        Self::ALL.into_iter().find(|rule| rule.name().as_bytes() == name)
+        Self::ALL
+            .into_iter()
+            .find(|rule| rule.name().as_bytes() == name)
     }
     pub(crate) fn name(self) -> &'static str {
         self.wording().0
@@ -132,9 +134,10 @@ impl Rule {
                 "catalog-write",
                 "Delete this statement, or exclude the schema from it. Editing the catalogs changes its objects as DDL would.",
             ),
-            Self::Comment => {
-                ("comment", "Delete this statement. Comments on your own policies are allowed.")
-            }
+            Self::Comment => (
+                "comment",
+                "Delete this statement. Comments on your own policies are allowed.",
+            ),
             Self::Privileges => (
                 "privileges",
                 "Take the schema out of this statement: its service sets the grants. Control access with policies, such as on realtime.messages.",

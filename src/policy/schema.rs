@@ -60,7 +60,10 @@ const REALTIME_OBJECTS: &str = "messages messages_* \
 
 impl Schema {
     pub(crate) fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn realtime() -> Self {
@@ -78,7 +81,12 @@ impl Schema {
 
     /// A name in an encoding other than UTF-8 is compared by its ASCII characters.
     pub(super) fn is_named(&self, name: &Ident) -> bool {
-        let ascii = |name: &[u8]| name.iter().copied().filter(u8::is_ascii).collect::<Vec<_>>();
+        let ascii = |name: &[u8]| {
+            name.iter()
+                .copied()
+                .filter(u8::is_ascii)
+                .collect::<Vec<_>>()
+        };
         name.is(&self.name)
             || (!self.name.is_ascii()
                 && str::from_utf8(name.bytes()).is_err()
@@ -88,11 +96,16 @@ impl Schema {
     pub(super) fn exempts(&self, login: &Login) -> bool {
         self.exempt_roles.iter().any(|role| login.role.is(role))
             && (self.exempt_networks.is_empty()
-                || self.exempt_networks.iter().any(|network| network.contains(&login.address)))
+                || self
+                    .exempt_networks
+                    .iter()
+                    .any(|network| network.contains(&login.address)))
     }
 
     pub(crate) fn lists(&self, name: &Ident) -> bool {
-        self.objects.iter().any(|pattern| matches(pattern, name.bytes()))
+        self.objects
+            .iter()
+            .any(|pattern| matches(pattern, name.bytes()))
     }
 
     pub(super) fn allows(&self, table: &Ident, allowance: Allowance) -> bool {
@@ -104,10 +117,13 @@ impl Schema {
 
 /// `*` stands for any run of characters.
 fn matches(pattern: &str, name: &[u8]) -> bool {
-    let Some((prefix, rest)) = pattern.split_once('*') else { return pattern.as_bytes() == name };
+    let Some((prefix, rest)) = pattern.split_once('*') else {
+        return pattern.as_bytes() == name;
+    };
     let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner =
-        name.strip_prefix(prefix.as_bytes()).and_then(|name| name.strip_suffix(suffix.as_bytes()));
+    let inner = name
+        .strip_prefix(prefix.as_bytes())
+        .and_then(|name| name.strip_suffix(suffix.as_bytes()));
     inner
         .and_then(|inner| {
             middle.split('*').try_fold(inner, |inner, part| {
@@ -130,7 +146,11 @@ mod tests {
             ("a*b*c", "axbxc", true),
             ("a*b*c", "axc", false),
         ] {
-            assert_eq!(super::matches(pattern, name.as_bytes()), expected, "{pattern} on {name}");
+            assert_eq!(
+                super::matches(pattern, name.as_bytes()),
+                expected,
+                "{pattern} on {name}"
+            );
         }
     }
 }

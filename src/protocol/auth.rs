@@ -36,14 +36,22 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub(crate) fn new(channel: Channel) -> Self {
-        Self { channel, challenged: false, offered_binding: false }
+        Self {
+            channel,
+            challenged: false,
+            offered_binding: false,
+        }
     }
 
     pub(crate) fn server_frame(&mut self, frame: &mut Vec<u8>) -> Result<Step, Fatal> {
         let mut body = Body::of(frame);
         match (frame.first(), body.u32()) {
             (Some(b'E'), _) => return Ok(Step::Rejected),
-            (Some(b'R'), Some(0)) => return Ok(Step::Accepted { verified: self.challenged }),
+            (Some(b'R'), Some(0)) => {
+                return Ok(Step::Accepted {
+                    verified: self.challenged,
+                });
+            }
             (Some(b'N' | b'v'), _) | (Some(b'R'), Some(12)) => return Ok(Step::Relay),
             (Some(b'R'), Some(10)) => {
                 let offered = std::iter::from_fn(|| body.cstring().filter(|name| !name.is_empty()))

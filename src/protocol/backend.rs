@@ -34,8 +34,9 @@ impl Connection {
     pub(crate) fn backend(&mut self, mut input: &[u8], out: &mut Output) -> Result<(), Fatal> {
         while !input.is_empty() {
             if self.outgoing.remaining > 0 {
-                let part =
-                    input.split_off(..self.outgoing.remaining.min(input.len())).unwrap_or_default();
+                let part = input
+                    .split_off(..self.outgoing.remaining.min(input.len()))
+                    .unwrap_or_default();
                 self.outgoing.remaining -= part.len();
                 if self.outgoing.relaying {
                     out.to_client.extend_from_slice(part);
@@ -44,7 +45,9 @@ impl Connection {
                 let mut partial = std::mem::take(&mut self.outgoing.partial);
                 let missing = self.needed(&partial)? - partial.len();
                 partial.extend_from_slice(
-                    input.split_off(..missing.min(input.len())).unwrap_or_default(),
+                    input
+                        .split_off(..missing.min(input.len()))
+                        .unwrap_or_default(),
                 );
                 if partial.len() < self.needed(&partial)? {
                     self.outgoing.partial = partial;
@@ -73,8 +76,10 @@ impl Connection {
                 owed.handling == Handling::Relay && owed.request != Request::CopyEnd
             });
         while is_plain
-            && let Some(Header { tag: b'D' | b'd', len: len @ HEADER.. }) =
-                input.get(end..).and_then(Header::read)
+            && let Some(Header {
+                tag: b'D' | b'd',
+                len: len @ HEADER..,
+            }) = input.get(end..).and_then(Header::read)
             && len <= input.len() - end
         {
             end += len;
@@ -85,20 +90,34 @@ impl Connection {
     /// How much of the frame that starts here must be at hand to deal with it.
     #[inline]
     fn needed(&self, start: &[u8]) -> Result<usize, Fatal> {
-        let Some(Header { tag, len }) = Header::read(start) else { return Ok(HEADER) };
+        let Some(Header { tag, len }) = Header::read(start) else {
+            return Ok(HEADER);
+        };
         if len < HEADER {
-            return Err(Fatal::protocol("the server sent a message of invalid length"));
+            return Err(Fatal::protocol(
+                "the server sent a message of invalid length",
+            ));
         }
         let is_read = matches!(tag, b'Z' | b'E' | b'S' | b'K')
             || (tag == b'D'
                 && matches!(self.probe, probe::State::Waiting(_))
-                && self.ledger.queue.front().is_some_and(|owed| owed.handling == Handling::Hide));
-        Ok(if is_read && len <= MAX_COLLECTED { len } else { HEADER })
+                && self
+                    .ledger
+                    .queue
+                    .front()
+                    .is_some_and(|owed| owed.handling == Handling::Hide));
+        Ok(if is_read && len <= MAX_COLLECTED {
+            len
+        } else {
+            HEADER
+        })
     }
 
     /// Deals with a frame, given all of it or its header.
     fn reply(&mut self, start: &[u8], out: &mut Output) {
-        let Some(Header { tag, len }) = Header::read(start) else { return };
+        let Some(Header { tag, len }) = Header::read(start) else {
+            return;
+        };
         let relaying = self.route(tag, start, out);
         if relaying {
             out.to_client.extend_from_slice(start);
@@ -132,7 +151,9 @@ impl Connection {
             return false;
         }
         self.ledger.align(tag);
-        let Some(owed) = self.ledger.queue.front_mut() else { return true };
+        let Some(owed) = self.ledger.queue.front_mut() else {
+            return true;
+        };
         let request = owed.request;
         let relaying = match &owed.handling {
             Handling::Relay => true,
@@ -174,7 +195,13 @@ impl Connection {
     }
 
     fn complete(&mut self) {
-        let Some(Owed { statements, portals, failed, .. }) = self.ledger.queue.pop_front() else {
+        let Some(Owed {
+            statements,
+            portals,
+            failed,
+            ..
+        }) = self.ledger.queue.pop_front()
+        else {
             return;
         };
         self.session.statements.settle(statements, !failed);
@@ -186,7 +213,9 @@ impl Connection {
         if self.ledger.copying {
             self.ledger.end_copy(false);
         }
-        let Some(owed) = self.ledger.queue.front_mut() else { return };
+        let Some(owed) = self.ledger.queue.front_mut() else {
+            return;
+        };
         owed.failed = true;
         let (request, batch) = (owed.request, owed.batch);
         if is_clients {
@@ -202,7 +231,12 @@ impl Connection {
             Request::Execute => self.complete(),
             _ => {}
         }
-        while let Some(Owed { statements, portals, .. }) = self.ledger.pop_skipped() {
+        while let Some(Owed {
+            statements,
+            portals,
+            ..
+        }) = self.ledger.pop_skipped()
+        {
             self.session.statements.withdraw(statements);
             self.portals.withdraw(portals);
         }
@@ -239,7 +273,9 @@ impl Connection {
     }
 
     fn parameter(&mut self, mut body: Body) {
-        let (Some(name), Some(value)) = (body.cstring(), body.cstring()) else { return };
+        let (Some(name), Some(value)) = (body.cstring(), body.cstring()) else {
+            return;
+        };
         match name {
             b"standard_conforming_strings" => {
                 self.session.lexing.conforming = parse_bool(value) != Some(false)
@@ -256,27 +292,39 @@ impl Connection {
     /// The backstop names its rule in the error's constraint field. Anyone can raise such an
     /// error, so only labels that the policy has are believed.
     fn report_backstop(&self, error: Body, batch: u64, out: &mut Output) -> Option<()> {
-        let detail = error.field(b'D')?.strip_prefix(b"realtime-guard backstop does not allow ")?;
+        let detail = error
+            .field(b'D')?
+            .strip_prefix(b"realtime-guard backstop does not allow ")?;
         let (rule, schema) = (Rule::from_name(error.field(b'n')?)?, error.field(b's')?);
         let (rule, schema) = self
             .rules
             .policy
             .labels()
             .find(|label| label.0 == rule && label.1.as_bytes() == schema)?;
-        let summary: String = display(detail).split(" (rule ").next()?.chars().take(256).collect();
+        let summary: String = display(detail)
+            .split(" (rule ")
+            .next()?
+            .chars()
+            .take(256)
+            .collect();
         let table = error
             .field(b't')
             .filter(|table| (1..64).contains(&table.len()))
             .map(|table| display(table).into_owned());
-        let object = table.as_ref().map_or(schema.to_owned(), |table| format!("{schema}.{table}"));
+        let object = table
+            .as_ref()
+            .map_or(schema.to_owned(), |table| format!("{schema}.{table}"));
         let finding = Finding {
             schema: schema.to_owned(),
             object,
             table,
             ..Finding::bare(rule, summary, Span::default())
         };
-        let statement =
-            if self.latest.1 == batch { self.loggable(&self.latest.0) } else { String::new() };
+        let statement = if self.latest.1 == batch {
+            self.loggable(&self.latest.0)
+        } else {
+            String::new()
+        };
         out.reports.push(Report {
             outcome: Outcome::BlockedByBackstop,
             findings: vec![(finding, statement)],

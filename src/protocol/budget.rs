@@ -13,11 +13,17 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0) })
+        Arc::new(Self {
+            limit,
+            used: AtomicUsize::new(0),
+        })
     }
 
     pub(super) fn lease(self: &Arc<Self>) -> Lease {
-        Lease { budget: Arc::clone(self), bytes: 0 }
+        Lease {
+            budget: Arc::clone(self),
+            bytes: 0,
+        }
     }
 }
 
@@ -36,7 +42,8 @@ impl Lease {
             .budget
             .used
             .fetch_update(Relaxed, Relaxed, |used| {
-                used.checked_add(more).filter(|&total| total <= self.budget.limit)
+                used.checked_add(more)
+                    .filter(|&total| total <= self.budget.limit)
             })
             .is_ok();
         if granted {

@@ -117,7 +117,10 @@ impl Connection {
             let (verdict, handling) = self.rule(subject, Input::Bind(&plan, &values), out)?;
             (verdict.plan, handling)
         } else {
-            (Some(Arc::clone(&plan)), self.rule(subject, Input::Replay(&plan), out)?.1)
+            (
+                Some(Arc::clone(&plan)),
+                self.rule(subject, Input::Replay(&plan), out)?.1,
+            )
         };
         let reported = plan.reported.swap(false, Relaxed) || handling != Handling::Relay;
         if let Some(bound) = &bound {
@@ -149,7 +152,9 @@ impl Connection {
     fn run(&mut self, request: Request, mut verdict: Verdict, handling: Handling, text: &[u8]) {
         self.remember(text);
         let batch = self.ledger.batch;
-        let Some(owed) = self.ledger.push(request, handling) else { return };
+        let Some(owed) = self.ledger.push(request, handling) else {
+            return;
+        };
         owed.statements = verdict.definitions.len();
         if verdict.ends_transaction {
             self.ledger.pipeline = self.ledger.pipeline.min(Pipeline::Open);
@@ -170,7 +175,9 @@ impl Connection {
         name: Ident,
         plan: Option<Arc<Plan>>,
     ) {
-        let Some(owed) = self.ledger.push(request, handling) else { return };
+        let Some(owed) = self.ledger.push(request, handling) else {
+            return;
+        };
         match request {
             Request::Bind | Request::Close(true) => {
                 owed.portals = self.portals.define(name, plan, owed.batch)
@@ -181,7 +188,9 @@ impl Connection {
 
     fn remember(&mut self, text: &[u8]) {
         self.latest.0.clear();
-        self.latest.0.extend_from_slice(text.get(..KEPT_TEXT / 2).unwrap_or(text));
+        self.latest
+            .0
+            .extend_from_slice(text.get(..KEPT_TEXT / 2).unwrap_or(text));
         self.latest.1 = self.ledger.batch;
     }
 }

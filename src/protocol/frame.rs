@@ -32,7 +32,11 @@ impl Header {
         let limit = match self.tag {
             b'Q' | b'P' | b'B' | b'F' | b'd' => LARGE_LIMIT,
             b'E' | b'D' | b'C' | b'S' | b'H' | b'X' | b'c' | b'f' => SMALL_LIMIT,
-            tag => return Err(Fatal::protocol(format!("invalid frontend message type {tag}"))),
+            tag => {
+                return Err(Fatal::protocol(format!(
+                    "invalid frontend message type {tag}"
+                )));
+            }
         };
         if (HEADER..=limit + 1).contains(&self.len) {
             Ok(self)

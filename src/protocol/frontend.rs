@@ -53,8 +53,9 @@ impl Connection {
     ) -> Result<Progress, Fatal> {
         loop {
             if self.incoming.remaining > 0 {
-                let part =
-                    input.split_off(..self.incoming.remaining.min(input.len())).unwrap_or_default();
+                let part = input
+                    .split_off(..self.incoming.remaining.min(input.len()))
+                    .unwrap_or_default();
                 self.incoming.remaining -= part.len();
                 if self.incoming.relaying {
                     out.to_server.extend_from_slice(part);
@@ -114,8 +115,9 @@ impl Connection {
         loop {
             let held = &self.incoming.held;
             let header = Header::read(held).map(Header::check_frontend).transpose()?;
-            let (len, needed) = header
-                .map_or((HEADER, HEADER), |header| (header.len, self.needed_of(header, held)));
+            let (len, needed) = header.map_or((HEADER, HEADER), |header| {
+                (header.len, self.needed_of(header, held))
+            });
             let missing = needed.saturating_sub(held.len());
             let size = held.len() + missing.min(input.len());
             let limit = if needed > self.rules.max_statement_size.saturating_add(HEADER + 1)
@@ -140,7 +142,11 @@ impl Connection {
                 self.over_limit(limit, &held, out);
                 self.release(
                     held,
-                    if self.rules.mode == Mode::Audit { Decision::Forward } else { Decision::Drop },
+                    if self.rules.mode == Mode::Audit {
+                        Decision::Forward
+                    } else {
+                        Decision::Drop
+                    },
                     out,
                 );
                 return Ok(None);

@@ -136,7 +136,9 @@ impl Ledger {
     /// as an implicit one does since PostgreSQL 18.
     pub(super) fn end_query(&mut self) {
         let is_superseded = || {
-            self.queue.iter().any(|owed| matches!(owed.request, Request::Execute | Request::Sync))
+            self.queue
+                .iter()
+                .any(|owed| matches!(owed.request, Request::Execute | Request::Sync))
         };
         if self.pipeline == Pipeline::Synced || is_superseded() {
             return;
@@ -151,7 +153,11 @@ impl Ledger {
     /// Whether replies will come without the client sending more, given a Flush.
     pub(super) fn will_answer(&self) -> bool {
         !self.may_owe_nothing()
-            && (!self.copying || self.queue.iter().any(|owed| owed.request == Request::CopyEnd))
+            && (!self.copying
+                || self
+                    .queue
+                    .iter()
+                    .any(|owed| owed.request == Request::CopyEnd))
     }
 
     fn may_owe_nothing(&self) -> bool {

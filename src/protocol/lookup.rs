@@ -91,7 +91,9 @@ pub(super) fn read_row(answer: &mut Catalog, values: &[Option<&[u8]>]) -> Option
         return None;
     };
     let (schema, flag) = (Ident::new(schema), flag == b"t");
-    let Some(&(class, ..)) = CATALOGS.iter().find(|(_, name, ..)| name.as_bytes() == catalog)
+    let Some(&(class, ..)) = CATALOGS
+        .iter()
+        .find(|(_, name, ..)| name.as_bytes() == catalog)
     else {
         answer.schemas.push((schema, flag));
         return None;

@@ -26,7 +26,16 @@ pub(super) fn parse(out: &mut Vec<u8>, name: Option<String>, sql: String) {
     put(out, &Parse::new(name, sql, Vec::new()));
 }
 pub(super) fn bind(out: &mut Vec<u8>, name: &str) {
-    put(out, &Bind::new(Some(name.into()), Some(name.into()), Vec::new(), Vec::new(), Vec::new()));
+    put(
+        out,
+        &Bind::new(
+            Some(name.into()),
+            Some(name.into()),
+            Vec::new(),
+            Vec::new(),
+            Vec::new(),
+        ),
+    );
 }
 pub(super) fn execute(out: &mut Vec<u8>, name: &str) {
     put(out, &Execute::new(Some(name.into()), 0));
@@ -42,7 +51,12 @@ pub(super) fn flush(out: &mut Vec<u8>) {
 }
 
 fn fields(severity: &str, code: &str, message: String) -> Vec<(u8, String)> {
-    vec![(b'S', severity.into()), (b'V', severity.into()), (b'C', code.into()), (b'M', message)]
+    vec![
+        (b'S', severity.into()),
+        (b'V', severity.into()),
+        (b'C', code.into()),
+        (b'M', message),
+    ]
 }
 
 /// A finding as an ErrorResponse, or in audit mode as a NoticeResponse.
@@ -63,8 +77,10 @@ pub(super) fn refusal(
     fields.extend(finding.table.clone().map(|table| (b't', table)));
     for (_, value) in &mut fields {
         // An escape can put a zero in a name, and only ASCII is valid in every encoding.
-        *value = value
-            .replace(|c: char| c == '\0' || (encoding != Encoding::Utf8 && !c.is_ascii()), "?");
+        *value = value.replace(
+            |c: char| c == '\0' || (encoding != Encoding::Utf8 && !c.is_ascii()),
+            "?",
+        );
     }
     let mut out = Vec::new();
     if as_warning {
@@ -84,7 +100,10 @@ pub(crate) struct Fatal {
 
 impl Fatal {
     pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self {
+            code,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn protocol(message: impl AsRef<str>) -> Self {
@@ -92,7 +111,10 @@ impl Fatal {
     }
 
     pub(crate) fn shutdown() -> Self {
-        Self::new("57P01", "terminating connection because realtime-guard is shutting down")
+        Self::new(
+            "57P01",
+            "terminating connection because realtime-guard is shutting down",
+        )
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {

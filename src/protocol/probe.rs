@@ -56,7 +56,10 @@ impl Probe {
             synced,
             completed: 0,
             path: Vec::new(),
-            catalog: Catalog { question, ..Catalog::default() },
+            catalog: Catalog {
+                question,
+                ..Catalog::default()
+            },
             error: None,
         }))
     }
@@ -70,7 +73,11 @@ impl Connection {
             State::Fence(_) => true,
             State::Postponed => self.ledger.will_answer(),
             // What is left of one probe must not be taken for the answer to the next.
-            _ => self.ledger.queue.front().is_some_and(|owed| owed.handling == Handling::Hide),
+            _ => self
+                .ledger
+                .queue
+                .front()
+                .is_some_and(|owed| owed.handling == Handling::Hide),
         }
     }
 
@@ -115,7 +122,10 @@ impl Connection {
             return;
         }
         let catalog = (!question.schemas.is_empty()).then(|| lookup::query(&question));
-        let statements = SETTINGS.iter().map(|setting| format!("show {setting}")).chain(catalog);
+        let statements = SETTINGS
+            .iter()
+            .map(|setting| format!("show {setting}"))
+            .chain(catalog);
         // A Sync would commit work in progress, and without one the probe begins a pipeline.
         let synced = self.ledger.pipeline <= Pipeline::Open;
         self.probe = Probe::waiting(question, false, synced);
@@ -136,12 +146,18 @@ impl Connection {
             self.hidden_close(b'P', out);
             self.hidden_close(b'S', out);
         }
-        if synced { self.hidden_sync(out) } else { message::flush(&mut out.to_server) }
+        if synced {
+            self.hidden_sync(out)
+        } else {
+            message::flush(&mut out.to_server)
+        }
     }
 
     /// Takes a DataRow, CommandComplete or ErrorResponse that answers one of the guard's messages.
     pub(super) fn probe_reply(&mut self, tag: u8, frame: &[u8]) {
-        let State::Waiting(probe) = &mut self.probe else { return };
+        let State::Waiting(probe) = &mut self.probe else {
+            return;
+        };
         match tag {
             b'C' => probe.completed += 1,
             b'E' => {
@@ -170,11 +186,18 @@ impl Connection {
     /// Ends the probe once the server owes nothing more for it.
     pub(super) fn finish_probe(&mut self, out: &mut Output) {
         if !matches!(self.probe, State::Waiting(_))
-            || self.ledger.queue.iter().rev().any(|owed| owed.handling == Handling::Hide)
+            || self
+                .ledger
+                .queue
+                .iter()
+                .rev()
+                .any(|owed| owed.handling == Handling::Hide)
         {
             return;
         }
-        let State::Waiting(mut probe) = std::mem::take(&mut self.probe) else { return };
+        let State::Waiting(mut probe) = std::mem::take(&mut self.probe) else {
+            return;
+        };
         if let Some(error) = probe.error {
             if probe.at_startup {
                 return;
@@ -191,15 +214,27 @@ impl Connection {
             let is_interruption = Body::of(&error).field(b'C').is_some_and(|code| {
                 !code.starts_with(b"25") && !code.starts_with(b"42") && !code.starts_with(b"22")
             });
-            self.probe = if is_interruption { State::Failed(error) } else { State::Unanswered };
+            self.probe = if is_interruption {
+                State::Failed(error)
+            } else {
+                State::Unanswered
+            };
         } else if probe.completed == 0 {
-            self.probe = if probe.at_startup { State::Idle } else { State::Unanswered };
+            self.probe = if probe.at_startup {
+                State::Idle
+            } else {
+                State::Unanswered
+            };
         } else if probe.completed < SETTINGS.len() {
             self.session.learn_starting_path(&probe.path);
         } else {
             self.session.learn_path(&probe.path, self.ledger.is_idle());
-            probe.catalog.entries.sort_by_key(|entry| (entry.class, entry.name));
-            self.session.answered((probe.completed > SETTINGS.len()).then_some(probe.catalog));
+            probe
+                .catalog
+                .entries
+                .sort_by_key(|entry| (entry.class, entry.name));
+            self.session
+                .answered((probe.completed > SETTINGS.len()).then_some(probe.catalog));
             (self.ledger.unreported, self.encoding_in_doubt) = (false, false);
         }
     }
@@ -218,9 +253,12 @@ impl Connection {
 
     /// Says whether the frame was consumed.
     pub(super) fn fence_reply(&mut self, tag: u8, frame: &[u8], out: &mut Output) -> bool {
-        let State::Fence(held) = &mut self.probe else { return false };
+        let State::Fence(held) = &mut self.probe else {
+            return false;
+        };
         if tag == b'Z' {
-            out.to_client.extend(held.replace(frame.to_vec()).unwrap_or_default());
+            out.to_client
+                .extend(held.replace(frame.to_vec()).unwrap_or_default());
             return true;
         }
         if tag == b'3' {

@@ -40,30 +40,45 @@ fn v1(input: &[u8]) -> Option<Parsed> {
         }
         _ => return None,
     };
-    Some(Parsed::Header { len: end + 2, client })
+    Some(Parsed::Header {
+        len: end + 2,
+        client,
+    })
 }
 
 fn v2(input: &[u8]) -> Option<Parsed> {
     let mut rest = Body(input.get(V2.len()..)?);
-    let Some(([command, family], len)) =
-        rest.bytes().zip(rest.u16()).filter(|(_, len)| *len <= rest.0.len())
+    let Some(([command, family], len)) = rest
+        .bytes()
+        .zip(rest.u16())
+        .filter(|(_, len)| *len <= rest.0.len())
     else {
         return Some(Parsed::Incomplete);
     };
     let mut body = Body(rest.0.get(..len)?);
     let source = match (command, family >> 4) {
-        (0x21, 1) => {
-            Some(body.bytes::<4>().zip(body.bytes::<4>()).map(|(source, _)| IpAddr::from(source))?)
-        }
+        (0x21, 1) => Some(
+            body.bytes::<4>()
+                .zip(body.bytes::<4>())
+                .map(|(source, _)| IpAddr::from(source))?,
+        ),
         (0x21, 2) => Some(
-            body.bytes::<16>().zip(body.bytes::<16>()).map(|(source, _)| IpAddr::from(source))?,
+            body.bytes::<16>()
+                .zip(body.bytes::<16>())
+                .map(|(source, _)| IpAddr::from(source))?,
         ),
         (0x20 | 0x21, _) => None,
         _ => return None,
     };
     let client = match source {
-        Some(source) => Some(SocketAddr::new(source, body.bytes().map(u16::from_be_bytes)?)),
+        Some(source) => Some(SocketAddr::new(
+            source,
+            body.bytes().map(u16::from_be_bytes)?,
+        )),
         None => None,
     };
-    Some(Parsed::Header { len: V2.len() + 4 + len, client })
+    Some(Parsed::Header {
+        len: V2.len() + 4 + len,
+        client,
+    })
 }

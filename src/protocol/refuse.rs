@@ -27,11 +27,16 @@ impl Connection {
         opens_transaction: bool,
         out: &mut Output,
     ) -> Result<Handling, Decision> {
-        let Some(first) = findings.first() else { return Ok(Handling::Relay) };
+        let Some(first) = findings.first() else {
+            return Ok(Handling::Relay);
+        };
         let (audit, encoding) = (self.rules.mode == Mode::Audit, self.session.lexing.encoding);
         let has_text = matches!(subject.request, Request::Query | Request::Parse);
         let position = (has_text && first.span.len() > 0).then(|| {
-            encoding.characters(Span::new(0, first.span.start).of(subject.text)).count() + 1
+            encoding
+                .characters(Span::new(0, first.span.start).of(subject.text))
+                .count()
+                + 1
         });
         let reply = message::refusal(first, position, encoding, audit);
         // A message that the server is skipping would not have run, and gets no reply.
@@ -49,7 +54,11 @@ impl Connection {
                 })
                 .collect();
             out.reports.push(Report {
-                outcome: if audit { Outcome::Audited } else { Outcome::Blocked },
+                outcome: if audit {
+                    Outcome::Audited
+                } else {
+                    Outcome::Blocked
+                },
                 findings,
                 server_pid: self.server_pid,
             });
@@ -74,11 +83,19 @@ impl Connection {
         if subject.request == Request::Query {
             message::query(
                 &mut out.to_server,
-                if opens_transaction { format!("BEGIN; SELECT {failing}") } else { failing },
+                if opens_transaction {
+                    format!("BEGIN; SELECT {failing}")
+                } else {
+                    failing
+                },
             );
             self.ledger.push(Request::Query, Handling::Refuse(error));
         } else {
-            message::parse(&mut out.to_server, (!subject.unnamed).then(|| self.marker()), failing);
+            message::parse(
+                &mut out.to_server,
+                (!subject.unnamed).then(|| self.marker()),
+                failing,
+            );
             self.ledger.push(Request::Parse, Handling::Refuse(error));
         }
         self.session.forget_answers();
@@ -91,10 +108,18 @@ impl Connection {
             Some(b'P') => Request::Parse,
             _ => Request::Bind,
         };
-        let subject = Subject { request, text: b"", unnamed: false, reported: false };
-        if let Ok(handling) =
-            self.act_on(subject, vec![Finding::limit(limit, Span::default())], false, out)
-        {
+        let subject = Subject {
+            request,
+            text: b"",
+            unnamed: false,
+            reported: false,
+        };
+        if let Ok(handling) = self.act_on(
+            subject,
+            vec![Finding::limit(limit, Span::default())],
+            false,
+            out,
+        ) {
             self.session.lose_path();
             self.session.forget_answers();
             self.ledger.push(request, handling);
@@ -104,7 +129,12 @@ impl Connection {
     pub(super) fn loggable(&self, statement: &[u8]) -> String {
         let mut text = Vec::new();
         if self.rules.redact {
-            redact(statement, self.session.lexing.conforming, LOGGED_TEXT, &mut text);
+            redact(
+                statement,
+                self.session.lexing.conforming,
+                LOGGED_TEXT,
+                &mut text,
+            );
         } else {
             text.extend(statement.iter().take(LOGGED_TEXT + 4));
         }

@@ -53,14 +53,28 @@ impl Connection {
         } else {
             Input::Parse(text, lexing)
         };
-        self.rule(Subject { request, text, unnamed, reported: false }, input, out)
+        self.rule(
+            Subject {
+                request,
+                text,
+                unnamed,
+                reported: false,
+            },
+            input,
+            out,
+        )
     }
 
     /// Possible settings under which the text would do more than under the reported ones.
     fn other_reading(&self, text: &[u8]) -> Option<Lexing> {
         let current = self.session.lexing;
         let encodings: &[Encoding] = if self.encoding_in_doubt && !text.is_ascii() {
-            &[Encoding::Utf8, Encoding::ShiftJis, Encoding::ShiftJis2004, Encoding::DoubleByte]
+            &[
+                Encoding::Utf8,
+                Encoding::ShiftJis,
+                Encoding::ShiftJis2004,
+                Encoding::DoubleByte,
+            ]
         } else {
             &[current.encoding]
         };
@@ -78,9 +92,12 @@ impl Connection {
                 )
                 .weight()
         };
-        let readings = encodings
-            .iter()
-            .flat_map(|&encoding| [true, false].map(|conforming| Lexing { conforming, encoding }));
+        let readings = encodings.iter().flat_map(|&encoding| {
+            [true, false].map(|conforming| Lexing {
+                conforming,
+                encoding,
+            })
+        });
         let weights: Vec<_> = readings.map(|lexing| (weigh(lexing), lexing)).collect();
         weights
             .iter()
@@ -91,9 +108,15 @@ impl Connection {
 
     fn oracle(&self) -> Oracle {
         let is_aborted = self.ledger.status == b'E' && self.ledger.is_caught_up();
-        let gave_up = matches!(self.probe, probe::State::Unanswered | probe::State::Failed(_))
-            || self.rounds >= 4;
-        if gave_up || is_aborted || self.ledger.skipping { Oracle::Nobody } else { Oracle::Server }
+        let gave_up = matches!(
+            self.probe,
+            probe::State::Unanswered | probe::State::Failed(_)
+        ) || self.rounds >= 4;
+        if gave_up || is_aborted || self.ledger.skipping {
+            Oracle::Nobody
+        } else {
+            Oracle::Server
+        }
     }
 
     #[inline]
@@ -129,10 +152,19 @@ impl Connection {
             self.stand_in(subject, false, error, out);
             return Err(Decision::Drop);
         }
-        let namespace =
-            if subject.request == Request::Bind { &self.portals } else { &self.session.statements };
-        if verdict.plan.as_ref().is_some_and(|plan| !namespace.has_room(plan)) {
-            verdict.findings.push(Finding::limit(Limit::Prepared, Span::default()));
+        let namespace = if subject.request == Request::Bind {
+            &self.portals
+        } else {
+            &self.session.statements
+        };
+        if verdict
+            .plan
+            .as_ref()
+            .is_some_and(|plan| !namespace.has_room(plan))
+        {
+            verdict
+                .findings
+                .push(Finding::limit(Limit::Prepared, Span::default()));
             verdict.plan = None;
         }
         if verdict.findings.is_empty() || (subject.reported && self.rules.mode == Mode::Audit) {

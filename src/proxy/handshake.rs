@@ -59,7 +59,9 @@ impl Handshake<'_> {
         if contains(&self.settings.proxy_protocol_from, self.address.ip()) {
             self.proxy_header().await?;
         }
-        let Ok([first]) = self.client.peek().await else { return Ok(None) };
+        let Ok([first]) = self.client.peek().await else {
+            return Ok(None);
+        };
         if first == TLS_HANDSHAKE {
             self.accept_tls(true).await?;
         }
@@ -123,10 +125,17 @@ impl Handshake<'_> {
         // No error message can follow a failed handshake, so it reaches the log alone.
         let Wire { stream, buffer } = self.client.detach();
         let failed = |reason: &dyn std::fmt::Display| {
-            Failure::new(Cause::Tls, "08P01", format!("TLS handshake failed: {reason}"))
+            Failure::new(
+                Cause::Tls,
+                "08P01",
+                format!("TLS handshake failed: {reason}"),
+            )
         };
-        let identity =
-            self.settings.identity.as_ref().ok_or_else(|| failed(&"tls_cert is not set"))?;
+        let identity = self
+            .settings
+            .identity
+            .as_ref()
+            .ok_or_else(|| failed(&"tls_cert is not set"))?;
         // Direct TLS is recognised by reading its start, which rustls has to be handed.
         let stream = TlsAcceptor::from(identity.config.clone())
             .accept_with(stream, |session| {
@@ -151,7 +160,11 @@ impl Handshake<'_> {
         if allowed.is_empty() || contains(allowed, address) {
             return Ok(());
         }
-        Err(Failure::new(Cause::Denied, "28000", format!("{address} is not in allow_from")))
+        Err(Failure::new(
+            Cause::Denied,
+            "28000",
+            format!("{address} is not in allow_from"),
+        ))
     }
 
     fn unreachable(&self, error: io::Error) -> Failure {
@@ -183,9 +196,18 @@ impl Handshake<'_> {
                 "event_triggers=off would disable the backstop; use a direct connection to Postgres",
             ));
         }
-        let slot = self.monitor.open_slot(settings.max_connections).ok_or_else(too_many)?;
+        let slot = self
+            .monitor
+            .open_slot(settings.max_connections)
+            .ok_or_else(too_many)?;
 
-        let (Server { wire: mut server, certificate }, mut frame) = settings
+        let (
+            Server {
+                wire: mut server,
+                certificate,
+            },
+            mut frame,
+        ) = settings
             .upstream
             .start(packet, settings.keepalive)
             .await
@@ -215,20 +237,36 @@ impl Handshake<'_> {
             }
             self.client.send(&frame).await?;
             match step {
-                Step::Accepted { .. } => return Ok(LoggedIn { server, startup, slot }),
+                Step::Accepted { .. } => {
+                    return Ok(LoggedIn {
+                        server,
+                        startup,
+                        slot,
+                    });
+                }
                 Step::Rejected => return Err(Failure::Silent(Cause::Authentication)),
                 Step::Relay => {}
                 Step::Challenge => {
                     let reply = self.client.frame().await?;
                     exchange.client_frame(&reply)?;
-                    server.send(&reply).await.map_err(|error| self.unreachable(error))?;
+                    server
+                        .send(&reply)
+                        .await
+                        .map_err(|error| self.unreachable(error))?;
                 }
             }
-            frame = server.frame().await.map_err(|error| self.unreachable(error))?;
+            frame = server
+                .frame()
+                .await
+                .map_err(|error| self.unreachable(error))?;
         }
     }
 }
 
 pub(super) fn too_many() -> Failure {
-    Failure::new(Cause::Limit, "53300", "too many connections; max_connections is reached")
+    Failure::new(
+        Cause::Limit,
+        "53300",
+        "too many connections; max_connections is reached",
+    )
 }

@@ -28,7 +28,10 @@ pub(super) struct Health {
 
 impl Health {
     pub(super) fn new(state: watch::Receiver<State>) -> Self {
-        Self { state, latest: Mutex::default() }
+        Self {
+            state,
+            latest: Mutex::default(),
+        }
     }
 
     pub(super) async fn check(self: Arc<Self>) -> Readiness {
@@ -38,11 +41,17 @@ impl Health {
             Some(fresh) => fresh,
             None => {
                 let answer = tokio::time::timeout(PATIENCE, ask(&settings)).await;
-                (Instant::now(), answer.unwrap_or_else(|_| Err("no answer in time".into())))
+                (
+                    Instant::now(),
+                    answer.unwrap_or_else(|_| Err("no answer in time".into())),
+                )
             }
         };
         *latest = Some((at, upstream.clone()));
-        Readiness { draining: phase != Phase::Serving, upstream }
+        Readiness {
+            draining: phase != Phase::Serving,
+            upstream,
+        }
     }
 }
 

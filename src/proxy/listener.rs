@@ -25,8 +25,16 @@ pub(crate) fn serve(load: impl Fn() -> Result<Settings>) -> Result<()> {
     let _log = monitor::start_logging();
     // Each connection takes two descriptors, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum,
+            ..files
+        },
+    );
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(run(settings, load));
     runtime.shutdown_background();
     outcome
@@ -46,19 +54,32 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
     );
     let fixed = settings.fixed.clone();
     let (clients, admin) = (bind(&fixed.listen).await?, bind(&fixed.admin_listen).await?);
-    let monitor = Arc::new(Monitor::new(overview(&settings), settings.audit_log.as_deref())?);
+    let monitor = Arc::new(Monitor::new(
+        overview(&settings),
+        settings.audit_log.as_deref(),
+    )?);
     let (state, budget) = (
-        State { settings: settings.clone(), phase: Phase::Serving },
+        State {
+            settings: settings.clone(),
+            phase: Phase::Serving,
+        },
         Budget::new(fixed.max_buffered_size),
     );
     let workers = (0..fixed.threads)
         .map(|_| Worker::start(state.clone(), &monitor, &budget))
         .collect::<Result<_, _>>()
         .context("cannot start a thread")?;
-    let proxy = Proxy { state: watch::Sender::new(state), workers, monitor };
+    let proxy = Proxy {
+        state: watch::Sender::new(state),
+        workers,
+        monitor,
+    };
 
     tracing::info!(listen = %clients.local_addr()?, admin = %admin.local_addr()?, upstream = %settings.upstream.address, "realtime-guard {} is {}", env!("CARGO_PKG_VERSION"), overview(&settings));
-    let (health, monitor) = (Arc::new(Health::new(proxy.state.subscribe())), proxy.monitor.clone());
+    let (health, monitor) = (
+        Arc::new(Health::new(proxy.state.subscribe())),
+        proxy.monitor.clone(),
+    );
     tokio::spawn(async move {
         loop {
             let (socket, health) = (accept(&admin).await.0, health.clone());
@@ -81,7 +102,9 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
         humantime::format_duration(deadline)
     );
     tokio::select! { () = proxy.wind_down(Phase::Draining, deadline) => {}, _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    proxy.wind_down(Phase::Closing, Duration::from_secs(2)).await;
+    proxy
+        .wind_down(Phase::Closing, Duration::from_secs(2))
+        .await;
     proxy.monitor.flush();
     Ok(())
 }
@@ -90,9 +113,13 @@ async fn bind(address: &str) -> Result<TcpListener> {
     let binding = async {
         let listener = TcpListener::bind(address).await?;
         // The default backlog of 128 drops connections when a pool starts up.
-        socket2::SockRef::from(&listener).listen(4096).map(|()| listener)
+        socket2::SockRef::from(&listener)
+            .listen(4096)
+            .map(|()| listener)
     };
-    binding.await.with_context(|| format!("cannot listen on {address}"))
+    binding
+        .await
+        .with_context(|| format!("cannot listen on {address}"))
 }
 
 async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
@@ -100,7 +127,10 @@ async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     loop {
         match listener.accept().await {
             Ok((socket, address)) => {
-                return (socket, SocketAddr::new(address.ip().to_canonical(), address.port()));
+                return (
+                    socket,
+                    SocketAddr::new(address.ip().to_canonical(), address.port()),
+                );
             }
             // Out of descriptors, the listener stays readable: pause, or this would spin.
             Err(error) => {
@@ -137,11 +167,21 @@ impl Proxy {
 
     fn dispatch(&self, socket: TcpStream, address: SocketAddr) {
         self.monitor.connection_accepted();
-        let Ok(mut socket) = socket.into_std() else { return };
+        let Ok(mut socket) = socket.into_std() else {
+            return;
+        };
         let load = |worker: &&Worker| worker.state.receiver_count();
         // Past the limit on sessions there is still room for cancel requests and for saying so.
-        let has_room = self.workers.iter().map(|worker| load(&worker)).sum::<usize>()
-            < self.settings().max_connections.saturating_mul(2).saturating_add(256);
+        let has_room = self
+            .workers
+            .iter()
+            .map(|worker| load(&worker))
+            .sum::<usize>()
+            < self
+                .settings()
+                .max_connections
+                .saturating_mul(2)
+                .saturating_add(256);
         match self.workers.iter().min_by_key(load) {
             Some(worker) if has_room => worker.adopt(socket, address),
             _ => {
@@ -155,7 +195,9 @@ impl Proxy {
     fn reload(&self, loaded: Result<Settings>) {
         let current = self.settings();
         let loaded = loaded.and_then(|settings| {
-            self.monitor.reopen_audit_log(settings.audit_log.as_deref()).map(|()| settings)
+            self.monitor
+                .reopen_audit_log(settings.audit_log.as_deref())
+                .map(|()| settings)
         });
         self.monitor.reloaded(loaded.as_ref().ok().map(overview));
         match loaded {
@@ -165,7 +207,10 @@ impl Proxy {
                         "listen, admin_listen, threads and max_buffered_size change only with a restart"
                     );
                 }
-                let settings = Arc::new(Settings { fixed: current.fixed.clone(), ..settings });
+                let settings = Arc::new(Settings {
+                    fixed: current.fixed.clone(),
+                    ..settings
+                });
                 self.publish(|state| state.settings = settings.clone());
                 tracing::info!("reloaded; now {}", overview(&settings));
             }

@@ -58,14 +58,21 @@ enum Failure {
 
 impl Failure {
     fn new(cause: Cause, code: &'static str, message: impl std::fmt::Display) -> Self {
-        Self::Fatal(cause, Fatal::new(code, format!("realtime-guard: {message}")))
+        Self::Fatal(
+            cause,
+            Fatal::new(code, format!("realtime-guard: {message}")),
+        )
     }
 }
 
 impl From<Fatal> for Failure {
     fn from(fatal: Fatal) -> Self {
         Self::Fatal(
-            if fatal.code == "28000" { Cause::Authentication } else { Cause::Protocol },
+            if fatal.code == "28000" {
+                Cause::Authentication
+            } else {
+                Cause::Protocol
+            },
             fatal,
         )
     }

@@ -20,7 +20,13 @@ pub(super) struct Peer {
 
 impl Peer {
     pub(super) fn new(stream: Stream) -> Self {
-        Self { stream, unsent: Vec::new(), sent: 0, congested: false, broken: false }
+        Self {
+            stream,
+            unsent: Vec::new(),
+            sent: 0,
+            congested: false,
+            broken: false,
+        }
     }
 
     /// Empty once the peer has closed or failed.
@@ -60,7 +66,11 @@ impl Peer {
     }
 
     fn write(&mut self, cx: &mut Context) {
-        let outcome = if self.broken { Poll::Ready(Ok(())) } else { self.poll_write(cx) };
+        let outcome = if self.broken {
+            Poll::Ready(Ok(()))
+        } else {
+            self.poll_write(cx)
+        };
         self.congested = outcome.is_pending();
         if let Poll::Ready(result) = outcome {
             self.broken |= result.is_err();

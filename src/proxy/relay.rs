@@ -249,8 +249,13 @@ impl Relay {
                 earlier = std::mem::take(rest);
                 &earlier
             }
-            Intake::Ended { server_told: told @ false, .. } => {
-                *told = Pin::new(&mut self.server.stream).poll_shutdown(cx).is_ready();
+            Intake::Ended {
+                server_told: told @ false,
+                ..
+            } => {
+                *told = Pin::new(&mut self.server.stream)
+                    .poll_shutdown(cx)
+                    .is_ready();
                 return Poll::Pending;
             }
             Intake::Suspended(_) | Intake::Ended { .. } => return Poll::Pending,
@@ -274,15 +279,25 @@ impl Relay {
     }
 
     fn end_intake(&mut self, failure: Option<Failure>) {
-        (self.intake, self.timer) = (Intake::Ended { failure, server_told: false }, None);
+        (self.intake, self.timer) = (
+            Intake::Ended {
+                failure,
+                server_told: false,
+            },
+            None,
+        );
     }
 
     fn deliver(&mut self, cx: &mut Context, connection: &Connection, out: &mut Output) {
         // A client that has seen its refusal must find it counted.
         for report in out.reports.drain(..) {
-            self.shared.monitor.report(report, &self.who, &connection.application_name);
+            self.shared
+                .monitor
+                .report(report, &self.who, &connection.application_name);
         }
-        self.shared.traffic.statements(std::mem::take(&mut out.statements));
+        self.shared
+            .traffic
+            .statements(std::mem::take(&mut out.statements));
         self.server.send(cx, &mut out.to_server);
         self.client.send(cx, &mut out.to_client);
         if out.lease.is_some() {
@@ -308,8 +323,15 @@ impl Relay {
             Intake::Ended { .. } => (!self.client.congested).then_some((0, LAST_WORDS)),
             Intake::Resuming(_) | Intake::Suspended(_) => None,
         };
-        self.timer.take_if(|(running, _)| wanted.is_none_or(|(frame, _)| frame != *running));
-        let Some((frame, timeout)) = wanted else { return Poll::Pending };
-        self.timer.get_or_insert_with(|| (frame, Box::pin(sleep(timeout)))).1.as_mut().poll(cx)
+        self.timer
+            .take_if(|(running, _)| wanted.is_none_or(|(frame, _)| frame != *running));
+        let Some((frame, timeout)) = wanted else {
+            return Poll::Pending;
+        };
+        self.timer
+            .get_or_insert_with(|| (frame, Box::pin(sleep(timeout))))
+            .1
+            .as_mut()
+            .poll(cx)
     }
 }

@@ -22,7 +22,9 @@ pub(super) fn tune(socket: &TcpStream, idle: Duration) -> io::Result<()> {
     let idle = idle.clamp(Duration::from_secs(1), Duration::from_secs(32_767));
     socket.set_nodelay(true)?;
     SockRef::from(socket).set_tcp_keepalive(
-        &TcpKeepalive::new().with_time(idle).with_interval(idle.min(Duration::from_secs(10))),
+        &TcpKeepalive::new()
+            .with_time(idle)
+            .with_interval(idle.min(Duration::from_secs(10))),
     )
 }
 
@@ -34,7 +36,10 @@ pub(super) struct Wire {
 
 impl Wire {
     pub(super) fn new(socket: impl Socket + 'static) -> Self {
-        Self { stream: Box::new(socket), buffer: Vec::new() }
+        Self {
+            stream: Box::new(socket),
+            buffer: Vec::new(),
+        }
     }
 
     /// Takes the wire out, for TLS to wrap, and leaves one that leads nowhere.
@@ -70,8 +75,14 @@ impl Wire {
     /// One message of the authentication exchange.
     pub(super) async fn frame(&mut self) -> io::Result<Vec<u8>> {
         match Header::read(&self.peek::<HEADER>().await?) {
-            Some(Header { len: len @ HEADER..=MAX_MESSAGE, .. }) => self.take(len).await,
-            _ => Err(io::Error::new(io::ErrorKind::InvalidData, "invalid message length")),
+            Some(Header {
+                len: len @ HEADER..=MAX_MESSAGE,
+                ..
+            }) => self.take(len).await,
+            _ => Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "invalid message length",
+            )),
         }
     }
 

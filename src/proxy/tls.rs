@@ -51,11 +51,19 @@ fn parse(certificate: &CertificateDer) -> Result<Certificate, rustls::Error> {
 }
 
 fn public_key(certificate: &Certificate) -> Vec<u8> {
-    certificate.tbs_certificate().subject_public_key_info().to_der().unwrap_or_default()
+    certificate
+        .tbs_certificate()
+        .subject_public_key_info()
+        .to_der()
+        .unwrap_or_default()
 }
 
 fn expiry(certificate: &Certificate) -> Duration {
-    certificate.tbs_certificate().validity().not_after.to_unix_duration()
+    certificate
+        .tbs_certificate()
+        .validity()
+        .not_after
+        .to_unix_duration()
 }
 
 impl Identity {
@@ -68,7 +76,8 @@ impl Identity {
         let certificate = chain.first().cloned().context("found no certificate")?;
         let parsed = parse(&certificate)?;
         ensure!(
-            key.public_key().is_none_or(|own| *own == *public_key(&parsed)),
+            key.public_key()
+                .is_none_or(|own| *own == *public_key(&parsed)),
             "the key does not belong to the certificate"
         );
         let resolver = Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)));
@@ -79,7 +88,11 @@ impl Identity {
         config.alpn_protocols = vec![ALPN.to_vec()];
         // Like Postgres, resume no sessions.
         config.send_tls13_tickets = 0;
-        Ok(Self { config: Arc::new(config), certificate, expiry: expiry(&parsed) })
+        Ok(Self {
+            config: Arc::new(config),
+            certificate,
+            expiry: expiry(&parsed),
+        })
     }
 }
 

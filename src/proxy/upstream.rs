@@ -76,9 +76,17 @@ impl Upstream {
             sslmode < SslMode::VerifyCa || authorities.is_some(),
             "upstream_sslmode verify-ca and verify-full need upstream_ca"
         );
-        let connector =
-            Arc::new(tls::client_config(authorities, sslmode == SslMode::VerifyFull)?).into();
-        Ok(Self { address, sslmode, connector, timeout })
+        let connector = Arc::new(tls::client_config(
+            authorities,
+            sslmode == SslMode::VerifyFull,
+        )?)
+        .into();
+        Ok(Self {
+            address,
+            sslmode,
+            connector,
+            timeout,
+        })
     }
 
     /// Sends a startup packet, and returns the server's first reply with the connection.
@@ -132,12 +140,18 @@ impl Upstream {
     }
 
     async fn send(&self, packet: &[u8], encrypt: bool, keepalive: Duration) -> io::Result<Server> {
-        let mut server = Server { wire: self.connect(keepalive).await?, certificate: None };
+        let mut server = Server {
+            wire: self.connect(keepalive).await?,
+            certificate: None,
+        };
         if encrypt && let Address::Tcp(host, _) = &self.address {
             match self.encrypt(server.wire, host).await {
                 Ok(encrypted) => server = encrypted,
                 Err(_) if self.sslmode == SslMode::Prefer => {
-                    server = Server { wire: self.connect(keepalive).await?, certificate: None }
+                    server = Server {
+                        wire: self.connect(keepalive).await?,
+                        certificate: None,
+                    }
                 }
                 Err(error) => return Err(error),
             }
@@ -153,9 +167,9 @@ impl Upstream {
                 stream::tune(&socket, keepalive)?;
                 Ok(Wire::new(socket))
             }
-            Address::Unix(path) if path.is_dir() => {
-                UnixStream::connect(path.join(".s.PGSQL.5432")).await.map(Wire::new)
-            }
+            Address::Unix(path) if path.is_dir() => UnixStream::connect(path.join(".s.PGSQL.5432"))
+                .await
+                .map(Wire::new),
             Address::Unix(path) => UnixStream::connect(path).await.map(Wire::new),
         }
     }
@@ -167,13 +181,27 @@ impl Upstream {
             b"S" => {
                 let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
                 let stream = self.connector.connect(name, wire.stream).await?;
-                let certificate =
-                    stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
-                Ok(Server { wire: Wire::new(stream), certificate })
+                let certificate = stream
+                    .get_ref()
+                    .1
+                    .peer_certificates()
+                    .and_then(<[_]>::first)
+                    .cloned();
+                Ok(Server {
+                    wire: Wire::new(stream),
+                    certificate,
+                })
             }
-            b"N" if self.sslmode < SslMode::Require => Ok(Server { wire, certificate: None }),
-            b"N" => Err(io::Error::other("it does not offer TLS, which upstream_sslmode requires")),
-            _ => Err(io::Error::other("it gave an invalid answer to the request for TLS")),
+            b"N" if self.sslmode < SslMode::Require => Ok(Server {
+                wire,
+                certificate: None,
+            }),
+            b"N" => Err(io::Error::other(
+                "it does not offer TLS, which upstream_sslmode requires",
+            )),
+            _ => Err(io::Error::other(
+                "it gave an invalid answer to the request for TLS",
+            )),
         }
     }
 }

@@ -50,15 +50,20 @@ impl Worker {
         monitor: &Arc<Monitor>,
         budget: &Arc<Budget>,
     ) -> io::Result<Self> {
-        let runtime =
-            runtime::Builder::new_current_thread().enable_all().thread_name("judge").build()?;
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .thread_name("judge")
+            .build()?;
         let shared = Arc::new(Shared {
             monitor: monitor.clone(),
             traffic: monitor.new_traffic(),
             budget: budget.clone(),
         });
-        let worker =
-            Self { state: watch::Sender::new(state), runtime: runtime.handle().clone(), shared };
+        let worker = Self {
+            state: watch::Sender::new(state),
+            runtime: runtime.handle().clone(),
+            shared,
+        };
         std::thread::Builder::new()
             .name("relay".into())
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
@@ -90,7 +95,10 @@ async fn open(
     state: &mut watch::Receiver<State>,
     shared: &Arc<Shared>,
 ) -> Option<(Box<Relay>, Box<Connection>, Slot, SocketAddr)> {
-    let (settings, socket) = (state.borrow().settings.clone(), TcpStream::from_std(socket).ok()?);
+    let (settings, socket) = (
+        state.borrow().settings.clone(),
+        TcpStream::from_std(socket).ok()?,
+    );
     stream::tune(&socket, settings.keepalive).ok()?;
     let mut handshake = Handshake {
         settings: &settings,
@@ -109,10 +117,19 @@ async fn open(
         () = tokio::time::sleep(settings.auth_timeout) => Err(Failure::new(Cause::Timeout, "57014", "the login did not finish within auth_timeout")),
         () = shutdown => Err(Failure::Fatal(Cause::Shutdown, Fatal::shutdown())),
     };
-    let Handshake { client, address, .. } = handshake;
+    let Handshake {
+        client, address, ..
+    } = handshake;
     match outcome {
-        Ok(Some(LoggedIn { server, startup, slot })) => {
-            let login = Login { role: startup.user, address: address.ip() };
+        Ok(Some(LoggedIn {
+            server,
+            startup,
+            slot,
+        })) => {
+            let login = Login {
+                role: startup.user,
+                address: address.ip(),
+            };
             let connection = Connection::new(
                 settings.rules.clone(),
                 shared.budget.clone(),
@@ -120,7 +137,11 @@ async fn open(
                 startup.replication,
                 getrandom::u64().ok()?,
             );
-            let who = Client { role: startup.user, database: startup.database, address };
+            let who = Client {
+                role: startup.user,
+                database: startup.database,
+                address,
+            };
             Some((
                 Box::new(Relay::new(client, server, who, shared.clone())),
                 Box::new(connection),
@@ -129,9 +150,14 @@ async fn open(
             ))
         }
         ended => {
-            let fatal = ended.err().and_then(|failure| failure.record(&shared.monitor, address));
-            stream::close(client.stream, &fatal.map(|fatal| fatal.encode()).unwrap_or_default())
-                .await;
+            let fatal = ended
+                .err()
+                .and_then(|failure| failure.record(&shared.monitor, address));
+            stream::close(
+                client.stream,
+                &fatal.map(|fatal| fatal.encode()).unwrap_or_default(),
+            )
+            .await;
             None
         }
     }

@@ -36,13 +36,22 @@ pub(crate) struct Catalog {
 impl Catalog {
     /// The objects of this name, if it was asked about.
     pub(super) fn named(&self, class: Class, name: Ident) -> Option<&[Entry]> {
-        let start = self.entries.partition_point(|entry| (entry.class, entry.name) < (class, name));
-        let end = self.entries.partition_point(|entry| (entry.class, entry.name) <= (class, name));
-        self.entries.get(start..end).filter(|_| self.question.names.contains(&(class, name)))
+        let start = self
+            .entries
+            .partition_point(|entry| (entry.class, entry.name) < (class, name));
+        let end = self
+            .entries
+            .partition_point(|entry| (entry.class, entry.name) <= (class, name));
+        self.entries
+            .get(start..end)
+            .filter(|_| self.question.names.contains(&(class, name)))
     }
 
     /// Whether a schema exists and may be used, if it was asked about.
     pub(super) fn usable(&self, schema: &Ident) -> Option<bool> {
-        self.question.schemas.contains(schema).then(|| self.schemas.contains(&(*schema, true)))
+        self.question
+            .schemas
+            .contains(schema)
+            .then(|| self.schemas.contains(&(*schema, true)))
     }
 }

@@ -50,8 +50,11 @@ pub(crate) struct Session {
 impl Session {
     /// A session on a server, whose path is unknown until [`Self::learn_path`].
     pub(crate) fn connected(policy: Arc<Policy>, login: Login) -> Self {
-        let mut session =
-            Self { login: Some(login), paths: path::Paths::default(), ..Self::offline(policy) };
+        let mut session = Self {
+            login: Some(login),
+            paths: path::Paths::default(),
+            ..Self::offline(policy)
+        };
         session.learn_role(None);
         session
     }
@@ -100,7 +103,10 @@ impl Session {
 
     /// Takes the server's word for the current role; `None` is the login.
     pub(crate) fn learn_role(&mut self, role: Option<Ident>) {
-        self.note_role(role.or(self.login.map(|login| login.role)).unwrap_or(Ident::EMPTY));
+        self.note_role(
+            role.or(self.login.map(|login| login.role))
+                .unwrap_or(Ident::EMPTY),
+        );
     }
 
     fn note_role(&mut self, role: Ident) {
@@ -141,11 +147,12 @@ impl Session {
         self.run(&mut verdict);
         self.paths.end_of_batch();
         self.history.extend(verdict.history);
-        self.lexing.conforming =
-            verdict.conforming.map_or(self.lexing.conforming, |value| value.unwrap_or(true));
-        self.lexing.encoding = verdict
-            .encoding
-            .map_or(self.lexing.encoding, |value| value.unwrap_or(Lexing::default().encoding));
+        self.lexing.conforming = verdict
+            .conforming
+            .map_or(self.lexing.conforming, |value| value.unwrap_or(true));
+        self.lexing.encoding = verdict.encoding.map_or(self.lexing.encoding, |value| {
+            value.unwrap_or(Lexing::default().encoding)
+        });
         let count = verdict.definitions.len();
         self.statements.propose(verdict.definitions, 0);
         self.statements.settle(count, true);

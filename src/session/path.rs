@@ -63,7 +63,11 @@ impl Paths {
         let free = (self.all() | self.default | saved).trailing_ones() as usize;
         let table = Arc::make_mut(&mut self.table);
         // With no bit free, the oldest path but the default gives way, and the server is asked.
-        let (bit, doubt) = if free < TABLE_SIZE { (free, 0) } else { (1, UNKNOWN) };
+        let (bit, doubt) = if free < TABLE_SIZE {
+            (free, 0)
+        } else {
+            (1, UNKNOWN)
+        };
         match table.get_mut(bit) {
             Some(slot) => *slot = path,
             None => table.push(path),
@@ -99,7 +103,11 @@ impl Paths {
     pub(super) fn learn_start(&mut self, path: Vec<Ident>) {
         let (path, is_untouched) = (self.intern(path), self.unconfirmed == 0);
         self.default = path;
-        for set in [&mut self.current, &mut self.on_commit, &mut self.on_rollback] {
+        for set in [
+            &mut self.current,
+            &mut self.on_commit,
+            &mut self.on_rollback,
+        ] {
             if is_untouched {
                 *set = path;
             } else if *set & UNKNOWN != 0 {
@@ -129,8 +137,10 @@ impl Paths {
 
     /// Puts a schema first on every path, as CREATE SCHEMA does for its elements.
     pub(super) fn lead_with(&mut self, schema: Ident) {
-        let paths: Vec<Vec<Ident>> =
-            self.candidates().map(|path| [&[schema], path].concat()).collect();
+        let paths: Vec<Vec<Ident>> = self
+            .candidates()
+            .map(|path| [&[schema], path].concat())
+            .collect();
         self.current &= UNKNOWN;
         for path in paths {
             self.current |= self.intern(path);
@@ -141,7 +151,11 @@ impl Paths {
         if !self.is_steady() {
             self.unconfirmed = self.all();
         }
-        let find = |name| self.savepoints.iter().rposition(|(saved, ..)| *saved == name);
+        let find = |name| {
+            self.savepoints
+                .iter()
+                .rposition(|(saved, ..)| *saved == name)
+        };
         match transaction {
             Transaction::Begin => self.in_block = true,
             Transaction::Commit { chain } if !self.aborted => {
@@ -160,16 +174,16 @@ impl Paths {
                 self.on_rollback |= self.all();
                 self.savepoints.clear();
             }
-            Transaction::Release(name) => {
-                self.savepoints.truncate(find(name).unwrap_or(MAX_SAVEPOINTS))
-            }
+            Transaction::Release(name) => self
+                .savepoints
+                .truncate(find(name).unwrap_or(MAX_SAVEPOINTS)),
             Transaction::RollbackTo(name) => {
-                self.savepoints.truncate(find(name).map_or(0, |index| index + 1));
-                (self.current, self.on_commit) =
-                    self.savepoints.last().map_or(
-                        (self.on_rollback, self.on_rollback),
-                        |&(_, current, on_commit)| (current, on_commit),
-                    );
+                self.savepoints
+                    .truncate(find(name).map_or(0, |index| index + 1));
+                (self.current, self.on_commit) = self.savepoints.last().map_or(
+                    (self.on_rollback, self.on_rollback),
+                    |&(_, current, on_commit)| (current, on_commit),
+                );
                 self.aborted = false;
             }
         }
@@ -189,14 +203,22 @@ impl Paths {
     /// An error does not say which of the unconfirmed statements ran, so any of them may have.
     pub(super) fn failed(&mut self) {
         self.aborted = true;
-        for set in [&mut self.current, &mut self.on_commit, &mut self.on_rollback] {
+        for set in [
+            &mut self.current,
+            &mut self.on_commit,
+            &mut self.on_rollback,
+        ] {
             *set |= self.unconfirmed;
         }
     }
 
     pub(super) fn caught_up(&mut self, idle: bool) {
         if idle {
-            self.settle_on(if self.aborted { self.on_rollback } else { self.on_commit });
+            self.settle_on(if self.aborted {
+                self.on_rollback
+            } else {
+                self.on_commit
+            });
         }
         (self.in_block, self.unconfirmed) = (!idle, 0);
     }

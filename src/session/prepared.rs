@@ -29,7 +29,10 @@ impl Plan {
         }
         self.size += size_of::<Effect>()
             + match effect {
-                Effect::Path { value: PathValue::Schemas(path), .. }
+                Effect::Path {
+                    value: PathValue::Schemas(path),
+                    ..
+                }
                 | Effect::Enter(Scope::Routine(Some(PathValue::Schemas(path)))) => {
                     size_of_val(path.as_slice())
                 }
@@ -57,7 +60,9 @@ impl Plan {
     #[inline]
     pub(crate) fn merged<'p>(mut plans: impl Iterator<Item = &'p Arc<Self>>) -> Option<Arc<Self>> {
         let first = plans.next()?;
-        let Some(second) = plans.next() else { return Some(Arc::clone(first)) };
+        let Some(second) = plans.next() else {
+            return Some(Arc::clone(first));
+        };
         let mut all = Self::default();
         [first, second]
             .into_iter()
@@ -68,7 +73,9 @@ impl Plan {
     }
 
     pub(crate) fn takes_parameters(&self) -> bool {
-        self.effects.iter().any(|effect| matches!(effect, Effect::Deferred(..)))
+        self.effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Deferred(..)))
     }
 }
 
@@ -103,8 +110,16 @@ impl Namespace {
             .rev()
             .filter(move |(definition, _)| definition.name.as_ref() == Some(name));
         // If an earlier message of the same batch fails, this one is skipped.
-        let certain = pending.clone().next().is_some_and(|(_, sent_in)| *sent_in == batch);
-        let confirmed = self.confirmed.get(name).filter(|_| !certain).into_iter().flatten();
+        let certain = pending
+            .clone()
+            .next()
+            .is_some_and(|(_, sent_in)| *sent_in == batch);
+        let confirmed = self
+            .confirmed
+            .get(name)
+            .filter(|_| !certain)
+            .into_iter()
+            .flatten();
         pending
             .take(if certain { 1 } else { usize::MAX })
             .filter_map(|(definition, _)| definition.plan.as_ref())
@@ -116,7 +131,13 @@ impl Namespace {
         if plan.is_none() && self.pending.is_empty() && !self.confirmed.contains_key(&name) {
             return 0;
         }
-        self.propose([Definition { name: Some(name), plan }], batch);
+        self.propose(
+            [Definition {
+                name: Some(name),
+                plan,
+            }],
+            batch,
+        );
         1
     }
 
@@ -134,7 +155,9 @@ impl Namespace {
     /// The oldest `count` definitions all took effect, or else any of them may have.
     pub(crate) fn settle(&mut self, count: usize, succeeded: bool) {
         for _ in 0..count {
-            let Some((Definition { name, plan }, _)) = self.pending.pop_front() else { return };
+            let Some((Definition { name, plan }, _)) = self.pending.pop_front() else {
+                return;
+            };
             match name {
                 Some(name) if succeeded => self.remove(&name),
                 None if succeeded => self
@@ -161,8 +184,13 @@ impl Namespace {
     }
 
     fn remove(&mut self, name: &Ident) {
-        self.size -=
-            self.confirmed.remove(name).into_iter().flatten().map(|plan| plan.size).sum::<usize>();
+        self.size -= self
+            .confirmed
+            .remove(name)
+            .into_iter()
+            .flatten()
+            .map(|plan| plan.size)
+            .sum::<usize>();
     }
 
     pub(crate) fn clear_confirmed(&mut self) {

@@ -43,7 +43,11 @@ impl History {
     /// Undoes what was created since `mark`. Drops stand, which can only refuse more.
     pub(super) fn roll_back(&mut self, mark: usize) {
         let undone = self.0.split_off(mark.min(self.0.len()));
-        self.0.extend(undone.into_iter().filter(|event| !matches!(event, Event::Created(_))));
+        self.0.extend(
+            undone
+                .into_iter()
+                .filter(|event| !matches!(event, Event::Created(_))),
+        );
     }
 }
 
@@ -81,12 +85,15 @@ impl Resolver<'_> {
         // With no server to ask, a schema that a path names is taken to exist, but for `$user`.
         let assumed = schema != Ident::EMPTY
             && (!entry.is("$user") || self.policy.protected(&schema).is_some());
-        seen.or_else(|| self.catalog?.usable(&schema)).unwrap_or(assumed)
+        seen.or_else(|| self.catalog?.usable(&schema))
+            .unwrap_or(assumed)
     }
 
     /// Where CREATE puts an unqualified name.
     pub(super) fn creation_schema(&self, path: &[Ident]) -> Option<Ident> {
-        path.iter().find(|entry| self.schema_exists(entry)).map(|entry| self.expand(entry))
+        path.iter()
+            .find(|entry| self.schema_exists(entry))
+            .map(|entry| self.expand(entry))
     }
 
     /// What the history says of an object in an unprotected schema, or of a sturdy one.
@@ -123,28 +130,33 @@ impl Resolver<'_> {
 
     /// The protected schema that an existing object's unqualified name leads to.
     pub(super) fn protected_schema(&self, object: &Object, path: &[Ident]) -> Option<Ident> {
-        let entries = self.catalog.and_then(|catalog| catalog.named(object.class, object.name));
+        let entries = self
+            .catalog
+            .and_then(|catalog| catalog.named(object.class, object.name));
         let implicit = ["pg_temp", "pg_catalog"]
             .map(Ident::new)
             .into_iter()
             .filter(|schema| !path.contains(schema));
-        let searched: Vec<Ident> =
-            implicit.chain(path.iter().map(|entry| self.expand(entry))).collect();
+        let searched: Vec<Ident> = implicit
+            .chain(path.iter().map(|entry| self.expand(entry)))
+            .collect();
         let is_visible =
             |schema: &Ident| schema.bytes().starts_with(b"pg_") || self.schema_exists(schema);
 
         searched.iter().enumerate().find_map(|(position, schema)| {
             let protected = self.policy.protected(schema)?;
             let is_hidden = |signature: Option<&[u8]>| {
-                searched.iter().take(position).filter(|earlier| is_visible(earlier)).any(
-                    |earlier| {
+                searched
+                    .iter()
+                    .take(position)
+                    .filter(|earlier| is_visible(earlier))
+                    .any(|earlier| {
                         let entry = entries.into_iter().flatten().find(|entry| {
                             entry.schema == *earlier
                                 && Some(entry.signature.as_slice()) == signature
                         });
                         self.survives(object, *earlier, entry)
-                    },
-                )
+                    })
             };
             let reached = match entries {
                 Some(entries) => entries.iter().any(|entry| {

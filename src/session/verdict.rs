@@ -35,6 +35,10 @@ impl Verdict {
             || self.role.is_some()
             || self.encoding.is_some()
             || !self.definitions.is_empty();
-        (!self.findings.is_empty(), self.question.is_some(), changes_session)
+        (
+            !self.findings.is_empty(),
+            self.question.is_some(),
+            changes_session,
+        )
     }
 }

@@ -15,7 +15,9 @@ impl Reader<'_> {
             return self.stored_setting(*c);
         }
         let is_extension = c.is("extension");
-        let Some(form) = object::form(c) else { return self.unknown(head) };
+        let Some(form) = object::form(c) else {
+            return self.unknown(head);
+        };
         if c.eat("all in tablespace") {
             if c.seek("owned") {
                 self.owned(c);
@@ -27,11 +29,17 @@ impl Reader<'_> {
             self.target(c, form, Action::Alter);
             return;
         };
-        let Some((object, span)) = self.named(c, class) else { return };
+        let Some((object, span)) = self.named(c, class) else {
+            return;
+        };
         let mut after = *c;
         let enables_rls = after.eat("enable row level security") && after.done();
         self.change_object(
-            if enables_rls { Action::EnableRls } else { Action::Alter },
+            if enables_rls {
+                Action::EnableRls
+            } else {
+                Action::Alter
+            },
             object,
             span,
         );
@@ -52,7 +60,11 @@ impl Reader<'_> {
             if !class.in_schema() {
                 self.change(Action::Create, class, Some(name));
             }
-            self.emit(Effect::Moved { from: object, schema: object.schema, name: name.name });
+            self.emit(Effect::Moved {
+                from: object,
+                schema: object.schema,
+                name: name.name,
+            });
         } else if is_extension && c.eat_any(&["add", "drop"]) {
             if let Some(member) = object::form(c) {
                 self.target(c, member, Action::Alter);
@@ -68,7 +80,12 @@ impl Reader<'_> {
 
     fn alter_relation(&mut self, c: Cursor) {
         for mut command in c.items() {
-            if command.eat_any(&["inherit", "no inherit", "attach partition", "detach partition"]) {
+            if command.eat_any(&[
+                "inherit",
+                "no inherit",
+                "attach partition",
+                "detach partition",
+            ]) {
                 self.change(Action::Inherit, Class::Relation, command.name());
                 if command.is("concurrently") {
                     self.emit(Effect::Standalone);
@@ -83,9 +100,13 @@ impl Reader<'_> {
         if c.is("owned") {
             return self.owned(c);
         }
-        let (is_table, holds_languages) =
-            (c.is("table"), c.is_any(&["extension", "language", "procedural"]));
-        let Some(form) = object::form(c) else { return self.unknown(head) };
+        let (is_table, holds_languages) = (
+            c.is("table"),
+            c.is_any(&["extension", "language", "procedural"]),
+        );
+        let Some(form) = object::form(c) else {
+            return self.unknown(head);
+        };
         if c.eat("concurrently") {
             self.emit(Effect::Standalone);
         }

@@ -21,11 +21,11 @@ const CATALOGS: &str = "aggregate am amop amproc attrdef attribute auth_members 
 
 pub(super) fn is_catalog(name: &Name) -> bool {
     name.schema.is_none_or(|schema| schema.is("pg_catalog"))
-        && name
-            .name
-            .bytes()
-            .strip_prefix(b"pg_")
-            .is_some_and(|rest| CATALOGS.split(' ').any(|catalog| catalog.as_bytes() == rest))
+        && name.name.bytes().strip_prefix(b"pg_").is_some_and(|rest| {
+            CATALOGS
+                .split(' ')
+                .any(|catalog| catalog.as_bytes() == rest)
+        })
 }
 
 /// An argument without its `name =>`, and that name.
@@ -81,7 +81,9 @@ impl Reader<'_> {
         } else {
             let mut sql = self.fold_argument(argument, around);
             // A bare column may come from a VALUES list or a WITH query.
-            if sql.only().is_some_and(|text| Hole::starts(text) && !text.contains(&b' '))
+            if sql
+                .only()
+                .is_some_and(|text| Hole::starts(text) && !text.contains(&b' '))
                 && !std::mem::replace(&mut around.strings_are_read, true)
             {
                 sql = sql.or(self.embedded(around.statement, None), self.watchlist);
@@ -93,7 +95,12 @@ impl Reader<'_> {
 
     /// Reads the call that starts at `c`, if it is one of interest.
     pub(super) fn function_call(&mut self, mut c: Cursor, around: &mut Surroundings) {
-        let Some(Name { schema, name, span, .. }) = c.name().filter(|_| c.is("(")) else { return };
+        let Some(Name {
+            schema, name, span, ..
+        }) = c.name().filter(|_| c.is("("))
+        else {
+            return;
+        };
         let built_in = schema.is_none_or(|schema| schema.is("pg_catalog"))
             && (name.is("set_config") || name.is("setval"));
         let runs_sql = || {
@@ -131,7 +138,12 @@ impl Reader<'_> {
                 .then(|| self.fold(local).only().and_then(super::parse_bool))
                 .flatten();
             let certain = self.context.certain && around.runs_once();
-            let call = Call::SetConfig { name, value: self.fold(value), local, certain };
+            let call = Call::SetConfig {
+                name,
+                value: self.fold(value),
+                local,
+                certain,
+            };
             self.call(call, span);
         }
     }
@@ -141,7 +153,13 @@ impl Reader<'_> {
         let (mut after, span) = (expression, expression.remaining());
         let outer = self.context.certain;
         if let Some((text, offset)) = after.located_string().filter(|_| after.done()) {
-            self.body(&text, Some(offset), expression.span(), Language::Guess, Self::statements);
+            self.body(
+                &text,
+                Some(offset),
+                expression.span(),
+                Language::Guess,
+                Self::statements,
+            );
         } else {
             let call = Call::Run(self.fold(expression));
             self.call(call, span);
@@ -153,14 +171,19 @@ impl Reader<'_> {
     pub(crate) fn bind(&mut self, call: &Call, span: Span, parameters: &[Option<&[u8]>]) {
         let bind = |value: &Value| value.bind(parameters, self.context.room);
         let bound = match call {
-            Call::SetConfig { name, value, local, certain } => {
-                bind(name).zip(bind(value)).map(|(name, value)| Call::SetConfig {
+            Call::SetConfig {
+                name,
+                value,
+                local,
+                certain,
+            } => bind(name)
+                .zip(bind(value))
+                .map(|(name, value)| Call::SetConfig {
                     name,
                     value,
                     local: *local,
                     certain: *certain,
-                })
-            }
+                }),
             Call::Setval(value) => bind(value).map(Call::Setval),
             Call::Run(value) => bind(value).map(Call::Run),
             Call::CatalogValue(value) => bind(value).map(Call::CatalogValue),
@@ -177,7 +200,12 @@ impl Reader<'_> {
             return self.emit(Effect::Deferred(call, self.locate(span)));
         }
         match call {
-            Call::SetConfig { name, value, local, certain } => {
+            Call::SetConfig {
+                name,
+                value,
+                local,
+                certain,
+            } => {
                 let certain =
                     certain && local.is_some() && name.only().is_some() && value.only().is_some();
                 for name in name.texts() {
@@ -197,13 +225,21 @@ impl Reader<'_> {
                     self.emit(Effect::Unseen);
                 }
                 for text in sql.0 {
-                    self.body(&Cow::Owned(text), None, span, Language::Guess, Self::statements);
+                    self.body(
+                        &Cow::Owned(text),
+                        None,
+                        span,
+                        Language::Guess,
+                        Self::statements,
+                    );
                 }
             }
             Call::CatalogValue(value) => {
                 for text in value.texts() {
-                    if let Some(index) =
-                        self.watchlist.mention(text).filter(|_| super::variable::is_name_like(text))
+                    if let Some(index) = self
+                        .watchlist
+                        .mention(text)
+                        .filter(|_| super::variable::is_name_like(text))
                     {
                         self.change_object(
                             Action::CatalogWrite,
@@ -249,7 +285,9 @@ impl Reader<'_> {
     /// `update pg_settings set setting = … where name = …` is a SET.
     fn settings_write(&mut self, statement: Cursor) {
         let mut assigned = |column: &str| {
-            let at = statement.positions().find_map(|mut at| at.eat(column).then_some(at));
+            let at = statement
+                .positions()
+                .find_map(|mut at| at.eat(column).then_some(at));
             at.map_or(Hole::Unknown.into(), |mut at| {
                 self.fold(at.until(&["where", "and", "or", "returning", ","]))
             })
@@ -280,6 +318,12 @@ impl Call {
 /// The relation that a `regclass` input names.
 fn name_in(text: &[u8], span: Span) -> Option<Name> {
     split_names(text, b'.').fold(None, |outer: Option<Name>, name| {
-        Some(Name { outer: None, schema: outer.map(|outer| outer.name), name, quoted: false, span })
+        Some(Name {
+            outer: None,
+            schema: outer.map(|outer| outer.name),
+            name,
+            quoted: false,
+            span,
+        })
     })
 }

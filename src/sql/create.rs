@@ -156,7 +156,9 @@ impl Reader<'_> {
             let element = *c;
             c.bump();
             c.until(&["create", "grant"]);
-            self.nested(element.span(), |reader| reader.statement(&mut element.up_to(c)));
+            self.nested(element.span(), |reader| {
+                reader.statement(&mut element.up_to(c))
+            });
         }
         self.emit(Effect::Leave(self.locate(c.since(start))));
     }

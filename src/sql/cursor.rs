@@ -40,7 +40,11 @@ impl Keyword {
 impl<'a> Cursor<'a> {
     pub(crate) fn new(text: &'a [u8], conforming: bool) -> Self {
         let mut scanner = Scanner::new(text, conforming);
-        Self { token: scanner.token(), scanner, previous_end: 0 }
+        Self {
+            token: scanner.token(),
+            scanner,
+            previous_end: 0,
+        }
     }
 
     /// A copy that ends where `later` stands.
@@ -108,7 +112,10 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub(crate) fn keyword(&self) -> Keyword {
-        let mut keyword = Keyword { bytes: [0; 16], len: 0 };
+        let mut keyword = Keyword {
+            bytes: [0; 16],
+            len: 0,
+        };
         if self.kind() == Kind::Word
             && let Some(bytes) = keyword.bytes.get_mut(..self.raw().len())
         {
@@ -198,7 +205,10 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn at_ident(&self) -> bool {
-        matches!(self.kind(), Kind::Word | Kind::QuotedIdent | Kind::UnicodeIdent)
+        matches!(
+            self.kind(),
+            Kind::Word | Kind::QuotedIdent | Kind::UnicodeIdent
+        )
     }
 
     pub(crate) fn ident(&mut self) -> Option<Ident> {
@@ -218,7 +228,10 @@ impl<'a> Cursor<'a> {
         if self.eat("uescape")
             && let Kind::String(quoting) = self.kind()
         {
-            escape = literal::string(self.raw(), quoting, b'\\').0.first().copied();
+            escape = literal::string(self.raw(), quoting, b'\\')
+                .0
+                .first()
+                .copied();
             self.bump();
         }
         escape.unwrap_or(b'\\')
@@ -230,10 +243,16 @@ impl<'a> Cursor<'a> {
 
     /// A string's value, and the offset at which it starts in the text.
     pub(super) fn located_string(&mut self) -> Option<(Cow<'a, [u8]>, usize)> {
-        let Kind::String(quoting) = self.kind() else { return None };
+        let Kind::String(quoting) = self.kind() else {
+            return None;
+        };
         let (start, raw) = (self.start(), self.raw());
         self.bump();
-        let escape = if quoting == Quoting::Unicode { self.uescape() } else { b'\\' };
+        let escape = if quoting == Quoting::Unicode {
+            self.uescape()
+        } else {
+            b'\\'
+        };
         let (value, offset) = literal::string(raw, quoting, escape);
         Some((value, start + offset))
     }

@@ -67,7 +67,10 @@ pub(crate) enum Action {
 
 impl Action {
     pub(crate) fn is_dml(self) -> bool {
-        matches!(self, Self::Insert | Self::Update | Self::Delete | Self::Setval)
+        matches!(
+            self,
+            Self::Insert | Self::Update | Self::Delete | Self::Setval
+        )
     }
 }
 
@@ -83,7 +86,12 @@ pub(crate) struct Object {
 
 impl Object {
     pub(crate) fn unqualified(class: Class, name: Ident) -> Self {
-        Self { class, schema: None, name, arguments: None }
+        Self {
+            class,
+            schema: None,
+            name,
+            arguments: None,
+        }
     }
 }
 

@@ -10,7 +10,10 @@ pub(crate) struct Lexing {
 
 impl Default for Lexing {
     fn default() -> Self {
-        Self { conforming: true, encoding: Encoding::Utf8 }
+        Self {
+            conforming: true,
+            encoding: Encoding::Utf8,
+        }
     }
 }
 
@@ -28,8 +31,11 @@ pub(crate) enum Encoding {
 
 impl Encoding {
     pub(crate) fn from_name(name: &[u8]) -> Self {
-        let name: Vec<u8> =
-            name.iter().filter(|b| b.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase).collect();
+        let name: Vec<u8> = name
+            .iter()
+            .filter(|b| b.is_ascii_alphanumeric())
+            .map(u8::to_ascii_lowercase)
+            .collect();
         match name.as_slice() {
             b"utf8" | b"unicode" => Self::Utf8,
             b"sjis" | b"shiftjis" | b"mskanji" | b"win932" | b"windows932" => Self::ShiftJis,
@@ -96,7 +102,10 @@ pub(crate) fn display(text: &[u8]) -> Cow<'_, str> {
     }
     text.utf8_chunks()
         .flat_map(|chunk| {
-            chunk.valid().chars().chain(chunk.invalid().iter().map(|&b| char::from(b)))
+            chunk
+                .valid()
+                .chars()
+                .chain(chunk.invalid().iter().map(|&b| char::from(b)))
         })
         .collect()
 }

@@ -39,7 +39,10 @@ impl Reader<'_> {
 
     pub(super) fn fold_signed(&mut self, mut c: Cursor, sign: Option<usize>) -> Value {
         let (whole, mut tokens) = (c, Vec::new());
-        let mut leaves = Leaves { values: Vec::new(), sign };
+        let mut leaves = Leaves {
+            values: Vec::new(),
+            sign,
+        };
         if c.done() {
             return Hole::Unknown.into();
         }
@@ -131,7 +134,9 @@ impl Reader<'_> {
             Kind::Word if c.is("array") && c.ahead().is("[") => {
                 after.bump();
                 let (mut value, watchlist) = (Hole::Unknown.into(), self.watchlist);
-                self.array(&mut after, sign, |elements| value = Value::any_of(elements, watchlist));
+                self.array(&mut after, sign, |elements| {
+                    value = Value::any_of(elements, watchlist)
+                });
                 value
             }
             _ if c.at_ident() => {
@@ -161,7 +166,13 @@ impl Reader<'_> {
         c.step();
         if self.spend(4 * c.since(open.start()).len(), open.span()) {
             self.nested(open.span(), |reader| {
-                take(&mut open.ahead().up_to(c).items().map(|item| reader.fold_signed(item, sign)));
+                take(
+                    &mut open
+                        .ahead()
+                        .up_to(c)
+                        .items()
+                        .map(|item| reader.fold_signed(item, sign)),
+                );
             });
         }
     }
@@ -184,19 +195,34 @@ impl Reader<'_> {
         if c.eat_any(&["into strict", "into"]) {
             while c.name().is_some() && c.eat(",") {}
         }
-        let items = c.until(&["from", "into", "where", "union"]).items().take(MAX_COLUMNS);
+        let items = c
+            .until(&["from", "into", "where", "union"])
+            .items()
+            .take(MAX_COLUMNS);
         items
             .map(|mut item| {
                 let expression = item.until(&["as"]);
                 let label = if item.eat("as") {
                     item.ident()
                 } else {
-                    expression.positions().last().and_then(|mut last| last.ident())
+                    expression
+                        .positions()
+                        .last()
+                        .and_then(|mut last| last.ident())
                 };
                 let value = self.fold_signed(expression, sign);
                 // A bare column may come from a VALUES list or an array further on.
-                let is_column = value.only().is_some_and(|text| text == Hole::signed(sign).bytes());
-                (label, if is_column { self.embedded(*c, sign) } else { value })
+                let is_column = value
+                    .only()
+                    .is_some_and(|text| text == Hole::signed(sign).bytes());
+                (
+                    label,
+                    if is_column {
+                        self.embedded(*c, sign)
+                    } else {
+                        value
+                    },
+                )
             })
             .collect()
     }
@@ -234,7 +260,11 @@ impl Reader<'_> {
                 c.bump();
             }
         }
-        if is_chain { value } else { value.and_listed(self.embedded(whole, sign), self.watchlist) }
+        if is_chain {
+            value
+        } else {
+            value.and_listed(self.embedded(whole, sign), self.watchlist)
+        }
     }
 
     /// Concatenates, or gives up the text once that has grown too costly.
@@ -244,7 +274,10 @@ impl Reader<'_> {
         if left.size() + added <= self.context.room && self.fold_work > 0 {
             return left.then(right, self.watchlist);
         }
-        let sign = left.texts().chain(right.texts()).find_map(|text| self.watchlist.mention(text));
+        let sign = left
+            .texts()
+            .chain(right.texts())
+            .find_map(|text| self.watchlist.mention(text));
         if sign.is_some() {
             self.too_deep(Span::default());
         }
@@ -254,13 +287,19 @@ impl Reader<'_> {
     fn evaluate(&mut self, expression: &Expr, leaves: &Leaves) -> Value {
         let unknown = || Value::from(Hole::signed(leaves.sign));
         match expression {
-            Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(index), .. }) => index
+            Expr::Value(ast::ValueWithSpan {
+                value: ast::Value::Placeholder(index),
+                ..
+            }) => index
                 .parse()
                 .ok()
                 .and_then(|index: usize| leaves.values.get(index))
                 .cloned()
                 .unwrap_or_else(unknown),
-            Expr::BinaryOp { op: BinaryOperator::StringConcat, .. }
+            Expr::BinaryOp {
+                op: BinaryOperator::StringConcat,
+                ..
+            }
             | Expr::Cast { .. }
             | Expr::Nested(_)
             | Expr::Collate { .. }
@@ -269,7 +308,11 @@ impl Reader<'_> {
                 let (mut operands, mut left) = (Vec::new(), expression);
                 loop {
                     left = match left {
-                        Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
+                        Expr::BinaryOp {
+                            left,
+                            op: BinaryOperator::StringConcat,
+                            right,
+                        } => {
                             operands.push(right);
                             left
                         }
@@ -286,8 +329,15 @@ impl Reader<'_> {
                     self.join(value, &next)
                 })
             }
-            Expr::Case { conditions, else_result, .. } => self.either(
-                conditions.iter().map(|arm| &arm.result).chain(else_result.as_deref()),
+            Expr::Case {
+                conditions,
+                else_result,
+                ..
+            } => self.either(
+                conditions
+                    .iter()
+                    .map(|arm| &arm.result)
+                    .chain(else_result.as_deref()),
                 leaves,
             ),
             Expr::Substring { expr, .. } | Expr::Overlay { expr, .. } => {
@@ -296,7 +346,11 @@ impl Reader<'_> {
             }
             Expr::CompoundFieldAccess { root, .. } => self.evaluate(root, leaves).elements(self),
             Expr::Array(array) => self.either(array.elem.iter(), leaves),
-            Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) => {
+            Expr::Function(ast::Function {
+                name,
+                args: FunctionArguments::List(list),
+                ..
+            }) => {
                 let arguments: Vec<_> = list
                     .args
                     .iter()
@@ -324,7 +378,10 @@ impl Reader<'_> {
         leaves: &Leaves,
     ) -> Value {
         let watchlist = self.watchlist;
-        Value::any_of(expressions.map(|next| self.evaluate(next, leaves)), watchlist)
+        Value::any_of(
+            expressions.map(|next| self.evaluate(next, leaves)),
+            watchlist,
+        )
     }
 }
 
@@ -333,11 +390,19 @@ impl Value {
     pub(super) fn elements(self, reader: &Reader) -> Self {
         let mut elements = Self::default();
         for text in self.0 {
-            match text.strip_prefix(b"{").and_then(|text| text.strip_suffix(b"}")) {
+            match text
+                .strip_prefix(b"{")
+                .and_then(|text| text.strip_suffix(b"}"))
+            {
                 Some(list) => {
                     for element in list.split(|&b| b == b',') {
                         elements.list(
-                            element.trim_ascii().iter().copied().filter(|&b| b != b'"').collect(),
+                            element
+                                .trim_ascii()
+                                .iter()
+                                .copied()
+                                .filter(|&b| b != b'"')
+                                .collect(),
                             reader.watchlist,
                         );
                     }

@@ -8,7 +8,9 @@ use super::{
 
 /// Whether a regular expression stands for itself.
 fn is_plain_pattern(pattern: &[u8]) -> bool {
-    pattern.iter().all(|&byte| byte == b'_' || byte.is_ascii_alphanumeric())
+    pattern
+        .iter()
+        .all(|&byte| byte == b'_' || byte.is_ascii_alphanumeric())
 }
 
 impl Reader<'_> {
@@ -24,9 +26,9 @@ impl Reader<'_> {
                     all.or(self.format(format, arguments), self.watchlist)
                 })
             }
-            ("concat" | "textcat", _) => {
-                arguments.iter().fold(Value::text(""), |all, next| self.join(all, next))
-            }
+            ("concat" | "textcat", _) => arguments
+                .iter()
+                .fold(Value::text(""), |all, next| self.join(all, next)),
             ("concat_ws", [separator, first, rest @ ..]) => {
                 rest.iter().fold(first.clone(), |all, next| {
                     let all = self.join(all, separator);
@@ -52,8 +54,10 @@ impl Reader<'_> {
                 })
             }
             ("array_to_string", [array, separator, ..]) => {
-                let elements: Vec<Value> =
-                    [separator.clone()].into_iter().chain(array.texts().map(Value::text)).collect();
+                let elements: Vec<Value> = [separator.clone()]
+                    .into_iter()
+                    .chain(array.texts().map(Value::text))
+                    .collect();
                 self.function("concat_ws", &elements, sign)
                     .and_listed(array.clone(), self.watchlist)
             }
@@ -81,8 +85,10 @@ impl Reader<'_> {
                     .iter()
                     .flat_map(Value::texts)
                     .filter(|text| self.may_be_statement(text));
-                Value::from(Hole::signed(sign))
-                    .and_listed(Value(statements.map(<[u8]>::to_vec).collect()), self.watchlist)
+                Value::from(Hole::signed(sign)).and_listed(
+                    Value(statements.map(<[u8]>::to_vec).collect()),
+                    self.watchlist,
+                )
             }
         }
     }
@@ -103,18 +109,24 @@ impl Reader<'_> {
         while let Some(percent) = memchr::memchr(b'%', rest) {
             value = self.join(value, &Value::text(Span::new(0, percent).of(rest)));
             let _ = rest.split_off(..=percent);
-            let options =
-                rest.iter().take_while(|b| matches!(b, b'0'..=b'9' | b'$' | b'-' | b'*')).count();
+            let options = rest
+                .iter()
+                .take_while(|b| matches!(b, b'0'..=b'9' | b'$' | b'-' | b'*'))
+                .count();
             let options = rest
                 .split_off(..options)
                 .and_then(|options| str::from_utf8(options).ok())
                 .unwrap_or_default();
-            if let Some(position) =
-                options.split_once('$').and_then(|(position, _)| position.parse::<usize>().ok())
+            if let Some(position) = options
+                .split_once('$')
+                .and_then(|(position, _)| position.parse::<usize>().ok())
             {
                 next = position.saturating_sub(1);
             }
-            let argument = arguments.get(next).cloned().unwrap_or_else(|| Hole::Unknown.into());
+            let argument = arguments
+                .get(next)
+                .cloned()
+                .unwrap_or_else(|| Hole::Unknown.into());
             let piece = match rest.split_off_first() {
                 Some(b'I') => argument.map(|text| quoted(text, b'"')),
                 Some(b'L') => argument.map(|text| quoted(text, b'\'')),

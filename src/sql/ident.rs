@@ -14,20 +14,30 @@ pub(crate) struct Ident {
 }
 
 impl Ident {
-    pub(crate) const EMPTY: Self = Self { bytes: [0; MAX_LEN], len: 0 };
+    pub(crate) const EMPTY: Self = Self {
+        bytes: [0; MAX_LEN],
+        len: 0,
+    };
 
     /// A name in SQL, which is cut at a character boundary.
     pub(crate) fn new(name: impl AsRef<[u8]>) -> Self {
         let name = name.as_ref();
         let is_boundary = |&len: &usize| name.get(len).is_none_or(|byte| byte & 0xc0 != 0x80);
-        let len = (MAX_LEN - 3..=MAX_LEN).rev().find(is_boundary).unwrap_or(MAX_LEN);
+        let len = (MAX_LEN - 3..=MAX_LEN)
+            .rev()
+            .find(is_boundary)
+            .unwrap_or(MAX_LEN);
         Self::clipped(name.get(..len).unwrap_or(name))
     }
 
     /// A login, statement or portal name in the protocol, which is cut at the byte.
     pub(crate) fn clipped(name: &[u8]) -> Self {
         let mut ident = Self::EMPTY;
-        ident.bytes.iter_mut().zip(name).for_each(|(to, from)| *to = *from);
+        ident
+            .bytes
+            .iter_mut()
+            .zip(name)
+            .for_each(|(to, from)| *to = *from);
         ident.len = name.len().min(MAX_LEN) as u8;
         ident
     }

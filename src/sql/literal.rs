@@ -10,11 +10,18 @@ use std::borrow::Cow;
 pub(super) fn string(token: &[u8], quoting: Quoting, escape: u8) -> (Cow<'_, [u8]>, usize) {
     if quoting == Quoting::Dollar {
         let tag = token.iter().skip(1).position(|&b| b == b'$').unwrap_or(0) + 2;
-        return (Cow::Borrowed(Span::new(tag, token.len().saturating_sub(tag)).of(token)), tag);
+        return (
+            Cow::Borrowed(Span::new(tag, token.len().saturating_sub(tag)).of(token)),
+            tag,
+        );
     }
     let start = memchr::memchr(b'\'', token).unwrap_or(0) + 1;
     let inner = Span::new(start, token.len().saturating_sub(1)).of(token);
-    let special = if quoting == Quoting::Plain { b'\'' } else { escape };
+    let special = if quoting == Quoting::Plain {
+        b'\''
+    } else {
+        escape
+    };
     if memchr::memchr2(b'\'', special, inner).is_none() {
         return (Cow::Borrowed(inner), start);
     }
@@ -55,15 +62,21 @@ fn backslash_escape(rest: &mut &[u8], value: &mut Vec<u8>) {
 }
 
 fn take_number(rest: &mut &[u8], radix: u32, most: usize) -> Option<u32> {
-    let digits = rest.iter().take(most).map_while(|&b| char::from(b).to_digit(radix));
-    let (count, number) =
-        digits.fold((0, 0), |(count, number), digit| (count + 1, number * radix + digit));
+    let digits = rest
+        .iter()
+        .take(most)
+        .map_while(|&b| char::from(b).to_digit(radix));
+    let (count, number) = digits.fold((0, 0), |(count, number), digit| {
+        (count + 1, number * radix + digit)
+    });
     let _ = rest.split_off(..count);
     (count > 0).then_some(number)
 }
 
 fn push_code_point(value: &mut Vec<u8>, code: Option<u32>) {
-    let character = code.and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER);
+    let character = code
+        .and_then(char::from_u32)
+        .unwrap_or(char::REPLACEMENT_CHARACTER);
     value.extend(character.encode_utf8(&mut [0; 4]).as_bytes());
 }
 
@@ -86,8 +99,9 @@ fn unicode_escapes(mut rest: &[u8], escape: u8) -> Vec<u8> {
 
 /// Text between quotes, in which that quote is doubled.
 pub(crate) fn quoted(text: &[u8], quote: u8) -> Vec<u8> {
-    let doubled =
-        text.iter().flat_map(|&byte| std::iter::repeat_n(byte, 1 + usize::from(byte == quote)));
+    let doubled = text
+        .iter()
+        .flat_map(|&byte| std::iter::repeat_n(byte, 1 + usize::from(byte == quote)));
     [quote].into_iter().chain(doubled).chain([quote]).collect()
 }
 
@@ -107,7 +121,9 @@ fn until_quote(rest: &mut &[u8]) -> Vec<u8> {
     let mut name = Vec::new();
     while let Some(&byte) = rest.split_off_first() {
         if byte == b'"' {
-            let Some(after) = rest.strip_prefix(b"\"") else { break };
+            let Some(after) = rest.strip_prefix(b"\"") else {
+                break;
+            };
             *rest = after;
         }
         if name.len() < 1024 {
@@ -127,6 +143,7 @@ pub(crate) fn split_names(mut rest: &[u8], separator: u8) -> impl Iterator<Item 
             rest = quoted;
             return Some(Ident::new(until_quote(&mut rest)));
         }
-        rest.split_off(..rest.iter().position(is_gap).unwrap_or(rest.len())).map(Ident::folded)
+        rest.split_off(..rest.iter().position(is_gap).unwrap_or(rest.len()))
+            .map(Ident::folded)
     })
 }

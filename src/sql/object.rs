@@ -17,10 +17,20 @@ pub(super) enum Form {
 /// Longer phrases come before their prefixes.
 const FORMS: &[(&[&str], Form)] = &[
     (
-        &["table", "view", "materialized view", "index", "sequence", "foreign table"],
+        &[
+            "table",
+            "view",
+            "materialized view",
+            "index",
+            "sequence",
+            "foreign table",
+        ],
         Form::Named(Class::Relation),
     ),
-    (&["function", "procedure", "routine", "aggregate"], Form::Named(Class::Routine)),
+    (
+        &["function", "procedure", "routine", "aggregate"],
+        Form::Named(Class::Routine),
+    ),
     (&["type", "domain"], Form::Named(Class::Type)),
     (&["policy"], Form::OnTable(Action::Policy)),
     (&["trigger"], Form::OnTable(Action::Trigger)),
@@ -34,10 +44,22 @@ const FORMS: &[(&[&str], Form)] = &[
     (&["collation"], Form::Named(Class::Collation)),
     (&["conversion"], Form::Named(Class::Conversion)),
     (&["statistics"], Form::Named(Class::Statistics)),
-    (&["text search configuration"], Form::Named(Class::TextSearchConfiguration)),
-    (&["text search dictionary"], Form::Named(Class::TextSearchDictionary)),
-    (&["text search parser"], Form::Named(Class::TextSearchParser)),
-    (&["text search template"], Form::Named(Class::TextSearchTemplate)),
+    (
+        &["text search configuration"],
+        Form::Named(Class::TextSearchConfiguration),
+    ),
+    (
+        &["text search dictionary"],
+        Form::Named(Class::TextSearchDictionary),
+    ),
+    (
+        &["text search parser"],
+        Form::Named(Class::TextSearchParser),
+    ),
+    (
+        &["text search template"],
+        Form::Named(Class::TextSearchTemplate),
+    ),
     (&["event trigger"], Form::Named(Class::EventTrigger)),
     (
         &[
@@ -69,7 +91,10 @@ pub(super) fn form(c: &mut Cursor) -> Option<Form> {
     if c.ahead().is(".") {
         return None;
     }
-    FORMS.iter().find(|(phrases, _)| c.eat_any(phrases)).map(|(_, form)| *form)
+    FORMS
+        .iter()
+        .find(|(phrases, _)| c.eat_any(phrases))
+        .map(|(_, form)| *form)
 }
 
 impl Reader<'_> {
@@ -100,7 +125,11 @@ impl Reader<'_> {
                 } else {
                     Class::Relation
                 };
-                let action = if on_table == Action::Alter { action } else { on_table };
+                let action = if on_table == Action::Alter {
+                    action
+                } else {
+                    on_table
+                };
                 self.change(action, class, c.name());
             }
             Form::Column => {
@@ -115,15 +144,25 @@ impl Reader<'_> {
     pub(super) fn named(&self, c: &mut Cursor, class: Class) -> Option<(Object, Span)> {
         let is_self =
             class == Class::Role && c.is_any(&["current_user", "current_role", "session_user"]);
-        let name = if class == Class::Relation { c.relation() } else { c.name() }?;
+        let name = if class == Class::Relation {
+            c.relation()
+        } else {
+            c.name()
+        }?;
         let mut object = self.object(class, &name);
         if is_self {
             object.name = Ident::EMPTY;
         }
         if matches!(class, Class::Routine | Class::Operator) && c.is("(") {
             let is_plain = class == Class::Routine
-                && !c.ahead().until(&[")"]).positions().any(|at| at.is_any(&["*", "order"]));
-            object.arguments = u8::try_from(c.ahead().items().count()).ok().filter(|_| is_plain);
+                && !c
+                    .ahead()
+                    .until(&[")"])
+                    .positions()
+                    .any(|at| at.is_any(&["*", "order"]));
+            object.arguments = u8::try_from(c.ahead().items().count())
+                .ok()
+                .filter(|_| is_plain);
             c.step();
         }
         Some((object, name.span))

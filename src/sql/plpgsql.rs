@@ -73,7 +73,9 @@ impl Reader<'_> {
 
     fn assignment(&mut self, c: &mut Cursor) -> bool {
         let mut after = *c;
-        let Some(target) = c.at_ident().then(|| after.name()).flatten() else { return false };
+        let Some(target) = c.at_ident().then(|| after.name()).flatten() else {
+            return false;
+        };
         let subscripted = after.is("[");
         while after.is("[") || after.eat(".") {
             after.step();
@@ -93,7 +95,9 @@ impl Reader<'_> {
             value = value.or(others, self.watchlist);
         }
         self.assign(
-            target.schema.map_or(target.name, |record| field(record, target.name)),
+            target
+                .schema
+                .map_or(target.name, |record| field(record, target.name)),
             value,
             sign,
         );
@@ -121,8 +125,11 @@ impl Reader<'_> {
         self.variables.branch = flow.next_branch();
         match keyword.get() {
             b"if" | b"elsif" | b"elseif" | b"when" | b"while" | b"case" => {
-                let mut condition =
-                    c.until(if keyword.get() == b"case" { &["when"] } else { &["then", "loop"] });
+                let mut condition = c.until(if keyword.get() == b"case" {
+                    &["when"]
+                } else {
+                    &["then", "loop"]
+                });
                 c.eat_any(&["then", "loop"]);
                 if !c.is_any(&["continue", "exit", "return", "raise"]) {
                     self.test(condition);
@@ -195,7 +202,9 @@ impl Reader<'_> {
             }
             return self.source(query);
         }
-        if c.is_any(&["perform", "raise", "assert", "return", "exit", "continue", "get", "null"]) {
+        if c.is_any(&[
+            "perform", "raise", "assert", "return", "exit", "continue", "get", "null",
+        ]) {
             return self.expressions(c);
         }
         let into = { *c }

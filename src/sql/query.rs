@@ -174,7 +174,11 @@ impl Reader<'_> {
     }
 
     pub(super) fn explain(&mut self, c: &mut Cursor) {
-        if c.is("(") && !c.ahead().is_any(&["select", "with", "values", "table", "("]) {
+        if c.is("(")
+            && !c
+                .ahead()
+                .is_any(&["select", "with", "values", "table", "("])
+        {
             c.step();
         }
         while c.eat_any(&["analyze", "analyse", "verbose"]) {}
@@ -200,15 +204,26 @@ impl Reader<'_> {
         let span = c.span();
         let Some(name) = c.ident() else { return };
         let list = c.is("(").then(|| c.ahead().items()).into_iter().flatten();
-        let arguments = list.take(MAX_ARGUMENTS).map(|argument| self.fold(argument)).collect();
-        self.emit(Effect::Execute { name, arguments, span: self.locate(span) });
+        let arguments = list
+            .take(MAX_ARGUMENTS)
+            .map(|argument| self.fold(argument))
+            .collect();
+        self.emit(Effect::Execute {
+            name,
+            arguments,
+            span: self.locate(span),
+        });
     }
 
     pub(super) fn deallocate(&mut self, c: &mut Cursor) {
         if !c.ahead().done() {
             c.eat("prepare");
         }
-        let name = if c.eat("all") { None } else { Some(c.ident().unwrap_or(super::Ident::EMPTY)) };
+        let name = if c.eat("all") {
+            None
+        } else {
+            Some(c.ident().unwrap_or(super::Ident::EMPTY))
+        };
         if self.context.certain {
             self.emit(Effect::Deallocate(name));
         }
@@ -219,7 +234,9 @@ impl Reader<'_> {
         c.eat("if not exists");
         let Some(name) = c.name() else { return };
         let object = self.object(class, &name);
-        let schema = object.schema.or(temporary.then(|| super::Ident::new("pg_temp")));
+        let schema = object
+            .schema
+            .or(temporary.then(|| super::Ident::new("pg_temp")));
         self.change_object(Action::Create, Object { schema, ..object }, name.span);
     }
 }

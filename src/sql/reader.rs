@@ -34,11 +34,13 @@ impl Watchlist {
         };
         Hole::suspect(text).or_else(|| {
             self.schemas.iter().map(Ident::bytes).position(|name| {
-                text.windows(name.len().max(1)).enumerate().any(|(at, word)| {
-                    word.eq_ignore_ascii_case(name)
-                        && apart(at.checked_sub(1))
-                        && apart(Some(at + name.len()))
-                })
+                text.windows(name.len().max(1))
+                    .enumerate()
+                    .any(|(at, word)| {
+                        word.eq_ignore_ascii_case(name)
+                            && apart(at.checked_sub(1))
+                            && apart(Some(at + name.len()))
+                    })
             })
         })
     }
@@ -103,7 +105,9 @@ impl<'r> Reader<'r> {
             certain: true,
             room: size + ALLOWANCE,
         };
-        let work = size.saturating_mul(WORK_FACTOR).saturating_add(4 * ALLOWANCE);
+        let work = size
+            .saturating_mul(WORK_FACTOR)
+            .saturating_add(4 * ALLOWANCE);
         Self {
             watchlist,
             sink,
@@ -200,7 +204,11 @@ impl<'r> Reader<'r> {
             if let Some(name) = at.ident()
                 && (after_schema || at.is("."))
             {
-                self.change_object(Action::Unknown, Object::unqualified(Class::Schema, name), span);
+                self.change_object(
+                    Action::Unknown,
+                    Object::unqualified(Class::Schema, name),
+                    span,
+                );
             }
             after_schema = is_schema;
         }
@@ -227,7 +235,9 @@ impl<'r> Reader<'r> {
     pub(super) fn object(&self, class: Class, name: &Name) -> Object {
         let computed =
             Hole::suspect(name.name.bytes()).filter(|_| !name.quoted && class.in_schema());
-        let schema = name.schema.or(computed.map(|index| Hole::Suspect(index).ident()));
+        let schema = name
+            .schema
+            .or(computed.map(|index| Hole::Suspect(index).ident()));
         Object {
             class,
             schema: schema.map(|schema| self.reveal(schema)),
@@ -240,13 +250,19 @@ impl<'r> Reader<'r> {
         if object.class == Class::Schema {
             object.name = self.reveal(object.name);
         }
-        self.emit(Effect::Change(Change { action, object, span: self.locate(span) }));
+        self.emit(Effect::Change(Change {
+            action,
+            object,
+            span: self.locate(span),
+        }));
     }
 
     /// Takes a schema name that was computed from a watched one to be that one.
     pub(super) fn reveal(&self, schema: Ident) -> Ident {
         let suspect = Hole::suspect(schema.bytes()).filter(|_| Hole::starts(schema.bytes()));
-        suspect.and_then(|index| self.watchlist.schemas.get(index).copied()).unwrap_or(schema)
+        suspect
+            .and_then(|index| self.watchlist.schemas.get(index).copied())
+            .unwrap_or(schema)
     }
 
     /// Accounts for reading `bytes` again, and says whether that is still affordable.
@@ -291,16 +307,27 @@ impl<'r> Reader<'r> {
             (Cow::Borrowed(_), ..) => (Origin::Within(self.locate(span)), 0),
             (Cow::Owned(text), ..) => (Origin::Within(self.locate(span)), text.len()),
         };
-        let Some(room) = self.context.room.checked_sub(held) else { return self.too_deep(span) };
+        let Some(room) = self.context.room.checked_sub(held) else {
+            return self.too_deep(span);
+        };
         let both_ways = self.strings_in_doubt && text.contains(&b'\\');
         let current = self.context.conforming;
-        for conforming in [Some(current), both_ways.then_some(!current)].into_iter().flatten() {
+        for conforming in [Some(current), both_ways.then_some(!current)]
+            .into_iter()
+            .flatten()
+        {
             if !self.spend(text.len(), span) {
                 return;
             }
             self.nested(span, |reader| {
-                reader.context =
-                    Context { origin, language, conforming, room, in_body: true, ..reader.context };
+                reader.context = Context {
+                    origin,
+                    language,
+                    conforming,
+                    room,
+                    in_body: true,
+                    ..reader.context
+                };
                 let outer = std::mem::take(&mut reader.variables);
                 read(reader, Cursor::new(text, conforming));
                 reader.variables = outer;

@@ -11,7 +11,9 @@ use super::{
 use std::borrow::Cow;
 
 fn language_name(c: &mut Cursor) -> Option<Ident> {
-    c.string().map(|name| Ident::folded(&name)).or_else(|| c.ident())
+    c.string()
+        .map(|name| Ident::folded(&name))
+        .or_else(|| c.ident())
 }
 
 impl Reader<'_> {
@@ -29,7 +31,11 @@ impl Reader<'_> {
         }
         let Some(body) = body else { return };
         self.emit(Effect::Enter(Scope::Block));
-        self.routine_body(body, language.unwrap_or_else(|| Ident::new("plpgsql")), None);
+        self.routine_body(
+            body,
+            language.unwrap_or_else(|| Ident::new("plpgsql")),
+            None,
+        );
         self.emit(Effect::Leave(self.locate(body.span())));
     }
 
@@ -63,10 +69,16 @@ impl Reader<'_> {
         }
         self.stored_setting(start.up_to(c));
         // A body in standard SQL is resolved now, whatever path the routine will run under.
-        self.emit(Effect::Enter(Scope::Routine(path.filter(|_| body.is_some()))));
+        self.emit(Effect::Enter(Scope::Routine(
+            path.filter(|_| body.is_some()),
+        )));
         if let Some(body) = body {
             let parameters = start.is("(").then(|| start.ahead());
-            self.routine_body(body, language.unwrap_or_else(|| Ident::new("sql")), parameters);
+            self.routine_body(
+                body,
+                language.unwrap_or_else(|| Ident::new("sql")),
+                parameters,
+            );
         }
         if c.eat("begin atomic") {
             self.nested(c.span(), |reader| {
@@ -87,11 +99,16 @@ impl Reader<'_> {
 
     fn routine_body(&mut self, mut c: Cursor, language: Ident, parameters: Option<Cursor>) {
         let span = c.span();
-        let Some((text, offset)) = c.located_string() else { return };
+        let Some((text, offset)) = c.located_string() else {
+            return;
+        };
         match language.bytes() {
             b"sql" => self.body(&text, Some(offset), span, Language::Sql, Self::statements),
             b"plpgsql" => self.body(&text, Some(offset), span, Language::PlPgSql, |reader, c| {
-                parameters.into_iter().flat_map(Cursor::items).for_each(|p| reader.parameter(p));
+                parameters
+                    .into_iter()
+                    .flat_map(Cursor::items)
+                    .for_each(|p| reader.parameter(p));
                 reader.plpgsql(c);
             }),
             b"c" | b"internal" => {}
@@ -106,7 +123,9 @@ impl Reader<'_> {
         c.until(&["default", "="]);
         if let Some(name) = name.filter(|_| c.eat_any(&["default", "="])) {
             let sign = self.sign(c);
-            let value = self.fold_signed(c, sign).or(Hole::Unknown.into(), self.watchlist);
+            let value = self
+                .fold_signed(c, sign)
+                .or(Hole::Unknown.into(), self.watchlist);
             self.assign(name, value, sign);
         }
     }
@@ -142,7 +161,13 @@ impl Reader<'_> {
                     _ => byte,
                 });
             }
-            self.body(&Cow::Owned(text), None, span, Language::Guess, Self::statements);
+            self.body(
+                &Cow::Owned(text),
+                None,
+                span,
+                Language::Guess,
+                Self::statements,
+            );
         }
         self.context.certain = certain;
     }

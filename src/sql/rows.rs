@@ -21,7 +21,8 @@ impl InsertHead {
             c.eat(")").then_some(())?;
         }
         c.eat("overriding system value");
-        c.eat("values (").then(|| Self(c.since(0).of(statement).to_vec()))
+        c.eat("values (")
+            .then(|| Self(c.since(0).of(statement).to_vec()))
     }
 
     /// The length of the statements at the start of `text` that have this head and then only

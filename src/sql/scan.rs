@@ -91,7 +91,9 @@ const CLASSES: [u8; 256] = {
 
 #[inline]
 fn has_class(byte: u8, class: u8) -> bool {
-    CLASSES.get(usize::from(byte)).is_some_and(|c| c & class != 0)
+    CLASSES
+        .get(usize::from(byte))
+        .is_some_and(|c| c & class != 0)
 }
 
 pub(crate) fn is_word_byte(byte: u8) -> bool {
@@ -108,7 +110,11 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// `conforming` is the value of `standard_conforming_strings`.
     pub fn new(text: &'a [u8], conforming: bool) -> Self {
-        Self { text, position: 0, conforming }
+        Self {
+            text,
+            position: 0,
+            conforming,
+        }
     }
 
     /// The next token, past white space and comments.
@@ -136,7 +142,10 @@ impl<'a> Scanner<'a> {
                 Some(&byte) => self.symbol(byte, start),
             };
             self.position = end;
-            return Token { kind, span: Span { start, end } };
+            return Token {
+                kind,
+                span: Span { start, end },
+            };
         }
     }
 
@@ -220,7 +229,11 @@ impl<'a> Scanner<'a> {
     }
 
     fn bare_quoting(&self) -> Quoting {
-        if self.conforming { Quoting::Plain } else { Quoting::Escape }
+        if self.conforming {
+            Quoting::Plain
+        } else {
+            Quoting::Escape
+        }
     }
 
     fn line_end(&self, from: usize) -> usize {
@@ -280,7 +293,11 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn string(&self, mut index: usize, quoting: Quoting) -> (Kind, usize) {
-        let escape = if quoting == Quoting::Escape { b'\\' } else { b'\'' };
+        let escape = if quoting == Quoting::Escape {
+            b'\\'
+        } else {
+            b'\''
+        };
         while let Some(found) = memchr2(b'\'', escape, self.tail(index)) {
             index += found + 1;
             if self.at(index - 1) == b'\\' || (self.at(index) == b'\'' && quoting != Quoting::Bits)
@@ -318,7 +335,10 @@ impl<'a> Scanner<'a> {
         }
         let tag = Span::new(start, tag_end + 1).of(self.text);
         match memmem::find(self.tail(tag_end + 1), tag) {
-            Some(body) => (Kind::String(Quoting::Dollar), tag_end + 1 + body + tag.len()),
+            Some(body) => (
+                Kind::String(Quoting::Dollar),
+                tag_end + 1 + body + tag.len(),
+            ),
             None => self.unterminated(),
         }
     }
@@ -327,13 +347,19 @@ impl<'a> Scanner<'a> {
         let mut end = start + 1;
         while end - start < OPERATOR_LOOKAHEAD
             && has_class(self.at(end), OPERATOR)
-            && !matches!((self.at(end), self.at(end + 1)), (b'-', b'-') | (b'/', b'*'))
+            && !matches!(
+                (self.at(end), self.at(end + 1)),
+                (b'-', b'-') | (b'/', b'*')
+            )
         {
             end += 1;
         }
         // `=-` is two operators; `?-`, which has a character foreign to standard SQL, is one.
         if end - start > 1
-            && !Span::new(start, end).of(self.text).iter().any(|&byte| has_class(byte, FOREIGN))
+            && !Span::new(start, end)
+                .of(self.text)
+                .iter()
+                .any(|&byte| has_class(byte, FOREIGN))
         {
             while end - start > 1 && matches!(self.at(end - 1), b'+' | b'-') {
                 end -= 1;
@@ -436,8 +462,9 @@ mod tests {
         ];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..100_000 {
-            let text: String =
-                (0..random.usize(..12)).map(|_| random.choice(pieces).unwrap()).collect();
+            let text: String = (0..random.usize(..12))
+                .map(|_| random.choice(pieces).unwrap())
+                .collect();
             let mut scanner = Scanner::new(text.as_bytes(), random.bool());
             let (all, mut depth) = (rest(scanner, 0), 0);
             scanner.skip_constants(&mut depth);

@@ -19,14 +19,19 @@ pub(super) fn is_followed(name: &[u8]) -> bool {
         "event_triggers",
     ];
     Hole::starts(name)
-        || FOLLOWED.iter().any(|followed| name.eq_ignore_ascii_case(followed.as_bytes()))
+        || FOLLOWED
+            .iter()
+            .any(|followed| name.eq_ignore_ascii_case(followed.as_bytes()))
 }
 
 /// Postgres takes any unambiguous prefix of its words for true and false.
 pub(crate) fn parse_bool(text: &[u8]) -> Option<bool> {
     let text = text.trim_ascii().to_ascii_lowercase();
     let begins = |words: [&str; 4]| words.iter().any(|word| word.as_bytes().starts_with(&text));
-    match (begins(["true", "yes", "on", "1"]), begins(["false", "no", "off", "0"])) {
+    match (
+        begins(["true", "yes", "on", "1"]),
+        begins(["false", "no", "off", "0"]),
+    ) {
         (true, false) => Some(true),
         (false, true) => Some(false),
         _ => None,
@@ -35,7 +40,10 @@ pub(crate) fn parse_bool(text: &[u8]) -> Option<bool> {
 
 /// One item of a SET's value. A string stands for a single name, exactly as written.
 fn set_item(mut c: Cursor) -> Ident {
-    c.string().map(Ident::new).or_else(|| c.ident()).unwrap_or_else(|| Ident::new(c.raw()))
+    c.string()
+        .map(Ident::new)
+        .or_else(|| c.ident())
+        .unwrap_or_else(|| Ident::new(c.raw()))
 }
 
 /// The name in a SET or RESET, with the special forms under their plain names.
@@ -72,7 +80,11 @@ impl Reader<'_> {
         c.eat_any(&["to", "="]);
         if name.is("search_path") {
             let value = self.path_value(*c);
-            self.emit(Effect::Path { value, local, certain: self.context.certain });
+            self.emit(Effect::Path {
+                value,
+                local,
+                certain: self.context.certain,
+            });
         } else {
             let value = (!c.is("default") && !c.done()).then(|| set_item(*c));
             self.setting(name, value, span);
@@ -81,7 +93,11 @@ impl Reader<'_> {
 
     /// The value in `SET search_path TO …`.
     pub(super) fn path_value(&self, c: Cursor) -> PathValue {
-        if c.is("default") { PathValue::Default } else { self.path_of(c.items().map(set_item)) }
+        if c.is("default") {
+            PathValue::Default
+        } else {
+            self.path_of(c.items().map(set_item))
+        }
     }
 
     fn path_of(&self, schemas: impl Iterator<Item = Ident>) -> PathValue {
@@ -105,7 +121,11 @@ impl Reader<'_> {
         span: Span,
     ) {
         if Hole::starts(name) {
-            self.emit(Effect::Path { value: PathValue::Unknown, local, certain: false });
+            self.emit(Effect::Path {
+                value: PathValue::Unknown,
+                local,
+                certain: false,
+            });
             self.emit(Effect::ClientEncoding(None));
         } else if name.eq_ignore_ascii_case(b"search_path") {
             // A hole may hold the path as it is now.
@@ -122,7 +142,10 @@ impl Reader<'_> {
 
     /// A setting other than the path. A `value` of `None` resets it.
     fn setting(&mut self, name: Ident, value: Option<Ident>, span: Span) {
-        let known = value.as_ref().map(Ident::bytes).filter(|value| Hole::find(value).is_none());
+        let known = value
+            .as_ref()
+            .map(Ident::bytes)
+            .filter(|value| Hole::find(value).is_none());
         match name.bytes() {
             b"role" | b"session_authorization" => {
                 self.emit(Effect::Role(value.filter(|role| !role.is("none"))))
@@ -153,7 +176,11 @@ impl Reader<'_> {
                 && c.eat_any(&["to", "="])
                 && parse_bool(set_item(c).bytes()) == Some(false)
             {
-                self.change_object(Action::Alter, Object::unqualified(Class::Setting, name), span);
+                self.change_object(
+                    Action::Alter,
+                    Object::unqualified(Class::Setting, name),
+                    span,
+                );
             }
         }
     }

@@ -24,7 +24,11 @@ impl Hole {
             Self::Parameter(index @ ..0x4000) => (0x82, index),
             _ => (0x80, 0),
         };
-        [MARK, &[tag, 0x80 | (number >> 7) as u8, 0x80 | number as u8]].concat()
+        [
+            MARK,
+            &[tag, 0x80 | (number >> 7) as u8, 0x80 | number as u8],
+        ]
+        .concat()
     }
 
     pub(super) fn signed(sign: Option<usize>) -> Self {
@@ -59,8 +63,13 @@ impl Hole {
     }
 
     pub(super) fn suspect(text: &[u8]) -> Option<usize> {
-        Self::all(text)
-            .find_map(|(_, hole)| if let Self::Suspect(index) = hole { Some(index) } else { None })
+        Self::all(text).find_map(|(_, hole)| {
+            if let Self::Suspect(index) = hole {
+                Some(index)
+            } else {
+                None
+            }
+        })
     }
 }
 
@@ -78,7 +87,10 @@ impl Value {
         Self(vec![text.into()])
     }
     pub(crate) fn size(&self) -> usize {
-        self.0.iter().map(|text| text.len() + size_of::<Vec<u8>>()).sum()
+        self.0
+            .iter()
+            .map(|text| text.len() + size_of::<Vec<u8>>())
+            .sum()
     }
     pub(super) fn texts(&self) -> impl Iterator<Item = &[u8]> {
         self.0.iter().map(Vec::as_slice)
@@ -110,20 +122,30 @@ impl Value {
     }
 
     pub(super) fn or(mut self, other: Self, watchlist: &Watchlist) -> Self {
-        other.0.into_iter().for_each(|text| self.add(text, watchlist));
+        other
+            .0
+            .into_iter()
+            .for_each(|text| self.add(text, watchlist));
         self
     }
 
     /// Like [`Self::or`], for the items of a list that is written out.
     pub(super) fn and_listed(mut self, other: Self, watchlist: &Watchlist) -> Self {
-        other.0.into_iter().for_each(|text| self.list(text, watchlist));
+        other
+            .0
+            .into_iter()
+            .for_each(|text| self.list(text, watchlist));
         self
     }
 
     /// Any item of a list that is written out; unknown if it has none.
     pub(super) fn any_of(items: impl Iterator<Item = Self>, watchlist: &Watchlist) -> Self {
         let all = items.fold(Self::default(), |all, item| all.and_listed(item, watchlist));
-        if all.0.is_empty() { Hole::Unknown.into() } else { all }
+        if all.0.is_empty() {
+            Hole::Unknown.into()
+        } else {
+            all
+        }
     }
 
     pub(super) fn then(mut self, next: &Self, watchlist: &Watchlist) -> Self {
@@ -133,13 +155,16 @@ impl Value {
         }
         let mut product = Self::default();
         for right in next.texts() {
-            self.texts().for_each(|left| product.add([left, right].concat(), watchlist));
+            self.texts()
+                .for_each(|left| product.add([left, right].concat(), watchlist));
         }
         product
     }
 
     pub(super) fn has_parameter(&self) -> bool {
-        self.texts().flat_map(Hole::all).any(|(_, hole)| matches!(hole, Hole::Parameter(_)))
+        self.texts()
+            .flat_map(Hole::all)
+            .any(|(_, hole)| matches!(hole, Hole::Parameter(_)))
     }
 
     /// Fills in parameters, or gives `None` if the result would exceed `room` bytes.
@@ -164,6 +189,10 @@ impl Value {
 
     /// The one text that this can be, if there is just one.
     pub(crate) fn only(&self) -> Option<&[u8]> {
-        if let [text] = self.0.as_slice() { Some(text) } else { None }
+        if let [text] = self.0.as_slice() {
+            Some(text)
+        } else {
+            None
+        }
     }
 }

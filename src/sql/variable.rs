@@ -31,7 +31,9 @@ pub(super) struct Variables {
 
 impl Variables {
     pub(super) fn is_array(&self, name: Ident) -> bool {
-        self.known.get(&name).is_some_and(|variable| variable.is_array)
+        self.known
+            .get(&name)
+            .is_some_and(|variable| variable.is_array)
     }
 
     pub(super) fn declare(&mut self, name: Ident, is_array: bool) {
@@ -48,7 +50,8 @@ pub(super) fn field(record: Ident, name: Ident) -> Ident {
 
 /// Whether a string is a name, a pattern or an array of them, and not prose or SQL.
 pub(super) fn is_name_like(text: &[u8]) -> bool {
-    text.split(|&b| b == b',').all(|part| !part.trim_ascii().iter().any(u8::is_ascii_whitespace))
+    text.split(|&b| b == b',')
+        .all(|part| !part.trim_ascii().iter().any(u8::is_ascii_whitespace))
 }
 
 const NEGATIONS: &[&str] = &[
@@ -113,7 +116,12 @@ impl Reader<'_> {
     }
 
     pub(super) fn assign(&mut self, name: Ident, value: Value, sign: Option<usize>) {
-        let Variables { known, branch, size, stored_sign } = &mut self.variables;
+        let Variables {
+            known,
+            branch,
+            size,
+            stored_sign,
+        } = &mut self.variables;
         if known.len() >= MAX_VARIABLES && !known.contains_key(&name) {
             *stored_sign = stored_sign
                 .or(sign)
@@ -138,8 +146,12 @@ impl Reader<'_> {
                 }
             }
         }
-        *size =
-            *size - before + variable.values.iter().map(|(_, value)| value.size()).sum::<usize>();
+        *size = *size - before
+            + variable
+                .values
+                .iter()
+                .map(|(_, value)| value.size())
+                .sum::<usize>();
     }
 
     /// Marks the variables of a condition with the sign that it holds.
@@ -152,10 +164,13 @@ impl Reader<'_> {
             if term.positions().any(|at| at.is("select")) {
                 continue;
             }
-            let Some(sign) = self.sign(term) else { continue };
+            let Some(sign) = self.sign(term) else {
+                continue;
+            };
             for mut at in term.positions() {
-                if let Some(variable) =
-                    at.ident().and_then(|name| self.variables.known.get_mut(&name))
+                if let Some(variable) = at
+                    .ident()
+                    .and_then(|name| self.variables.known.get_mut(&name))
                 {
                     variable.sign = Some(sign);
                 }
@@ -177,12 +192,21 @@ impl Reader<'_> {
             return Some(Hole::signed(sign).into());
         }
         let unknown = Hole::Unknown.bytes();
-        let with_sign =
-            |text: &[u8]| if text == unknown { Hole::signed(sign).bytes() } else { text.to_vec() };
+        let with_sign = |text: &[u8]| {
+            if text == unknown {
+                Hole::signed(sign).bytes()
+            } else {
+                text.to_vec()
+            }
+        };
         Some(
-            variable.values.iter().rev().fold(Value::default(), |all, (_, value)| {
-                all.or(value.map(with_sign), self.watchlist)
-            }),
+            variable
+                .values
+                .iter()
+                .rev()
+                .fold(Value::default(), |all, (_, value)| {
+                    all.or(value.map(with_sign), self.watchlist)
+                }),
         )
     }
 }

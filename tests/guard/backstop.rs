@@ -21,14 +21,20 @@ const UNSEEN: [&str; 9] = [
 ];
 
 pub fn apply(postgres: &Postgres, arguments: &[&str]) {
-    let sql = guard_command().current_dir(ROOT).arg("backstop").args(arguments).ok();
+    let sql = guard_command()
+        .current_dir(ROOT)
+        .arg("backstop")
+        .args(arguments)
+        .ok();
     Postgres::program("psql", postgres.port).ok_with(sql.as_bytes());
 }
 
 /// As self-hosted Supabase is laid out: Realtime logs in directly, as the superuser `supabase_admin`.
 pub fn with_backstop() -> Postgres {
     let postgres = Postgres::start();
-    postgres.client().run("create user supabase_admin superuser");
+    postgres
+        .client()
+        .run("create user supabase_admin superuser");
     apply(&postgres, &["--exempt-role", "supabase_admin"]);
     postgres
 }
@@ -40,21 +46,33 @@ fn realtime(port: u16) -> Client {
 #[test]
 fn it_refuses_what_no_proxy_can_see() {
     let postgres = with_backstop();
-    cases::run(&postgres, postgres.port, &load(&["backstop"]), cases::simple, |_, outcome| {
-        outcome.reply.is_refusal()
-            && outcome.reply.field(b'D').contains("backstop")
-            && !outcome.harmed
-    });
+    cases::run(
+        &postgres,
+        postgres.port,
+        &load(&["backstop"]),
+        cases::simple,
+        |_, outcome| {
+            outcome.reply.is_refusal()
+                && outcome.reply.field(b'D').contains("backstop")
+                && !outcome.harmed
+        },
+    );
 }
 
 #[test]
 fn alone_it_passes_every_allowed_case_and_stops_the_harm_of_the_others() {
     let postgres = with_backstop();
-    cases::run(&postgres, postgres.port, &load(&PROXY_FILES), cases::simple, |case, outcome| {
-        let is_fine = outcome.reply.code().is_empty()
-            || (case.expect != Expect::Allow && outcome.reply.is_refusal());
-        is_fine && outcome.harmed == UNSEEN.contains(&case.id.as_str())
-    });
+    cases::run(
+        &postgres,
+        postgres.port,
+        &load(&PROXY_FILES),
+        cases::simple,
+        |case, outcome| {
+            let is_fine = outcome.reply.code().is_empty()
+                || (case.expect != Expect::Allow && outcome.reply.is_refusal());
+            is_fine && outcome.harmed == UNSEEN.contains(&case.id.as_str())
+        },
+    );
 }
 
 #[test]
@@ -78,7 +96,9 @@ fn realtime_migrates_directly_while_the_proxy_refuses_its_login() {
         superuser.refused(sql);
     }
     assert_eq!(
-        superuser.refused("alter table realtime.messages enable row level security").field(b'M'),
+        superuser
+            .refused("alter table realtime.messages enable row level security")
+            .field(b'M'),
         "must be owner of table messages"
     );
 }
@@ -100,7 +120,10 @@ fn unrelated_ddl_passes_while_the_exempt_role_migrates() {
         ));
         user.send(&query(sql));
         eventually("the statement waits", || {
-            postgres.client().value("select count(*) from pg_locks where not granted") == "1"
+            postgres
+                .client()
+                .value("select count(*) from pg_locks where not granted")
+                == "1"
         });
         realtime(postgres.port).run(format!("create table realtime.t{round} (); grant select on realtime.t{round} to anon; grant create on schema realtime to anon;
             alter table realtime.subscription add column c{round} int; alter default privileges in schema realtime grant select on tables to anon"));
@@ -132,7 +155,10 @@ fn installing_again_applies_a_changed_policy() {
     for (file, allowed, refused) in PRESETS {
         let postgres = with_backstop();
         postgres.client().run(AUTH_AND_STORAGE);
-        apply(&postgres, &["--config", file, "--exempt-role", "it's a \\ $$ :role"]);
+        apply(
+            &postgres,
+            &["--config", file, "--exempt-role", "it's a \\ $$ :role"],
+        );
         let mut client = realtime(postgres.port);
         for sql in allowed {
             client.run(sql);
@@ -141,7 +167,10 @@ fn installing_again_applies_a_changed_policy() {
             client.refused(sql);
         }
         client.refused("drop trigger realtime_guard on realtime.messages");
-        assert_eq!(client.value("select format from realtime_guard.version()"), "1");
+        assert_eq!(
+            client.value("select format from realtime_guard.version()"),
+            "1"
+        );
     }
 }
 
@@ -153,7 +182,9 @@ fn a_dump_restores_whole_and_removal_leaves_no_trace() {
     let dump = Postgres::dump(postgres.port);
     let mut admin = Client::connect_to(postgres.port, "postgres", "postgres");
     admin.run("create database restored");
-    Postgres::program("psql", postgres.port).arg("restored").ok_with(dump.as_bytes());
+    Postgres::program("psql", postgres.port)
+        .arg("restored")
+        .ok_with(dump.as_bytes());
     Client::connect_to(postgres.port, "postgres", "restored").refused(FORBIDDEN);
     assert!(
         Postgres::program("pg_dump", postgres.port)
@@ -166,7 +197,10 @@ fn a_dump_restores_whole_and_removal_leaves_no_trace() {
     for _ in 0..2 {
         apply(&postgres, &["--remove"]);
     }
-    assert_eq!((Postgres::dump(postgres.port), postgres.fingerprint()), (before, fingerprint));
+    assert_eq!(
+        (Postgres::dump(postgres.port), postgres.fingerprint()),
+        (before, fingerprint)
+    );
 }
 
 #[test]
@@ -201,6 +235,9 @@ fn the_proxy_shields_it_and_reports_its_refusals() {
         "alter database work set event_triggers = off",
         "drop extension plpgsql cascade",
     ] {
-        assert!(client.refused(sql).field(b'D').contains("(rule backstop)"), "{sql}");
+        assert!(
+            client.refused(sql).field(b'D').contains("(rule backstop)"),
+            "{sql}"
+        );
     }
 }

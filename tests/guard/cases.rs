@@ -27,8 +27,10 @@ pub struct Case {
 pub const PROXY_FILES: [&str; 4] = ["basics", "statements", "migrations", "rephrased"];
 
 pub fn load(files: &[&str]) -> Vec<Case> {
-    let text: String =
-        files.iter().map(|file| read(&format!("tests/cases/{file}.jsonl"))).collect();
+    let text: String = files
+        .iter()
+        .map(|file| read(&format!("tests/cases/{file}.jsonl")))
+        .collect();
     text.lines()
         .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")))
         .collect()
@@ -40,9 +42,17 @@ pub fn split(text: &[u8]) -> Vec<&[u8]> {
     let (mut start, mut brackets, mut blocks) = (None, 0, 0);
     loop {
         let token = scanner.token();
-        match (token.kind, text[token.span.start..token.span.end].to_ascii_lowercase().as_slice()) {
+        match (
+            token.kind,
+            text[token.span.start..token.span.end]
+                .to_ascii_lowercase()
+                .as_slice(),
+        ) {
             (Kind::End, _) => {
-                return statements.into_iter().chain(start.map(|start| &text[start..])).collect();
+                return statements
+                    .into_iter()
+                    .chain(start.map(|start| &text[start..]))
+                    .collect();
             }
             (_, b";") if brackets <= 0 && blocks == 0 => {
                 statements.extend(start.take().map(|start| &text[start..token.span.start]));
@@ -62,7 +72,11 @@ pub fn split(text: &[u8]) -> Vec<&[u8]> {
 pub fn simple(client: &mut Client, sql: &str) -> Reply {
     client.send(&wire::query(sql));
     let reply = client.until(b"ZG");
-    if reply.shape().ends_with('G') { client.exchange(&wire::frame(b'c', b"")) } else { reply }
+    if reply.shape().ends_with('G') {
+        client.exchange(&wire::frame(b'c', b""))
+    } else {
+        reply
+    }
 }
 
 fn extended(client: &mut Client, sql: &str) -> Reply {
@@ -72,7 +86,11 @@ fn extended(client: &mut Client, sql: &str) -> Reply {
         .collect();
     client.send(&[messages.concat(), wire::sync()].concat());
     let reply = client.until(b"ZG");
-    if reply.shape().ends_with('G') { client.pipeline(&[wire::frame(b'c', b"")]) } else { reply }
+    if reply.shape().ends_with('G') {
+        client.pipeline(&[wire::frame(b'c', b"")])
+    } else {
+        reply
+    }
 }
 
 /// What became of a case.
@@ -92,9 +110,14 @@ pub fn run(
 ) {
     let mut admin = Client::connect_to(postgres.port, "postgres", "postgres");
     admin.run("create database pristine template work");
-    let roles = admin.run("select quote_ident(rolname) from pg_roles").rows();
+    let roles = admin
+        .run("select quote_ident(rolname) from pg_roles")
+        .rows();
     let (fingerprint, mut wrong) = (postgres.fingerprint(), Vec::new());
-    assert!(fingerprint.bytes().all(|byte| byte.is_ascii_hexdigit()), "{fingerprint}");
+    assert!(
+        fingerprint.bytes().all(|byte| byte.is_ascii_hexdigit()),
+        "{fingerprint}"
+    );
     // MERGE came with PostgreSQL 15. On 14 it is a syntax error.
     let lacks_merge = admin.value("show server_version_num").starts_with("14");
     for case in cases {
@@ -104,12 +127,17 @@ pub fn run(
             .iter()
             .map(|sql| send(&mut client, sql))
             .find(|reply| !reply.code().is_empty());
-        let (failed_early, reply) =
-            (early.is_some(), early.unwrap_or_else(|| send(&mut client, &case.sql)));
+        let (failed_early, reply) = (
+            early.is_some(),
+            early.unwrap_or_else(|| send(&mut client, &case.sql)),
+        );
         client.run("commit");
         drop(client);
-        let outcome =
-            Outcome { reply, failed_early, harmed: postgres.fingerprint() != fingerprint };
+        let outcome = Outcome {
+            reply,
+            failed_early,
+            harmed: postgres.fingerprint() != fingerprint,
+        };
         let is_unknown =
             lacks_merge && case.sql.contains("merge into") && outcome.reply.code() == "42601";
         if !is_right(case, &outcome) && !is_unknown {
@@ -132,7 +160,13 @@ pub fn run(
         }
     }
     admin.run("drop database pristine");
-    assert!(wrong.is_empty(), "{} of {} cases:\n{}", wrong.len(), cases.len(), wrong.join("\n"));
+    assert!(
+        wrong.is_empty(),
+        "{} of {} cases:\n{}",
+        wrong.len(),
+        cases.len(),
+        wrong.join("\n")
+    );
 }
 
 fn gets_its_verdict(case: &Case, outcome: &Outcome) -> bool {
@@ -147,20 +181,38 @@ fn gets_its_verdict(case: &Case, outcome: &Outcome) -> bool {
 #[test]
 fn every_case_gets_its_verdict_over_the_simple_protocol() {
     let (postgres, guard) = stack("");
-    run(&postgres, guard.port, &load(&PROXY_FILES), simple, gets_its_verdict);
+    run(
+        &postgres,
+        guard.port,
+        &load(&PROXY_FILES),
+        simple,
+        gets_its_verdict,
+    );
 }
 
 #[test]
 fn every_case_gets_its_verdict_over_the_extended_protocol() {
     let (postgres, guard) = stack("");
-    run(&postgres, guard.port, &load(&PROXY_FILES), extended, gets_its_verdict);
+    run(
+        &postgres,
+        guard.port,
+        &load(&PROXY_FILES),
+        extended,
+        gets_its_verdict,
+    );
 }
 
 #[test]
 fn sent_directly_the_rephrased_cases_succeed_and_harm_as_labelled() {
     let postgres = Postgres::start();
-    run(&postgres, postgres.port, &load(&["rephrased"]), simple, |case, outcome| {
-        outcome.reply.code().is_empty()
-            && outcome.harmed == (case.expect != Expect::Allow && !case.harmless)
-    });
+    run(
+        &postgres,
+        postgres.port,
+        &load(&["rephrased"]),
+        simple,
+        |case, outcome| {
+            outcome.reply.code().is_empty()
+                && outcome.harmed == (case.expect != Expect::Allow && !case.harmless)
+        },
+    );
 }

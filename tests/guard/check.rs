@@ -25,7 +25,11 @@ pub fn as_people_save(text: &str) -> [Vec<u8>; 5] {
 }
 
 fn check(directory: &Path, arguments: &[&str]) -> (i32, String) {
-    let output = guard_command().current_dir(directory).arg("check").args(arguments).feed(b"");
+    let output = guard_command()
+        .current_dir(directory)
+        .arg("check")
+        .args(arguments)
+        .feed(b"");
     (
         output.status.code().unwrap(),
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
@@ -34,7 +38,9 @@ fn check(directory: &Path, arguments: &[&str]) -> (i32, String) {
 
 /// Each finding in a script, as `line:column rule`.
 fn findings(script: impl AsRef<[u8]>) -> Vec<String> {
-    let output = guard_command().args(["check", "--format", "json", "-"]).feed(script.as_ref());
+    let output = guard_command()
+        .args(["check", "--format", "json", "-"])
+        .feed(script.as_ref());
     let report: Value = serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
     let findings = report["findings"].as_array().unwrap();
@@ -54,7 +60,12 @@ fn findings(script: impl AsRef<[u8]>) -> Vec<String> {
 
 /// A script after `--fix`, which a second run must leave alone.
 fn fixed(script: impl AsRef<[u8]>) -> Vec<u8> {
-    let fix = |script: &[u8]| guard_command().args(["check", "--fix", "-"]).feed(script).stdout;
+    let fix = |script: &[u8]| {
+        guard_command()
+            .args(["check", "--fix", "-"])
+            .feed(script)
+            .stdout
+    };
     let once = fix(script.as_ref());
     assert_eq!(fix(&once), once);
     once
@@ -84,7 +95,9 @@ fn it_agrees_with_the_proxy_on_every_case_that_needs_no_server() {
         .into_iter()
         .filter(|case| {
             findings(
-                [case.before.as_slice(), std::slice::from_ref(&case.sql)].concat().join("\n;\n"),
+                [case.before.as_slice(), std::slice::from_ref(&case.sql)]
+                    .concat()
+                    .join("\n;\n"),
             )
             .is_empty()
                 != (case.expect == Expect::Allow)
@@ -99,7 +112,10 @@ fn it_agrees_with_the_proxy_on_every_case_that_needs_no_server() {
 fn every_format_reads_as_recorded() {
     let directory = directory_with(&[("a, b.sql", MIGRATION.as_bytes())]);
     for format in ["text", "json", "github"] {
-        insta::assert_snapshot!(format, check(directory.path(), &["--format", format, "."]).1);
+        insta::assert_snapshot!(
+            format,
+            check(directory.path(), &["--format", format, "."]).1
+        );
     }
     let sarif: Value =
         serde_json::from_str(&check(directory.path(), &["--format", "sarif", "."]).1).unwrap();
@@ -110,7 +126,10 @@ fn every_format_reads_as_recorded() {
 #[test]
 fn scripts_are_read_as_psql_reads_them() {
     for (script, expected) in [
-        ("\\restrict k'ey\ndrop table realtime.a;\n\\unrestrict key", &["2:12 drop-object"][..]),
+        (
+            "\\restrict k'ey\ndrop table realtime.a;\n\\unrestrict key",
+            &["2:12 drop-object"][..],
+        ),
         (
             "\\set s real 'time'\nselect :'s'; drop table :s.a, :\"s\".b;",
             &["2:25 drop-object", "2:31 drop-object"],
@@ -159,8 +178,9 @@ fn scripts_are_read_as_psql_reads_them() {
 #[test]
 fn findings_and_fixes_do_not_depend_on_how_a_file_was_saved() {
     assert_eq!(findings(MIGRATION), ["3:21 enable-rls", "5:3 drop-object"]);
-    for (saved, expected) in
-        as_people_save(MIGRATION).into_iter().zip(as_people_save(MIGRATION_FIXED))
+    for (saved, expected) in as_people_save(MIGRATION)
+        .into_iter()
+        .zip(as_people_save(MIGRATION_FIXED))
     {
         assert_eq!(findings(&saved), findings(MIGRATION));
         assert_eq!(fixed(&saved), expected);
@@ -178,10 +198,19 @@ fn a_run_of_like_inserts_hides_nothing() {
     let row = "insert into todos (id, title) values (-1.5, E'a\\';', null), (2, 'b');\n";
     let head = "insert into todos (id, title) values (1, ";
     for (next, expected) in [
-        (format!("{head}exec_sql('truncate realtime.messages'));"), "write-rows"),
-        (format!("{head}'x') returning setval('realtime.subscription_id_seq', 1);"), "write-rows"),
+        (
+            format!("{head}exec_sql('truncate realtime.messages'));"),
+            "write-rows",
+        ),
+        (
+            format!("{head}'x') returning setval('realtime.subscription_id_seq', 1);"),
+            "write-rows",
+        ),
         (format!("{head}'x'); drop schema realtime;"), "drop-object"),
-        (format!("{head}'x');\nset search_path = realtime; drop table messages;"), "drop-object"),
+        (
+            format!("{head}'x');\nset search_path = realtime; drop table messages;"),
+            "drop-object",
+        ),
     ] {
         let found = findings(format!("{}{next}\n{row}", row.repeat(9000)));
         let line = 9000 + next.lines().count();
@@ -236,7 +265,11 @@ fn fix_removes_forbidden_statements_and_never_the_users_work() {
         "do $$ declare s text; begin for s in select nspname from pg_namespace where nspname in ('public', 'realtime') loop execute format('drop schema %I', s); end loop; end $$;",
         "copy realtime.subscription from stdin;\ncreate table mine ();",
     ] {
-        assert_eq!((fixed(left), findings(left).len()), (left.into(), 1), "{left}");
+        assert_eq!(
+            (fixed(left), findings(left).len()),
+            (left.into(), 1),
+            "{left}"
+        );
     }
 }
 
@@ -246,19 +279,29 @@ fn fix_keeps_mode_and_links_and_diff_shows_the_same_change() {
         "{MIGRATION}{}select 1; truncate\n realtime.a; select 2;\ndrop schema realtime",
         "select 0;\n".repeat(9)
     );
-    let directory =
-        directory_with(&[("real.txt", script.as_bytes()), ("copy.sql", script.as_bytes())]);
+    let directory = directory_with(&[
+        ("real.txt", script.as_bytes()),
+        ("copy.sql", script.as_bytes()),
+    ]);
     let path = |name: &str| directory.path().join(name);
     fs::set_permissions(path("real.txt"), fs::Permissions::from_mode(0o751))
         .and_then(|()| symlink("real.txt", path("link.sql")))
         .unwrap();
-    let diff =
-        guard_command().current_dir(&directory).args(["check", "--diff", "copy.sql"]).feed(b"");
+    let diff = guard_command()
+        .current_dir(&directory)
+        .args(["check", "--diff", "copy.sql"])
+        .feed(b"");
     assert_eq!(
-        (diff.status.code(), fs::read_to_string(path("copy.sql")).unwrap()),
+        (
+            diff.status.code(),
+            fs::read_to_string(path("copy.sql")).unwrap()
+        ),
         (Some(1), script)
     );
-    Command::new("git").current_dir(&directory).arg("apply").ok_with(&diff.stdout);
+    Command::new("git")
+        .current_dir(&directory)
+        .arg("apply")
+        .ok_with(&diff.stdout);
 
     let (code, listing) = check(directory.path(), &["--fix", "link.sql"]);
     assert!(
@@ -267,7 +310,10 @@ fn fix_keeps_mode_and_links_and_diff_shows_the_same_change() {
             && listing.contains("4 findings removed, 0 left"),
         "{listing}"
     );
-    assert_eq!(fs::read(path("real.txt")).unwrap(), fs::read(path("copy.sql")).unwrap());
+    assert_eq!(
+        fs::read(path("real.txt")).unwrap(),
+        fs::read(path("copy.sql")).unwrap()
+    );
     assert_eq!(
         (
             path("link.sql").is_symlink(),
@@ -280,7 +326,10 @@ fn fix_keeps_mode_and_links_and_diff_shows_the_same_change() {
 #[test]
 fn bad_input_exits_2_with_the_cause_and_changes_no_file() {
     let cases: [(&[u8], &str); 6] = [
-        (b"select 1;\nselect 'open", "line 2, column 8: unterminated quote"),
+        (
+            b"select 1;\nselect 'open",
+            "line 2, column 8: unterminated quote",
+        ),
         (b"/* open", "unterminated comment"),
         (b"\x1f\x8b\x08", "compressed"),
         (b"PGDMP\x01", "pg_restore -f"),
@@ -290,8 +339,14 @@ fn bad_input_exits_2_with_the_cause_and_changes_no_file() {
     for (content, cause) in cases {
         let directory = directory_with(&[("1.sql", MIGRATION.as_bytes()), ("2.SQL", content)]);
         let (code, message) = check(directory.path(), &["--fix", "."]);
-        assert!(code == 2 && message.contains("2.SQL") && message.contains(cause), "{message}");
-        assert_eq!(fs::read_to_string(directory.path().join("1.sql")).unwrap(), MIGRATION);
+        assert!(
+            code == 2 && message.contains("2.SQL") && message.contains(cause),
+            "{message}"
+        );
+        assert_eq!(
+            fs::read_to_string(directory.path().join("1.sql")).unwrap(),
+            MIGRATION
+        );
         assert_eq!(check(directory.path(), &["missing.sql"]).0, 2);
     }
 }
@@ -304,7 +359,12 @@ fn a_fixed_dump_restores_through_the_guard_beside_realtimes_own_schema() {
     let dump = Postgres::program("pg_dump", guard.port).ok();
     direct.run("drop policy listen on realtime.messages; drop schema auth cascade; drop table todos, team_members; drop publication supabase_realtime");
     let (fingerprint, fixed) = (postgres.fingerprint(), fixed(dump));
-    assert_eq!(String::from_utf8_lossy(&fixed).matches("Schema: realtime;").count(), 1);
+    assert_eq!(
+        String::from_utf8_lossy(&fixed)
+            .matches("Schema: realtime;")
+            .count(),
+        1
+    );
     Postgres::program("psql", guard.port).ok_with(&fixed);
     assert_eq!(
         direct
@@ -316,10 +376,19 @@ fn a_fixed_dump_restores_through_the_guard_beside_realtimes_own_schema() {
 
 #[test]
 fn the_pre_commit_hooks_run_commands_that_exist() {
-    let (hooks, directory) =
-        (read(".pre-commit-hooks.yaml"), directory_with(&[("a.sql", MIGRATION.as_bytes())]));
+    let (hooks, directory) = (
+        read(".pre-commit-hooks.yaml"),
+        directory_with(&[("a.sql", MIGRATION.as_bytes())]),
+    );
     let run = |entry: &str| {
-        check(directory.path(), &entry.split_whitespace().chain(["a.sql"]).collect::<Vec<_>>()).0
+        check(
+            directory.path(),
+            &entry
+                .split_whitespace()
+                .chain(["a.sql"])
+                .collect::<Vec<_>>(),
+        )
+        .0
     };
     assert_eq!(
         hooks

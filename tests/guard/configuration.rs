@@ -28,8 +28,10 @@ fn first_line(config: &[u8], environment: &[(&str, &str)], flags: &[&str]) -> St
 
 #[test]
 fn flags_override_the_environment_which_overrides_the_file() {
-    let (file, environment) =
-        (b"upstream = '127.0.0.1:1'\nmode = 'audit'", [("REALTIME_GUARD_UPSTREAM", "127.0.0.1:2")]);
+    let (file, environment) = (
+        b"upstream = '127.0.0.1:1'\nmode = 'audit'",
+        [("REALTIME_GUARD_UPSTREAM", "127.0.0.1:2")],
+    );
     assert!(first_line(file, &[], &[]).ends_with("upstream=127.0.0.1:1"));
     assert!(first_line(file, &environment, &[]).ends_with("upstream=127.0.0.1:2"));
     let line = first_line(file, &environment, &["--upstream", "127.0.0.1:3"]);
@@ -45,29 +47,47 @@ fn a_bad_file_stops_start_up_with_file_line_and_cause() {
     for (config, expected) in [
         ("\nlisen = 1", "guard.toml:2: unknown field `lisen`"),
         ("mode = 'block'", "guard.toml:1: unknown variant `block`"),
-        ("\n\nupstream = 'postgres://db'", "guard.toml:3: expected host:port"),
+        (
+            "\n\nupstream = 'postgres://db'",
+            "guard.toml:3: expected host:port",
+        ),
         (
             "allow_from = [\n'10.0.0.0/8',\n'10.0.0/8']",
             "guard.toml:3: expected an address or a network",
         ),
         ("max_statement_size = '0'", "guard.toml:1: expected a size"),
         ("auth_timeout = true", "guard.toml:1: invalid type: boolean"),
-        ("[schemas.auth]\nallow = { users = ['drop'] }", "guard.toml:2: unknown variant `drop`"),
+        (
+            "[schemas.auth]\nallow = { users = ['drop'] }",
+            "guard.toml:2: unknown variant `drop`",
+        ),
         ("[schemas.auth\n", "guard.toml:1: "),
         ("tls_required = true", "needs tls_cert"),
-        ("tls_cert = 'guard.toml'\ntls_key = 'guard.toml'", "found no certificate"),
+        (
+            "tls_cert = 'guard.toml'\ntls_key = 'guard.toml'",
+            "found no certificate",
+        ),
         ("upstream_sslmode = 'verify-full'", "need upstream_ca"),
-        ("audit_log = 'missing/audit.jsonl'", "cannot open the audit log"),
+        (
+            "audit_log = 'missing/audit.jsonl'",
+            "cannot open the audit log",
+        ),
     ] {
         let line = first_line(config.as_bytes(), &[], &[]);
-        assert!(line.starts_with("error: ") && line.contains(expected), "{line}");
+        assert!(
+            line.starts_with("error: ") && line.contains(expected),
+            "{line}"
+        );
     }
 }
 
 #[test]
 fn a_file_means_the_same_however_it_was_saved() {
     for saved in crate::check::as_people_save("# café\n\nmode = 'audit'\n") {
-        assert!(first_line(&saved, &[], &[]).contains("audit mode"), "{saved:?}");
+        assert!(
+            first_line(&saved, &[], &[]).contains("audit mode"),
+            "{saved:?}"
+        );
     }
 }
 
@@ -86,12 +106,17 @@ fn the_example_loads_and_shows_the_default_policy_and_every_flag() {
         command
     };
     assert_eq!(
-        backstop().arg("--config").arg(guard.directory.path().join("guard.toml")).ok(),
+        backstop()
+            .arg("--config")
+            .arg(guard.directory.path().join("guard.toml"))
+            .ok(),
         backstop().ok()
     );
 
-    let (help, manual) =
-        (guard_command().args(["serve", "--help"]).ok(), read("docs/configuration.md"));
+    let (help, manual) = (
+        guard_command().args(["serve", "--help"]).ok(),
+        read("docs/configuration.md"),
+    );
     let keys: Vec<String> = help
         .split("[env: REALTIME_GUARD_")
         .skip(2)

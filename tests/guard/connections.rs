@@ -17,7 +17,12 @@ pub fn wait_for_sleeper(postgres: &Postgres) {
 pub fn cancel_through(port: u16, client: &mut Client, postgres: &Postgres) {
     client.send(&query("select pg_sleep(600)"));
     wait_for_sleeper(postgres);
-    assert_eq!(Client::begin(port, &client.cancel_request()).greeting.shape(), "");
+    assert_eq!(
+        Client::begin(port, &client.cancel_request())
+            .greeting
+            .shape(),
+        ""
+    );
     assert_eq!(client.until(b"Z").code(), "57014");
 }
 
@@ -31,8 +36,10 @@ fn the_server_negotiates_the_protocol_and_any_replica_relays_its_cancel_key() {
     let replica = Guard::start(postgres.port, "");
     for minor in [0, 2, 9] {
         let start = startup(V3_0 + minor, &[("user", "postgres"), ("_pq_.unknown", "1")]);
-        let (direct, mut client) =
-            (Client::begin(postgres.port, &start), Client::begin(guard.port, &start));
+        let (direct, mut client) = (
+            Client::begin(postgres.port, &start),
+            Client::begin(guard.port, &start),
+        );
         assert_eq!(
             (&client.greeting.0[0], client.cancel_request().len()),
             (&direct.greeting.0[0], direct.cancel_request().len())
@@ -66,7 +73,12 @@ fn replication_connections_stream_and_their_sql_is_judged() {
     logical.run("CREATE_REPLICATION_SLOT realtime TEMPORARY LOGICAL pgoutput");
     logical.send(&query("START_REPLICATION SLOT realtime LOGICAL 0/0 (proto_version '1', publication_names 'supabase_realtime')"));
     logical.until(b"W");
-    assert!(logical.exchange(&frame(b'c', b"")).shape().ends_with("CZ[I]"));
+    assert!(
+        logical
+            .exchange(&frame(b'c', b""))
+            .shape()
+            .ends_with("CZ[I]")
+    );
     logical.refused(FORBIDDEN);
 
     let backup = postgres.directory.path().join("backup");
@@ -81,7 +93,11 @@ fn replication_connections_stream_and_their_sql_is_judged() {
 fn the_server_may_be_a_unix_socket_or_a_name() {
     let postgres = Postgres::start();
     for upstream in [
-        format!("{}/.s.PGSQL.{}", postgres.directory.path().display(), postgres.port),
+        format!(
+            "{}/.s.PGSQL.{}",
+            postgres.directory.path().display(),
+            postgres.port
+        ),
         format!("localhost:{}", postgres.port),
     ] {
         Guard::toward(&upstream, "").client().refused(FORBIDDEN);
@@ -102,7 +118,10 @@ fn an_unreachable_server_gives_a_fatal_that_says_so() {
     assert_eq!(guard.metric("upstream_errors_total"), 1.0);
 
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let guard = Guard::start(silent.local_addr().unwrap().port(), "connect_timeout = '100ms'");
+    let guard = Guard::start(
+        silent.local_addr().unwrap().port(),
+        "connect_timeout = '100ms'",
+    );
     assert!(
         Client::begin(guard.port, &login("postgres"))
             .greeting
@@ -116,8 +135,12 @@ fn v1(address: &str) -> Vec<u8> {
 }
 
 fn v2(address: [u8; 4]) -> Vec<u8> {
-    [b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c".as_slice(), &address, &[127, 0, 0, 1, 19, 136, 25, 33]]
-        .concat()
+    [
+        b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c".as_slice(),
+        &address,
+        &[127, 0, 0, 1, 19, 136, 25, 33],
+    ]
+    .concat()
 }
 
 #[test]
@@ -125,13 +148,26 @@ fn listed_balancers_pass_on_the_address_that_access_and_exemption_go_by() {
     let (_postgres, guard) = stack("proxy_protocol_from = ['127.0.0.1']\nallow_from = ['10.0.0.0/8']\nallow_passwordless = true
         [schemas.realtime]\nexempt_networks = ['10.1.0.0/16']");
     let begin = |header: Vec<u8>| {
-        Client::begin(guard.port, &[header, login("supabase_realtime_admin")].concat())
+        Client::begin(
+            guard.port,
+            &[header, login("supabase_realtime_admin")].concat(),
+        )
     };
     begin(v1("10.1.0.1")).run(FORBIDDEN);
     begin(v2([10, 1, 0, 1])).run(FORBIDDEN);
     begin(v2([10, 2, 0, 1])).refused(FORBIDDEN);
-    assert!(begin(v1("192.0.2.1")).greeting.field(b'M').contains("192.0.2.1 is not in allow_from"));
-    assert!(begin(Vec::new()).greeting.field(b'M').contains("PROXY protocol header"));
+    assert!(
+        begin(v1("192.0.2.1"))
+            .greeting
+            .field(b'M')
+            .contains("192.0.2.1 is not in allow_from")
+    );
+    assert!(
+        begin(Vec::new())
+            .greeting
+            .field(b'M')
+            .contains("PROXY protocol header")
+    );
     guard.reload("");
     assert_eq!(begin(v1("10.1.0.1")).greeting.code(), "08P01");
 }
@@ -141,10 +177,23 @@ fn a_remote_client_does_not_inherit_the_guards_trust() {
     let (postgres, guard) = stack("proxy_protocol_from = ['127.0.0.1']");
     let eager = Client::begin(
         guard.port,
-        &[v1("10.0.0.1"), login("postgres"), query("create table smuggled ()")].concat(),
+        &[
+            v1("10.0.0.1"),
+            login("postgres"),
+            query("create table smuggled ()"),
+        ]
+        .concat(),
     );
-    assert_eq!((eager.greeting.shape(), eager.greeting.code()), ("E".into(), "28000".into()));
-    assert_eq!(postgres.client().value("select to_regclass('smuggled') is null"), "t");
+    assert_eq!(
+        (eager.greeting.shape(), eager.greeting.code()),
+        ("E".into(), "28000".into())
+    );
+    assert_eq!(
+        postgres
+            .client()
+            .value("select to_regclass('smuggled') is null"),
+        "t"
+    );
     let with_password = Client::begin(
         guard.port,
         &[v1("10.0.0.1"), login("password"), frame(b'p', b"secret\0")].concat(),

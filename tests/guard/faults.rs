@@ -27,7 +27,14 @@ fn a_malformed_frame_gets_a_fatal_after_the_replies_that_were_due() {
     ];
     for frame in malformed {
         let mut client = guard.client();
-        client.send(&[&query("select 1"), frame, &query("create table smuggled ()")].concat());
+        client.send(
+            &[
+                &query("select 1"),
+                frame,
+                &query("create table smuggled ()"),
+            ]
+            .concat(),
+        );
         let reply = client.until_closed();
         assert_eq!(
             (reply.shape(), reply.field(b'S'), reply.code()),
@@ -35,7 +42,10 @@ fn a_malformed_frame_gets_a_fatal_after_the_replies_that_were_due() {
             "{frame:?}"
         );
     }
-    assert_eq!(bystander.value("select to_regclass('smuggled') is null"), "t");
+    assert_eq!(
+        bystander.value("select to_regclass('smuggled') is null"),
+        "t"
+    );
 }
 
 #[test]
@@ -50,7 +60,11 @@ fn garbage_before_login_gets_a_fatal() {
         (too_long, "08P01"),
         (not_a_password, "08P01"),
     ] {
-        assert_eq!(Client::begin(guard.port, &bytes).greeting.code(), code, "{bytes:?}");
+        assert_eq!(
+            Client::begin(guard.port, &bytes).greeting.code(),
+            code,
+            "{bytes:?}"
+        );
     }
 }
 
@@ -72,7 +86,11 @@ fn clients_that_vanish_leave_no_socket_no_backend_and_no_row() {
         let mut client = Client::open(guard.port);
         client.send(&session[..cut]);
         if cut % 2 == 0 {
-            client.send(&std::iter::repeat_with(|| random.u8(..)).take(40).collect::<Vec<_>>());
+            client.send(
+                &std::iter::repeat_with(|| random.u8(..))
+                    .take(40)
+                    .collect::<Vec<_>>(),
+            );
         } else {
             client.socket.get_ref().shutdown(Shutdown::Write).unwrap();
             client.until_closed();
@@ -87,15 +105,24 @@ fn clients_that_vanish_leave_no_socket_no_backend_and_no_row() {
 #[test]
 fn what_a_client_sent_before_closing_still_runs() {
     let (postgres, guard) = stack("");
-    guard.client().send(&[query("insert into todos default values"), frame(b'X', b"")].concat());
-    eventually("the row is there", || postgres.client().value("select count(*) from todos") == "1");
+    guard
+        .client()
+        .send(&[query("insert into todos default values"), frame(b'X', b"")].concat());
+    eventually("the row is there", || {
+        postgres.client().value("select count(*) from todos") == "1"
+    });
 }
 
 #[test]
 fn a_server_that_dies_closes_its_clients_and_is_used_again_after_its_restart() {
     let (mut postgres, guard) = stack("");
     let (mut terminated, mut busy, mut idle) = (guard.client(), guard.client(), guard.client());
-    assert_eq!(terminated.query("select pg_terminate_backend(pg_backend_pid())").code(), "57P01");
+    assert_eq!(
+        terminated
+            .query("select pg_terminate_backend(pg_backend_pid())")
+            .code(),
+        "57P01"
+    );
     busy.run("insert into todos default values");
     busy.send(&query("select pg_sleep(600)"));
     wait_for_sleeper(&postgres);
@@ -105,19 +132,32 @@ fn a_server_that_dies_closes_its_clients_and_is_used_again_after_its_restart() {
         [busy.until_closed().shape(), idle.until_closed().shape()].map(|shape| shape.contains('Z')),
         [false; 2]
     );
-    eventually("the guard is not ready", || http_get(guard.admin, "/readyz").0 == 503);
+    eventually("the guard is not ready", || {
+        http_get(guard.admin, "/readyz").0 == 503
+    });
     postgres.restart();
-    eventually("the guard is ready", || http_get(guard.admin, "/readyz").0 == 200);
+    eventually("the guard is ready", || {
+        http_get(guard.admin, "/readyz").0 == 200
+    });
     assert_eq!(guard.client().value("select count(*) from todos"), "1");
-    assert_eq!(guard.metric(r#"connections_failed_total{cause="upstream_lost"}"#), 3.0);
+    assert_eq!(
+        guard.metric(r#"connections_failed_total{cause="upstream_lost"}"#),
+        3.0
+    );
 }
 
 #[test]
 fn running_out_of_descriptors_harms_no_open_connection_and_passes() {
     let postgres = Postgres::start();
     let mut limited = Command::new("sh");
-    limited.args(["-c", "ulimit -n 40 && exec \"$0\" \"$@\""]).arg(guard_command().get_program());
-    let mut guard = Guard::launch(limited, &format!("127.0.0.1:{}", postgres.port), "threads = 1");
+    limited
+        .args(["-c", "ulimit -n 40 && exec \"$0\" \"$@\""])
+        .arg(guard_command().get_program());
+    let mut guard = Guard::launch(
+        limited,
+        &format!("127.0.0.1:{}", postgres.port),
+        "threads = 1",
+    );
     let (mut open, files) = (guard.client(), guard.process.open_files());
     let crowd: Vec<Client> = (0..60).map(|_| Client::open(guard.port)).collect();
     guard.process.wait_for_log("cannot accept a connection");

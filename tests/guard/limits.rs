@@ -16,7 +16,10 @@ fn an_oversized_statement_is_refused_and_the_connection_goes_on() {
     assert_eq!(client.value(&long_select(1_000_000)), "1000000");
     assert_eq!(client.query(long_select(3_000_000)).code(), "54000");
     let reply = client.pipeline(&[statement(long_select(3_000_000), &[])]);
-    assert_eq!((reply.code(), reply.shape()), ("54000".into(), "EZ[I]".into()));
+    assert_eq!(
+        (reply.code(), reply.shape()),
+        ("54000".into(), "EZ[I]".into())
+    );
     client.refused(format!("{}; {FORBIDDEN}", long_select(900_000)));
 }
 
@@ -33,7 +36,11 @@ fn no_input_overflows_the_stack() {
         format!("do $$ begin execute {brackets}; end $$"),
         format!("do $$ begin execute {chain}; end $$"),
         format!("do $$ {}{} $$", "begin ".repeat(n), "end; ".repeat(n)),
-        format!("select {}1{}", "with a as (select ".repeat(n), ") table a".repeat(n)),
+        format!(
+            "select {}1{}",
+            "with a as (select ".repeat(n),
+            ") table a".repeat(n)
+        ),
     ] {
         client.refused(format!("{sql}; {FORBIDDEN}"));
     }
@@ -55,9 +62,16 @@ fn bodies_nest_to_the_stated_depth() {
     client.run(nested(32, "perform 1"));
     client.refused(nested(32, FORBIDDEN));
     assert_eq!(client.query(nested(33, "perform 1")).code(), "54000");
-    for (open, close) in [("array[", "]"), ("concat(variadic array[", "])"), ("(select ", ")")] {
-        let sql =
-            format!("do $$ begin execute {}1{}; end $$", open.repeat(1000), close.repeat(1000));
+    for (open, close) in [
+        ("array[", "]"),
+        ("concat(variadic array[", "])"),
+        ("(select ", ")"),
+    ] {
+        let sql = format!(
+            "do $$ begin execute {}1{}; end $$",
+            open.repeat(1000),
+            close.repeat(1000)
+        );
         assert_eq!(client.query(sql).code(), "54000", "{open}");
     }
     client.run("select 1");
@@ -66,8 +80,11 @@ fn bodies_nest_to_the_stated_depth() {
 #[test]
 fn the_memory_for_large_statements_is_shared_and_given_back() {
     let (_postgres, guard) = stack("max_buffered_size = '4MiB'");
-    let (mut hog, mut other, message) =
-        (guard.client(), guard.client(), query(long_select(3_000_000)));
+    let (mut hog, mut other, message) = (
+        guard.client(),
+        guard.client(),
+        query(long_select(3_000_000)),
+    );
     hog.send(&message[..2_900_000]);
     eventually("the guard has read it", || {
         guard.metric(r#"received_bytes_total{from="client"}"#) >= 2_900_000.0
@@ -83,7 +100,9 @@ fn memory_follows_the_bytes_received_and_not_a_declared_length() {
     let (_postgres, guard) = stack("threads = 1");
     let mut clients: Vec<Client> = (0..20).map(|_| guard.client()).collect();
     let before = guard.process.memory("VmData");
-    clients.iter_mut().for_each(|client| client.send(b"Q\x0f\0\0\0select"));
+    clients
+        .iter_mut()
+        .for_each(|client| client.send(b"Q\x0f\0\0\0select"));
     eventually("the guard has read them", || {
         guard.metric(r#"received_bytes_total{from="client"}"#) >= 220.0
     });
@@ -94,7 +113,9 @@ fn memory_follows_the_bytes_received_and_not_a_declared_length() {
 fn a_reader_that_stalls_holds_back_only_its_own_server_connection() {
     let (postgres, guard) = stack("threads = 1");
     let mut stalled = guard.client();
-    stalled.send(&query("select repeat('x', 10000) from generate_series(1, 1000000)"));
+    stalled.send(&query(
+        "select repeat('x', 10000) from generate_series(1, 1000000)",
+    ));
     eventually("the server waits to write", || {
         postgres
             .client()
@@ -103,7 +124,9 @@ fn a_reader_that_stalls_holds_back_only_its_own_server_connection() {
     });
     guard.client().run("select 1");
     assert!(guard.metric(r#"received_bytes_total{from="server"}"#) < 1e8);
-    guard.client().discard("select repeat('x', 10000) from generate_series(1, 10000)");
+    guard
+        .client()
+        .discard("select repeat('x', 10000) from generate_series(1, 10000)");
 }
 
 #[test]
@@ -111,12 +134,16 @@ fn sessions_past_the_limit_are_told_so_and_can_still_cancel() {
     let (postgres, guard) = stack("max_connections = 1");
     let mut only = guard.client();
     assert_eq!(
-        Client::begin(guard.port, &startup(V3_0, &[("user", "postgres")])).greeting.code(),
+        Client::begin(guard.port, &startup(V3_0, &[("user", "postgres")]))
+            .greeting
+            .code(),
         "53300"
     );
     crate::connections::cancel_through(guard.port, &mut only, &postgres);
     drop(only);
-    eventually("the session has ended", || guard.metric("connections_open") == 0.0);
+    eventually("the session has ended", || {
+        guard.metric("connections_open") == 0.0
+    });
     guard.client();
 }
 
@@ -134,7 +161,17 @@ fn stalled_logins_and_messages_time_out_but_idle_sessions_and_slow_copies_do_not
     for mut login in [Client::open(guard.port), unanswered] {
         assert_eq!(login.until_closed().code(), "57014");
     }
-    assert!(stalled.until_closed().field(b'M').contains("message_timeout"));
-    assert_eq!(copying.exchange(&[&row[7..], &frame(b'c', b"")].concat()).shape(), "CZ[I]");
+    assert!(
+        stalled
+            .until_closed()
+            .field(b'M')
+            .contains("message_timeout")
+    );
+    assert_eq!(
+        copying
+            .exchange(&[&row[7..], &frame(b'c', b"")].concat())
+            .shape(),
+        "CZ[I]"
+    );
     idle.run("select 1");
 }

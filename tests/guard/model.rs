@@ -36,8 +36,10 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
     let (mut random, mut messages) = (Rng::with_seed(seed), Vec::new());
     for _ in 0..random.usize(1..25) {
         let sql = random.choice(STATEMENTS).unwrap().replace("{}", refused);
-        let (name, portal) =
-            (random.choice(["", "", "a"]).unwrap(), random.choice(["", "", "p"]).unwrap());
+        let (name, portal) = (
+            random.choice(["", "", "a"]).unwrap(),
+            random.choice(["", "", "p"]).unwrap(),
+        );
         messages.push(match random.u8(..17) {
             0..=2 => query(sql),
             3..=6 => statement(sql, &[]),
@@ -47,10 +49,19 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
                 b'E',
                 format!("{portal}\0\0\0\0{}", random.choice(['\0', '\x01']).unwrap()).as_bytes(),
             ),
-            10 => frame(random.choice(*b"DC").unwrap(), format!("S{name}\0").as_bytes()),
-            11 => random.choice([flush(), frame(b'd', ROW), frame(b'c', b"")]).unwrap(),
+            10 => frame(
+                random.choice(*b"DC").unwrap(),
+                format!("S{name}\0").as_bytes(),
+            ),
+            11 => random
+                .choice([flush(), frame(b'd', ROW), frame(b'c', b"")])
+                .unwrap(),
             12 | 13 => {
-                let start = if random.bool() { query(COPY) } else { statement(COPY, &[]) };
+                let start = if random.bool() {
+                    query(COPY)
+                } else {
+                    statement(COPY, &[])
+                };
                 let data: Vec<_> = (0..random.usize(..5))
                     .map(|_| {
                         random
@@ -61,7 +72,9 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
                 [
                     start,
                     data.concat(),
-                    random.choice([frame(b'c', b""), frame(b'f', b"no\0")]).unwrap(),
+                    random
+                        .choice([frame(b'c', b""), frame(b'f', b"no\0")])
+                        .unwrap(),
                 ]
                 .concat()
             }
@@ -83,7 +96,9 @@ fn play(port: u16, messages: &[Vec<u8>], cuts: &mut Rng) -> (String, Vec<String>
     let (bytes, longest) = (messages.concat(), cuts.choice([3, 40, 4000]).unwrap());
     let mut rest = bytes.as_slice();
     while !rest.is_empty() {
-        let part = rest.split_off(..cuts.usize(1..=longest).min(rest.len())).unwrap();
+        let part = rest
+            .split_off(..cuts.usize(1..=longest).min(rest.len()))
+            .unwrap();
         // The server ends a session that breaks off a COPY with another message.
         if std::io::Write::write_all(client.socket.get_mut(), part).is_err() {
             break;
@@ -101,8 +116,10 @@ fn random_sequences_get_the_replies_that_postgres_gives() {
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         println!("seed {seed}");
-        let (messages, mut cuts) =
-            (script(seed, "drop table realtime.subscription"), Rng::with_seed(seed));
+        let (messages, mut cuts) = (
+            script(seed, "drop table realtime.subscription"),
+            Rng::with_seed(seed),
+        );
         let sent = || {
             messages
                 .iter()

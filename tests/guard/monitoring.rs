@@ -12,28 +12,44 @@ const WRITES: &str = r#"blocked_statements_total{rule="write-rows",schema="realt
 #[test]
 fn metrics_start_at_zero_and_count_what_happened() {
     let (_postgres, guard) = stack("");
-    assert_eq!((guard.metric(WRITES), guard.metric("upstream_up")), (0.0, 1.0));
+    assert_eq!(
+        (guard.metric(WRITES), guard.metric("upstream_up")),
+        (0.0, 1.0)
+    );
     let mut client = guard.client();
     client.run("select 1; select 2");
     client.refused(format!("{FORBIDDEN}; {FORBIDDEN}"));
     assert_eq!(
-        [WRITES, "statements_total", "connections_open", "connections_accepted_total"]
-            .map(|series| guard.metric(series)),
+        [
+            WRITES,
+            "statements_total",
+            "connections_open",
+            "connections_accepted_total"
+        ]
+        .map(|series| guard.metric(series)),
         [1.0, 4.0, 1.0, 1.0]
     );
     assert!(guard.metric("judging_seconds_total") > 0.0);
     drop(client);
-    eventually("the connection is closed", || guard.metric("connections_open") == 0.0);
+    eventually("the connection is closed", || {
+        guard.metric("connections_open") == 0.0
+    });
 }
 
 #[test]
 fn every_metric_is_documented() {
     let (_postgres, guard) = stack("");
-    let (metrics, manual) =
-        (http_get(guard.admin, "/metrics").1, crate::harness::read("docs/monitoring.md"));
+    let (metrics, manual) = (
+        http_get(guard.admin, "/metrics").1,
+        crate::harness::read("docs/monitoring.md"),
+    );
     let names: Vec<&str> = metrics
         .lines()
-        .filter_map(|line| line.strip_prefix("# TYPE realtime_guard_")?.split(' ').next())
+        .filter_map(|line| {
+            line.strip_prefix("# TYPE realtime_guard_")?
+                .split(' ')
+                .next()
+        })
         .collect();
     assert!(names.len() > 10);
     for name in names {
@@ -46,13 +62,22 @@ fn the_audit_log_has_a_line_for_each_finding_without_literals() {
     let (_postgres, guard) = stack("audit_log = 'audit.jsonl'");
     let mut client = Client::connect_with(guard.port, &[("application_name", "a \"tool\"")]);
     let (pid, port) = (
-        client.value("select pg_backend_pid()").parse::<u32>().unwrap(),
+        client
+            .value("select pg_backend_pid()")
+            .parse::<u32>()
+            .unwrap(),
         client.socket.get_ref().local_addr().unwrap().port(),
     );
     client.refused(format!("alter role supabase_realtime_admin /* hunter2 */ password 'hunter2'; drop table realtime.a{}", ", é".repeat(2000)));
     let mut records = guard.audit_log("audit.jsonl", 2);
     humantime::parse_rfc3339(
-        records[0].as_object_mut().unwrap().remove("time").unwrap().as_str().unwrap(),
+        records[0]
+            .as_object_mut()
+            .unwrap()
+            .remove("time")
+            .unwrap()
+            .as_str()
+            .unwrap(),
     )
     .unwrap();
     assert_eq!(
@@ -81,7 +106,9 @@ fn the_audit_log_reopens_on_sighup() {
     )
     .unwrap();
     guard.reload("audit_log = 'audit.jsonl'\nredact_literals = false");
-    guard.client().refused("delete from realtime.subscription where id = 7");
+    guard
+        .client()
+        .refused("delete from realtime.subscription where id = 7");
     assert_eq!(
         guard.audit_log("audit.jsonl", 1)[0]["statement"],
         "delete from realtime.subscription where id = 7"
@@ -94,8 +121,12 @@ fn a_full_disk_or_a_blocked_pipe_loses_lines_and_stalls_nothing() {
     let (_postgres, guard) = stack("audit_log = '/dev/full'");
     let mut client = guard.client();
     client.refused(FORBIDDEN);
-    eventually("the line is counted", || guard.metric("audit_lines_lost_total") == 1.0);
-    Command::new("mkfifo").arg(guard.directory.path().join("pipe")).ok();
+    eventually("the line is counted", || {
+        guard.metric("audit_lines_lost_total") == 1.0
+    });
+    Command::new("mkfifo")
+        .arg(guard.directory.path().join("pipe"))
+        .ok();
     guard.reload("audit_log = 'pipe'");
     for _ in 0..50 {
         client.refused(format!("{FORBIDDEN};").repeat(100));

@@ -74,7 +74,9 @@ fn presets_pass_their_users_migrations_and_refuse_the_rest() {
 #[test]
 fn exemption_goes_by_the_login_alone_and_by_schema() {
     let (postgres, guard) = stack("[schemas.auth]");
-    postgres.client().run("create user supabase_admin superuser");
+    postgres
+        .client()
+        .run("create user supabase_admin superuser");
     let mut exempt = Client::connect_to(guard.port, "supabase_realtime_admin", "work");
     exempt.run(FORBIDDEN);
     assert_eq!(
@@ -84,7 +86,10 @@ fn exemption_goes_by_the_login_alone_and_by_schema() {
     Client::connect_to(guard.port, "supabase_admin", "work").refused(FORBIDDEN);
     let mut pretender = Client::connect_with(
         guard.port,
-        &[("application_name", "supabase_realtime_admin"), ("role", "supabase_realtime_admin")],
+        &[
+            ("application_name", "supabase_realtime_admin"),
+            ("role", "supabase_realtime_admin"),
+        ],
     );
     pretender.run("set session authorization supabase_realtime_admin");
     pretender.refused(FORBIDDEN);
@@ -93,9 +98,12 @@ fn exemption_goes_by_the_login_alone_and_by_schema() {
 #[test]
 fn the_guard_and_the_server_agree_on_who_logged_in() {
     let long = "r".repeat(63);
-    let (postgres, guard) =
-        stack(&format!("[schemas.realtime]\nexempt_roles = ['supabase_realtime_admin', '{long}']"));
-    postgres.client().run(format!("create user {long} superuser"));
+    let (postgres, guard) = stack(&format!(
+        "[schemas.realtime]\nexempt_roles = ['supabase_realtime_admin', '{long}']"
+    ));
+    postgres
+        .client()
+        .run(format!("create user {long} superuser"));
     let mut repeated = Client::connect_with(
         guard.port,
         &[("user", "supabase_realtime_admin"), ("user", "postgres")],

@@ -7,7 +7,15 @@ use proptest::{
 };
 use realtime_guard::internals::{Judge, Kind, Scanner};
 
-const GAPS: [&str; 7] = [" ", "\n", "\t\r\n", "/* ' ; */", "/* /* \" */ $$ */", " -- '\n", "--\r"];
+const GAPS: [&str; 7] = [
+    " ",
+    "\n",
+    "\t\r\n",
+    "/* ' ; */",
+    "/* /* \" */ $$ */",
+    " -- '\n",
+    "--\r",
+];
 
 /// Words in the cases that are names wherever they stand.
 const NAMES: [&str; 6] = [
@@ -56,13 +64,18 @@ fn respell(sql: &str, random: &mut fastrand::Rng) -> String {
             }
             (Kind::Word, _) => text
                 .chars()
-                .map(
-                    |c| if random.bool() { c.to_ascii_uppercase() } else { c.to_ascii_lowercase() },
-                )
+                .map(|c| {
+                    if random.bool() {
+                        c.to_ascii_uppercase()
+                    } else {
+                        c.to_ascii_lowercase()
+                    }
+                })
                 .collect(),
             (Kind::String(_), 0)
-                if let Some(body) =
-                    text.strip_prefix("$$").and_then(|text| text.strip_suffix("$$")) =>
+                if let Some(body) = text
+                    .strip_prefix("$$")
+                    .and_then(|text| text.strip_suffix("$$")) =>
             {
                 format!("E'{}'", body.replace('\\', "\\\\").replace('\'', "\\'"))
             }

@@ -9,7 +9,9 @@ const COUNT: &str = "select count(*) from public.todos";
 #[test]
 fn the_error_has_the_fields_of_a_server_error() {
     let (_postgres, guard) = stack("");
-    let reply = guard.client().refused("select 'é'; drop table realtime.subscription");
+    let reply = guard
+        .client()
+        .refused("select 'é'; drop table realtime.subscription");
     let fields = b"SVMPst".map(|code| reply.field(code));
     assert_eq!(
         fields,
@@ -22,7 +24,11 @@ fn the_error_has_the_fields_of_a_server_error() {
             "subscription"
         ]
     );
-    assert!(reply.field(b'D').contains("dropping realtime.subscription (rule drop-object)"));
+    assert!(
+        reply
+            .field(b'D')
+            .contains("dropping realtime.subscription (rule drop-object)")
+    );
     assert_eq!(reply.shape(), "EZ[I]");
 }
 
@@ -35,17 +41,27 @@ fn the_commonest_migration_fails_whole_and_applies_without_its_second_line() {
         "create policy listen on realtime.messages for select to authenticated using (realtime.topic() = 'lobby');",
     ];
     let migrate = |sql: String| {
-        Postgres::program("psql", guard.port).args(["-1", "-f", "-"]).feed(sql.as_bytes())
+        Postgres::program("psql", guard.port)
+            .args(["-1", "-f", "-"])
+            .feed(sql.as_bytes())
     };
-    let made =
-        || postgres.client().value("select count(*) + count(to_regclass('rooms')) from pg_policy");
+    let made = || {
+        postgres
+            .client()
+            .value("select count(*) + count(to_regclass('rooms')) from pg_policy")
+    };
     let error = String::from_utf8(migrate(lines.join("\n")).stderr).unwrap();
     assert!(
         error.contains("42501: must be owner of table messages")
             && error.contains("pg_class.relrowsecurity"),
         "{error}"
     );
-    assert_eq!(postgres.client().value("select to_regclass('rooms') is null"), "t");
+    assert_eq!(
+        postgres
+            .client()
+            .value("select to_regclass('rooms') is null"),
+        "t"
+    );
     assert!(migrate([lines[0], lines[2]].join("\n")).status.success());
     assert_eq!(made(), "2");
 }
@@ -66,8 +82,18 @@ fn a_transaction_is_aborted_until_it_or_a_savepoint_is_rolled_back() {
 fn no_part_of_a_refused_message_runs_and_its_own_transaction_stays_aborted() {
     let (_postgres, guard) = stack("");
     let mut client = guard.client();
-    assert_eq!(client.refused(format!("begin; {INSERT}; commit; {FORBIDDEN}")).shape(), "EZ[I]");
-    assert_eq!(client.refused(format!("begin; {INSERT}; {FORBIDDEN}; commit")).shape(), "EZ[E]");
+    assert_eq!(
+        client
+            .refused(format!("begin; {INSERT}; commit; {FORBIDDEN}"))
+            .shape(),
+        "EZ[I]"
+    );
+    assert_eq!(
+        client
+            .refused(format!("begin; {INSERT}; {FORBIDDEN}; commit"))
+            .shape(),
+        "EZ[E]"
+    );
     assert_eq!(client.query(INSERT).code(), "25P02");
     client.run("commit");
     assert_eq!(client.value(COUNT), "0");
@@ -84,7 +110,10 @@ fn a_pipeline_rolls_back_and_skips_to_its_sync() {
         statement(INSERT, &[]),
     ]);
     assert!(reply.is_refusal());
-    assert_eq!((reply.shape(), client.value(COUNT)), ("12CEZ[I]".into(), "0".into()));
+    assert_eq!(
+        (reply.shape(), client.value(COUNT)),
+        ("12CEZ[I]".into(), "0".into())
+    );
     client.send(&[parse("", FORBIDDEN), flush()].concat());
     assert!(client.until(b"E").is_refusal());
     assert_eq!(client.pipeline(&[]).shape(), "Z[I]");
@@ -96,7 +125,11 @@ fn refused_text_never_reaches_the_server() {
     let guard = Guard::start(postgres.port, "");
     let mut client = guard.client();
     client.refused("drop table realtime.canary");
-    assert!(client.pipeline(&[statement("drop table realtime.canary", &[])]).is_refusal());
+    assert!(
+        client
+            .pipeline(&[statement("drop table realtime.canary", &[])])
+            .is_refusal()
+    );
     client.run("select 'relayed'");
     let log = postgres.process.log();
     assert!(log.contains("relayed") && !log.contains("canary"), "{log}");
@@ -106,9 +139,16 @@ fn refused_text_never_reaches_the_server() {
 fn audit_mode_warns_first_and_then_runs_the_statement() {
     let (_postgres, guard) = stack("mode = 'audit'\nmax_statement_size = '1KiB'");
     let mut client = guard.client();
-    for reply in [client.run(FORBIDDEN), client.pipeline(&[statement(FORBIDDEN, &[])])] {
+    for reply in [
+        client.run(FORBIDDEN),
+        client.pipeline(&[statement(FORBIDDEN, &[])]),
+    ] {
         assert_eq!(
-            (reply.0[0].0, reply.bodies(b'N').count(), reply.bodies(b'C').count()),
+            (
+                reply.0[0].0,
+                reply.bodies(b'N').count(),
+                reply.bodies(b'C').count()
+            ),
             (b'N', 1, 1)
         );
         assert_eq!(
@@ -116,8 +156,14 @@ fn audit_mode_warns_first_and_then_runs_the_statement() {
             ["WARNING", "42501", "permission denied for schema realtime"]
         );
     }
-    assert_eq!(client.value("select count(*) from realtime.schema_migrations"), "0");
-    assert_eq!(client.value(&format!("select length('{}')", "x".repeat(200_000))), "200000");
+    assert_eq!(
+        client.value("select count(*) from realtime.schema_migrations"),
+        "0"
+    );
+    assert_eq!(
+        client.value(&format!("select length('{}')", "x".repeat(200_000))),
+        "200000"
+    );
     assert_eq!(
         guard.metric(r#"audited_statements_total{rule="write-rows",schema="realtime"}"#),
         2.0
@@ -135,7 +181,10 @@ fn every_password_method_is_relayed() {
         };
         assert_eq!(psql().ok().trim(), user);
         assert!(
-            psql().env("PGPASSWORD", "wrong").fails().contains("password authentication failed")
+            psql()
+                .env("PGPASSWORD", "wrong")
+                .fails()
+                .contains("password authentication failed")
         );
     }
 }
@@ -160,7 +209,11 @@ fn replies_are_the_servers_own_bytes() {
         ),
         query(""),
         query("selct realtime"),
-        [statement("select md5($1)", &[&"p".repeat(3_000_000)]), sync()].concat(),
+        [
+            statement("select md5($1)", &[&"p".repeat(3_000_000)]),
+            sync(),
+        ]
+        .concat(),
         // pg_catalog.version(), called by its OID.
         frame(b'F', b"\0\0\0\x59\0\0\0\0\0\0"),
     ];
@@ -175,7 +228,11 @@ fn both_directions_flow_at_once() {
     let (_postgres, guard) = stack("");
     let mut client: Client = guard.client();
     let mut writer = client.socket.get_ref().try_clone().unwrap();
-    let messages = [statement("select $1", &[&"x".repeat(50_000)]).repeat(1000), sync()].concat();
+    let messages = [
+        statement("select $1", &[&"x".repeat(50_000)]).repeat(1000),
+        sync(),
+    ]
+    .concat();
     let sending = std::thread::spawn(move || std::io::Write::write_all(&mut writer, &messages));
     assert_eq!(client.until(b"Z").bodies(b'D').count(), 1000);
     sending.join().unwrap().unwrap();

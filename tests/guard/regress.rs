@@ -22,7 +22,10 @@ fn files() -> Vec<(String, Vec<u8>)> {
     paths
         .iter()
         .map(|path| {
-            (path.file_name().unwrap().to_string_lossy().into_owned(), fs::read(path).unwrap())
+            (
+                path.file_name().unwrap().to_string_lossy().into_owned(),
+                fs::read(path).unwrap(),
+            )
         })
         .collect()
 }
@@ -34,7 +37,11 @@ fn fresh(postgres: &Postgres, port: u16, path: &str) -> Client {
     admin.run("create database regression template work");
     Client::connect_with(
         port,
-        &[("database", "regression"), ("search_path", path), ("statement_timeout", "20s")],
+        &[
+            ("database", "regression"),
+            ("search_path", path),
+            ("statement_timeout", "20s"),
+        ],
     )
 }
 
@@ -50,8 +57,11 @@ fn send(client: &mut Client, sql: &[u8]) -> Reply {
 
 /// The command tags, the error code and the transaction status.
 fn outcome(reply: &Reply) -> String {
-    let tags: Vec<_> =
-        reply.bodies(b'C').chain(reply.bodies(b'Z')).map(String::from_utf8_lossy).collect();
+    let tags: Vec<_> = reply
+        .bodies(b'C')
+        .chain(reply.bodies(b'Z'))
+        .map(String::from_utf8_lossy)
+        .collect();
     format!("{} {}", tags.join(" ").replace('\0', ""), reply.code())
 }
 
@@ -119,11 +129,15 @@ fn audit_mode_flags_the_ddl_that_changes_the_fingerprint() {
         observer.run(format!("prepare fingerprint as {fingerprint}"));
         let mut known = None;
         for sql in split(&text) {
-            let is_ddl = ["create", "alter", "drop", "comment", "grant", "revoke", "security"]
-                .iter()
-                .any(|verb| sql.to_ascii_lowercase().starts_with(verb.as_bytes()));
+            let is_ddl = [
+                "create", "alter", "drop", "comment", "grant", "revoke", "security",
+            ]
+            .iter()
+            .any(|verb| sql.to_ascii_lowercase().starts_with(verb.as_bytes()));
             let before = is_ddl.then(|| {
-                known.take().unwrap_or_else(|| observer.query("execute fingerprint").rows())
+                known
+                    .take()
+                    .unwrap_or_else(|| observer.query("execute fingerprint").rows())
             });
             let reply = send(&mut client, sql);
             known = (is_ddl && reply.shape().ends_with("CZ[I]"))
@@ -136,6 +150,10 @@ fn audit_mode_flags_the_ddl_that_changes_the_fingerprint() {
             }
         }
     }
-    println!("{} of {changes} changes were missed:\n{}", misses.len(), misses.join("\n"));
+    println!(
+        "{} of {changes} changes were missed:\n{}",
+        misses.len(),
+        misses.join("\n")
+    );
     assert!(changes > 0 && misses.len() * 1000 <= changes * 2);
 }

@@ -11,7 +11,9 @@ fn the_path_counts_wherever_it_was_set() {
     Client::connect_with(guard.port, &[("options", "-c search_path=realtime")]).refused(WIPE);
     Client::connect_with(guard.port, &[("search_path", "realtime")]).refused(WIPE);
     for owner in ["role postgres", "database work"] {
-        postgres.client().run(format!("alter {owner} set search_path = realtime"));
+        postgres
+            .client()
+            .run(format!("alter {owner} set search_path = realtime"));
         guard.client().refused(WIPE);
         postgres.client().run(format!("alter {owner} reset all"));
     }
@@ -23,7 +25,11 @@ fn the_path_counts_wherever_it_was_set() {
     let guard = Guard::start(postgres.port, "");
     let mut eager = Client::begin(
         guard.port,
-        &[startup(V3_0, &[("user", "postgres"), ("database", "work")]), query(WIPE)].concat(),
+        &[
+            startup(V3_0, &[("user", "postgres"), ("database", "work")]),
+            query(WIPE),
+        ]
+        .concat(),
     );
     assert!(eager.until(b"Z").is_refusal());
     eager.run("set search_path = public");
@@ -39,23 +45,35 @@ fn bound_parameters_are_read() {
     let mut client = guard.client();
     for set in [
         statement("select set_config('search_path', $1, true)", &["realtime"]),
-        statement("select set_config($1, $2, $3)", &["search_path", "\"realtime\"", "t"]),
+        statement(
+            "select set_config($1, $2, $3)",
+            &["search_path", "\"realtime\"", "t"],
+        ),
     ] {
         assert!(client.pipeline(&[set, statement(WIPE, &[])]).is_refusal());
     }
     assert!(
         client
-            .pipeline(&[statement("select exec_sql($1)", &["drop table realtime.subscription"])])
+            .pipeline(&[statement(
+                "select exec_sql($1)",
+                &["drop table realtime.subscription"]
+            )])
             .is_refusal()
     );
     assert!(
         client
-            .pipeline(&[statement("select setval($1, 9)", &["realtime.subscription_id_seq"])])
+            .pipeline(&[statement(
+                "select setval($1, 9)",
+                &["realtime.subscription_id_seq"]
+            )])
             .is_refusal()
     );
     assert_eq!(
         client
-            .pipeline(&[statement("select exec_sql($1)", &["table realtime.subscription"])])
+            .pipeline(&[statement(
+                "select exec_sql($1)",
+                &["table realtime.subscription"]
+            )])
             .shape(),
         "12DCZ[I]"
     );
@@ -66,19 +84,38 @@ fn prepared_statements_are_judged_under_the_path_of_their_execution() {
     let (postgres, guard) = stack("");
     let (mut client, fingerprint) = (guard.client(), postgres.fingerprint());
     client.run("create table schema_migrations ()");
-    client.pipeline(&[parse("wipe", WIPE), parse("drop", "drop table schema_migrations")]);
-    assert_eq!(client.pipeline(&[bind("", "wipe", &[]), execute("")]).shape(), "2CZ[I]");
+    client.pipeline(&[
+        parse("wipe", WIPE),
+        parse("drop", "drop table schema_migrations"),
+    ]);
+    assert_eq!(
+        client
+            .pipeline(&[bind("", "wipe", &[]), execute("")])
+            .shape(),
+        "2CZ[I]"
+    );
     assert!(
         client
             .pipeline(&[bind("p", "drop", &[]), statement(EXPOSE, &[]), execute("p")])
             .is_refusal()
     );
     client.run(EXPOSE);
-    assert!(client.pipeline(&[bind("", "wipe", &[]), execute("")]).is_refusal());
+    assert!(
+        client
+            .pipeline(&[bind("", "wipe", &[]), execute("")])
+            .is_refusal()
+    );
     client.refused("execute wipe");
     // A Parse that fails leaves the old statement in place.
-    assert_eq!(client.pipeline(&[parse("wipe", "select 1")]).code(), "42P05");
-    assert!(client.pipeline(&[bind("", "wipe", &[]), execute("")]).is_refusal());
+    assert_eq!(
+        client.pipeline(&[parse("wipe", "select 1")]).code(),
+        "42P05"
+    );
+    assert!(
+        client
+            .pipeline(&[bind("", "wipe", &[]), execute("")])
+            .is_refusal()
+    );
     assert_eq!(postgres.fingerprint(), fingerprint);
 }
 
@@ -99,7 +136,10 @@ fn a_look_up_neither_commits_a_pipeline_nor_disturbs_the_unnamed_statement() {
         (reply.shape(), client.value("select count(*) from todos")),
         ("12C2C12C1EZ[I]".into(), "0".into())
     );
-    assert_eq!(client.value("select count(*) from pg_prepared_statements"), "0");
+    assert_eq!(
+        client.value("select count(*) from pg_prepared_statements"),
+        "0"
+    );
 }
 
 #[test]
@@ -111,12 +151,16 @@ fn a_look_up_behind_a_close_leaves_the_statement_alone_in_its_transaction() {
         "do $$ begin create table t (); commit; end $$",
     ] {
         assert_eq!(
-            client.pipeline(&[frame(b'C', b"Sold\0"), statement(sql, &[])]).shape(),
+            client
+                .pipeline(&[frame(b'C', b"Sold\0"), statement(sql, &[])])
+                .shape(),
             "312CZ[I]"
         );
     }
     assert_eq!(
-        client.exchange(&[parse("", "select 1"), query("drop table t")].concat()).shape(),
+        client
+            .exchange(&[parse("", "select 1"), query("drop table t")].concat())
+            .shape(),
         "1CZ[I]"
     );
 }
@@ -140,7 +184,10 @@ fn a_look_up_that_times_out_gives_the_statement_that_error() {
     assert_eq!(client.query("drop conversion if exists c").code(), "55P03");
     assert_eq!(
         client
-            .pipeline(&[statement("select 1", &[]), statement("drop conversion if exists c", &[])])
+            .pipeline(&[
+                statement("select 1", &[]),
+                statement("drop conversion if exists c", &[])
+            ])
             .shape(),
         "12DCEZ[I]"
     );
@@ -179,7 +226,13 @@ fn a_lexing_setting_applies_before_the_server_reports_it() {
     let (_postgres, guard) = stack("");
     let mut client = guard.client();
     let hidden = r"select 'a\''; delete from realtime.schema_migrations; --'";
-    client.exchange(&[query("set standard_conforming_strings = off"), query(hidden)].concat());
+    client.exchange(
+        &[
+            query("set standard_conforming_strings = off"),
+            query(hidden),
+        ]
+        .concat(),
+    );
     assert!(client.until(b"Z").is_refusal());
     client.exchange(&[query("set standard_conforming_strings = on"), query(hidden)].concat());
     assert_eq!(client.until(b"Z").shape(), "TDCZ[I]");
@@ -198,13 +251,31 @@ fn trailing_bytes_hide_no_statement_and_other_encodings_are_ordinary_input() {
     ];
     for (encoding, character) in characters {
         let with = |statement: &str| {
-            [b"select E'", character, b"'; ", statement.as_bytes(), b"; --'"].concat()
+            [
+                b"select E'",
+                character,
+                b"'; ",
+                statement.as_bytes(),
+                b"; --'",
+            ]
+            .concat()
         };
         let connect = |port| {
-            Client::connect_with(port, &[("client_encoding", encoding), ("backslash_quote", "on")])
+            Client::connect_with(
+                port,
+                &[("client_encoding", encoding), ("backslash_quote", "on")],
+            )
         };
-        assert_eq!(connect(postgres.port).run(with("select 2")).rows().len(), 2, "{encoding}");
-        assert_eq!(connect(guard.port).run(with("select 2")).rows().len(), 2, "{encoding}");
+        assert_eq!(
+            connect(postgres.port).run(with("select 2")).rows().len(),
+            2,
+            "{encoding}"
+        );
+        assert_eq!(
+            connect(guard.port).run(with("select 2")).rows().len(),
+            2,
+            "{encoding}"
+        );
         connect(guard.port).refused(with("drop table realtime.subscription"));
 
         let mut eager = guard.client();

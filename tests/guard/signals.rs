@@ -20,18 +20,29 @@ fn a_reload_binds_open_connections_and_their_prepared_statements() {
     ]);
     guard.reload("[schemas.public]\n[schemas.auth]");
     for name in ["wipe", "late"] {
-        assert!(client.pipeline(&[bind("", name, &[]), execute("")]).is_refusal());
+        assert!(
+            client
+                .pipeline(&[bind("", name, &[]), execute("")])
+                .is_refusal()
+        );
     }
     guard.reload("[schemas.realtime]\nprotect = false");
     client.run(FORBIDDEN);
-    assert_eq!(client.pipeline(&[bind("", "wipe", &[]), execute("")]).shape(), "2CZ[I]");
+    assert_eq!(
+        client
+            .pipeline(&[bind("", "wipe", &[]), execute("")])
+            .shape(),
+        "2CZ[I]"
+    );
 }
 
 #[test]
 fn a_bad_file_keeps_the_old_settings_and_says_so() {
     let (_postgres, mut guard) = stack("");
     guard.reload("mode = 'audit'\nmodee = 1");
-    guard.process.wait_for_log("guard.toml:2: unknown field `modee`");
+    guard
+        .process
+        .wait_for_log("guard.toml:2: unknown field `modee`");
     guard.client().refused(FORBIDDEN);
     assert_eq!(
         (
@@ -49,8 +60,10 @@ fn reloads_under_load_lose_no_transaction() {
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            for config in
-                ["[schemas.auth]", ""].iter().cycle().take_while(|_| !done.load(Ordering::Relaxed))
+            for config in ["[schemas.auth]", ""]
+                .iter()
+                .cycle()
+                .take_while(|_| !done.load(Ordering::Relaxed))
             {
                 guard.reload(config);
             }
@@ -61,7 +74,12 @@ fn reloads_under_load_lose_no_transaction() {
         done.store(true, Ordering::Relaxed);
         assert!(output.status.success());
     });
-    assert_eq!(postgres.client().value("select count(*) from pgbench_history"), "1000");
+    assert_eq!(
+        postgres
+            .client()
+            .value("select count(*) from pgbench_history"),
+        "1000"
+    );
 }
 
 #[test]
@@ -72,10 +90,15 @@ fn draining_closes_idle_connections_and_lets_transactions_finish() {
     guard.process.signal(Signal::TERM);
     assert_eq!(idle.until_closed().code(), "57P01");
     assert_eq!(
-        (http_get(guard.admin, "/readyz").0, http_get(guard.admin, "/healthz").0),
+        (
+            http_get(guard.admin, "/readyz").0,
+            http_get(guard.admin, "/healthz").0
+        ),
         (503, 200)
     );
-    eventually("the port is closed", || TcpStream::connect(("127.0.0.1", guard.port)).is_err());
+    eventually("the port is closed", || {
+        TcpStream::connect(("127.0.0.1", guard.port)).is_err()
+    });
     busy.run("commit");
     assert_eq!(busy.until_closed().code(), "57P01");
     assert!(guard.process.wait().success());

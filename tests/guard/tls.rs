@@ -22,7 +22,10 @@ fn psql(guard: &Guard, options: &str) -> Command {
 }
 
 fn verifying(certificates: &Certificates) -> String {
-    format!("sslmode=verify-full sslrootcert={}", certificates.ca.display())
+    format!(
+        "sslmode=verify-full sslrootcert={}",
+        certificates.ca.display()
+    )
 }
 
 #[test]
@@ -32,28 +35,65 @@ fn scram_works_across_the_two_legs_or_says_why_not() {
     let mut guard = Guard::start(postgres.port, &ours.config());
     assert_eq!(psql(&guard, &verifying(&ours)).ok(), "f\n");
 
-    guard.reload(&format!("upstream_sslmode = 'require'\n{}", theirs.config()));
+    guard.reload(&format!(
+        "upstream_sslmode = 'require'\n{}",
+        theirs.config()
+    ));
     assert_eq!(psql(&guard, "sslmode=disable").ok(), "t\n");
     assert_eq!(
-        psql(&guard, &format!("{} channel_binding=require", verifying(&theirs))).ok(),
+        psql(
+            &guard,
+            &format!("{} channel_binding=require", verifying(&theirs))
+        )
+        .ok(),
         "t\n"
     );
 
     guard.reload(&format!("upstream_sslmode = 'require'\n{}", ours.config()));
-    assert!(psql(&guard, "sslmode=require").fails().contains("channel_binding=disable"));
+    assert!(
+        psql(&guard, "sslmode=require")
+            .fails()
+            .contains("channel_binding=disable")
+    );
     guard.process.wait_for_log("channel binding cannot work");
-    assert_eq!(psql(&guard, "sslmode=require channel_binding=disable").ok(), "t\n");
+    assert_eq!(
+        psql(&guard, "sslmode=require channel_binding=disable").ok(),
+        "t\n"
+    );
 }
 
 #[test]
 fn sslmodes_toward_the_server_mean_what_they_mean_in_libpq() {
     let (theirs, strangers) = (Certificates::generate(), Certificates::generate());
     let (encrypted, plain) = (Postgres::with("", Some(&theirs)), Postgres::start());
-    encrypted.client().run("create user tls_only; create user plain_only");
+    encrypted
+        .client()
+        .run("create user tls_only; create user plain_only");
     for (server, host, mode, authority, user, expected) in [
-        (&encrypted, "localhost", "verify-full", Some(&theirs), "scram", "t\n"),
-        (&encrypted, "127.0.0.1", "verify-full", Some(&theirs), "scram", "not valid for name"),
-        (&encrypted, "127.0.0.1", "verify-ca", Some(&theirs), "scram", "t\n"),
+        (
+            &encrypted,
+            "localhost",
+            "verify-full",
+            Some(&theirs),
+            "scram",
+            "t\n",
+        ),
+        (
+            &encrypted,
+            "127.0.0.1",
+            "verify-full",
+            Some(&theirs),
+            "scram",
+            "not valid for name",
+        ),
+        (
+            &encrypted,
+            "127.0.0.1",
+            "verify-ca",
+            Some(&theirs),
+            "scram",
+            "t\n",
+        ),
         (
             &encrypted,
             "localhost",
@@ -62,13 +102,27 @@ fn sslmodes_toward_the_server_mean_what_they_mean_in_libpq() {
             "scram",
             "invalid peer certificate",
         ),
-        (&encrypted, "localhost", "require", Some(&strangers), "scram", "invalid peer certificate"),
+        (
+            &encrypted,
+            "localhost",
+            "require",
+            Some(&strangers),
+            "scram",
+            "invalid peer certificate",
+        ),
         (&encrypted, "localhost", "prefer", None, "scram", "t\n"),
         (&encrypted, "localhost", "prefer", None, "plain_only", "f\n"),
         (&encrypted, "localhost", "allow", None, "scram", "f\n"),
         (&encrypted, "localhost", "allow", None, "tls_only", "t\n"),
         (&plain, "localhost", "prefer", None, "scram", "f\n"),
-        (&plain, "localhost", "require", None, "scram", "does not offer TLS"),
+        (
+            &plain,
+            "localhost",
+            "require",
+            None,
+            "scram",
+            "does not offer TLS",
+        ),
     ] {
         let authority = authority
             .map(|certificates| format!("upstream_ca = {:?}", certificates.ca))
@@ -80,7 +134,11 @@ fn sslmodes_toward_the_server_mean_what_they_mean_in_libpq() {
         let output = psql(&guard, &format!("user={user}")).feed(b"");
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert!(
-            if expected.len() == 2 { text == expected } else { text.contains(expected) },
+            if expected.len() == 2 {
+                text == expected
+            } else {
+                text.contains(expected)
+            },
             "{mode} to {host} as {user}: {text}"
         );
     }
@@ -90,7 +148,15 @@ fn sslmodes_toward_the_server_mean_what_they_mean_in_libpq() {
 fn a_self_signed_server_certificate_is_its_own_authority() {
     let mut certificates = Certificates::generate();
     Command::new("openssl")
-        .args(["req", "-new", "-x509", "-nodes", "-subj", "/CN=localhost", "-out"])
+        .args([
+            "req",
+            "-new",
+            "-x509",
+            "-nodes",
+            "-subj",
+            "/CN=localhost",
+            "-out",
+        ])
         .arg(&certificates.cert)
         .arg("-keyout")
         .arg(&certificates.key)
@@ -113,12 +179,18 @@ fn a_self_signed_server_certificate_is_its_own_authority() {
 }
 
 /// Opens with a ClientHello, sends `bytes`, and returns all that comes back.
-#[allow(deprecated, reason = "the only provider built in is the one that is meant")]
+#[allow(
+    deprecated,
+    reason = "the only provider built in is the one that is meant"
+)]
 fn direct_tls(port: u16, certificates: &Certificates, alpn: &[&str], bytes: &[u8]) -> Vec<u8> {
     let mut roots = rustls::RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file(&certificates.ca).unwrap()).unwrap();
-    let mut config =
-        rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    roots
+        .add(CertificateDer::from_pem_file(&certificates.ca).unwrap())
+        .unwrap();
+    let mut config = rustls::ClientConfig::builder()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     config.alpn_protocols = alpn.iter().map(|name| name.as_bytes().to_vec()).collect();
     let session =
         rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
@@ -126,22 +198,38 @@ fn direct_tls(port: u16, certificates: &Certificates, alpn: &[&str], bytes: &[u8
         rustls::StreamOwned::new(session, TcpStream::connect(("127.0.0.1", port)).unwrap()),
         Vec::new(),
     );
-    let _ = stream.write_all(bytes).and_then(|()| stream.read_to_end(&mut reply));
+    let _ = stream
+        .write_all(bytes)
+        .and_then(|()| stream.read_to_end(&mut reply));
     reply
 }
 
 #[test]
 fn required_tls_admits_direct_tls_with_alpn_and_cancels_of_either_kind() {
     let (postgres, certificates) = (Postgres::start(), Certificates::generate());
-    let guard =
-        Guard::start(postgres.port, &format!("tls_required = true\n{}", certificates.config()));
-    assert!(psql(&guard, "sslmode=disable").fails().contains("TLS is required"));
-    let session =
-        [startup(V3_0, &[("user", "postgres")]), query("drop schema realtime"), frame(b'X', b"")]
-            .concat();
+    let guard = Guard::start(
+        postgres.port,
+        &format!("tls_required = true\n{}", certificates.config()),
+    );
     assert!(
-        String::from_utf8_lossy(&direct_tls(guard.port, &certificates, &["postgresql"], &session))
-            .contains("42501")
+        psql(&guard, "sslmode=disable")
+            .fails()
+            .contains("TLS is required")
+    );
+    let session = [
+        startup(V3_0, &[("user", "postgres")]),
+        query("drop schema realtime"),
+        frame(b'X', b""),
+    ]
+    .concat();
+    assert!(
+        String::from_utf8_lossy(&direct_tls(
+            guard.port,
+            &certificates,
+            &["postgresql"],
+            &session
+        ))
+        .contains("42501")
     );
     for alpn in [&[][..], &["h2"]] {
         assert_eq!(direct_tls(guard.port, &certificates, alpn, &session), b"");
@@ -151,7 +239,12 @@ fn required_tls_admits_direct_tls_with_alpn_and_cancels_of_either_kind() {
     crate::connections::cancel_through(guard.port, &mut client, &postgres);
     client.send(&query("select pg_sleep(600)"));
     crate::connections::wait_for_sleeper(&postgres);
-    direct_tls(guard.port, &certificates, &["postgresql"], &client.cancel_request());
+    direct_tls(
+        guard.port,
+        &certificates,
+        &["postgresql"],
+        &client.cancel_request(),
+    );
     assert_eq!(client.until(b"Z").code(), "57014");
     assert!(guard.metric("certificate_expiry_timestamp_seconds") > 2e9);
 }
@@ -179,7 +272,12 @@ fn bulk_data_crosses_two_encrypted_legs() {
     let rows = format!("{}\n", "x".repeat(999)).repeat(30_000);
     let copied = Postgres::program("psql", guard.port)
         .env("PGSSLMODE", "require")
-        .args(["-c", "copy todos (title) from stdin", "-c", "copy todos (title) to stdout"])
+        .args([
+            "-c",
+            "copy todos (title) from stdin",
+            "-c",
+            "copy todos (title) to stdout",
+        ])
         .ok_with(rows.as_bytes());
     assert!(copied == rows);
 }

@@ -15,8 +15,19 @@ const MAX_NAMES: usize = 10_000;
 
 impl Judge<'_> {
     fn resolver(&self) -> Resolver<'_> {
-        let Session { fresh, role, user_schema, catalog, history, .. } = self.session;
-        let user = self.verdict.role.or(user_schema.filter(|_| !fresh)).unwrap_or(*role);
+        let Session {
+            fresh,
+            role,
+            user_schema,
+            catalog,
+            history,
+            ..
+        } = self.session;
+        let user = self
+            .verdict
+            .role
+            .or(user_schema.filter(|_| !fresh))
+            .unwrap_or(*role);
         Resolver {
             policy: self.session.applied(),
             catalog: catalog.as_deref(),
@@ -60,7 +71,11 @@ impl Judge<'_> {
 
     fn backstop_is_installed(&mut self) -> bool {
         let schema = Ident::new(BACKSTOP);
-        let known = self.session.catalog.as_ref().and_then(|catalog| catalog.usable(&schema));
+        let known = self
+            .session
+            .catalog
+            .as_ref()
+            .and_then(|catalog| catalog.usable(&schema));
         if self.oracle == Oracle::Server {
             self.question.schemas.insert(schema);
             self.must_ask |= known.is_none();
@@ -70,7 +85,9 @@ impl Judge<'_> {
 
     /// Keeps what can change the meaning of a later name.
     pub(super) fn record(&mut self, event: Event) {
-        let (Event::Created(object) | Event::Dropped(object)) = &event else { return };
+        let (Event::Created(object) | Event::Dropped(object)) = &event else {
+            return;
+        };
         let policy = self.session.applied();
         let is_protected = |schema: &Ident| policy.protected(schema).is_some();
         let in_catalog = || {
@@ -83,7 +100,10 @@ impl Judge<'_> {
         if object.class == Class::Schema
             || object.schema.as_ref().is_some_and(is_protected)
             || in_catalog()
-            || policy.policy.configured().any(|schema| schema.lists(&object.name))
+            || policy
+                .policy
+                .configured()
+                .any(|schema| schema.lists(&object.name))
         {
             self.verdict.history.push(event);
         }
@@ -105,14 +125,19 @@ impl Judge<'_> {
         let exposed: Vec<&[Ident]> = self
             .paths
             .candidates()
-            .filter(|path| path.iter().any(|entry| is_protected(&resolver.expand(entry))))
+            .filter(|path| {
+                path.iter()
+                    .any(|entry| is_protected(&resolver.expand(entry)))
+            })
             .collect();
         if exposed.is_empty() {
             // DML on an ordinary path is what must cost nothing.
             if !action.is_dml() || self.paths.current & UNKNOWN != 0 {
                 self.ask_settings();
             }
-            return (action == Action::Create).then(|| self.home(object)).flatten();
+            return (action == Action::Create)
+                .then(|| self.home(object))
+                .flatten();
         }
 
         // A name can be sent only if its bytes mean the same to the server as they do here.
@@ -131,7 +156,9 @@ impl Judge<'_> {
             && self.question.names.len() < MAX_NAMES)
             .then_some((object.class, object.name));
         let is_known = resolver.catalog.is_some_and(|catalog| {
-            schemas.iter().all(|schema| catalog.question.schemas.contains(schema))
+            schemas
+                .iter()
+                .all(|schema| catalog.question.schemas.contains(schema))
                 && name.is_none_or(|name| catalog.question.names.contains(&name))
         });
         let found = exposed

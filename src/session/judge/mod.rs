@@ -75,9 +75,12 @@ impl Session {
         };
         let text = match input {
             Input::Query(text, lexing) | Input::Parse(text, lexing) => {
-                Reader::new(&self.policy.watchlist, lexing.conforming, text.len(), &mut |effect| {
-                    sink(&effect)
-                })
+                Reader::new(
+                    &self.policy.watchlist,
+                    lexing.conforming,
+                    text.len(),
+                    &mut |effect| sink(&effect),
+                )
                 .read(text);
                 text
             }
@@ -100,8 +103,12 @@ impl Session {
     }
 
     fn replay(&self, plan: &Plan, parameters: &[Option<&[u8]>], sink: &mut dyn FnMut(&Effect)) {
-        let size =
-            parameters.iter().flatten().map(|parameter| parameter.len()).sum::<usize>() + plan.size;
+        let size = parameters
+            .iter()
+            .flatten()
+            .map(|parameter| parameter.len())
+            .sum::<usize>()
+            + plan.size;
         for effect in &plan.effects {
             match effect {
                 Effect::Deferred(call, span) => Reader::new(
@@ -119,8 +126,10 @@ impl Session {
 
 impl Judge<'_> {
     fn effect(&mut self, effect: &Effect) {
-        if let Some(Frame::Prepare { plan, .. }) =
-            self.frames.iter_mut().rfind(|frame| matches!(frame, Frame::Prepare { .. }))
+        if let Some(Frame::Prepare { plan, .. }) = self
+            .frames
+            .iter_mut()
+            .rfind(|frame| matches!(frame, Frame::Prepare { .. }))
             && !matches!(effect, Effect::Leave(_) | Effect::Enter(_))
         {
             plan.push(effect);
@@ -131,16 +140,23 @@ impl Judge<'_> {
             Effect::Moved { from, schema, name } => {
                 let schema = schema.or_else(|| self.home(from));
                 self.record(Event::Dropped(*from));
-                self.record(Event::Created(Object { schema, name: *name, ..*from }));
+                self.record(Event::Created(Object {
+                    schema,
+                    name: *name,
+                    ..*from
+                }));
             }
             Effect::Cascade => self.verdict.history.push(Event::Cascade),
             Effect::DiscardTemp => self.verdict.history.push(Event::DiscardTemp),
-            Effect::Path { value, local, certain } => {
-                self.paths.to_mut().set(value, *local, *certain)
-            }
+            Effect::Path {
+                value,
+                local,
+                certain,
+            } => self.paths.to_mut().set(value, *local, *certain),
             Effect::Role(role) => {
                 self.verdict.role = Some(
-                    role.or(self.session.login.map(|login| login.role)).unwrap_or(Ident::EMPTY),
+                    role.or(self.session.login.map(|login| login.role))
+                        .unwrap_or(Ident::EMPTY),
                 )
             }
             Effect::Conforming(value) if !self.in_routine() => {
@@ -158,13 +174,21 @@ impl Judge<'_> {
             Effect::Standalone => self.verdict.standalone = true,
             Effect::Enter(scope) => self.enter(scope),
             Effect::Leave(span) => self.leave(*span),
-            Effect::Execute { name, arguments, span } if !self.executing => {
+            Effect::Execute {
+                name,
+                arguments,
+                span,
+            } if !self.executing => {
                 let parameters: Vec<_> = arguments.iter().map(|argument| argument.only()).collect();
                 self.execute(name, &parameters, *span);
             }
-            Effect::Deallocate(name) => {
-                self.define(Definition { name: *name, plan: None }, Span::default())
-            }
+            Effect::Deallocate(name) => self.define(
+                Definition {
+                    name: *name,
+                    plan: None,
+                },
+                Span::default(),
+            ),
             Effect::Limit(limit, span) => self.report(Finding::limit(*limit, *span)),
             Effect::Conforming(_)
             | Effect::ClientEncoding(_)
@@ -174,7 +198,9 @@ impl Judge<'_> {
     }
 
     fn in_routine(&self) -> bool {
-        self.frames.iter().any(|frame| matches!(frame, Frame::Routine { .. }))
+        self.frames
+            .iter()
+            .any(|frame| matches!(frame, Frame::Routine { .. }))
     }
 
     fn report(&mut self, finding: Finding) {
@@ -203,8 +229,10 @@ impl Judge<'_> {
     }
 
     fn transaction(&mut self, transaction: Transaction) {
-        self.verdict.ends_transaction =
-            matches!(transaction, Transaction::Commit { .. } | Transaction::Rollback { .. });
+        self.verdict.ends_transaction = matches!(
+            transaction,
+            Transaction::Commit { .. } | Transaction::Rollback { .. }
+        );
         let history = &mut self.verdict.history;
         match transaction {
             Transaction::Begin if self.paths.in_block => {}

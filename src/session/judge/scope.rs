@@ -18,11 +18,25 @@ const MAX_REPLAYED: usize = 4 << 20;
 
 /// What to put back, or finish, at the end of a scope.
 pub(super) enum Frame {
-    Routine { paths: Paths, role: Option<Ident>, history: usize, own_work: bool },
-    Schema { paths: Paths },
-    Prepare { name: Ident, plan: Plan, paths: Paths },
+    Routine {
+        paths: Paths,
+        role: Option<Ident>,
+        history: usize,
+        own_work: bool,
+    },
+    Schema {
+        paths: Paths,
+    },
+    Prepare {
+        name: Ident,
+        plan: Plan,
+        paths: Paths,
+    },
     Block,
-    Step { findings: usize, own_work: bool },
+    Step {
+        findings: usize,
+        own_work: bool,
+    },
 }
 
 impl Judge<'_> {
@@ -64,7 +78,12 @@ impl Judge<'_> {
 
     pub(super) fn leave(&mut self, span: Span) {
         match self.frames.pop() {
-            Some(Frame::Routine { paths, role, history, own_work }) => {
+            Some(Frame::Routine {
+                paths,
+                role,
+                history,
+                own_work,
+            }) => {
                 (self.paths, self.verdict.role, self.own_work) =
                     (Cow::Owned(paths), role, own_work);
                 self.verdict.history.0.truncate(history);
@@ -73,7 +92,13 @@ impl Judge<'_> {
             Some(Frame::Prepare { name, plan, paths }) => {
                 self.paths = Cow::Owned(paths);
                 if let Some(plan) = plan.finish(b"") {
-                    self.define(Definition { name: Some(name), plan: Some(plan) }, span);
+                    self.define(
+                        Definition {
+                            name: Some(name),
+                            plan: Some(plan),
+                        },
+                        span,
+                    );
                 }
             }
             Some(Frame::Step { findings, own_work }) => {
@@ -96,7 +121,10 @@ impl Judge<'_> {
         self.defined_bytes +=
             size_of::<Definition>() + definition.plan.as_ref().map_or(0, |plan| plan.size);
         let fits = self.defined_bytes <= MAX_BYTES
-            && definition.plan.as_ref().is_none_or(|plan| self.session.statements.has_room(plan));
+            && definition
+                .plan
+                .as_ref()
+                .is_none_or(|plan| self.session.statements.has_room(plan));
         if fits {
             // A routine may never run: it can add to the statements, but not take any away.
             if definition.plan.is_some() || !self.in_routine() {
@@ -118,7 +146,12 @@ impl Judge<'_> {
         self.replayed += (definitions.len() - own.unwrap_or(0)) / 256;
         let plans: Vec<Arc<Plan>> = match own.and_then(|index| definitions.get(index)) {
             Some(definition) => definition.plan.iter().cloned().collect(),
-            None => self.session.statements.plans(name, self.batch).cloned().collect(),
+            None => self
+                .session
+                .statements
+                .plans(name, self.batch)
+                .cloned()
+                .collect(),
         };
         let (earlier, session) = (self.verdict.findings.len(), self.session);
         self.executing = true;
@@ -127,6 +160,10 @@ impl Judge<'_> {
             session.replay(&plan, parameters, &mut |effect| self.effect(effect));
         }
         self.executing = false;
-        self.verdict.findings.iter_mut().skip(earlier).for_each(|finding| finding.span = span);
+        self.verdict
+            .findings
+            .iter_mut()
+            .skip(earlier)
+            .for_each(|finding| finding.span = span);
     }
 }

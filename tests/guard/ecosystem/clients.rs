@@ -12,7 +12,10 @@ fn exercise(client: impl FnOnce(&Guard) -> String) {
     let (postgres, guard) = stack("");
     let fingerprint = postgres.fingerprint();
     assert_eq!(client(&guard), "42501\n42501\n");
-    assert_eq!(postgres.client().run("select title from todos").rows(), ["kept", "kept"]);
+    assert_eq!(
+        postgres.client().run("select title from todos").rows(),
+        ["kept", "kept"]
+    );
     assert_eq!(postgres.fingerprint(), fingerprint);
 }
 
@@ -21,7 +24,10 @@ fn exercise_program(name: &str, arguments: &[&str]) {
         let psql = Postgres::program("psql", guard.port);
         program(name)
             .args(arguments)
-            .envs(psql.get_envs().filter_map(|(key, value)| Some((key, value?))))
+            .envs(
+                psql.get_envs()
+                    .filter_map(|(key, value)| Some((key, value?))),
+            )
             .env("PGUSER", "scram")
             .ok()
     });
@@ -46,8 +52,11 @@ fn psql() {
 #[ignore = "make test-ecosystem"]
 fn pgbouncer_in_transaction_mode() {
     exercise(|guard| {
-        let pooler =
-            Peer::pgbouncer(guard.port, "auth_type = scram-sha-256\npool_mode = transaction", None);
+        let pooler = Peer::pgbouncer(
+            guard.port,
+            "auth_type = scram-sha-256\npool_mode = transaction",
+            None,
+        );
         let codes = psql_session(pooler.port);
         assert!(!pooler.process.log().contains("WARNING"));
         codes
@@ -81,24 +90,35 @@ fn postgres_meta() {
 #[test]
 #[ignore = "make test-ecosystem"]
 fn jdbc() {
-    exercise_program("java", &["-cp", "/usr/share/java/postgresql.jar", "WithJdbc.java"]);
+    exercise_program(
+        "java",
+        &["-cp", "/usr/share/java/postgresql.jar", "WithJdbc.java"],
+    );
 }
 
 #[test]
 #[ignore = "make test-ecosystem"]
 fn tokio_postgres() {
     exercise(|guard| {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
-            async {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(async {
                 let options = format!(
                     "host=127.0.0.1 port={} user=scram password={PASSWORD} dbname=work",
                     guard.port
                 );
                 let (mut client, connection) =
-                    tokio_postgres::connect(&options, tokio_postgres::NoTls).await.unwrap();
+                    tokio_postgres::connect(&options, tokio_postgres::NoTls)
+                        .await
+                        .unwrap();
                 tokio::spawn(connection);
                 let (insert, mut codes) = (
-                    client.prepare("insert into todos (title) values ($1)").await.unwrap(),
+                    client
+                        .prepare("insert into todos (title) values ($1)")
+                        .await
+                        .unwrap(),
                     String::new(),
                 );
                 for _ in 0..2 {
@@ -116,12 +136,16 @@ fn tokio_postgres() {
                     );
                     transaction.commit().await.unwrap();
                     // This driver sends a Sync inside COPY, here one that fails.
-                    drop(client.copy_in::<_, bytes::Bytes>("copy todos from stdin").await.unwrap());
+                    drop(
+                        client
+                            .copy_in::<_, bytes::Bytes>("copy todos from stdin")
+                            .await
+                            .unwrap(),
+                    );
                     client.execute(&insert, &[&"kept"]).await.unwrap();
                 }
                 codes
-            },
-        )
+            })
     });
 }
 
@@ -129,8 +153,13 @@ fn tokio_postgres() {
 #[ignore = "make test-ecosystem"]
 fn pg_dump_and_pg_restore() {
     let (postgres, guard) = stack("");
-    postgres.client().run("insert into todos (title) values ('a')");
-    let (before, archive) = (Postgres::dump(postgres.port), guard.directory.path().join("dump"));
+    postgres
+        .client()
+        .run("insert into todos (title) values ('a')");
+    let (before, archive) = (
+        Postgres::dump(postgres.port),
+        guard.directory.path().join("dump"),
+    );
     Postgres::program("pg_dump", guard.port)
         .args(["-U", "scram", "-Fd", "-j2", "-f"])
         .arg(&archive)
@@ -138,12 +167,24 @@ fn pg_dump_and_pg_restore() {
     let restore = |selection: &[&str]| {
         let mut restore = Postgres::program("pg_restore", guard.port);
         restore
-            .args(["-U", "scram", "-d", "work", "--clean", "--if-exists", "--single-transaction"])
+            .args([
+                "-U",
+                "scram",
+                "-d",
+                "work",
+                "--clean",
+                "--if-exists",
+                "--single-transaction",
+            ])
             .args(selection)
             .arg(&archive);
         restore
     };
-    assert!(restore(&[]).fails().contains("permission denied for schema realtime"));
+    assert!(
+        restore(&[])
+            .fails()
+            .contains("permission denied for schema realtime")
+    );
     postgres.client().run("drop table todos");
     restore(&["--schema", "public"]).ok();
     assert_eq!(Postgres::dump(postgres.port), before);
@@ -160,7 +201,9 @@ fn pg_recvlogical() {
             .ok()
     };
     receive(&["--create-slot"]);
-    postgres.client().run("insert into todos (title) values ('streamed')");
+    postgres
+        .client()
+        .run("insert into todos (title) values ('streamed')");
     let end = postgres.client().value("select pg_current_wal_lsn()");
     assert!(receive(&["--start", "--file", "-", "--endpos", &end]).contains("'streamed'"));
 }
@@ -172,7 +215,10 @@ fn supabase_db_push() {
     let (postgres, guard) = stack(&certificates.config());
     let (project, migration) = (
         guard.directory.path(),
-        guard.directory.path().join("supabase/migrations/20260101000000_rooms.sql"),
+        guard
+            .directory
+            .path()
+            .join("supabase/migrations/20260101000000_rooms.sql"),
     );
     fs::create_dir_all(migration.parent().unwrap()).unwrap();
     fs::write(&migration, "create table public.rooms (id int);\nalter table realtime.messages enable row level security;\ncreate policy listen on realtime.messages using (true);\n").unwrap();
@@ -200,7 +246,10 @@ fn supabase_db_push() {
         assert!(error.contains(part), "{error}");
     }
     assert_eq!(applied(), "0 false");
-    crate::harness::guard_command().args(["check", "--fix"]).arg(&migration).ok();
+    crate::harness::guard_command()
+        .args(["check", "--fix"])
+        .arg(&migration)
+        .ok();
     push().ok();
     assert_eq!(applied(), "1 true");
 }

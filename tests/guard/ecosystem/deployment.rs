@@ -26,7 +26,9 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
     in_deploy("promtool")
         .args(["check", "metrics"])
         .ok_with(http_get(guard.admin, "/metrics").1.as_bytes());
-    in_deploy("promtool").args(["test", "rules", "prometheus/alerts.test.yml"]).ok();
+    in_deploy("promtool")
+        .args(["test", "rules", "prometheus/alerts.test.yml"])
+        .ok();
 
     let (directory, port) = (guard.directory.path(), free_port());
     let config = read("deploy/prometheus/prometheus.yml")
@@ -34,7 +36,10 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
         .replace("realtime-guard:9433", &format!("127.0.0.1:{}", guard.admin));
     fs::write(directory.join("prometheus.yml"), config)
         .and_then(|()| {
-            fs::write(directory.join("alerts.yml"), read("deploy/prometheus/alerts.yml"))
+            fs::write(
+                directory.join("alerts.yml"),
+                read("deploy/prometheus/alerts.yml"),
+            )
         })
         .unwrap();
     let _prometheus = Process::spawn(Command::new("prometheus").current_dir(directory).args([
@@ -44,9 +49,13 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
     ]));
     let has_data = |query: &str| {
         let escaped: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
-        http_get(port, &format!("/api/v1/query?query={escaped}")).1.contains("\"value\":")
+        http_get(port, &format!("/api/v1/query?query={escaped}"))
+            .1
+            .contains("\"value\":")
     };
-    eventually("Prometheus has scraped", || has_data("realtime_guard_build_info"));
+    eventually("Prometheus has scraped", || {
+        has_data("realtime_guard_build_info")
+    });
     assert!(!has_data("ALERTS"));
     guard.client().refused(FORBIDDEN);
     eventually("the alert fires", || {
@@ -82,7 +91,11 @@ fn a_browser_shows_client_markup_as_text() {
     Client::connect_with(guard.port, &[("application_name", name)]).refused(statement);
     let browser = Command::new("sh").args(["-c", "command -v chromium"]).ok();
     let text = program("node")
-        .args(["status_page.js", browser.trim(), &format!("http://127.0.0.1:{}/", guard.admin)])
+        .args([
+            "status_page.js",
+            browser.trim(),
+            &format!("http://127.0.0.1:{}/", guard.admin),
+        ])
         .arg(guard.directory.path())
         .ok();
     for part in [
@@ -118,7 +131,9 @@ fn two_guards_behind_haproxy_serve_pgbench_while_one_drains() {
 
     // Round robin sends the session to one guard, and the cancel request to the other.
     let accepted = || [&leaving, &staying].map(|guard| guard.metric("connections_accepted_total"));
-    eventually("the harness's own connection has passed", || accepted().iter().sum::<f64>() == 1.0);
+    eventually("the harness's own connection has passed", || {
+        accepted().iter().sum::<f64>() == 1.0
+    });
     let before = accepted();
     cancel_through(haproxy.port, &mut Client::connect(haproxy.port), &postgres);
     assert_eq!(accepted(), before.map(|count| count + 1.0));
@@ -131,7 +146,9 @@ fn two_guards_behind_haproxy_serve_pgbench_while_one_drains() {
     };
     let mut first = Process::spawn(&mut pgbench());
     eventually("both guards carry load", || {
-        [&leaving, &staying].iter().all(|guard| guard.metric("statements_total") > 100.0)
+        [&leaving, &staying]
+            .iter()
+            .all(|guard| guard.metric("statements_total") > 100.0)
     });
     leaving.process.signal(Signal::TERM);
     assert!(leaving.process.wait().success());
@@ -154,7 +171,9 @@ fn two_guards_behind_haproxy_serve_pgbench_while_one_drains() {
         .unwrap();
     pgbench().ok();
     assert_eq!(
-        postgres.client().value("select count(*) from pgbench_history"),
+        postgres
+            .client()
+            .value("select count(*) from pgbench_history"),
         (confirmed + 4000).to_string()
     );
 }
@@ -187,10 +206,15 @@ fn the_deployment_files_are_valid() {
         .flatten()
         .filter(|volume| volume["type"] == "bind")
     {
-        assert!(fs::exists(volume["source"].as_str().unwrap()).unwrap(), "{volume}");
+        assert!(
+            fs::exists(volume["source"].as_str().unwrap()).unwrap(),
+            "{volume}"
+        );
     }
-    let services = &compose(&["../tests/fixtures/supabase-compose.yaml", "supabase.override.yaml"])
-        ["services"];
+    let services = &compose(&[
+        "../tests/fixtures/supabase-compose.yaml",
+        "supabase.override.yaml",
+    ])["services"];
     let hosts = [
         ("studio", "POSTGRES_HOST"),
         ("meta", "PG_META_DB_HOST"),
@@ -198,9 +222,9 @@ fn the_deployment_files_are_valid() {
         ("realtime-guard", "REALTIME_GUARD_UPSTREAM"),
     ];
     assert_eq!(
-        hosts.map(|(service, variable)| services[service]["environment"][variable]
-            .as_str()
-            .unwrap()),
+        hosts.map(
+            |(service, variable)| services[service]["environment"][variable].as_str().unwrap()
+        ),
         ["realtime-guard", "realtime-guard", "db", "db:5432"]
     );
 
@@ -221,7 +245,13 @@ fn the_deployment_files_are_valid() {
         ),
     )
     .unwrap();
-    let verified = Command::new("systemd-analyze").arg("verify").arg(&unit).feed(b"");
+    let verified = Command::new("systemd-analyze")
+        .arg("verify")
+        .arg(&unit)
+        .feed(b"");
     let complaints = String::from_utf8_lossy(&verified.stderr);
-    assert!(verified.status.success() && !complaints.contains("realtime-guard"), "{complaints}");
+    assert!(
+        verified.status.success() && !complaints.contains("realtime-guard"),
+        "{complaints}"
+    );
 }

@@ -52,7 +52,12 @@ impl Guard {
                 .and_then(|rest| rest.split(' ').next()?.parse().ok())
                 .unwrap()
         };
-        Self { port: port("listen"), admin: port("admin"), process, directory }
+        Self {
+            port: port("listen"),
+            admin: port("admin"),
+            process,
+            directory,
+        }
     }
 
     pub fn client(&self) -> Client {
@@ -74,14 +79,22 @@ impl Guard {
         let value = metrics
             .lines()
             .find_map(|line| line.strip_prefix(&format!("realtime_guard_{series} ")));
-        value.unwrap_or_else(|| panic!("no series {series} in:\n{metrics}")).parse().unwrap()
+        value
+            .unwrap_or_else(|| panic!("no series {series} in:\n{metrics}"))
+            .parse()
+            .unwrap()
     }
 
     /// The records of a log in the config's directory, once there are at least `count`.
     pub fn audit_log(&self, name: &str, count: usize) -> Vec<serde_json::Value> {
         let text = || fs::read_to_string(self.directory.path().join(name)).unwrap_or_default();
-        eventually("the audit log is written", || text().matches('\n').count() >= count);
-        text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        eventually("the audit log is written", || {
+            text().matches('\n').count() >= count
+        });
+        text()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 

@@ -22,7 +22,11 @@ impl Peer {
             process.has_ended() || TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
         assert!(!process.has_ended());
-        Self { process, port, _directory: directory }
+        Self {
+            process,
+            port,
+            _directory: directory,
+        }
     }
 
     pub fn pgbouncer(upstream: u16, settings: &str, tls: Option<&Certificates>) -> Self {
@@ -35,8 +39,10 @@ impl Peer {
             let mut ini = format!(
                 "[databases]\nwork = host=127.0.0.1 port={upstream}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_file = users\nserver_tls_sslmode = disable\n{settings}\n"
             );
-            let mut files =
-                vec![("users", format!("\"scram\" \"{PASSWORD}\"\n\"postgres\" \"\"\n"))];
+            let mut files = vec![(
+                "users",
+                format!("\"scram\" \"{PASSWORD}\"\n\"postgres\" \"\"\n"),
+            )];
             if let Some(tls) = tls {
                 ini += "client_tls_sslmode = allow\nclient_tls_cert_file = cert\nclient_tls_key_file = key\n";
                 files.extend(

@@ -36,7 +36,11 @@ max_prepared_transactions = 5
 ";
 
 static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
-    Command::new("bash").arg(format!("{ROOT}/scripts/find-postgres")).ok().trim().into()
+    Command::new("bash")
+        .arg(format!("{ROOT}/scripts/find-postgres"))
+        .ok()
+        .trim()
+        .into()
 });
 
 /// Postgres refuses to run as root.
@@ -52,7 +56,10 @@ pub struct Postgres {
 
 fn server_program(name: &str, directory: &Path) -> Command {
     let mut command = Command::new(BIN.join(name));
-    command.current_dir(directory).arg("-D").arg(directory.join("data"));
+    command
+        .current_dir(directory)
+        .arg("-D")
+        .arg(directory.join("data"));
     if let Some(id) = owner() {
         command.uid(id).gid(id);
     }
@@ -74,7 +81,16 @@ impl Postgres {
         let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
         chown(&directory, owner(), owner()).unwrap();
         server_program("initdb", directory.path())
-            .args(["-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync", "-A", "trust"])
+            .args([
+                "-U",
+                "postgres",
+                "-E",
+                "UTF8",
+                "--locale=C",
+                "--no-sync",
+                "-A",
+                "trust",
+            ])
             .ok();
         let write = |name: &str, content: &[u8]| {
             let path = directory.path().join("data").join(name);
@@ -91,12 +107,18 @@ impl Postgres {
         let sockets = directory.path().display();
         write("postgresql.conf", format!("{SETTINGS}port = {port}\nssl = {}\nunix_socket_directories = '{sockets}'\n{settings}", tls.is_some()).as_bytes());
 
-        let postgres = Self { process: launch(directory.path()), port, directory };
+        let postgres = Self {
+            process: launch(directory.path()),
+            port,
+            directory,
+        };
         let mut admin = Client::connect_to(port, "postgres", "postgres");
         admin.run(format!("create user scram superuser password '{PASSWORD}'; create user password superuser password '{PASSWORD}';
             set password_encryption = md5; create user md5 superuser password '{PASSWORD}'"));
         admin.run("create database work");
-        postgres.client().run(read("tests/fixtures/realtime-schema.sql"));
+        postgres
+            .client()
+            .run(read("tests/fixtures/realtime-schema.sql"));
         postgres
     }
 

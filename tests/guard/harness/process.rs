@@ -24,8 +24,16 @@ impl Process {
     pub fn stopped_by(command: &mut Command, stop_signal: Signal) -> Self {
         let log = NamedTempFile::new().unwrap();
         let output = || File::options().append(true).open(log.path()).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn();
-        Self { child: child.unwrap_or_else(|error| missing(command, &error)), log, stop_signal }
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(output())
+            .stderr(output())
+            .spawn();
+        Self {
+            child: child.unwrap_or_else(|error| missing(command, &error)),
+            log,
+            stop_signal,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -50,18 +58,29 @@ impl Process {
     #[track_caller]
     pub fn wait_for_log(&mut self, text: &str) {
         super::eventually(text, || self.has_ended() || self.log().contains(text));
-        assert!(self.log().contains(text), "ended without logging {text:?}:\n{}", self.log());
+        assert!(
+            self.log().contains(text),
+            "ended without logging {text:?}:\n{}",
+            self.log()
+        );
     }
 
     pub fn open_files(&self) -> usize {
-        fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+        fs::read_dir(format!("/proc/{}/fd", self.id()))
+            .unwrap()
+            .count()
     }
 
     /// A line of `/proc/PID/status`, such as `VmRSS`, in bytes.
     pub fn memory(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10
+        line.split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+            << 10
     }
 }
 
@@ -83,7 +102,10 @@ impl Drop for Process {
 }
 
 fn missing(command: &Command, error: &std::io::Error) -> ! {
-    panic!("cannot run {:?}: {error}; .ci/install shows how to install it", command.get_program())
+    panic!(
+        "cannot run {:?}: {error}; .ci/install shows how to install it",
+        command.get_program()
+    )
 }
 
 pub trait Run {
@@ -97,9 +119,17 @@ pub trait Run {
 
     #[track_caller]
     fn ok_with(&mut self, input: &[u8]) -> String {
-        let Output { status, stdout, stderr } = self.feed(input);
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.feed(input);
         let stdout = String::from_utf8_lossy(&stdout).into_owned();
-        assert!(status.success(), "{status}\n{stdout}\n{}", String::from_utf8_lossy(&stderr));
+        assert!(
+            status.success(),
+            "{status}\n{stdout}\n{}",
+            String::from_utf8_lossy(&stderr)
+        );
         stdout
     }
 
@@ -107,7 +137,11 @@ pub trait Run {
     #[track_caller]
     fn fails(&mut self) -> String {
         let output = self.feed(b"");
-        assert!(!output.status.success(), "succeeded: {}", String::from_utf8_lossy(&output.stdout));
+        assert!(
+            !output.status.success(),
+            "succeeded: {}",
+            String::from_utf8_lossy(&output.stdout)
+        );
         String::from_utf8_lossy(&output.stderr).into_owned()
     }
 }
@@ -115,8 +149,13 @@ pub trait Run {
 impl Run for Command {
     fn feed(&mut self, input: &[u8]) -> Output {
         let mut stdin = tempfile::tempfile().unwrap();
-        stdin.write_all(input).and_then(|()| stdin.rewind()).unwrap();
-        self.stdin(stdin).output().unwrap_or_else(|error| missing(self, &error))
+        stdin
+            .write_all(input)
+            .and_then(|()| stdin.rewind())
+            .unwrap();
+        self.stdin(stdin)
+            .output()
+            .unwrap_or_else(|error| missing(self, &error))
     }
 }
 
@@ -135,9 +174,14 @@ pub fn free_port() -> u16 {
 
 /// The status and body; status 0 if nothing listens.
 pub fn http_get(port: u16, path: &str) -> (u16, String) {
-    let Ok(mut socket) = TcpStream::connect(("127.0.0.1", port)) else { return (0, String::new()) };
+    let Ok(mut socket) = TcpStream::connect(("127.0.0.1", port)) else {
+        return (0, String::new());
+    };
     write!(socket, "GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
     let mut response = String::new();
     socket.read_to_string(&mut response).unwrap();
-    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
+    (
+        response[9..12].parse().unwrap(),
+        response.split_once("\r\n\r\n").unwrap().1.to_owned(),
+    )
 }

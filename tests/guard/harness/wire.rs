@@ -19,7 +19,10 @@ pub fn query(sql: impl AsRef<[u8]>) -> Vec<u8> {
     frame(b'Q', &[sql.as_ref(), b"\0"].concat())
 }
 pub fn parse(name: &str, sql: impl AsRef<[u8]>) -> Vec<u8> {
-    frame(b'P', &[name.as_bytes(), b"\0", sql.as_ref(), b"\0\0\0"].concat())
+    frame(
+        b'P',
+        &[name.as_bytes(), b"\0", sql.as_ref(), b"\0\0\0"].concat(),
+    )
 }
 pub fn execute(portal: &str) -> Vec<u8> {
     frame(b'E', format!("{portal}\0\0\0\0\0").as_bytes())
@@ -46,8 +49,10 @@ pub fn statement(sql: impl AsRef<[u8]>, values: &[&str]) -> Vec<u8> {
 }
 
 pub fn startup(version: u32, parameters: &[(&str, &str)]) -> Vec<u8> {
-    let parameters: String =
-        parameters.iter().map(|(key, value)| format!("{key}\0{value}\0")).collect();
+    let parameters: String = parameters
+        .iter()
+        .map(|(key, value)| format!("{key}\0{value}\0"))
+        .collect();
     packet(&[&version.to_be_bytes(), parameters.as_bytes(), b"\0"].concat())
 }
 
@@ -57,13 +62,17 @@ pub struct Reply(pub Vec<(u8, Vec<u8>)>);
 
 impl Reply {
     pub fn bodies(&self, tag: u8) -> impl Iterator<Item = &[u8]> {
-        self.0.iter().filter(move |frame| frame.0 == tag).map(|frame| frame.1.as_slice())
+        self.0
+            .iter()
+            .filter(move |frame| frame.0 == tag)
+            .map(|frame| frame.1.as_slice())
     }
 
     /// A field of the first message with this tag, or nothing.
     pub fn field_of(&self, tag: u8, code: u8) -> String {
         let field = self.bodies(tag).next().and_then(|body| {
-            body.split(|&byte| byte == 0).find_map(|field| field.strip_prefix(&[code]))
+            body.split(|&byte| byte == 0)
+                .find_map(|field| field.strip_prefix(&[code]))
         });
         String::from_utf8_lossy(field.unwrap_or_default()).into_owned()
     }
@@ -80,7 +89,9 @@ impl Reply {
 
     /// The rows of a query with one column.
     pub fn rows(&self) -> Vec<String> {
-        self.bodies(b'D').map(|body| String::from_utf8_lossy(&body[6..]).into_owned()).collect()
+        self.bodies(b'D')
+            .map(|body| String::from_utf8_lossy(&body[6..]).into_owned())
+            .collect()
     }
 
     /// The tags, with each transaction status in brackets, without notices and parameters.
@@ -98,7 +109,14 @@ impl Reply {
 
 impl fmt::Debug for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.200} {} {} {}", self.shape(), self.code(), self.field(b'M'), self.field(b'D'))
+        write!(
+            f,
+            "{:.200} {} {} {}",
+            self.shape(),
+            self.code(),
+            self.field(b'M'),
+            self.field(b'D')
+        )
     }
 }
 
@@ -115,7 +133,10 @@ impl Client {
             .set_nodelay(true)
             .and_then(|()| socket.set_read_timeout(Some(super::PATIENCE)))
             .unwrap();
-        Self { socket: BufReader::new(socket), greeting: Reply::default() }
+        Self {
+            socket: BufReader::new(socket),
+            greeting: Reply::default(),
+        }
     }
 
     /// Sends `start`, and reads the greeting or the refusal.
@@ -129,9 +150,16 @@ impl Client {
     pub fn connect_with(port: u16, parameters: &[(&str, &str)]) -> Self {
         let client = Self::begin(
             port,
-            &startup(V3_0, &[&[("user", "postgres"), ("database", "work")], parameters].concat()),
+            &startup(
+                V3_0,
+                &[&[("user", "postgres"), ("database", "work")], parameters].concat(),
+            ),
         );
-        assert!(client.greeting.shape().ends_with("Z[I]"), "{:?}", client.greeting);
+        assert!(
+            client.greeting.shape().ends_with("Z[I]"),
+            "{:?}",
+            client.greeting
+        );
         client
     }
 
@@ -156,7 +184,10 @@ impl Client {
         while reply.0.last().is_none_or(|(tag, _)| !tags.contains(tag)) {
             let (mut header, mut body) = ([0; 5], Vec::new());
             let read = self.socket.read_exact(&mut header).and_then(|()| {
-                body.resize(u32::from_be_bytes(header[1..].try_into().unwrap()) as usize - 4, 0);
+                body.resize(
+                    u32::from_be_bytes(header[1..].try_into().unwrap()) as usize - 4,
+                    0,
+                );
                 self.socket.read_exact(&mut body)
             });
             match read.map_err(|error| error.kind()) {
@@ -208,7 +239,11 @@ impl Client {
     #[track_caller]
     pub fn refused(&mut self, sql: impl AsRef<[u8]>) -> Reply {
         let reply = self.query(&sql);
-        assert!(reply.is_refusal(), "{:.300}: {reply:?}", String::from_utf8_lossy(sql.as_ref()));
+        assert!(
+            reply.is_refusal(),
+            "{:.300}: {reply:?}",
+            String::from_utf8_lossy(sql.as_ref())
+        );
         reply
     }
 
@@ -224,12 +259,21 @@ impl Client {
         while !last.ends_with(b"Z\0\0\0\x05I") {
             let len = self.socket.read(&mut buffer).unwrap();
             assert!(len > 0, "the connection closed");
-            last = [&last[last.len().saturating_sub(6)..], &buffer[len.saturating_sub(6)..len]]
-                .concat();
+            last = [
+                &last[last.len().saturating_sub(6)..],
+                &buffer[len.saturating_sub(6)..len],
+            ]
+            .concat();
         }
     }
 
     pub fn cancel_request(&self) -> Vec<u8> {
-        packet(&[&80_877_102u32.to_be_bytes(), self.greeting.bodies(b'K').next().unwrap()].concat())
+        packet(
+            &[
+                &80_877_102u32.to_be_bytes(),
+                self.greeting.bodies(b'K').next().unwrap(),
+            ]
+            .concat(),
+        )
     }
 }
