@@ -1,6 +1,6 @@
 //! Entry points for the project's benchmarks, fuzzers and property tests. No API.
 
-pub use crate::sql::scan::{Kind, Scanner};
+pub use crate::sql::{Kind, Scanner};
 use crate::{
     policy::{Login, Policy},
     protocol::{Budget, Connection, Mode, Output, Progress, Rules, startup::Replication},

@@ -2,8 +2,8 @@
 //! all the logic is in the `.sql` files beside this one, where an administrator can read it.
 
 use crate::{
-    policy::{Policy, Rule},
-    sql::{BACKSTOP, quoted},
+    policy::{BACKSTOP, Policy, Rule},
+    sql::quoted,
 };
 use serde_json::{Map, Value, json};
 

@@ -6,7 +6,7 @@ use super::{
     source::{Form, Source},
     window::Window,
 };
-use crate::sql::scan::Span;
+use crate::sql::Span;
 use anyhow::Result;
 use std::io::{BufRead, BufReader};
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     policy::{Finding, Policy},
-    sql::{display, scan::is_word_byte},
+    sql::{display, is_word_byte},
 };
 use anyhow::{Context, Result, ensure};
 use std::{

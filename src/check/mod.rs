@@ -12,7 +12,7 @@ mod window;
 use crate::{
     policy::{Finding, Policy},
     session::{Input, Oracle, Session},
-    sql::scan::Span,
+    sql::Span,
 };
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     policy::{Finding, Rule},
-    sql::scan::Span,
+    sql::Span,
 };
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use serde_json::{Value, json};

@@ -4,7 +4,7 @@ use super::{
     split::{Piece, Split, Variables, split},
     window::Window,
 };
-use crate::sql::{InsertHead, Lexing, scan::Span};
+use crate::sql::{InsertHead, Lexing, Span};
 use anyhow::{Result, bail};
 use memchr::{memchr, memmem};
 use std::{borrow::Cow, io::Read};

@@ -1,9 +1,6 @@
 //! Finds where psql would end a statement, and what it would put in place of its own syntax.
 
-use crate::sql::{
-    scan::{Kind, Quoting, Scanner, Span, is_word_byte},
-    value::Hole,
-};
+use crate::sql::{Cursor, Kind, Quoting, Scanner, Span, is_word_byte, unknown_text};
 use std::collections::HashMap;
 
 pub(super) type Variables = HashMap<Vec<u8>, Vec<u8>>;
@@ -226,7 +223,7 @@ fn interpolate(text: &[u8], scopes: [&Variables; 2], room: &mut usize) -> Option
     {
         return None;
     }
-    let value = known.cloned().unwrap_or_else(|| Hole::Unknown.bytes());
+    let value = known.cloned().unwrap_or_else(unknown_text);
     *room = room.saturating_sub(value.len());
     Some((
         1 + name.len() + 2 * quote.iter().len(),
@@ -245,14 +242,14 @@ fn assigned_value(arguments: &[u8], scopes: [&Variables; 2]) -> Vec<u8> {
             b'\'' | b'"' => {
                 let token = Scanner::new(rest, false).token();
                 let string = (token.kind == Kind::String(Quoting::Escape))
-                    .then(|| crate::sql::cursor::Cursor::new(rest, false).string())
+                    .then(|| Cursor::new(rest, false).string())
                     .flatten();
                 (
                     token.span.end,
                     string.map_or_else(|| token.span.of(rest).to_vec(), Vec::from),
                 )
             }
-            b'`' => return Hole::Unknown.bytes(),
+            b'`' => return unknown_text(),
             b':' if let Some(variable) = interpolate(rest, scopes, &mut room) => variable,
             _ => (
                 1,

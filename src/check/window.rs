@@ -1,6 +1,6 @@
 //! The part of a stream that is in memory, and the line and column of any place in it.
 
-use crate::sql::{display, scan::Span};
+use crate::sql::{Span, display};
 use anyhow::{Result, ensure};
 use memchr::{memchr, memchr_iter, memrchr};
 use std::io::Read;

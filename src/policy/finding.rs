@@ -1,7 +1,7 @@
 //! One forbidden change, as data. It is rendered as a wire error, a log line and an annotation.
 
 use super::Rule;
-use crate::sql::{Action, Change, Class, Ident, Limit, MAX_DEPTH, scan::Span};
+use crate::sql::{Action, Change, Class, Ident, Limit, MAX_DEPTH, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Finding {

@@ -4,11 +4,14 @@ mod finding;
 mod rule;
 mod schema;
 
-use crate::sql::{Action, BACKSTOP, Change, Class, Ident, Watchlist, value::Hole};
+use crate::sql::{Action, Change, Class, Ident, Object, Watchlist};
 pub(crate) use finding::Finding;
 pub(crate) use rule::Rule;
 pub(crate) use schema::{Allowance, Schema};
 use std::net::IpAddr;
+
+/// The backstop's schema, and the prefix of the names of its triggers and event triggers.
+pub(crate) const BACKSTOP: &str = "realtime_guard";
 
 /// Functions that run an argument as SQL, unless the config says otherwise.
 pub(crate) const EXECUTORS: [&str; 15] = [
@@ -68,6 +71,7 @@ impl Policy {
                 .map(|schema| Ident::new(&schema.name))
                 .collect(),
             executors,
+            trigger_prefix: Ident::new(BACKSTOP),
         };
         Self { schemas, watchlist }
     }
@@ -124,7 +128,11 @@ impl<'p> Applied<'p> {
 
     /// Judges a change whose object has been resolved to its schema.
     pub(crate) fn judge(self, change: &Change) -> Option<Finding> {
-        let Change { action, object, .. } = change;
+        let mut change = *change;
+        if change.action == Action::Disable && change.object == Object::ALL_TRIGGERS {
+            change.object.name = Ident::new(BACKSTOP);
+        }
+        let Change { action, object, .. } = &change;
         let (rule, schema) = match object.class {
             Class::Global => return None,
             Class::Setting => (Rule::Backstop, BACKSTOP),
@@ -167,7 +175,7 @@ impl<'p> Applied<'p> {
                     && let Some(allowance) = Allowance::of(*action)
                 {
                     let is_unseen_policy =
-                        allowance == Allowance::Policy && Hole::find(object.name.bytes()).is_some();
+                        allowance == Allowance::Policy && object.name.is_computed();
                     if is_unseen_policy || schema.allows(&object.name, allowance) {
                         return None;
                     }
@@ -182,7 +190,7 @@ impl<'p> Applied<'p> {
                 rule
             },
             schema,
-            change,
+            &change,
         ))
     }
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     policy::{Finding, Rule},
-    sql::{Encoding, display, parse_bool, scan::Span},
+    sql::{Encoding, Span, display, parse_bool},
 };
 
 /// A reply that the guard reads is collected up to this size; a longer one streams unread.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     policy::Finding,
-    sql::{Limit, display, redact, scan::Span},
+    sql::{Limit, Span, display, redact},
 };
 
 /// The longest statement in a report, in bytes.

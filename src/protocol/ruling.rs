@@ -9,7 +9,7 @@ use super::{
 use crate::{
     policy::Finding,
     session::{Input, Oracle, Question, Verdict},
-    sql::{Encoding, Lexing, Limit, scan::Span},
+    sql::{Encoding, Lexing, Limit, Span},
 };
 
 /// The message being judged.

@@ -1,6 +1,6 @@
 //! Prepared statements and portals, kept as their effects so that they can be judged again.
 
-use crate::sql::{Effect, Ident, PathValue, Scope, value::Value};
+use crate::sql::{Effect, Ident, PathValue, Scope, Value};
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::{Arc, atomic::AtomicBool},

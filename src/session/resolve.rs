@@ -4,7 +4,7 @@
 use super::{Catalog, Entry};
 use crate::{
     policy::Applied,
-    sql::{Class, Ident, Object, value::Hole},
+    sql::{Class, Ident, Object},
 };
 
 /// Only names that a protected schema also has are recorded, so this is seldom approached.
@@ -79,7 +79,7 @@ impl Resolver<'_> {
             }
             _ => None,
         });
-        if schema.is("pg_temp") || Hole::find(schema.bytes()).is_some() {
+        if schema.is("pg_temp") || schema.is_computed() {
             return true;
         }
         // With no server to ask, a schema that a path names is taken to exist, but for `$user`.
@@ -166,9 +166,7 @@ impl Resolver<'_> {
                     entry.schema == *schema && fits && !is_hidden(Some(&entry.signature))
                 }),
                 // A computed name can only be placed if the schema is the first to be searched.
-                None if Hole::find(object.name.bytes()).is_some() => {
-                    self.creation_schema(path) == Some(*schema)
-                }
+                None if object.name.is_computed() => self.creation_schema(path) == Some(*schema),
                 None => protected.lists(&object.name) && !is_hidden(None),
             };
             (reached || (self.created(object, *schema) && !is_hidden(None))).then_some(*schema)

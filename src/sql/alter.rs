@@ -1,7 +1,7 @@
 //! Commands on objects that exist: ALTER, DROP, COMMENT, SECURITY LABEL, CLUSTER and REFRESH.
 
 use super::{
-    Action, BACKSTOP, Class, Effect, Ident, Object, Reader,
+    Action, Class, Effect, Object, Reader,
     cursor::Cursor,
     object::{self, Form},
 };
@@ -115,14 +115,10 @@ impl Reader<'_> {
         for mut item in c.items() {
             let span = item.span();
             let object = self.target(&mut item, form, Action::Drop);
-            // The backstop's functions go with their language.
+            // Triggers go with their functions, and those with their language.
             if cascades && holds_languages && object.is_some_and(|object| object.name.is("plpgsql"))
             {
-                self.change_object(
-                    Action::Disable,
-                    Object::unqualified(Class::EventTrigger, Ident::new(BACKSTOP)),
-                    span,
-                );
+                self.change_object(Action::Disable, Object::ALL_TRIGGERS, span);
             }
         }
         // A partitioned table takes its partitions along without CASCADE.

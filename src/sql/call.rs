@@ -258,11 +258,7 @@ impl Reader<'_> {
             return self.settings_write(statement);
         }
         if catalog.name.is("pg_event_trigger") {
-            self.change_object(
-                Action::CatalogWrite,
-                Object::unqualified(Class::EventTrigger, Ident::EMPTY),
-                catalog.span,
-            );
+            self.change_object(Action::CatalogWrite, Object::ALL_TRIGGERS, catalog.span);
         }
         for at in super::variable::affirmed(statement) {
             let mut after = at;

@@ -85,7 +85,10 @@ pub(crate) struct Object {
 }
 
 impl Object {
-    pub(crate) fn unqualified(class: Class, name: Ident) -> Self {
+    /// Every trigger and event trigger, for a change that does not single one out.
+    pub(crate) const ALL_TRIGGERS: Self = Self::unqualified(Class::EventTrigger, Ident::EMPTY);
+
+    pub(crate) const fn unqualified(class: Class, name: Ident) -> Self {
         Self {
             class,
             schema: None,

@@ -52,6 +52,11 @@ impl Ident {
         self.bytes.get(..usize::from(self.len)).unwrap_or_default()
     }
 
+    /// Whether some of the name is computed at run time, so that the text does not show it.
+    pub(crate) fn is_computed(&self) -> bool {
+        super::value::Hole::find(self.bytes()).is_some()
+    }
+
     pub(crate) fn is(&self, name: &str) -> bool {
         self.bytes() == name.as_bytes()
     }
@@ -65,7 +70,7 @@ impl Hash for Ident {
 
 impl fmt::Display for Ident {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if super::value::Hole::find(self.bytes()).is_some() {
+        if self.is_computed() {
             f.write_str("<computed name>")
         } else {
             f.write_str(&super::display(self.bytes()))

@@ -2,9 +2,6 @@
 
 use super::{Action, Class, Ident, Object, Reader, cursor::Cursor, scan::Span};
 
-/// The prefix of the names of the backstop's triggers and event triggers.
-pub(crate) const BACKSTOP: &str = "realtime_guard";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     /// Named directly.
@@ -108,7 +105,11 @@ impl Reader<'_> {
             }
             Form::OnTable(on_table) => {
                 let name = c.name()?;
-                if on_table == Action::Trigger && name.name.bytes().starts_with(BACKSTOP.as_bytes())
+                if on_table == Action::Trigger
+                    && name
+                        .name
+                        .bytes()
+                        .starts_with(self.watchlist.trigger_prefix.bytes())
                 {
                     self.change_object(
                         action,

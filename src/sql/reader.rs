@@ -18,11 +18,13 @@ const WORK_FACTOR: usize = 2 * MAX_DEPTH;
 const ALLOWANCE: usize = 4 << 20;
 
 /// The names that give a string meaning.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Watchlist {
     pub schemas: Vec<Ident>,
     /// Functions that run their argument as SQL, with the schema that they must be called in.
     pub executors: Vec<(Option<Ident>, Ident)>,
+    /// A trigger whose name starts with this is reported by name, as well as through its table.
+    pub trigger_prefix: Ident,
 }
 
 impl Watchlist {

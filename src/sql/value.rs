@@ -8,9 +8,14 @@ const HOLE_LEN: usize = 6;
 /// A value keeps this many texts, and as many again that name a watched schema.
 const MAX_ALTERNATIVES: usize = 32;
 
+/// Stands in SQL text for a part whose value is not known, such as an unset psql variable.
+pub(crate) fn unknown_text() -> Vec<u8> {
+    Hole::Unknown.bytes()
+}
+
 /// A part of a string that the text does not show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Hole {
+pub(super) enum Hole {
     Unknown,
     /// Computed from something that names this schema of the watchlist.
     Suspect(usize),

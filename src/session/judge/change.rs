@@ -3,12 +3,13 @@
 
 use super::Judge;
 use crate::{
+    policy::BACKSTOP,
     session::{
         Oracle, Session,
         path::UNKNOWN,
         resolve::{Event, Resolver},
     },
-    sql::{Action, BACKSTOP, Change, Class, Encoding, Ident, Object, value::Hole},
+    sql::{Action, Change, Class, Encoding, Ident, Object},
 };
 
 const MAX_NAMES: usize = 10_000;
@@ -143,7 +144,7 @@ impl Judge<'_> {
         // A name can be sent only if its bytes mean the same to the server as they do here.
         let is_utf8 = self.session.lexing.encoding == Encoding::Utf8;
         let sendable = |name: &Ident| {
-            Hole::find(name.bytes()).is_none()
+            !name.is_computed()
                 && (name.bytes().is_ascii() || (is_utf8 && str::from_utf8(name.bytes()).is_ok()))
         };
         let schemas: Vec<Ident> = exposed

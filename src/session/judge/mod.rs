@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     policy::Finding,
-    sql::{Effect, Ident, Lexing, Object, Reader, Transaction, scan::Span},
+    sql::{Effect, Ident, Lexing, Object, Reader, Span, Transaction},
 };
 use scope::Frame;
 use std::borrow::Cow;

@@ -9,7 +9,7 @@ use crate::{
         path::Paths,
         prepared::{Definition, MAX_BYTES},
     },
-    sql::{Ident, Limit, Scope, scan::Span},
+    sql::{Ident, Limit, Scope, Span},
 };
 use std::{borrow::Cow, sync::Arc};
 
