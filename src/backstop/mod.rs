@@ -38,8 +38,7 @@ pub(crate) fn installation(policy: &Policy, exempt_roles: &[String]) -> String {
         })
         .collect();
     schemas.insert(BACKSTOP.into(), json!({}));
-    let remedies: Map<String, Value> = Rule::ALL
-        .iter()
+    let remedies: Map<String, Value> = Rule::all()
         .filter(|rule| !rule.is_limit())
         .map(|rule| (rule.name().into(), rule.remedy().into()))
         .collect();

@@ -237,7 +237,7 @@ impl Reporter {
         if self.format != Format::Sarif {
             return r#"{"version":1,"findings":["#.into();
         }
-        let rules = Rule::ALL.map(|rule| json!({ "id": rule.name(), "shortDescription": { "text": rule.name() }, "help": { "text": rule.remedy() } }));
+        let rules: Vec<_> = Rule::all().map(|rule| json!({ "id": rule.name(), "shortDescription": { "text": rule.name() }, "help": { "text": rule.remedy() } })).collect();
         let tool = json!({ "driver": { "name": "realtime-guard", "version": env!("CARGO_PKG_VERSION"), "rules": rules } });
         format!(
             r#"{{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","runs":[{{"tool":{tool},"columnKind":"unicodeCodePoints","results":["#

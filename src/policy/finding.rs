@@ -91,15 +91,7 @@ impl Finding {
     }
 
     pub(crate) fn message(&self) -> String {
-        match (self.rule, self.table.as_deref()) {
-            (Rule::EnableRls, Some("messages")) if self.schema == "realtime" => {
-                "must be owner of table messages".into()
-            }
-            (Rule::TooLarge, _) => "statement is too large".into(),
-            (Rule::TooDeep, _) => "statement is nested too deeply".into(),
-            (Rule::OutOfMemory, _) => "out of memory".into(),
-            _ => format!("permission denied for schema {}", self.schema),
-        }
+        self.rule.message(&self.schema, self.table.as_deref())
     }
 
     pub(crate) fn detail(&self) -> String {

@@ -83,7 +83,7 @@ impl Policy {
 
     /// Every pair of labels that a finding can carry. Limits concern no schema.
     pub(crate) fn labels(&self) -> impl Iterator<Item = (Rule, &str)> {
-        Rule::ALL.into_iter().flat_map(|rule| {
+        Rule::all().flat_map(|rule| {
             let schemas = self
                 .configured()
                 .map(|schema| schema.name.as_str())
