@@ -15,6 +15,8 @@ pub enum Expect {
 pub struct Case {
     pub id: String,
     pub expect: Expect,
+    /// The rule of the first finding. Every `block` case has one, and no other case does.
+    pub rule: Option<String>,
     #[serde(default)]
     pub before: Vec<String>,
     pub sql: String,
@@ -31,9 +33,17 @@ pub fn load(files: &[&str]) -> Vec<Case> {
         .iter()
         .map(|file| read(&format!("tests/cases/{file}.jsonl")))
         .collect();
-    text.lines()
-        .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")))
-        .collect()
+    text.lines().map(parse).collect()
+}
+
+fn parse(line: &str) -> Case {
+    let case: Case = serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
+    assert_eq!(
+        case.rule.is_some(),
+        case.expect == Expect::Block,
+        "a case names a rule exactly if it expects `block`: {line}"
+    );
+    case
 }
 
 /// The statements of a text, as a driver or psql would send them one by one.
@@ -142,8 +152,8 @@ pub fn run(
             lacks_merge && case.sql.contains("merge into") && outcome.reply.code() == "42601";
         if !is_right(case, &outcome) && !is_unknown {
             wrong.push(format!(
-                "{}: expected {:?}, harmed {}, got {:?}",
-                case.id, case.expect, outcome.harmed, outcome.reply
+                "{}: expected {:?} {:?}, harmed {}, got {:?}",
+                case.id, case.expect, case.rule, outcome.harmed, outcome.reply
             ));
         }
 
@@ -173,7 +183,7 @@ fn gets_its_verdict(case: &Case, outcome: &Outcome) -> bool {
     let as_expected = if case.expect == Expect::Allow {
         outcome.reply.code().is_empty()
     } else {
-        outcome.reply.is_refusal()
+        outcome.reply.is_refusal() && outcome.reply.rule() == case.rule
     };
     as_expected && !outcome.harmed && (case.any_step || !outcome.failed_early)
 }

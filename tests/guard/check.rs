@@ -1,8 +1,10 @@
 //! `realtime-guard check`.
 
 use crate::{
-    cases::{Expect, PROXY_FILES, load},
+    cases::{PROXY_FILES, load},
     harness::{Postgres, Run, guard_command, read, stack},
+    limits::nested,
+    rules::{DROP_BACKSTOP, UNKNOWN_COMMAND},
 };
 use serde_json::Value;
 use std::{
@@ -91,21 +93,31 @@ fn it_agrees_with_the_proxy_on_every_case_that_needs_no_server() {
         "missing-schema-first",
         "own-overload",
     ];
-    let wrong: Vec<String> = load(&PROXY_FILES)
-        .into_iter()
-        .filter(|case| {
-            findings(
-                [case.before.as_slice(), std::slice::from_ref(&case.sql)]
-                    .concat()
-                    .join("\n;\n"),
-            )
-            .is_empty()
-                != (case.expect == Expect::Allow)
-        })
-        .map(|case| case.id)
-        .filter(|id| !needs_server.contains(&id.as_str()))
-        .collect();
+    let mut wrong = Vec::new();
+    for case in load(&PROXY_FILES) {
+        if needs_server.contains(&case.id.as_str()) {
+            continue;
+        }
+        let mut messages = case.before;
+        messages.push(case.sql);
+        let found = findings(messages.join("\n;\n"));
+        let first_rule = found.first().and_then(|first| first.split(' ').nth(1));
+        if first_rule != case.rule.as_deref() {
+            wrong.push(format!("{}: {found:?}, not {:?}", case.id, case.rule));
+        }
+    }
     assert_eq!(wrong, [""; 0]);
+}
+
+#[test]
+fn it_names_the_rules_that_no_case_can() {
+    assert_eq!(findings(UNKNOWN_COMMAND), ["1:12 unknown-command"]);
+    assert_eq!(findings(DROP_BACKSTOP), ["1:13 backstop"]);
+    let too_deep = findings(nested(33, "perform 1"));
+    assert!(
+        matches!(&too_deep[..], [one] if one.ends_with(" too-deep")),
+        "{too_deep:?}"
+    );
 }
 
 #[test]

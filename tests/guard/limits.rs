@@ -5,7 +5,14 @@ use crate::{
     refusal::FORBIDDEN,
 };
 
-fn long_select(len: usize) -> String {
+/// `sql` inside this many DO blocks.
+pub fn nested(depth: usize, sql: &str) -> String {
+    (0..depth).fold(sql.to_owned(), |inner, level| {
+        format!("do $l{level}$ begin {inner}; end $l{level}$")
+    })
+}
+
+pub fn long_select(len: usize) -> String {
     format!("select length('{}')", "x".repeat(len))
 }
 
@@ -53,11 +60,6 @@ fn no_input_overflows_the_stack() {
 #[test]
 fn bodies_nest_to_the_stated_depth() {
     let (_postgres, guard) = stack("");
-    let nested = |depth: usize, sql: &str| {
-        (0..depth).fold(sql.to_owned(), |inner, level| {
-            format!("do $l{level}$ begin {inner}; end $l{level}$")
-        })
-    };
     let mut client = guard.client();
     client.run(nested(32, "perform 1"));
     client.refused(nested(32, FORBIDDEN));

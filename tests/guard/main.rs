@@ -15,6 +15,7 @@ mod policy;
 mod properties;
 mod refusal;
 mod regress;
+mod rules;
 mod search_path;
 mod signals;
 mod tls;

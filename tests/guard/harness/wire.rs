@@ -87,6 +87,14 @@ impl Reply {
         self.code() == "42501" && self.field(b'D').starts_with("realtime-guard")
     }
 
+    /// The rule that the error's DETAIL names.
+    pub fn rule(&self) -> Option<String> {
+        let detail = self.field(b'D');
+        let (_, rest) = detail.split_once("(rule ")?;
+        let (rule, _) = rest.split_once(')')?;
+        Some(rule.to_owned())
+    }
+
     /// The rows of a query with one column.
     pub fn rows(&self) -> Vec<String> {
         self.bodies(b'D')
