@@ -110,7 +110,53 @@ pub struct Outcome {
     pub harmed: bool,
 }
 
-/// Runs each case through `port` on a copy of `work` as it is now, and fails with all that `is_right` rejects.
+/// Puts the database `work`, the roles and their settings back as they were.
+struct Snapshot {
+    admin: Client,
+    roles: Vec<String>,
+    /// The next transaction id, when everything was last as it should be.
+    clean_at: String,
+}
+
+impl Snapshot {
+    const ROLES: &str = "select quote_ident(rolname) from pg_roles";
+    const NEXT_TRANSACTION: &str = "select pg_snapshot_xmax(pg_current_snapshot())";
+
+    fn take(postgres: &Postgres) -> Self {
+        let mut admin = Client::connect_to(postgres.port, "postgres", "postgres");
+        admin.run("create database pristine template work");
+        Self {
+            roles: admin.run(Self::ROLES).rows(),
+            clean_at: admin.value(Self::NEXT_TRANSACTION),
+            admin,
+        }
+    }
+
+    /// Postgres gives a transaction an id at its first write, also if it then rolls back.
+    fn is_stale(&mut self) -> bool {
+        self.admin.value(Self::NEXT_TRANSACTION) != self.clean_at
+    }
+
+    fn restore(&mut self) {
+        let admin = &mut self.admin;
+        admin.run("drop database work with (force)");
+        admin.run("create database work template pristine");
+        admin.run("delete from pg_db_role_setting");
+        for role in admin.run(Self::ROLES).rows() {
+            if !self.roles.contains(&role) {
+                admin.run(format!("drop role {role}"));
+            }
+        }
+        self.clean_at = admin.value(Self::NEXT_TRANSACTION);
+    }
+
+    fn discard(mut self) {
+        self.admin.run("drop database pristine");
+    }
+}
+
+/// Runs each case through `port` on a copy of `work` as it is now, and fails with all that
+/// `is_right` rejects.
 pub fn run(
     postgres: &Postgres,
     port: u16,
@@ -118,29 +164,26 @@ pub fn run(
     send: fn(&mut Client, &str) -> Reply,
     is_right: impl Fn(&Case, &Outcome) -> bool,
 ) {
-    let mut admin = Client::connect_to(postgres.port, "postgres", "postgres");
-    admin.run("create database pristine template work");
-    let roles = admin
-        .run("select quote_ident(rolname) from pg_roles")
-        .rows();
-    let (fingerprint, mut wrong) = (postgres.fingerprint(), Vec::new());
+    let mut snapshot = Snapshot::take(postgres);
+    let fingerprint = postgres.fingerprint();
     assert!(
         fingerprint.bytes().all(|byte| byte.is_ascii_hexdigit()),
         "{fingerprint}"
     );
     // MERGE came with PostgreSQL 15. On 14 it is a syntax error.
-    let lacks_merge = admin.value("show server_version_num").starts_with("14");
+    let version = postgres.client().value("show server_version_num");
+    let lacks_merge = version.starts_with("14");
+
+    let mut wrong = Vec::new();
     for case in cases {
         let mut client = Client::connect(port);
-        let early = case
+        let early_error = case
             .before
             .iter()
             .map(|sql| send(&mut client, sql))
             .find(|reply| !reply.code().is_empty());
-        let (failed_early, reply) = (
-            early.is_some(),
-            early.unwrap_or_else(|| send(&mut client, &case.sql)),
-        );
+        let failed_early = early_error.is_some();
+        let reply = early_error.unwrap_or_else(|| send(&mut client, &case.sql));
         client.run("commit");
         drop(client);
         let outcome = Outcome {
@@ -156,20 +199,12 @@ pub fn run(
                 case.id, case.expect, case.rule, outcome.harmed, outcome.reply
             ));
         }
-
-        admin.run("drop database work with (force)");
-        admin.run("create database work template pristine");
-        admin.run("delete from pg_db_role_setting");
-        for role in admin
-            .run("select quote_ident(rolname) from pg_roles")
-            .rows()
-            .iter()
-            .filter(|role| !roles.contains(role))
-        {
-            admin.run(format!("drop role {role}"));
+        // Copying a database is the slowest step, and most refused cases write nothing.
+        if outcome.harmed || snapshot.is_stale() {
+            snapshot.restore();
         }
     }
-    admin.run("drop database pristine");
+    snapshot.discard();
     assert!(
         wrong.is_empty(),
         "{} of {} cases:\n{}",

@@ -4,6 +4,7 @@ use super::{Certificates, Client, Process, ROOT, Run, free_port, read};
 use rustix::process::{Signal, geteuid};
 use std::{
     fs,
+    hash::{DefaultHasher, Hash, Hasher},
     os::unix::{
         fs::{PermissionsExt, chown},
         process::CommandExt,
@@ -30,10 +31,19 @@ host replication all all trust
 const SETTINGS: &str = "listen_addresses = '127.0.0.1'
 fsync = off
 autovacuum = off
+jit = off
 wal_level = logical
 shared_buffers = 32MB
 max_prepared_transactions = 5
 ";
+
+const INITDB_OPTIONS: [&str; 5] = [
+    "--username=postgres",
+    "--encoding=UTF8",
+    "--locale=C",
+    "--auth=trust",
+    "--no-sync",
+];
 
 static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
     Command::new("bash")
@@ -66,6 +76,45 @@ fn server_program(name: &str, directory: &Path) -> Command {
     command
 }
 
+/// A directory whose `data` is fresh from initdb. Copying it is far quicker than running initdb, so
+/// it is kept in Cargo's target directory, one for each build of Postgres and each user.
+static EMPTY_CLUSTER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let built = BIN.join("postgres").metadata().unwrap().modified().unwrap();
+    let mut key = DefaultHasher::new();
+    (&*BIN, built, INITDB_OPTIONS, geteuid().as_raw()).hash(&mut key);
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let cluster = cache.join(format!("initdb-{:x}", key.finish()));
+    if !cluster.exists() {
+        // The server's user may have no way into the target directory, so initdb runs elsewhere.
+        let fresh = server_directory();
+        server_program("initdb", fresh.path())
+            .args(INITDB_OPTIONS)
+            .ok();
+        fs::create_dir_all(cache).unwrap();
+        let staged = tempfile::tempdir_in(cache).unwrap();
+        copy_data(fresh.path(), staged.path());
+        // The rename fails if another run got there first, whose copy is as good.
+        let renamed = fs::rename(&staged, &cluster);
+        assert!(cluster.exists(), "{renamed:?}");
+    }
+    cluster
+});
+
+fn server_directory() -> TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    chown(&directory, owner(), owner()).unwrap();
+    directory
+}
+
+/// Keeps owners and modes, which Postgres checks.
+fn copy_data(from: &Path, to: &Path) {
+    Command::new("cp")
+        .arg("-Rp")
+        .arg(from.join("data"))
+        .arg(to)
+        .ok();
+}
+
 fn launch(directory: &Path) -> Process {
     let mut process = Process::stopped_by(&mut server_program("postgres", directory), Signal::QUIT);
     process.wait_for_log("ready to accept connections");
@@ -78,20 +127,9 @@ impl Postgres {
     }
 
     pub fn with(settings: &str, tls: Option<&Certificates>) -> Self {
-        let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
-        chown(&directory, owner(), owner()).unwrap();
-        server_program("initdb", directory.path())
-            .args([
-                "-U",
-                "postgres",
-                "-E",
-                "UTF8",
-                "--locale=C",
-                "--no-sync",
-                "-A",
-                "trust",
-            ])
-            .ok();
+        let directory = server_directory();
+        let port = free_port();
+        copy_data(&EMPTY_CLUSTER, directory.path());
         let write = |name: &str, content: &[u8]| {
             let path = directory.path().join("data").join(name);
             fs::write(&path, content).unwrap();
@@ -105,7 +143,15 @@ impl Postgres {
         }
         write("pg_hba.conf", HBA.as_bytes());
         let sockets = directory.path().display();
-        write("postgresql.conf", format!("{SETTINGS}port = {port}\nssl = {}\nunix_socket_directories = '{sockets}'\n{settings}", tls.is_some()).as_bytes());
+        let ssl = tls.is_some();
+        let configuration = format!(
+            "{SETTINGS}\
+             port = {port}\n\
+             ssl = {ssl}\n\
+             unix_socket_directories = '{sockets}'\n\
+             {settings}"
+        );
+        write("postgresql.conf", configuration.as_bytes());
 
         let postgres = Self {
             process: launch(directory.path()),
@@ -113,8 +159,12 @@ impl Postgres {
             directory,
         };
         let mut admin = Client::connect_to(port, "postgres", "postgres");
-        admin.run(format!("create user scram superuser password '{PASSWORD}'; create user password superuser password '{PASSWORD}';
-            set password_encryption = md5; create user md5 superuser password '{PASSWORD}'"));
+        admin.run(format!(
+            "create user scram superuser password '{PASSWORD}';
+             create user password superuser password '{PASSWORD}';
+             set password_encryption = md5;
+             create user md5 superuser password '{PASSWORD}'"
+        ));
         admin.run("create database work");
         postgres
             .client()
