@@ -1,6 +1,6 @@
 //! The authentication exchange, which the guard relays without holding any secret.
 
-use super::{Fatal, frame::Body, message};
+use super::{Fatal, message, wire::Body};
 use pgwire::messages::startup::Authentication;
 
 /// Postgres's own limit on an authentication message.
@@ -67,8 +67,7 @@ impl Exchange {
             }
             (Some(b'R'), Some(2 | 3 | 5 | 11)) => {}
             (Some(b'R'), _) => {
-                return Err(Fatal::new(
-                    "28000",
+                return Err(Fatal::authentication(
                     "realtime-guard: the server asks for GSSAPI, SSPI or another method that the guard does not relay",
                 ));
             }
@@ -92,8 +91,7 @@ impl Exchange {
             && body.cstring().and(body.u32()).is_some()
             && matches!(body.0.first(), Some(b'p' | b'y'));
         if wants_binding && self.channel == Channel::DifferentCertificates {
-            return Err(Fatal::new(
-                "28000",
+            return Err(Fatal::authentication(
                 "realtime-guard: SCRAM channel binding cannot work, because the guard and the server present different TLS certificates. \
                 Connect with channel_binding=disable, give the guard the server's certificate and key, or set upstream_sslmode to disable",
             ));

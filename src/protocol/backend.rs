@@ -2,9 +2,9 @@
 
 use super::{
     Connection, Fatal, Outcome, Output, Report,
-    frame::{Body, HEADER, Header},
     ledger::{Handling, Owed, Request},
     probe,
+    wire::{Body, HEADER, Header},
 };
 use crate::{
     policy::{Finding, Rule},

@@ -3,9 +3,9 @@
 
 use super::{
     Connection, Output,
-    frame::Body,
     ledger::{Handling, Pipeline, Request},
     ruling::Subject,
+    wire::Body,
 };
 use crate::{
     session::{Input, KEPT_TEXT, Plan, Verdict},

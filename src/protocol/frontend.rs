@@ -3,9 +3,9 @@
 use super::{
     Connection, Fatal, Lease, Mode, Output,
     decide::Decision,
-    frame::{Body, HEADER, Header},
     ledger::{Handling, Request},
     message,
+    wire::{Body, HEADER, Header},
 };
 use crate::sql::Limit;
 

@@ -5,27 +5,25 @@
 
 pub(crate) mod auth;
 mod backend;
-mod budget;
 mod decide;
-pub(crate) mod frame;
 mod frontend;
 mod ledger;
 mod lookup;
-pub(crate) mod message;
 mod probe;
 pub(crate) mod proxy_header;
 mod refuse;
 mod ruling;
 pub(crate) mod startup;
+#[allow(unused_imports, dead_code)]
+pub(crate) mod wire;
 
 use crate::{
     policy::{Finding, Login, Policy},
     session::{Namespace, Session},
 };
-pub(crate) use budget::{Budget, Lease};
 pub(crate) use frontend::Progress;
-pub(crate) use message::Fatal;
 use std::sync::Arc;
+pub(crate) use wire::{Budget, Fatal, FatalKind, Lease, message};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]

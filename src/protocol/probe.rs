@@ -3,10 +3,10 @@
 
 use super::{
     Connection, Output,
-    frame::Body,
     ledger::{Handling, Pipeline, Request},
     lookup, message,
     startup::Replication,
+    wire::Body,
 };
 use crate::{
     session::{Catalog, Question},

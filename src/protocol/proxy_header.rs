@@ -1,6 +1,6 @@
 //! The PROXY protocol, versions 1 and 2, with which a balancer passes on its client's address.
 
-use super::{Fatal, frame::Body};
+use super::{Fatal, wire::Body};
 use std::net::{IpAddr, SocketAddr};
 
 const V1: &[u8] = b"PROXY ";

@@ -1,6 +1,6 @@
 //! The first packet of a connection, which has a length and a code but no tag.
 
-use super::{Fatal, frame::Body};
+use super::{Fatal, wire::Body};
 use crate::sql::{Ident, parse_bool};
 
 /// Postgres's own limit.

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     monitor::Readiness,
-    protocol::{frame::Body, message::TERMINATE},
+    protocol::{message::TERMINATE, wire::Body},
 };
 use std::{
     sync::Arc,

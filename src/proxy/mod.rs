@@ -12,7 +12,7 @@ mod worker;
 
 use crate::{
     monitor::Cause,
-    protocol::{Fatal, Rules},
+    protocol::{Fatal, FatalKind, Rules},
 };
 use ipnet::IpNet;
 pub(crate) use listener::serve;
@@ -68,7 +68,7 @@ impl Failure {
 impl From<Fatal> for Failure {
     fn from(fatal: Fatal) -> Self {
         Self::Fatal(
-            if fatal.code == "28000" {
+            if fatal.kind == FatalKind::Authentication {
                 Cause::Authentication
             } else {
                 Cause::Protocol

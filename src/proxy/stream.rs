@@ -2,7 +2,7 @@
 
 use crate::protocol::{
     auth::MAX_MESSAGE,
-    frame::{HEADER, Header},
+    wire::{HEADER, Header},
 };
 use socket2::{SockRef, TcpKeepalive};
 use std::{io, time::Duration};

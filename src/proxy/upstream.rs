@@ -4,7 +4,7 @@ use super::{
     stream::{self, Wire},
     tls,
 };
-use crate::protocol::{frame::Body, startup::SSL_REQUEST};
+use crate::protocol::{startup::SSL_REQUEST, wire::Body};
 use anyhow::{Result, ensure};
 use rustls::pki_types::{CertificateDer, ServerName};
 use std::{fmt, io, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};

@@ -1,7 +1,7 @@
 //! Frame headers, and the fields of the messages that the guard looks into. They are read in
 //! place: pgwire's decoders copy, and replace text that is not UTF-8.
 
-use super::Fatal;
+use super::{Fatal, tag::frontend};
 
 pub(crate) const HEADER: usize = 5;
 
@@ -28,10 +28,21 @@ impl Header {
     }
 
     #[inline]
-    pub(super) fn check_frontend(self) -> Result<Self, Fatal> {
+    pub(crate) fn check_frontend(self) -> Result<Self, Fatal> {
         let limit = match self.tag {
-            b'Q' | b'P' | b'B' | b'F' | b'd' => LARGE_LIMIT,
-            b'E' | b'D' | b'C' | b'S' | b'H' | b'X' | b'c' | b'f' => SMALL_LIMIT,
+            frontend::QUERY
+            | frontend::PARSE
+            | frontend::BIND
+            | frontend::FUNCTION_CALL
+            | frontend::COPY_DATA => LARGE_LIMIT,
+            frontend::EXECUTE
+            | frontend::DESCRIBE
+            | frontend::CLOSE
+            | frontend::SYNC
+            | frontend::FLUSH
+            | frontend::TERMINATE
+            | frontend::COPY_DONE
+            | frontend::COPY_FAIL => SMALL_LIMIT,
             tag => {
                 return Err(Fatal::protocol(format!(
                     "invalid frontend message type {tag}"
@@ -72,7 +83,7 @@ impl<'a> Body<'a> {
     }
 
     /// A count and that many values, as in Bind and DataRow. The inner `None` is NULL.
-    pub(super) fn values(&mut self) -> Option<Vec<Option<&'a [u8]>>> {
+    pub(crate) fn values(&mut self) -> Option<Vec<Option<&'a [u8]>>> {
         (0..self.u16()?)
             .map(|_| match self.u32()? {
                 u32::MAX => Some(None),

@@ -1,5 +1,6 @@
 //! The messages that the guard writes itself.
 
+use super::tag::field;
 use crate::{policy::Finding, sql::Encoding};
 use bytes::BytesMut;
 use pgwire::messages::{
@@ -11,7 +12,7 @@ use pgwire::messages::{
 
 pub(crate) const TERMINATE: &[u8] = b"X\0\0\0\x04";
 
-pub(super) fn put(out: &mut Vec<u8>, message: &impl Message) {
+pub(crate) fn put(out: &mut Vec<u8>, message: &impl Message) {
     let mut buffer = BytesMut::new();
     // Encoding fails only past a gigabyte, and the guard's messages are all small.
     if message.encode(&mut buffer).is_ok() {
@@ -19,13 +20,13 @@ pub(super) fn put(out: &mut Vec<u8>, message: &impl Message) {
     }
 }
 
-pub(super) fn query(out: &mut Vec<u8>, sql: String) {
+pub(crate) fn query(out: &mut Vec<u8>, sql: String) {
     put(out, &Query::new(sql));
 }
-pub(super) fn parse(out: &mut Vec<u8>, name: Option<String>, sql: String) {
+pub(crate) fn parse(out: &mut Vec<u8>, name: Option<String>, sql: String) {
     put(out, &Parse::new(name, sql, Vec::new()));
 }
-pub(super) fn bind(out: &mut Vec<u8>, name: &str) {
+pub(crate) fn bind(out: &mut Vec<u8>, name: &str) {
     put(
         out,
         &Bind::new(
@@ -37,30 +38,30 @@ pub(super) fn bind(out: &mut Vec<u8>, name: &str) {
         ),
     );
 }
-pub(super) fn execute(out: &mut Vec<u8>, name: &str) {
+pub(crate) fn execute(out: &mut Vec<u8>, name: &str) {
     put(out, &Execute::new(Some(name.into()), 0));
 }
-pub(super) fn close(out: &mut Vec<u8>, kind: u8, name: &str) {
+pub(crate) fn close(out: &mut Vec<u8>, kind: u8, name: &str) {
     put(out, &Close::new(kind, Some(name.into())));
 }
-pub(super) fn sync(out: &mut Vec<u8>) {
+pub(crate) fn sync(out: &mut Vec<u8>) {
     put(out, &Sync::new());
 }
-pub(super) fn flush(out: &mut Vec<u8>) {
+pub(crate) fn flush(out: &mut Vec<u8>) {
     put(out, &Flush::new());
 }
 
 fn fields(severity: &str, code: &str, message: String) -> Vec<(u8, String)> {
     vec![
-        (b'S', severity.into()),
-        (b'V', severity.into()),
-        (b'C', code.into()),
-        (b'M', message),
+        (field::LOCALIZED_SEVERITY, severity.into()),
+        (field::SEVERITY, severity.into()),
+        (field::CODE, code.into()),
+        (field::MESSAGE, message),
     ]
 }
 
 /// A finding as an ErrorResponse, or in audit mode as a NoticeResponse.
-pub(super) fn refusal(
+pub(crate) fn refusal(
     finding: &Finding,
     position: Option<usize>,
     encoding: Encoding,
@@ -71,10 +72,10 @@ pub(super) fn refusal(
         finding.rule.sqlstate(),
         finding.message(),
     );
-    fields.push((b'D', finding.detail()));
-    fields.extend(position.map(|position| (b'P', position.to_string())));
-    fields.extend((!finding.schema.is_empty()).then(|| (b's', finding.schema.clone())));
-    fields.extend(finding.table.clone().map(|table| (b't', table)));
+    fields.push((field::DETAIL, finding.detail()));
+    fields.extend(position.map(|position| (field::POSITION, position.to_string())));
+    fields.extend((!finding.schema.is_empty()).then(|| (field::SCHEMA, finding.schema.clone())));
+    fields.extend(finding.table.clone().map(|table| (field::TABLE, table)));
     for (_, value) in &mut fields {
         // An escape can put a zero in a name, and only ASCII is valid in every encoding.
         *value = value.replace(
@@ -91,38 +92,9 @@ pub(super) fn refusal(
     out
 }
 
-/// An error that ends the connection, worded for the client.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Fatal {
-    pub code: &'static str,
-    pub message: String,
-}
-
-impl Fatal {
-    pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            code,
-            message: message.into(),
-        }
-    }
-
-    pub(crate) fn protocol(message: impl AsRef<str>) -> Self {
-        Self::new("08P01", format!("realtime-guard: {}", message.as_ref()))
-    }
-
-    pub(crate) fn shutdown() -> Self {
-        Self::new(
-            "57P01",
-            "terminating connection because realtime-guard is shutting down",
-        )
-    }
-
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        put(
-            &mut out,
-            &ErrorResponse::new(fields("FATAL", self.code, self.message.replace('\0', "?"))),
-        );
-        out
-    }
+pub(super) fn fatal(code: &str, message: &str) -> Vec<u8> {
+    let mut out = Vec::new();
+    let fields = fields("FATAL", code, message.replace('\0', "?"));
+    put(&mut out, &ErrorResponse::new(fields));
+    out
 }
