@@ -3,6 +3,7 @@
 mod backstop;
 mod cases;
 mod check;
+mod compatibility;
 mod configuration;
 mod connections;
 mod ecosystem;
