@@ -89,7 +89,7 @@ fn main() {
         );
     });
     println!(
-        "\npgbench's SELECT and its reply through the whole state machine: {:.2} µs\n",
+        "\npgbench's SELECT and its reply, with all protocol work: {:.2} µs\n",
         exchange * 1e6
     );
 }

@@ -142,7 +142,7 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
     .unwrap();
 
     println!(
-        "| Load | Guard, a second | ÷ direct | ÷ PgBouncer | ÷ HAProxy | CPU ÷ PgBouncer | CPU µs: PgBouncer, HAProxy, guard |\n|---|---|---|---|---|---|---|"
+        "| Load | Guard's rate, per second | ÷ direct | ÷ PgBouncer | ÷ HAProxy | CPU ÷ PgBouncer | CPU µs: PgBouncer, HAProxy, guard |\n|---|---|---|---|---|---|---|"
     );
     let selects = ["simple", "extended", "prepared"]
         .into_iter()
