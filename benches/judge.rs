@@ -36,9 +36,12 @@ fn main() {
         return;
     }
     println!(
-        "| Statement | Bytes | Scanner, MB/s | Judge, MB/s | Judge, µs | Times as fast as `parse_sql` |\n|---|---|---|---|---|---|"
+        "| Statement | Bytes | Scanner, MB/s | Judge, MB/s | Judge, µs | \
+         Times as fast as `parse_sql` |\n\
+         |---|---|---|---|---|---|"
     );
-    let policy = "create policy p on realtime.messages for select to authenticated using (realtime.topic() = 'lobby')";
+    let policy = "create policy p on realtime.messages for select to authenticated using \
+        (realtime.topic() = 'lobby')";
     let judge = Judge::default();
     for (name, sql) in [
         ("pgbench's SELECT", PGBENCH.into()),

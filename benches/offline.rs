@@ -30,7 +30,8 @@ fn check() {
             ),
             _ => (
                 "",
-                "INSERT INTO public.todos VALUES (1234567, 'the title of an item, which is of a usual length', false);\n",
+                "INSERT INTO public.todos VALUES (1234567, 'the title of an item, which \
+                 is of a usual length', false);\n",
                 "",
             ),
         };

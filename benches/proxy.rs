@@ -107,7 +107,12 @@ fn take_p99(directory: &Path) -> f64 {
 }
 
 fn proxies(postgres: &Postgres, tls: &Certificates) -> (Peer, Peer, Guard) {
-    let pooling = "auth_type = trust\npool_mode = session\nmax_client_conn = 1100\ndefault_pool_size = 1100\nlog_connections = 0\nlog_disconnections = 0";
+    let pooling = "auth_type = trust\n\
+        pool_mode = session\n\
+        max_client_conn = 1100\n\
+        default_pool_size = 1100\n\
+        log_connections = 0\n\
+        log_disconnections = 0";
     let config = format!(
         "{}{}",
         tls.config(),
@@ -142,7 +147,9 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
     .unwrap();
 
     println!(
-        "| Load | Guard's rate, per second | ÷ direct | ÷ PgBouncer | ÷ HAProxy | CPU ÷ PgBouncer | CPU µs: PgBouncer, HAProxy, guard |\n|---|---|---|---|---|---|---|"
+        "| Load | Guard's rate, per second | ÷ direct | ÷ PgBouncer | ÷ HAProxy | \
+         CPU ÷ PgBouncer | CPU µs: PgBouncer, HAProxy, guard |\n\
+         |---|---|---|---|---|---|---|"
     );
     let selects = ["simple", "extended", "prepared"]
         .into_iter()
@@ -217,7 +224,9 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
 
 fn idle_memory(postgres: &Postgres, tls: &Certificates) {
     println!(
-        "| Idle connections | KiB each: PgBouncer, HAProxy, guard | ÷ PgBouncer | ÷ HAProxy |\n|---|---|---|---|"
+        "| Idle connections | KiB each: PgBouncer, HAProxy, guard | ÷ PgBouncer | \
+         ÷ HAProxy |\n\
+         |---|---|---|---|"
     );
     for count in [100, 1000] {
         let (pgbouncer, haproxy, guard) = proxies(postgres, tls);

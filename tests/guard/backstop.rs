@@ -7,7 +7,8 @@ use crate::{
     refusal::FORBIDDEN,
 };
 
-/// Forbidden cases that change the fingerprint and fire no trigger. `docs/backstop.md` lists their kinds.
+/// Forbidden cases that change the fingerprint and fire no trigger. `docs/backstop.md` lists
+/// their kinds.
 const UNSEEN: [&str; 9] = [
     "setval-over-catalog",
     "reassign-owned",
@@ -29,7 +30,8 @@ pub fn apply(postgres: &Postgres, arguments: &[&str]) {
     Postgres::program("psql", postgres.port).ok_with(sql.as_bytes());
 }
 
-/// As self-hosted Supabase is laid out: Realtime logs in directly, as the superuser `supabase_admin`.
+/// As self-hosted Supabase is laid out: Realtime logs in directly, as the superuser
+/// `supabase_admin`.
 pub fn with_backstop() -> Postgres {
     let postgres = Postgres::start();
     postgres
@@ -53,7 +55,7 @@ fn it_refuses_what_no_proxy_can_see() {
         cases::simple,
         |_, outcome| {
             outcome.reply.is_refusal()
-                && outcome.reply.field(b'D').contains("backstop")
+                && outcome.reply.detail().contains("backstop")
                 && !outcome.harmed
         },
     );
@@ -80,9 +82,15 @@ fn realtime_migrates_directly_while_the_proxy_refuses_its_login() {
     let postgres = with_backstop();
     let guard = Guard::start(postgres.port, "");
     realtime(guard.port).refused(FORBIDDEN);
-    realtime(postgres.port).run(format!("{FORBIDDEN}; set role supabase_realtime_admin;
-        create table realtime.messages_2026_01_02 partition of realtime.messages for values from ('2026-01-02') to ('2026-01-03');
-        create table realtime.later as select 1; alter table realtime.subscription add column note text; drop table realtime.messages_2026_01_01"));
+    realtime(postgres.port).run(format!(
+        "{FORBIDDEN}; \
+         set role supabase_realtime_admin; \
+         create table realtime.messages_2026_01_02 partition of realtime.messages \
+         for values from ('2026-01-02') to ('2026-01-03'); \
+         create table realtime.later as select 1; \
+         alter table realtime.subscription add column note text; \
+         drop table realtime.messages_2026_01_01"
+    ));
     let mut superuser = postgres.client();
     superuser
         .run("set session_replication_role = replica; set session authorization supabase_admin");
@@ -98,7 +106,7 @@ fn realtime_migrates_directly_while_the_proxy_refuses_its_login() {
     assert_eq!(
         superuser
             .refused("alter table realtime.messages enable row level security")
-            .field(b'M'),
+            .message(),
         "must be owner of table messages"
     );
 }
@@ -125,12 +133,20 @@ fn unrelated_ddl_passes_while_the_exempt_role_migrates() {
                 .value("select count(*) from pg_locks where not granted")
                 == "1"
         });
-        realtime(postgres.port).run(format!("create table realtime.t{round} (); grant select on realtime.t{round} to anon; grant create on schema realtime to anon;
-            alter table realtime.subscription add column c{round} int; alter default privileges in schema realtime grant select on tables to anon"));
+        realtime(postgres.port).run(format!(
+            "create table realtime.t{round} (); \
+             grant select on realtime.t{round} to anon; \
+             grant create on schema realtime to anon; \
+             alter table realtime.subscription add column c{round} int; \
+             alter default privileges in schema realtime grant select on tables to anon"
+        ));
         blocker.run("rollback");
-        assert_eq!(user.until(b"Z").shape(), "CZ[I]", "{sql}");
+        assert_eq!(user.until_ready().shape(), "CZ[I]", "{sql}");
     }
-    user.refused("alter default privileges for role supabase_admin in schema realtime revoke select on tables from anon");
+    user.refused(
+        "alter default privileges for role supabase_admin in schema realtime \
+         revoke select on tables from anon",
+    );
 }
 
 #[test]
@@ -236,7 +252,7 @@ fn the_proxy_shields_it_and_reports_its_refusals() {
         "drop extension plpgsql cascade",
     ] {
         assert!(
-            client.refused(sql).field(b'D').contains("(rule backstop)"),
+            client.refused(sql).detail().contains("(rule backstop)"),
             "{sql}"
         );
     }

@@ -81,9 +81,9 @@ pub fn split(text: &[u8]) -> Vec<&[u8]> {
 
 pub fn simple(client: &mut Client, sql: &str) -> Reply {
     client.send(&wire::query(sql));
-    let reply = client.until(b"ZG");
-    if reply.shape().ends_with('G') {
-        client.exchange(&wire::frame(b'c', b""))
+    let reply = client.until_ready_or_copy();
+    if reply.awaits_copy_data() {
+        client.exchange(&wire::copy_done())
     } else {
         reply
     }
@@ -95,9 +95,9 @@ fn extended(client: &mut Client, sql: &str) -> Reply {
         .map(|statement| wire::statement(statement, &[]))
         .collect();
     client.send(&[messages.concat(), wire::sync()].concat());
-    let reply = client.until(b"ZG");
-    if reply.shape().ends_with('G') {
-        client.pipeline(&[wire::frame(b'c', b"")])
+    let reply = client.until_ready_or_copy();
+    if reply.awaits_copy_data() {
+        client.pipeline(&[wire::copy_done()])
     } else {
         reply
     }

@@ -81,8 +81,16 @@ fn directory_with(files: &[(&str, &[u8])]) -> tempfile::TempDir {
     directory
 }
 
-const MIGRATION: &str = "-- café\ncreate table public.rooms (id int);\n/* é */ alter table realtime.messages enable row level security;\ndrop table\n  realtime.subscription;\ncreate policy p on realtime.messages using (true);\n";
-const MIGRATION_FIXED: &str = "-- café\ncreate table public.rooms (id int);\n/* é */ \ncreate policy p on realtime.messages using (true);\n";
+const MIGRATION: &str = "-- café\n\
+    create table public.rooms (id int);\n\
+    /* é */ alter table realtime.messages enable row level security;\n\
+    drop table\n  \
+    realtime.subscription;\n\
+    create policy p on realtime.messages using (true);\n";
+const MIGRATION_FIXED: &str = "-- café\n\
+    create table public.rooms (id int);\n\
+    /* é */ \n\
+    create policy p on realtime.messages using (true);\n";
 
 #[test]
 fn it_agrees_with_the_proxy_on_every_case_that_needs_no_server() {
@@ -151,11 +159,18 @@ fn scripts_are_read_as_psql_reads_them() {
             &["1:57 write-rows"],
         ),
         (
-            "copy t from stdin; drop type realtime.t;\n'; drop table realtime.a;\n\\.\ntruncate realtime.b;",
+            "copy t from stdin; drop type realtime.t;\n\
+             '; drop table realtime.a;\n\
+             \\.\n\
+             truncate realtime.b;",
             &["1:30 drop-object", "4:10 write-rows"],
         ),
         (
-            "\\copy realtime.a from 'rows.csv'\n\\copy t from stdin\nit's data\n\\.\n\\copy realtime.a to stdout",
+            "\\copy realtime.a from 'rows.csv'\n\
+             \\copy t from stdin\n\
+             it's data\n\
+             \\.\n\
+             \\copy realtime.a to stdout",
             &["1:7 write-rows"],
         ),
         (
@@ -167,11 +182,17 @@ fn scripts_are_read_as_psql_reads_them() {
             &["1:64 write-rows"],
         ),
         (
-            "set search_path = realtime;\ntruncate subscription;\n\\connect other\ntruncate subscription;",
+            "set search_path = realtime;\n\
+             truncate subscription;\n\
+             \\connect other\n\
+             truncate subscription;",
             &["2:10 write-rows"],
         ),
         (
-            "set search_path = public, realtime;\ncreate table messages ();\ndrop table messages;\ndrop table messages;",
+            "set search_path = public, realtime;\n\
+             create table messages ();\n\
+             drop table messages;\n\
+             drop table messages;",
             &["4:12 drop-object"],
         ),
         (
@@ -226,10 +247,11 @@ fn a_run_of_like_inserts_hides_nothing() {
     ] {
         let found = findings(format!("{}{next}\n{row}", row.repeat(9000)));
         let line = 9000 + next.lines().count();
-        assert!(
-            matches!(&found[..], [one] if one.starts_with(&format!("{line}:")) && one.ends_with(expected)),
-            "{next}: {found:?}"
-        );
+        let [one] = &found[..] else {
+            panic!("{next}: {found:?}");
+        };
+        assert!(one.starts_with(&format!("{line}:")), "{next}: {one}");
+        assert!(one.ends_with(expected), "{next}: {one}");
     }
     let catalog = "insert into pg_catalog.pg_namespace values (1, 'mine');\n";
     assert_eq!(
@@ -239,14 +261,23 @@ fn a_run_of_like_inserts_hides_nothing() {
 
     let helper = "create function realtime.mine() returns int return 1;\n";
     let script = format!(
-        "{helper}insert into jobs values ('');\ninsert into jobs values ('select realtime.mine()');\n"
+        "{helper}insert into jobs values ('');\n\
+         insert into jobs values ('select realtime.mine()');\n"
     );
     assert_eq!(fixed(&script), script.as_bytes());
 }
 
 #[test]
 fn nothing_depends_on_where_a_read_ends() {
-    let tail = "--\n-- Data for Name: a; Type: TABLE DATA\n--\n\nCOPY realtime.a FROM stdin;\n1\n\\.\n\\set s realtime\n  drop table :s.b;  \nselect 'é';\n";
+    let tail = "--\n\
+        -- Data for Name: a; Type: TABLE DATA\n\
+        --\n\n\
+        COPY realtime.a FROM stdin;\n\
+        1\n\
+        \\.\n\
+        \\set s realtime\n  \
+        drop table :s.b;  \n\
+        select 'é';\n";
     for shift in 0..tail.len() {
         let padding = format!("select '{}';\n", "x".repeat((256 << 10) - 11 - shift));
         assert!(
@@ -260,7 +291,9 @@ fn nothing_depends_on_where_a_read_ends() {
 #[test]
 fn fix_removes_forbidden_statements_and_never_the_users_work() {
     let policy = "create policy p on realtime.messages using (realtime.outer_helper());\n";
-    let helpers = "create function realtime.inner_helper() returns bool return true;\ncreate function realtime.outer_helper() returns bool return realtime.inner_helper();\n";
+    let helpers = "create function realtime.inner_helper() returns bool return true;\n\
+        create function realtime.outer_helper() returns bool return \
+        realtime.inner_helper();\n";
     assert_eq!(
         fixed(format!(
             "{helpers}create function realtime.unused() returns int return 1;\n{policy}"
@@ -268,13 +301,31 @@ fn fix_removes_forbidden_statements_and_never_the_users_work() {
         format!("{helpers}{policy}").as_bytes()
     );
     assert_eq!(
-        String::from_utf8(fixed("do $$ begin\n  if true then\n    execute 'alter table realtime.messages enable row level security';\n  end if;\n  create policy p on realtime.messages using (true);\nend $$;")).unwrap(),
-        "do $$ begin\n  if true then\n  end if;\n  create policy p on realtime.messages using (true);\nend $$;");
+        String::from_utf8(fixed(
+            "do $$ begin\n  \
+             if true then\n    \
+             execute 'alter table realtime.messages enable row level security';\n  \
+             end if;\n  \
+             create policy p on realtime.messages using (true);\n\
+             end $$;"
+        ))
+        .unwrap(),
+        "do $$ begin\n  \
+         if true then\n  \
+         end if;\n  \
+         create policy p on realtime.messages using (true);\n\
+         end $$;"
+    );
     for left in [
         "drop table public.todos, realtime.subscription;",
         "create table public.notes (id bigint references realtime.subscription);",
-        "create function public.f() returns void language sql as 'delete from realtime.subscription';",
-        "do $$ declare s text; begin for s in select nspname from pg_namespace where nspname in ('public', 'realtime') loop execute format('drop schema %I', s); end loop; end $$;",
+        "create function public.f() returns void language sql as 'delete \
+         from realtime.subscription';",
+        "do $$ declare s text; \
+         begin for s in select nspname from pg_namespace where nspname in \
+         ('public', 'realtime') loop execute format('drop schema %I', s); \
+         end loop; \
+         end $$;",
         "copy realtime.subscription from stdin;\ncreate table mine ();",
     ] {
         assert_eq!(
@@ -367,9 +418,18 @@ fn bad_input_exits_2_with_the_cause_and_changes_no_file() {
 fn a_fixed_dump_restores_through_the_guard_beside_realtimes_own_schema() {
     let (postgres, guard) = stack("");
     let mut direct = postgres.client();
-    direct.run("create policy listen on realtime.messages to authenticated using (realtime.topic() = 'lobby'); insert into todos (title) values ('a'), ('b')");
+    direct.run(
+        "create policy listen on realtime.messages to authenticated using \
+         (realtime.topic() = 'lobby'); \
+         insert into todos (title) values ('a'), ('b')",
+    );
     let dump = Postgres::program("pg_dump", guard.port).ok();
-    direct.run("drop policy listen on realtime.messages; drop schema auth cascade; drop table todos, team_members; drop publication supabase_realtime");
+    direct.run(
+        "drop policy listen on realtime.messages; \
+         drop schema auth cascade; \
+         drop table todos, team_members; \
+         drop publication supabase_realtime",
+    );
     let (fingerprint, fixed) = (postgres.fingerprint(), fixed(dump));
     assert_eq!(
         String::from_utf8_lossy(&fixed)

@@ -23,7 +23,7 @@ pub fn cancel_through(port: u16, client: &mut Client, postgres: &Postgres) {
             .shape(),
         ""
     );
-    assert_eq!(client.until(b"Z").code(), "57014");
+    assert_eq!(client.until_ready().code(), "57014");
 }
 
 fn login(user: &str) -> Vec<u8> {
@@ -71,14 +71,12 @@ fn replication_connections_stream_and_their_sql_is_judged() {
     logical.refused("delete from subscription");
     logical.run("delete from todos");
     logical.run("CREATE_REPLICATION_SLOT realtime TEMPORARY LOGICAL pgoutput");
-    logical.send(&query("START_REPLICATION SLOT realtime LOGICAL 0/0 (proto_version '1', publication_names 'supabase_realtime')"));
-    logical.until(b"W");
-    assert!(
-        logical
-            .exchange(&frame(b'c', b""))
-            .shape()
-            .ends_with("CZ[I]")
-    );
+    logical.send(&query(
+        "START_REPLICATION SLOT realtime LOGICAL 0/0 \
+         (proto_version '1', publication_names 'supabase_realtime')",
+    ));
+    logical.until(&[backend::COPY_BOTH_RESPONSE]);
+    assert!(logical.exchange(&copy_done()).shape().ends_with("CZ[I]"));
     logical.refused(FORBIDDEN);
 
     let backup = postgres.directory.path().join("backup");
@@ -125,7 +123,7 @@ fn an_unreachable_server_gives_a_fatal_that_says_so() {
     assert!(
         Client::begin(guard.port, &login("postgres"))
             .greeting
-            .field(b'M')
+            .message()
             .contains("connect_timeout")
     );
 }
@@ -145,8 +143,13 @@ fn v2(address: [u8; 4]) -> Vec<u8> {
 
 #[test]
 fn listed_balancers_pass_on_the_address_that_access_and_exemption_go_by() {
-    let (_postgres, guard) = stack("proxy_protocol_from = ['127.0.0.1']\nallow_from = ['10.0.0.0/8']\nallow_passwordless = true
-        [schemas.realtime]\nexempt_networks = ['10.1.0.0/16']");
+    let (_postgres, guard) = stack(
+        "proxy_protocol_from = ['127.0.0.1']\n\
+         allow_from = ['10.0.0.0/8']\n\
+         allow_passwordless = true\n\
+         [schemas.realtime]\n\
+         exempt_networks = ['10.1.0.0/16']",
+    );
     let begin = |header: Vec<u8>| {
         Client::begin(
             guard.port,
@@ -159,13 +162,13 @@ fn listed_balancers_pass_on_the_address_that_access_and_exemption_go_by() {
     assert!(
         begin(v1("192.0.2.1"))
             .greeting
-            .field(b'M')
+            .message()
             .contains("192.0.2.1 is not in allow_from")
     );
     assert!(
         begin(Vec::new())
             .greeting
-            .field(b'M')
+            .message()
             .contains("PROXY protocol header")
     );
     guard.reload("");
@@ -196,7 +199,12 @@ fn a_remote_client_does_not_inherit_the_guards_trust() {
     );
     let with_password = Client::begin(
         guard.port,
-        &[v1("10.0.0.1"), login("password"), frame(b'p', b"secret\0")].concat(),
+        &[
+            v1("10.0.0.1"),
+            login("password"),
+            frame(frontend::PASSWORD_MESSAGE, b"secret\0"),
+        ]
+        .concat(),
     );
     assert_eq!(with_password.greeting.shape(), "RRKZ[I]");
 }

@@ -37,7 +37,7 @@ fn a_malformed_frame_gets_a_fatal_after_the_replies_that_were_due() {
         );
         let reply = client.until_closed();
         assert_eq!(
-            (reply.shape(), reply.field(b'S'), reply.code()),
+            (reply.shape(), reply.field(field::SEVERITY), reply.code()),
             ("TDCZ[I]E".into(), "FATAL".into(), "08P01".into()),
             "{frame:?}"
         );
@@ -76,8 +76,8 @@ fn clients_that_vanish_leave_no_socket_no_backend_and_no_row() {
     let session = [
         startup(V3_0, &[("user", "postgres"), ("database", "work")]),
         query("begin; copy todos (title) from stdin"),
-        frame(b'd', b"a\n"),
-        frame(b'c', b""),
+        copy_data(b"a\n"),
+        copy_done(),
         statement("table todos", &[]),
         sync(),
     ]
@@ -107,7 +107,7 @@ fn what_a_client_sent_before_closing_still_runs() {
     let (postgres, guard) = stack("");
     guard
         .client()
-        .send(&[query("insert into todos default values"), frame(b'X', b"")].concat());
+        .send(&[query("insert into todos default values"), terminate()].concat());
     eventually("the row is there", || {
         postgres.client().value("select count(*) from todos") == "1"
     });

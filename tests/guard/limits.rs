@@ -153,9 +153,9 @@ fn sessions_past_the_limit_are_told_so_and_can_still_cancel() {
 fn stalled_logins_and_messages_time_out_but_idle_sessions_and_slow_copies_do_not() {
     let (_postgres, guard) = stack("auth_timeout = '2s'\nmessage_timeout = '300ms'");
     let (mut idle, mut copying, mut stalled) = (guard.client(), guard.client(), guard.client());
-    let row = frame(b'd', b"7\tslow\tf\n");
+    let row = copy_data(b"7\tslow\tf\n");
     copying.send(&query("copy todos from stdin"));
-    copying.until(b"G");
+    copying.until(&[backend::COPY_IN_RESPONSE]);
     copying.send(&row[..7]);
     stalled.send(&query("select 1")[..7]);
     let mut unanswered = Client::open(guard.port);
@@ -163,15 +163,10 @@ fn stalled_logins_and_messages_time_out_but_idle_sessions_and_slow_copies_do_not
     for mut login in [Client::open(guard.port), unanswered] {
         assert_eq!(login.until_closed().code(), "57014");
     }
-    assert!(
-        stalled
-            .until_closed()
-            .field(b'M')
-            .contains("message_timeout")
-    );
+    assert!(stalled.until_closed().message().contains("message_timeout"));
     assert_eq!(
         copying
-            .exchange(&[&row[7..], &frame(b'c', b"")].concat())
+            .exchange(&[&row[7..], &copy_done()].concat())
             .shape(),
         "CZ[I]"
     );

@@ -46,15 +46,17 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
             7 => parse(name, sql),
             8 => bind(portal, name, &[]),
             9 => frame(
-                b'E',
+                frontend::EXECUTE,
                 format!("{portal}\0\0\0\0{}", random.choice(['\0', '\x01']).unwrap()).as_bytes(),
             ),
             10 => frame(
-                random.choice(*b"DC").unwrap(),
+                random
+                    .choice([frontend::DESCRIBE, frontend::CLOSE])
+                    .unwrap(),
                 format!("S{name}\0").as_bytes(),
             ),
             11 => random
-                .choice([flush(), frame(b'd', ROW), frame(b'c', b"")])
+                .choice([flush(), copy_data(ROW), copy_done()])
                 .unwrap(),
             12 | 13 => {
                 let start = if random.bool() {
@@ -65,7 +67,7 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
                 let data: Vec<_> = (0..random.usize(..5))
                     .map(|_| {
                         random
-                            .choice([frame(b'd', ROW), frame(b'd', b"bad\n"), sync(), flush()])
+                            .choice([copy_data(ROW), copy_data(b"bad\n"), sync(), flush()])
                             .unwrap()
                     })
                     .collect();
@@ -73,7 +75,7 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
                     start,
                     data.concat(),
                     random
-                        .choice([frame(b'c', b""), frame(b'f', b"no\0")])
+                        .choice([copy_done(), frame(frontend::COPY_FAIL, b"no\0")])
                         .unwrap(),
                 ]
                 .concat()
@@ -84,7 +86,7 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
     messages.extend([
         sync(),
         query("rollback; select count(*) from public.todos"),
-        frame(b'X', b""),
+        terminate(),
     ]);
     messages
 }

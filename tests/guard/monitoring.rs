@@ -68,7 +68,11 @@ fn the_audit_log_has_a_line_for_each_finding_without_literals() {
             .unwrap(),
         client.socket.get_ref().local_addr().unwrap().port(),
     );
-    client.refused(format!("alter role supabase_realtime_admin /* hunter2 */ password 'hunter2'; drop table realtime.a{}", ", é".repeat(2000)));
+    client.refused(format!(
+        "alter role supabase_realtime_admin /* hunter2 */ password 'hunter2'; \
+         drop table realtime.a{}",
+        ", é".repeat(2000)
+    ));
     let mut records = guard.audit_log("audit.jsonl", 2);
     humantime::parse_rfc3339(
         records[0]
@@ -83,8 +87,18 @@ fn the_audit_log_has_a_line_for_each_finding_without_literals() {
     assert_eq!(
         records[0],
         json!({
-            "version": 1, "outcome": "blocked", "source": "proxy", "rule": "exempt-role", "schema": "realtime", "object": "supabase_realtime_admin",
-            "role": "postgres", "database": "work", "client_address": "127.0.0.1", "client_port": port, "application_name": "a \"tool\"", "server_pid": pid,
+            "version": 1,
+            "outcome": "blocked",
+            "source": "proxy",
+            "rule": "exempt-role",
+            "schema": "realtime",
+            "object": "supabase_realtime_admin",
+            "role": "postgres",
+            "database": "work",
+            "client_address": "127.0.0.1",
+            "client_port": port,
+            "application_name": "a \"tool\"",
+            "server_pid": pid,
             "statement": "alter role supabase_realtime_admin password ?",
         })
     );

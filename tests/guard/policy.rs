@@ -20,10 +20,13 @@ pub const PRESETS: [(&str, &[&str], &[&str]); 2] = [
             "grant usage on schema realtime to public",
             "alter table realtime.messages enable row level security",
             "do $$ begin execute 'alter table realtime.messages enable row level security'; end $$",
-            "create policy p on realtime.subscription using (true); drop policy p on realtime.subscription",
-            "create trigger t before update on realtime.messages for each row execute function suppress_redundant_updates_trigger()",
+            "create policy p on realtime.subscription using (true); \
+             drop policy p on realtime.subscription",
+            "create trigger t before update on realtime.messages for each row \
+             execute function suppress_redundant_updates_trigger()",
             "drop trigger t on realtime.messages",
-            "truncate realtime.messages, realtime.subscription; grant select on public.todos to anon",
+            "truncate realtime.messages, realtime.subscription; \
+             grant select on public.todos to anon",
         ],
         &[
             "grant create on schema realtime to anon",
@@ -37,10 +40,15 @@ pub const PRESETS: [(&str, &[&str], &[&str]); 2] = [
         "config/auth-and-storage.toml",
         &[
             "create policy own on storage.objects using (owner = auth.uid())",
-            "insert into storage.buckets values ('avatars', true) on conflict (id) do update set public = true",
+            "insert into storage.buckets values ('avatars', true) on conflict \
+             (id) do update set public = true",
             "create table public.profiles (id uuid references auth.users on delete cascade)",
-            "create function public.welcome() returns trigger language plpgsql as 'begin insert into public.profiles values (new.id); return new; end'",
-            "create trigger welcome after insert on auth.users for each row execute function public.welcome()",
+            "create function public.welcome() returns trigger language plpgsql \
+             as 'begin insert into public.profiles values (new.id); \
+             return new; \
+             end'",
+            "create trigger welcome after insert on auth.users for each row \
+             execute function public.welcome()",
             "insert into auth.users values (gen_random_uuid()); delete from auth.users",
             "drop trigger if exists welcome on auth.users; drop table public.profiles",
         ],
@@ -80,7 +88,7 @@ fn exemption_goes_by_the_login_alone_and_by_schema() {
     let mut exempt = Client::connect_to(guard.port, "supabase_realtime_admin", "work");
     exempt.run(FORBIDDEN);
     assert_eq!(
-        exempt.refused("drop function auth.uid()").field(b'M'),
+        exempt.refused("drop function auth.uid()").message(),
         "permission denied for schema auth"
     );
     Client::connect_to(guard.port, "supabase_admin", "work").refused(FORBIDDEN);

@@ -88,12 +88,53 @@ fn respell(sql: &str, random: &mut fastrand::Rng) -> String {
     }
 }
 
+fn is_refused(statements: &[String]) -> bool {
+    let message = statements.join("\n;");
+    !Judge::default().rules(message.as_bytes()).is_empty()
+}
+
+/// The ways in which a loop can list the statements that it executes.
+#[derive(Clone, Copy, Debug)]
+enum List {
+    ArrayConstructor,
+    ArrayConstant,
+    Values,
+}
+
+impl List {
+    const ALL: &[Self] = &[Self::ArrayConstructor, Self::ArrayConstant, Self::Values];
+
+    fn executing(self, items: &[String]) -> String {
+        let head = match self {
+            Self::ArrayConstructor => format!("foreach q in array array['{}']", items.join("', '")),
+            Self::ArrayConstant => format!("foreach q in array '{{{}}}'::text[]", items.join(", ")),
+            Self::Values => {
+                let rows = items.join("'), ('");
+                format!("for q in select v from (values ('{rows}')) t (v)")
+            }
+        };
+        format!("do $$ declare q text; begin {head} loop execute q; end loop; end $$")
+    }
+}
+
+/// Around the numbers of alternatives at which the guard starts to drop some.
+const LIST_LENGTHS: &[usize] = &[0, 31, 32, 63, 64, 65, 100, 600];
+
 proptest! {
-    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn case_whitespace_comments_and_quoting_never_change_a_verdict(index in 0..TEXTS.len(), seed: u64) {
-        let ((sql, forbidden), judge) = (&TEXTS[index], Judge::default());
+    fn case_whitespace_comments_and_quoting_never_change_a_verdict(
+        index in 0..TEXTS.len(),
+        seed: u64,
+    ) {
+        let (sql, forbidden) = &TEXTS[index];
+        let judge = Judge::default();
         let respelled = respell(sql, &mut fastrand::Rng::with_seed(seed));
         let rules = judge.rules(respelled.as_bytes());
         prop_assert_eq!(!rules.is_empty(), *forbidden, "{}", respelled);
@@ -101,24 +142,26 @@ proptest! {
     }
 
     #[test]
-    fn a_forbidden_statement_is_refused_wherever_it_stands(mut statements in prop::collection::vec(texts(false), 0..6), forbidden in texts(true), place: prop::sample::Index) {
-        let judge = Judge::default();
-        prop_assert!(judge.rules(statements.join("\n;").as_bytes()).is_empty());
+    fn a_forbidden_statement_is_refused_wherever_it_stands(
+        mut statements in prop::collection::vec(texts(false), 0..6),
+        forbidden in texts(true),
+        place: prop::sample::Index,
+    ) {
+        prop_assert!(!is_refused(&statements));
         statements.insert(place.index(statements.len() + 1), forbidden);
-        prop_assert!(!judge.rules(statements.join("\n;").as_bytes()).is_empty());
+        prop_assert!(is_refused(&statements));
     }
 
     #[test]
-    fn a_forbidden_statement_is_refused_wherever_it_stands_in_a_list(count in prop::sample::select(&[0, 31, 32, 63, 64, 65, 100, 600][..]), place: prop::sample::Index, form in 0..3) {
-        let mut items: Vec<_> = (0..count).map(|n| format!("drop policy if exists p{n} on realtime.messages")).collect();
-        let rules = |items: &[String]| {
-            let source = match form {
-                0 => format!("foreach q in array array['{}']", items.join("', '")),
-                1 => format!("foreach q in array '{{{}}}'::text[]", items.join(", ")),
-                _ => format!("for q in select v from (values ('{}')) t (v)", items.join("'), ('")),
-            };
-            Judge::default().rules(format!("do $$ declare q text; begin {source} loop execute q; end loop; end $$").as_bytes())
-        };
+    fn a_forbidden_statement_is_refused_wherever_it_stands_in_a_list(
+        count in prop::sample::select(LIST_LENGTHS),
+        place: prop::sample::Index,
+        list in prop::sample::select(List::ALL),
+    ) {
+        let rules = |items: &[String]| Judge::default().rules(list.executing(items).as_bytes());
+        let mut items: Vec<_> = (0..count)
+            .map(|n| format!("drop policy if exists p{n} on realtime.messages"))
+            .collect();
         prop_assert!(rules(&items).is_empty());
         items.insert(place.index(count + 1), "truncate realtime.subscription".to_owned());
         prop_assert_eq!(rules(&items), ["write-rows"]);

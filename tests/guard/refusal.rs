@@ -12,7 +12,15 @@ fn the_error_has_the_fields_of_a_server_error() {
     let reply = guard
         .client()
         .refused("select 'é'; drop table realtime.subscription");
-    let fields = b"SVMPst".map(|code| reply.field(code));
+    let fields = [
+        field::SEVERITY,
+        field::SEVERITY_NOT_LOCALIZED,
+        field::MESSAGE,
+        field::POSITION,
+        field::SCHEMA,
+        field::TABLE,
+    ]
+    .map(|code| reply.field(code));
     assert_eq!(
         fields,
         [
@@ -26,7 +34,7 @@ fn the_error_has_the_fields_of_a_server_error() {
     );
     assert!(
         reply
-            .field(b'D')
+            .detail()
             .contains("dropping realtime.subscription (rule drop-object)")
     );
     assert_eq!(reply.shape(), "EZ[I]");
@@ -38,7 +46,8 @@ fn the_commonest_migration_fails_whole_and_applies_without_its_second_line() {
     let lines = [
         "create table public.rooms (id int);",
         "alter table realtime.messages enable row level security;",
-        "create policy listen on realtime.messages for select to authenticated using (realtime.topic() = 'lobby');",
+        "create policy listen on realtime.messages for select to authenticated using \
+         (realtime.topic() = 'lobby');",
     ];
     let migrate = |sql: String| {
         Postgres::program("psql", guard.port)
@@ -115,7 +124,7 @@ fn a_pipeline_rolls_back_and_skips_to_its_sync() {
         ("12CEZ[I]".into(), "0".into())
     );
     client.send(&[parse("", FORBIDDEN), flush()].concat());
-    assert!(client.until(b"E").is_refusal());
+    assert!(client.until(&[backend::ERROR_RESPONSE]).is_refusal());
     assert_eq!(client.pipeline(&[]).shape(), "Z[I]");
 }
 
@@ -146,13 +155,14 @@ fn audit_mode_warns_first_and_then_runs_the_statement() {
         assert_eq!(
             (
                 reply.0[0].0,
-                reply.bodies(b'N').count(),
-                reply.bodies(b'C').count()
+                reply.bodies(backend::NOTICE_RESPONSE).count(),
+                reply.bodies(backend::COMMAND_COMPLETE).count()
             ),
-            (b'N', 1, 1)
+            (backend::NOTICE_RESPONSE, 1, 1)
         );
         assert_eq!(
-            b"SCM".map(|code| reply.field_of(b'N', code)),
+            [field::SEVERITY, field::CODE, field::MESSAGE]
+                .map(|code| reply.field_of(backend::NOTICE_RESPONSE, code)),
             ["WARNING", "42501", "permission denied for schema realtime"]
         );
     }
@@ -195,7 +205,11 @@ fn an_idle_client_gets_its_notifications() {
     let mut client = guard.client();
     client.run("listen news");
     postgres.client().run("notify news, 'hello'");
-    assert!(client.until(b"A").0[0].1.ends_with(b"news\0hello\0"));
+    assert!(
+        client.until(&[backend::NOTIFICATION_RESPONSE]).0[0]
+            .1
+            .ends_with(b"news\0hello\0")
+    );
 }
 
 #[test]
@@ -205,7 +219,9 @@ fn replies_are_the_servers_own_bytes() {
         query("select g, repeat('x', g * 997) from generate_series(1, 400) g"),
         query("copy (select generate_series(1, 50000)) to stdout"),
         query(
-            "do $$ begin raise notice '%', repeat('n', 2000000); raise exception '%', repeat('e', 2000000); end $$",
+            "do $$ begin raise notice '%', repeat('n', 2000000); \
+             raise exception '%', repeat('e', 2000000); \
+             end $$",
         ),
         query(""),
         query("selct realtime"),
@@ -215,7 +231,7 @@ fn replies_are_the_servers_own_bytes() {
         ]
         .concat(),
         // pg_catalog.version(), called by its OID.
-        frame(b'F', b"\0\0\0\x59\0\0\0\0\0\0"),
+        frame(frontend::FUNCTION_CALL, b"\0\0\0\x59\0\0\0\0\0\0"),
     ];
     let (mut direct, mut guarded) = (postgres.client(), guard.client());
     for message in messages {
@@ -234,7 +250,7 @@ fn both_directions_flow_at_once() {
     ]
     .concat();
     let sending = std::thread::spawn(move || std::io::Write::write_all(&mut writer, &messages));
-    assert_eq!(client.until(b"Z").bodies(b'D').count(), 1000);
+    assert_eq!(client.until_ready().bodies(backend::DATA_ROW).count(), 1000);
     sending.join().unwrap().unwrap();
 }
 
@@ -248,7 +264,10 @@ fn pgbench_and_pg_dump_give_what_they_give_directly() {
                 .args(["-t", "100", "--random-seed=1", "-M", mode])
                 .ok();
         }
-        postgres.client().value("select string_agg((aid, abalance)::text, '' order by aid) from pgbench_accounts where abalance <> 0")
+        postgres.client().value(
+            "select string_agg((aid, abalance)::text, '' order by aid) \
+             from pgbench_accounts where abalance <> 0",
+        )
     };
     assert_eq!(balances(guard.port), balances(postgres.port));
     assert!(Postgres::dump(guard.port) == Postgres::dump(postgres.port));

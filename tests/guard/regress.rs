@@ -3,7 +3,10 @@
 use crate::{
     backstop,
     cases::split,
-    harness::{Client, Guard, Postgres, Reply, read, wire},
+    harness::{
+        Client, Guard, Postgres, Reply, read,
+        wire::{self, backend, field},
+    },
 };
 use std::{fs, path::PathBuf};
 
@@ -47,10 +50,10 @@ fn fresh(postgres: &Postgres, port: u16, path: &str) -> Client {
 
 fn send(client: &mut Client, sql: &[u8]) -> Reply {
     client.send(&wire::query(sql));
-    let mut reply = client.until(b"ZG");
-    while reply.shape().ends_with('G') {
-        client.send(&wire::frame(b'c', b""));
-        reply.0.extend(client.until(b"ZG").0);
+    let mut reply = client.until_ready_or_copy();
+    while reply.awaits_copy_data() {
+        client.send(&wire::copy_done());
+        reply.0.extend(client.until_ready_or_copy().0);
     }
     reply
 }
@@ -58,8 +61,8 @@ fn send(client: &mut Client, sql: &[u8]) -> Reply {
 /// The command tags, the error code and the transaction status.
 fn outcome(reply: &Reply) -> String {
     let tags: Vec<_> = reply
-        .bodies(b'C')
-        .chain(reply.bodies(b'Z'))
+        .bodies(backend::COMMAND_COMPLETE)
+        .chain(reply.bodies(backend::READY_FOR_QUERY))
         .map(String::from_utf8_lossy)
         .collect();
     format!("{} {}", tags.join(" ").replace('\0', ""), reply.code())
@@ -121,7 +124,8 @@ fn audit_mode_flags_the_ddl_that_changes_the_fingerprint() {
         (read("tests/fixtures/fingerprint.sql"), 0, Vec::new());
     for (name, text) in files() {
         let mut client = fresh(&postgres, guard.port, "realtime");
-        // A second session sees only what is committed, so statements are counted outside transactions.
+        // A second session sees only what is committed, so statements are counted outside
+        // transactions.
         let mut observer = Client::connect_with(
             postgres.port,
             &[("database", "regression"), ("lock_timeout", "1s")],
@@ -144,7 +148,10 @@ fn audit_mode_flags_the_ddl_that_changes_the_fingerprint() {
                 .then(|| observer.query("execute fingerprint").rows());
             if known.is_some() && known != before {
                 changes += 1;
-                if !reply.field_of(b'N', b'D').starts_with("realtime-guard") {
+                if !reply
+                    .field_of(backend::NOTICE_RESPONSE, field::DETAIL)
+                    .starts_with("realtime-guard")
+                {
                     misses.push(format!("{name}: {:.200}", String::from_utf8_lossy(sql)));
                 }
             }

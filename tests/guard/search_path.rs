@@ -31,7 +31,7 @@ fn the_path_counts_wherever_it_was_set() {
         ]
         .concat(),
     );
-    assert!(eager.until(b"Z").is_refusal());
+    assert!(eager.until_ready().is_refusal());
     eager.run("set search_path = public");
     eager.refused(format!("reset search_path; {WIPE}"));
 }
@@ -152,7 +152,7 @@ fn a_look_up_behind_a_close_leaves_the_statement_alone_in_its_transaction() {
     ] {
         assert_eq!(
             client
-                .pipeline(&[frame(b'C', b"Sold\0"), statement(sql, &[])])
+                .pipeline(&[frame(frontend::CLOSE, b"Sold\0"), statement(sql, &[])])
                 .shape(),
             "312CZ[I]"
         );
@@ -233,9 +233,9 @@ fn a_lexing_setting_applies_before_the_server_reports_it() {
         ]
         .concat(),
     );
-    assert!(client.until(b"Z").is_refusal());
+    assert!(client.until_ready().is_refusal());
     client.exchange(&[query("set standard_conforming_strings = on"), query(hidden)].concat());
-    assert_eq!(client.until(b"Z").shape(), "TDCZ[I]");
+    assert_eq!(client.until_ready().shape(), "TDCZ[I]");
 }
 
 #[test]
@@ -286,6 +286,6 @@ fn trailing_bytes_hide_no_statement_and_other_encodings_are_ordinary_input() {
             ]
             .concat(),
         );
-        assert!(eager.until(b"Z").is_refusal(), "{encoding}");
+        assert!(eager.until_ready().is_refusal(), "{encoding}");
     }
 }

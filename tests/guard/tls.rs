@@ -219,7 +219,7 @@ fn required_tls_admits_direct_tls_with_alpn_and_cancels_of_either_kind() {
     let session = [
         startup(V3_0, &[("user", "postgres")]),
         query("drop schema realtime"),
-        frame(b'X', b""),
+        terminate(),
     ]
     .concat();
     assert!(
@@ -245,7 +245,7 @@ fn required_tls_admits_direct_tls_with_alpn_and_cancels_of_either_kind() {
         &["postgresql"],
         &client.cancel_request(),
     );
-    assert_eq!(client.until(b"Z").code(), "57014");
+    assert_eq!(client.until_ready().code(), "57014");
     assert!(guard.metric("certificate_expiry_timestamp_seconds") > 2e9);
 }
 
@@ -258,7 +258,7 @@ fn bytes_sent_ahead_of_the_handshake_are_refused() {
         &[SSL_REQUEST.to_vec(), startup(V3_0, &[("user", "postgres")])].concat(),
     )
     .greeting;
-    assert!(reply.field(b'M').contains("unencrypted data"), "{reply:?}");
+    assert!(reply.message().contains("unencrypted data"), "{reply:?}");
 }
 
 #[test]

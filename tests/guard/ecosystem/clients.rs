@@ -35,7 +35,9 @@ fn exercise_program(name: &str, arguments: &[&str]) {
 
 fn psql_session(port: u16) -> String {
     let round = format!(
-        "begin; insert into todos (title) values ('lost'); {FORBIDDEN};\n\\echo :SQLSTATE\ncommit; insert into todos (title) values ('kept');\n"
+        "begin; insert into todos (title) values ('lost'); {FORBIDDEN};\n\
+         \\echo :SQLSTATE\n\
+         commit; insert into todos (title) values ('kept');\n"
     );
     Postgres::program("psql", port)
         .args(["-U", "scram", "-v", "ON_ERROR_STOP=0"])
@@ -221,7 +223,13 @@ fn supabase_db_push() {
             .join("supabase/migrations/20260101000000_rooms.sql"),
     );
     fs::create_dir_all(migration.parent().unwrap()).unwrap();
-    fs::write(&migration, "create table public.rooms (id int);\nalter table realtime.messages enable row level security;\ncreate policy listen on realtime.messages using (true);\n").unwrap();
+    fs::write(
+        &migration,
+        "create table public.rooms (id int);\n\
+         alter table realtime.messages enable row level security;\n\
+         create policy listen on realtime.messages using (true);\n",
+    )
+    .unwrap();
     let push = || {
         let mut push = Command::new(format!("{ROOT}/tests/clients/node_modules/.bin/supabase"));
         push.current_dir(project)
@@ -235,7 +243,10 @@ fn supabase_db_push() {
         push
     };
     let applied = || {
-        postgres.client().value("select count(*) || ' ' || (to_regclass('rooms') is not null) from supabase_migrations.schema_migrations")
+        postgres.client().value(
+            "select count(*) || ' ' || (to_regclass('rooms') is not null) \
+             from supabase_migrations.schema_migrations",
+        )
     };
     let error = push().fails();
     for part in [

@@ -5,6 +5,7 @@ mod guard;
 mod peers;
 mod postgres;
 mod process;
+mod tags;
 pub mod wire;
 
 pub use certificates::Certificates;

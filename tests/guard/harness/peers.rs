@@ -37,14 +37,24 @@ impl Peer {
         command.arg("pgbouncer.ini");
         Self::start(command, |port| {
             let mut ini = format!(
-                "[databases]\nwork = host=127.0.0.1 port={upstream}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_file = users\nserver_tls_sslmode = disable\n{settings}\n"
+                "[databases]\n\
+                 work = host=127.0.0.1 port={upstream}\n\
+                 [pgbouncer]\n\
+                 listen_addr = 127.0.0.1\n\
+                 listen_port = {port}\n\
+                 unix_socket_dir =\n\
+                 auth_file = users\n\
+                 server_tls_sslmode = disable\n\
+                 {settings}\n"
             );
             let mut files = vec![(
                 "users",
                 format!("\"scram\" \"{PASSWORD}\"\n\"postgres\" \"\"\n"),
             )];
             if let Some(tls) = tls {
-                ini += "client_tls_sslmode = allow\nclient_tls_cert_file = cert\nclient_tls_key_file = key\n";
+                ini += "client_tls_sslmode = allow\n\
+                    client_tls_cert_file = cert\n\
+                    client_tls_key_file = key\n";
                 files.extend(
                     [("cert", &tls.cert), ("key", &tls.key)]
                         .map(|(name, path)| (name, fs::read_to_string(path).unwrap())),
@@ -62,7 +72,15 @@ impl Peer {
             vec![(
                 "haproxy.cfg",
                 format!(
-                    "global\nmaxconn 1500\nlisten postgres\nmode tcp\nbind 127.0.0.1:{port}\ntimeout connect 5s\ntimeout client 1h\ntimeout server 1h\n{servers}\n"
+                    "global\n\
+                     maxconn 1500\n\
+                     listen postgres\n\
+                     mode tcp\n\
+                     bind 127.0.0.1:{port}\n\
+                     timeout connect 5s\n\
+                     timeout client 1h\n\
+                     timeout server 1h\n\
+                     {servers}\n"
                 ),
             )]
         })

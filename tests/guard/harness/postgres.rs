@@ -15,7 +15,8 @@ use std::{
 };
 use tempfile::TempDir;
 
-/// Of the superusers `scram`, `md5` and `password`, who log in by those methods. Others are trusted.
+/// Of the superusers `scram`, `md5` and `password`, who log in by those methods. Others are
+/// trusted.
 pub const PASSWORD: &str = "secret";
 
 const HBA: &str = "local all all trust
@@ -92,7 +93,7 @@ static EMPTY_CLUSTER: LazyLock<PathBuf> = LazyLock::new(|| {
             .ok();
         fs::create_dir_all(cache).unwrap();
         let staged = tempfile::tempdir_in(cache).unwrap();
-        copy_data(fresh.path(), staged.path());
+        copy_cluster(fresh.path(), staged.path());
         // The rename fails if another run got there first, whose copy is as good.
         let renamed = fs::rename(&staged, &cluster);
         assert!(cluster.exists(), "{renamed:?}");
@@ -107,7 +108,7 @@ fn server_directory() -> TempDir {
 }
 
 /// Keeps owners and modes, which Postgres checks.
-fn copy_data(from: &Path, to: &Path) {
+fn copy_cluster(from: &Path, to: &Path) {
     Command::new("cp")
         .arg("-Rp")
         .arg(from.join("data"))
@@ -129,7 +130,7 @@ impl Postgres {
     pub fn with(settings: &str, tls: Option<&Certificates>) -> Self {
         let directory = server_directory();
         let port = free_port();
-        copy_data(&EMPTY_CLUSTER, directory.path());
+        copy_cluster(&EMPTY_CLUSTER, directory.path());
         let write = |name: &str, content: &[u8]| {
             let path = directory.path().join("data").join(name);
             fs::write(&path, content).unwrap();
@@ -193,7 +194,7 @@ impl Postgres {
             "reset role; set search_path = public; {}",
             read("tests/fixtures/fingerprint.sql")
         ));
-        reply.rows().pop().unwrap_or_else(|| reply.field(b'M'))
+        reply.rows().pop().unwrap_or_else(|| reply.message())
     }
 
     /// One of Postgres's client programs, set to connect to database `work` on this port.

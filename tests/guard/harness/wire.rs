@@ -1,5 +1,6 @@
 //! A client that sends exactly the bytes it is given, for what no driver lets a test do.
 
+pub use super::tags::{backend, field, frontend};
 use std::{
     fmt,
     io::{BufReader, ErrorKind, Read, Write},
@@ -8,30 +9,50 @@ use std::{
 
 pub const V3_0: u32 = 3 << 16;
 pub const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
+const CANCEL_REQUEST_CODE: u32 = 80_877_102;
+const READY_AND_IDLE: &[u8] = b"Z\0\0\0\x05I";
 
 pub fn packet(body: &[u8]) -> Vec<u8> {
     [&(body.len() as u32 + 4).to_be_bytes(), body].concat()
 }
+
 pub fn frame(tag: u8, body: &[u8]) -> Vec<u8> {
     [&[tag], packet(body).as_slice()].concat()
 }
+
 pub fn query(sql: impl AsRef<[u8]>) -> Vec<u8> {
-    frame(b'Q', &[sql.as_ref(), b"\0"].concat())
+    frame(frontend::QUERY, &[sql.as_ref(), b"\0"].concat())
 }
+
 pub fn parse(name: &str, sql: impl AsRef<[u8]>) -> Vec<u8> {
     frame(
-        b'P',
+        frontend::PARSE,
         &[name.as_bytes(), b"\0", sql.as_ref(), b"\0\0\0"].concat(),
     )
 }
+
 pub fn execute(portal: &str) -> Vec<u8> {
-    frame(b'E', format!("{portal}\0\0\0\0\0").as_bytes())
+    frame(frontend::EXECUTE, format!("{portal}\0\0\0\0\0").as_bytes())
 }
+
 pub fn sync() -> Vec<u8> {
-    frame(b'S', b"")
+    frame(frontend::SYNC, b"")
 }
+
 pub fn flush() -> Vec<u8> {
-    frame(b'H', b"")
+    frame(frontend::FLUSH, b"")
+}
+
+pub fn copy_data(rows: &[u8]) -> Vec<u8> {
+    frame(frontend::COPY_DATA, rows)
+}
+
+pub fn copy_done() -> Vec<u8> {
+    frame(frontend::COPY_DONE, b"")
+}
+
+pub fn terminate() -> Vec<u8> {
+    frame(frontend::TERMINATE, b"")
 }
 
 pub fn bind(portal: &str, statement: &str, values: &[&str]) -> Vec<u8> {
@@ -40,7 +61,7 @@ pub fn bind(portal: &str, statement: &str, values: &[&str]) -> Vec<u8> {
     for value in values {
         body.extend([&(value.len() as u32).to_be_bytes(), value.as_bytes()].concat());
     }
-    frame(b'B', &[&body, b"\0\0".as_slice()].concat())
+    frame(frontend::BIND, &[&body, b"\0\0".as_slice()].concat())
 }
 
 /// Parse, Bind and Execute of the unnamed statement.
@@ -78,18 +99,32 @@ impl Reply {
     }
 
     pub fn field(&self, code: u8) -> String {
-        self.field_of(b'E', code)
+        self.field_of(backend::ERROR_RESPONSE, code)
     }
+
     pub fn code(&self) -> String {
-        self.field(b'C')
+        self.field(field::CODE)
     }
+
+    pub fn message(&self) -> String {
+        self.field(field::MESSAGE)
+    }
+
+    pub fn detail(&self) -> String {
+        self.field(field::DETAIL)
+    }
+
+    pub fn awaits_copy_data(&self) -> bool {
+        matches!(self.0.last(), Some((backend::COPY_IN_RESPONSE, _)))
+    }
+
     pub fn is_refusal(&self) -> bool {
-        self.code() == "42501" && self.field(b'D').starts_with("realtime-guard")
+        self.code() == "42501" && self.detail().starts_with("realtime-guard")
     }
 
     /// The rule that the error's DETAIL names.
     pub fn rule(&self) -> Option<String> {
-        let detail = self.field(b'D');
+        let detail = self.detail();
         let (_, rest) = detail.split_once("(rule ")?;
         let (rule, _) = rest.split_once(')')?;
         Some(rule.to_owned())
@@ -97,7 +132,7 @@ impl Reply {
 
     /// The rows of a query with one column.
     pub fn rows(&self) -> Vec<String> {
-        self.bodies(b'D')
+        self.bodies(backend::DATA_ROW)
             .map(|body| String::from_utf8_lossy(&body[6..]).into_owned())
             .collect()
     }
@@ -106,9 +141,9 @@ impl Reply {
     pub fn shape(&self) -> String {
         self.0
             .iter()
-            .map(|(tag, body)| match tag {
-                b'Z' => format!("Z[{}]", char::from(body[0])),
-                b'N' | b'S' => String::new(),
+            .map(|(tag, body)| match *tag {
+                backend::READY_FOR_QUERY => format!("Z[{}]", char::from(body[0])),
+                backend::NOTICE_RESPONSE | backend::PARAMETER_STATUS => String::new(),
                 _ => char::from(*tag).to_string(),
             })
             .collect()
@@ -122,8 +157,8 @@ impl fmt::Debug for Reply {
             "{:.200} {} {} {}",
             self.shape(),
             self.code(),
-            self.field(b'M'),
-            self.field(b'D')
+            self.message(),
+            self.detail()
         )
     }
 }
@@ -210,6 +245,17 @@ impl Client {
     }
 
     #[track_caller]
+    pub fn until_ready(&mut self) -> Reply {
+        self.until(&[backend::READY_FOR_QUERY])
+    }
+
+    /// Also stops where the server asks for COPY data.
+    #[track_caller]
+    pub fn until_ready_or_copy(&mut self) -> Reply {
+        self.until(&[backend::READY_FOR_QUERY, backend::COPY_IN_RESPONSE])
+    }
+
+    #[track_caller]
     pub fn until_closed(&mut self) -> Reply {
         self.until(&[])
     }
@@ -217,7 +263,7 @@ impl Client {
     #[track_caller]
     pub fn exchange(&mut self, bytes: &[u8]) -> Reply {
         self.send(bytes);
-        self.until(b"Z")
+        self.until_ready()
     }
 
     /// The messages, and a Sync.
@@ -264,7 +310,7 @@ impl Client {
     pub fn discard(&mut self, sql: &str) {
         self.send(&query(sql));
         let (mut buffer, mut last) = (vec![0; 64 << 10], Vec::new());
-        while !last.ends_with(b"Z\0\0\0\x05I") {
+        while !last.ends_with(READY_AND_IDLE) {
             let len = self.socket.read(&mut buffer).unwrap();
             assert!(len > 0, "the connection closed");
             last = [
@@ -278,8 +324,11 @@ impl Client {
     pub fn cancel_request(&self) -> Vec<u8> {
         packet(
             &[
-                &80_877_102u32.to_be_bytes(),
-                self.greeting.bodies(b'K').next().unwrap(),
+                &CANCEL_REQUEST_CODE.to_be_bytes(),
+                self.greeting
+                    .bodies(backend::BACKEND_KEY_DATA)
+                    .next()
+                    .unwrap(),
             ]
             .concat(),
         )
