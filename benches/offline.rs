@@ -45,7 +45,8 @@ fn check() {
             .and_then(|()| out.flush())
             .unwrap();
 
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        let mut ours = Vec::new();
+        let mut theirs = Vec::new();
         for _ in 0..rounds() {
             ours.push(seconds(|| {
                 assert_eq!(

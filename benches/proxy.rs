@@ -32,7 +32,8 @@ fn cpu_seconds(process: Option<&Process>) -> f64 {
 /// Runs `load` on each route in turn. It returns its units of work, and their rate; this returns
 /// the rates and the proxies' CPU time for a unit. Each round starts with another route.
 fn compare(routes: &[Route; 4], mut load: impl FnMut(u16) -> (f64, f64)) -> (Series, Series) {
-    let (mut rates, mut costs) = (Series::default(), Series::default());
+    let mut rates = Series::default();
+    let mut costs = Series::default();
     for index in (0..rounds()).flat_map(|round| (0..4).map(move |turn| (round + turn) % 4)) {
         let (port, process) = routes[index];
         let before = cpu_seconds(process);
@@ -254,7 +255,8 @@ fn idle_cost(port: u16, process: &Process, count: u32) -> f64 {
             })
             .collect::<Vec<_>>()
     };
-    let (_warm, before) = (open(8), process.memory("VmRSS"));
+    let _warm = open(8);
+    let before = process.memory("VmRSS");
     let _idle = open(count);
     process.memory("VmRSS").saturating_sub(before) as f64 / 1024.0 / f64::from(count)
 }
@@ -286,7 +288,8 @@ fn largest_statement(postgres: &Postgres) {
             "{head}{}{tail}; drop schema realtime",
             unit.repeat(SIZE / unit.len())
         );
-        let (mut client, before) = (guard.client(), guard.process.memory("VmHWM"));
+        let mut client = guard.client();
+        let before = guard.process.memory("VmHWM");
         let time = seconds(|| drop(client.refused(&sql)));
         let growth = guard.process.memory("VmHWM") - before;
         println!(

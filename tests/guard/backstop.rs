@@ -114,7 +114,8 @@ fn realtime_migrates_directly_while_the_proxy_refuses_its_login() {
 #[test]
 fn unrelated_ddl_passes_while_the_exempt_role_migrates() {
     let postgres = with_backstop();
-    let (mut user, mut blocker) = (postgres.client(), postgres.client());
+    let mut user = postgres.client();
+    let mut blocker = postgres.client();
     for (round, sql) in [
         "alter table todos add column a int",
         "grant select on todos to anon",
@@ -153,7 +154,8 @@ fn unrelated_ddl_passes_while_the_exempt_role_migrates() {
 fn concurrent_commands_are_refused_before_their_first_commit() {
     let postgres = with_backstop();
     realtime(postgres.port).run("create index by_entity on realtime.subscription (entity)");
-    let (fingerprint, mut client) = (postgres.fingerprint(), postgres.client());
+    let fingerprint = postgres.fingerprint();
+    let mut client = postgres.client();
     client.run("set search_path = public, realtime");
     for sql in [
         "/* a */ create unique index concurrently on subscription(entity)",
@@ -193,7 +195,8 @@ fn installing_again_applies_a_changed_policy() {
 #[test]
 fn a_dump_restores_whole_and_removal_leaves_no_trace() {
     let postgres = Postgres::start();
-    let (before, fingerprint) = (Postgres::dump(postgres.port), postgres.fingerprint());
+    let before = Postgres::dump(postgres.port);
+    let fingerprint = postgres.fingerprint();
     apply(&postgres, &["--exempt-role", "nobody"]);
     let dump = Postgres::dump(postgres.port);
     let mut admin = Client::connect_to(postgres.port, "postgres", "postgres");
@@ -213,10 +216,8 @@ fn a_dump_restores_whole_and_removal_leaves_no_trace() {
     for _ in 0..2 {
         apply(&postgres, &["--remove"]);
     }
-    assert_eq!(
-        (Postgres::dump(postgres.port), postgres.fingerprint()),
-        (before, fingerprint)
-    );
+    assert_eq!(Postgres::dump(postgres.port), before);
+    assert_eq!(postgres.fingerprint(), fingerprint);
 }
 
 #[test]

@@ -48,8 +48,11 @@ fn parse(line: &str) -> Case {
 
 /// The statements of a text, as a driver or psql would send them one by one.
 pub fn split(text: &[u8]) -> Vec<&[u8]> {
-    let (mut scanner, mut statements) = (Scanner::new(text, true), Vec::new());
-    let (mut start, mut brackets, mut blocks) = (None, 0, 0);
+    let mut scanner = Scanner::new(text, true);
+    let mut statements = Vec::new();
+    let mut start = None;
+    let mut brackets = 0;
+    let mut blocks = 0;
     loop {
         let token = scanner.token();
         match (

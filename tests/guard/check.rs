@@ -328,11 +328,8 @@ fn fix_removes_forbidden_statements_and_never_the_users_work() {
          end $$;",
         "copy realtime.subscription from stdin;\ncreate table mine ();",
     ] {
-        assert_eq!(
-            (fixed(left), findings(left).len()),
-            (left.into(), 1),
-            "{left}"
-        );
+        assert_eq!(fixed(left), left.as_bytes(), "{left}");
+        assert_eq!(findings(left).len(), 1, "{left}");
     }
 }
 
@@ -354,13 +351,8 @@ fn fix_keeps_mode_and_links_and_diff_shows_the_same_change() {
         .current_dir(&directory)
         .args(["check", "--diff", "copy.sql"])
         .feed(b"");
-    assert_eq!(
-        (
-            diff.status.code(),
-            fs::read_to_string(path("copy.sql")).unwrap()
-        ),
-        (Some(1), script)
-    );
+    assert_eq!(diff.status.code(), Some(1));
+    assert_eq!(fs::read_to_string(path("copy.sql")).unwrap(), script);
     Command::new("git")
         .current_dir(&directory)
         .arg("apply")
@@ -377,12 +369,10 @@ fn fix_keeps_mode_and_links_and_diff_shows_the_same_change() {
         fs::read(path("real.txt")).unwrap(),
         fs::read(path("copy.sql")).unwrap()
     );
+    assert!(path("link.sql").is_symlink());
     assert_eq!(
-        (
-            path("link.sql").is_symlink(),
-            path("real.txt").metadata().unwrap().permissions().mode() & 0o777
-        ),
-        (true, 0o751)
+        path("real.txt").metadata().unwrap().permissions().mode() & 0o777,
+        0o751
     );
 }
 
@@ -430,7 +420,8 @@ fn a_fixed_dump_restores_through_the_guard_beside_realtimes_own_schema() {
          drop table todos, team_members; \
          drop publication supabase_realtime",
     );
-    let (fingerprint, fixed) = (postgres.fingerprint(), fixed(dump));
+    let fingerprint = postgres.fingerprint();
+    let fixed = fixed(dump);
     assert_eq!(
         String::from_utf8_lossy(&fixed)
             .matches("Schema: realtime;")
@@ -448,10 +439,8 @@ fn a_fixed_dump_restores_through_the_guard_beside_realtimes_own_schema() {
 
 #[test]
 fn the_pre_commit_hooks_run_commands_that_exist() {
-    let (hooks, directory) = (
-        read(".pre-commit-hooks.yaml"),
-        directory_with(&[("a.sql", MIGRATION.as_bytes())]),
-    );
+    let hooks = read(".pre-commit-hooks.yaml");
+    let directory = directory_with(&[("a.sql", MIGRATION.as_bytes())]);
     let run = |entry: &str| {
         check(
             directory.path(),

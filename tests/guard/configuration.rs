@@ -28,10 +28,8 @@ fn first_line(config: &[u8], environment: &[(&str, &str)], flags: &[&str]) -> St
 
 #[test]
 fn flags_override_the_environment_which_overrides_the_file() {
-    let (file, environment) = (
-        b"upstream = '127.0.0.1:1'\nmode = 'audit'",
-        [("REALTIME_GUARD_UPSTREAM", "127.0.0.1:2")],
-    );
+    let file = b"upstream = '127.0.0.1:1'\nmode = 'audit'";
+    let environment = [("REALTIME_GUARD_UPSTREAM", "127.0.0.1:2")];
     assert!(first_line(file, &[], &[]).ends_with("upstream=127.0.0.1:1"));
     assert!(first_line(file, &environment, &[]).ends_with("upstream=127.0.0.1:2"));
     let line = first_line(file, &environment, &["--upstream", "127.0.0.1:3"]);
@@ -113,10 +111,8 @@ fn the_example_loads_and_shows_the_default_policy_and_every_flag() {
         backstop().ok()
     );
 
-    let (help, manual) = (
-        guard_command().args(["serve", "--help"]).ok(),
-        read("docs/configuration.md"),
-    );
+    let help = guard_command().args(["serve", "--help"]).ok();
+    let manual = read("docs/configuration.md");
     let keys: Vec<String> = help
         .split("[env: REALTIME_GUARD_")
         .skip(2)

@@ -36,14 +36,10 @@ fn the_server_negotiates_the_protocol_and_any_replica_relays_its_cancel_key() {
     let replica = Guard::start(postgres.port, "");
     for minor in [0, 2, 9] {
         let start = startup(V3_0 + minor, &[("user", "postgres"), ("_pq_.unknown", "1")]);
-        let (direct, mut client) = (
-            Client::begin(postgres.port, &start),
-            Client::begin(guard.port, &start),
-        );
-        assert_eq!(
-            (&client.greeting.0[0], client.cancel_request().len()),
-            (&direct.greeting.0[0], direct.cancel_request().len())
-        );
+        let direct = Client::begin(postgres.port, &start);
+        let mut client = Client::begin(guard.port, &start);
+        assert_eq!(&client.greeting.0[0], &direct.greeting.0[0]);
+        assert_eq!(client.cancel_request().len(), direct.cancel_request().len());
         cancel_through(replica.port, &mut client, &postgres);
     }
 }
@@ -187,10 +183,8 @@ fn a_remote_client_does_not_inherit_the_guards_trust() {
         ]
         .concat(),
     );
-    assert_eq!(
-        (eager.greeting.shape(), eager.greeting.code()),
-        ("E".into(), "28000".into())
-    );
+    assert_eq!(eager.greeting.shape(), "E");
+    assert_eq!(eager.greeting.code(), "28000");
     assert_eq!(
         postgres
             .client()

@@ -36,11 +36,9 @@ fn a_malformed_frame_gets_a_fatal_after_the_replies_that_were_due() {
             .concat(),
         );
         let reply = client.until_closed();
-        assert_eq!(
-            (reply.shape(), reply.field(field::SEVERITY), reply.code()),
-            ("TDCZ[I]E".into(), "FATAL".into(), "08P01".into()),
-            "{frame:?}"
-        );
+        assert_eq!(reply.shape(), "TDCZ[I]E", "{frame:?}");
+        assert_eq!(reply.field(field::SEVERITY), "FATAL", "{frame:?}");
+        assert_eq!(reply.code(), "08P01", "{frame:?}");
     }
     assert_eq!(
         bystander.value("select to_regclass('smuggled') is null"),
@@ -116,7 +114,9 @@ fn what_a_client_sent_before_closing_still_runs() {
 #[test]
 fn a_server_that_dies_closes_its_clients_and_is_used_again_after_its_restart() {
     let (mut postgres, guard) = stack("");
-    let (mut terminated, mut busy, mut idle) = (guard.client(), guard.client(), guard.client());
+    let mut terminated = guard.client();
+    let mut busy = guard.client();
+    let mut idle = guard.client();
     assert_eq!(
         terminated
             .query("select pg_terminate_backend(pg_backend_pid())")
@@ -158,7 +158,8 @@ fn running_out_of_descriptors_harms_no_open_connection_and_passes() {
         &format!("127.0.0.1:{}", postgres.port),
         "threads = 1",
     );
-    let (mut open, files) = (guard.client(), guard.process.open_files());
+    let mut open = guard.client();
+    let files = guard.process.open_files();
     let crowd: Vec<Client> = (0..60).map(|_| Client::open(guard.port)).collect();
     guard.process.wait_for_log("cannot accept a connection");
     open.run("select 1");

@@ -23,17 +23,16 @@ fn an_oversized_statement_is_refused_and_the_connection_goes_on() {
     assert_eq!(client.value(&long_select(1_000_000)), "1000000");
     assert_eq!(client.query(long_select(3_000_000)).code(), "54000");
     let reply = client.pipeline(&[statement(long_select(3_000_000), &[])]);
-    assert_eq!(
-        (reply.code(), reply.shape()),
-        ("54000".into(), "EZ[I]".into())
-    );
+    assert_eq!(reply.code(), "54000");
+    assert_eq!(reply.shape(), "EZ[I]");
     client.refused(format!("{}; {FORBIDDEN}", long_select(900_000)));
 }
 
 #[test]
 fn no_input_overflows_the_stack() {
     let (_postgres, guard) = stack("");
-    let (mut client, n) = (guard.client(), 100_000);
+    let mut client = guard.client();
+    let n = 100_000;
     let brackets = format!("{}'select 1'{}", "(".repeat(n), ")".repeat(n));
     let chain = format!("'select 1'{}", " || ' '".repeat(n));
     for sql in [
@@ -82,11 +81,9 @@ fn bodies_nest_to_the_stated_depth() {
 #[test]
 fn the_memory_for_large_statements_is_shared_and_given_back() {
     let (_postgres, guard) = stack("max_buffered_size = '4MiB'");
-    let (mut hog, mut other, message) = (
-        guard.client(),
-        guard.client(),
-        query(long_select(3_000_000)),
-    );
+    let mut hog = guard.client();
+    let mut other = guard.client();
+    let message = query(long_select(3_000_000));
     hog.send(&message[..2_900_000]);
     eventually("the guard has read it", || {
         guard.metric(r#"received_bytes_total{from="client"}"#) >= 2_900_000.0
@@ -152,7 +149,9 @@ fn sessions_past_the_limit_are_told_so_and_can_still_cancel() {
 #[test]
 fn stalled_logins_and_messages_time_out_but_idle_sessions_and_slow_copies_do_not() {
     let (_postgres, guard) = stack("auth_timeout = '2s'\nmessage_timeout = '300ms'");
-    let (mut idle, mut copying, mut stalled) = (guard.client(), guard.client(), guard.client());
+    let mut idle = guard.client();
+    let mut copying = guard.client();
+    let mut stalled = guard.client();
     let row = copy_data(b"7\tslow\tf\n");
     copying.send(&query("copy todos from stdin"));
     copying.until(&[backend::COPY_IN_RESPONSE]);

@@ -33,13 +33,12 @@ const COPY: &str = "copy team_members from stdin";
 const ROW: &[u8] = b"1\t00000000-0000-0000-0000-000000000000\n";
 
 fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
-    let (mut random, mut messages) = (Rng::with_seed(seed), Vec::new());
+    let mut random = Rng::with_seed(seed);
+    let mut messages = Vec::new();
     for _ in 0..random.usize(1..25) {
         let sql = random.choice(STATEMENTS).unwrap().replace("{}", refused);
-        let (name, portal) = (
-            random.choice(["", "", "a"]).unwrap(),
-            random.choice(["", "", "p"]).unwrap(),
-        );
+        let name = random.choice(["", "", "a"]).unwrap();
+        let portal = random.choice(["", "", "p"]).unwrap();
         messages.push(match random.u8(..17) {
             0..=2 => query(sql),
             3..=6 => statement(sql, &[]),
@@ -95,7 +94,8 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
 fn play(port: u16, messages: &[Vec<u8>], cuts: &mut Rng) -> (String, Vec<String>) {
     let mut client = Client::connect(port);
     client.run("truncate todos");
-    let (bytes, longest) = (messages.concat(), cuts.choice([3, 40, 4000]).unwrap());
+    let bytes = messages.concat();
+    let longest = cuts.choice([3, 40, 4000]).unwrap();
     let mut rest = bytes.as_slice();
     while !rest.is_empty() {
         let part = rest
@@ -118,10 +118,8 @@ fn random_sequences_get_the_replies_that_postgres_gives() {
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         println!("seed {seed}");
-        let (messages, mut cuts) = (
-            script(seed, "drop table realtime.subscription"),
-            Rng::with_seed(seed),
-        );
+        let messages = script(seed, "drop table realtime.subscription");
+        let mut cuts = Rng::with_seed(seed);
         let sent = || {
             messages
                 .iter()

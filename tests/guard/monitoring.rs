@@ -12,10 +12,8 @@ const WRITES: &str = r#"blocked_statements_total{rule="write-rows",schema="realt
 #[test]
 fn metrics_start_at_zero_and_count_what_happened() {
     let (_postgres, guard) = stack("");
-    assert_eq!(
-        (guard.metric(WRITES), guard.metric("upstream_up")),
-        (0.0, 1.0)
-    );
+    assert_eq!(guard.metric(WRITES), 0.0);
+    assert_eq!(guard.metric("upstream_up"), 1.0);
     let mut client = guard.client();
     client.run("select 1; select 2");
     client.refused(format!("{FORBIDDEN}; {FORBIDDEN}"));
@@ -39,10 +37,8 @@ fn metrics_start_at_zero_and_count_what_happened() {
 #[test]
 fn every_metric_is_documented() {
     let (_postgres, guard) = stack("");
-    let (metrics, manual) = (
-        http_get(guard.admin, "/metrics").1,
-        crate::harness::read("docs/monitoring.md"),
-    );
+    let metrics = http_get(guard.admin, "/metrics").1;
+    let manual = crate::harness::read("docs/monitoring.md");
     let names: Vec<&str> = metrics
         .lines()
         .filter_map(|line| {
@@ -61,13 +57,11 @@ fn every_metric_is_documented() {
 fn the_audit_log_has_a_line_for_each_finding_without_literals() {
     let (_postgres, guard) = stack("audit_log = 'audit.jsonl'");
     let mut client = Client::connect_with(guard.port, &[("application_name", "a \"tool\"")]);
-    let (pid, port) = (
-        client
-            .value("select pg_backend_pid()")
-            .parse::<u32>()
-            .unwrap(),
-        client.socket.get_ref().local_addr().unwrap().port(),
-    );
+    let pid = client
+        .value("select pg_backend_pid()")
+        .parse::<u32>()
+        .unwrap();
+    let port = client.socket.get_ref().local_addr().unwrap().port();
     client.refused(format!(
         "alter role supabase_realtime_admin /* hunter2 */ password 'hunter2'; \
          drop table realtime.a{}",

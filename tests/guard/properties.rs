@@ -49,8 +49,9 @@ fn texts(forbidden: bool) -> impl Strategy<Value = String> {
 }
 
 fn respell(sql: &str, random: &mut fastrand::Rng) -> String {
-    let (mut scanner, mut out, mut previous) =
-        (Scanner::new(sql.as_bytes(), true), String::new(), "");
+    let mut scanner = Scanner::new(sql.as_bytes(), true);
+    let mut out = String::new();
+    let mut previous = "";
     loop {
         let token = scanner.token();
         let text = &sql[token.span.start..token.span.end];

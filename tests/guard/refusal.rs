@@ -119,10 +119,8 @@ fn a_pipeline_rolls_back_and_skips_to_its_sync() {
         statement(INSERT, &[]),
     ]);
     assert!(reply.is_refusal());
-    assert_eq!(
-        (reply.shape(), client.value(COUNT)),
-        ("12CEZ[I]".into(), "0".into())
-    );
+    assert_eq!(reply.shape(), "12CEZ[I]");
+    assert_eq!(client.value(COUNT), "0");
     client.send(&[parse("", FORBIDDEN), flush()].concat());
     assert!(client.until(&[backend::ERROR_RESPONSE]).is_refusal());
     assert_eq!(client.pipeline(&[]).shape(), "Z[I]");
@@ -152,14 +150,9 @@ fn audit_mode_warns_first_and_then_runs_the_statement() {
         client.run(FORBIDDEN),
         client.pipeline(&[statement(FORBIDDEN, &[])]),
     ] {
-        assert_eq!(
-            (
-                reply.0[0].0,
-                reply.bodies(backend::NOTICE_RESPONSE).count(),
-                reply.bodies(backend::COMMAND_COMPLETE).count()
-            ),
-            (backend::NOTICE_RESPONSE, 1, 1)
-        );
+        assert_eq!(reply.0[0].0, backend::NOTICE_RESPONSE);
+        assert_eq!(reply.bodies(backend::NOTICE_RESPONSE).count(), 1);
+        assert_eq!(reply.bodies(backend::COMMAND_COMPLETE).count(), 1);
         assert_eq!(
             [field::SEVERITY, field::CODE, field::MESSAGE]
                 .map(|code| reply.field_of(backend::NOTICE_RESPONSE, code)),
@@ -233,7 +226,8 @@ fn replies_are_the_servers_own_bytes() {
         // pg_catalog.version(), called by its OID.
         frame(frontend::FUNCTION_CALL, b"\0\0\0\x59\0\0\0\0\0\0"),
     ];
-    let (mut direct, mut guarded) = (postgres.client(), guard.client());
+    let mut direct = postgres.client();
+    let mut guarded = guard.client();
     for message in messages {
         assert_eq!(guarded.exchange(&message), direct.exchange(&message));
     }

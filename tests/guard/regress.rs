@@ -70,14 +70,15 @@ fn outcome(reply: &Reply) -> String {
 
 /// Runs the suite on two servers in step, and returns the statements whose outcomes differ.
 fn differences(subject: &Postgres, port: u16) -> Vec<String> {
-    let (control, mut differences, mut count) = (Postgres::start(), Vec::new(), 0);
+    let control = Postgres::start();
+    let mut differences = Vec::new();
+    let mut count = 0;
     for (name, text) in files() {
-        let (mut expected, mut actual) = (
-            fresh(&control, control.port, "public, realtime"),
-            fresh(subject, port, "public, realtime"),
-        );
+        let mut expected = fresh(&control, control.port, "public, realtime");
+        let mut actual = fresh(subject, port, "public, realtime");
         for sql in split(&text) {
-            let (expected, actual) = (send(&mut expected, sql), send(&mut actual, sql));
+            let expected = send(&mut expected, sql);
+            let actual = send(&mut actual, sql);
             if outcome(&expected) != outcome(&actual) {
                 differences.push(format!(
                     "{name}: {:.200}\n  {} became {} {actual:?}",
@@ -120,8 +121,9 @@ fn the_backstop_is_transparent_but_for_listing_its_objects() {
 fn audit_mode_flags_the_ddl_that_changes_the_fingerprint() {
     let postgres = Postgres::start();
     let guard = Guard::start(postgres.port, "mode = 'audit'");
-    let (fingerprint, mut changes, mut misses) =
-        (read("tests/fixtures/fingerprint.sql"), 0, Vec::new());
+    let fingerprint = read("tests/fixtures/fingerprint.sql");
+    let mut changes = 0;
+    let mut misses = Vec::new();
     for (name, text) in files() {
         let mut client = fresh(&postgres, guard.port, "realtime");
         // A second session sees only what is committed, so statements are counted outside

@@ -82,7 +82,8 @@ fn bound_parameters_are_read() {
 #[test]
 fn prepared_statements_are_judged_under_the_path_of_their_execution() {
     let (postgres, guard) = stack("");
-    let (mut client, fingerprint) = (guard.client(), postgres.fingerprint());
+    let mut client = guard.client();
+    let fingerprint = postgres.fingerprint();
     client.run("create table schema_migrations ()");
     client.pipeline(&[
         parse("wipe", WIPE),
@@ -132,10 +133,8 @@ fn a_look_up_neither_commits_a_pipeline_nor_disturbs_the_unnamed_statement() {
         insert,
         statement("select 1/0", &[]),
     ]);
-    assert_eq!(
-        (reply.shape(), client.value("select count(*) from todos")),
-        ("12C2C12C1EZ[I]".into(), "0".into())
-    );
+    assert_eq!(reply.shape(), "12C2C12C1EZ[I]");
+    assert_eq!(client.value("select count(*) from todos"), "0");
     assert_eq!(
         client.value("select count(*) from pg_prepared_statements"),
         "0"
@@ -178,7 +177,8 @@ fn an_aborted_transaction_is_judged_by_the_last_known_path() {
 #[test]
 fn a_look_up_that_times_out_gives_the_statement_that_error() {
     let (postgres, guard) = stack("");
-    let (mut client, mut locker) = (guard.client(), postgres.client());
+    let mut client = guard.client();
+    let mut locker = postgres.client();
     client.run("set search_path = public, realtime; set lock_timeout = 50");
     locker.run("begin; lock pg_catalog.pg_conversion");
     assert_eq!(client.query("drop conversion if exists c").code(), "55P03");

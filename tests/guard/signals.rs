@@ -44,13 +44,8 @@ fn a_bad_file_keeps_the_old_settings_and_says_so() {
         .process
         .wait_for_log("guard.toml:2: unknown field `modee`");
     guard.client().refused(FORBIDDEN);
-    assert_eq!(
-        (
-            guard.metric(r#"reloads_total{result="failure"}"#),
-            guard.metric("last_reload_successful")
-        ),
-        (1.0, 0.0)
-    );
+    assert_eq!(guard.metric(r#"reloads_total{result="failure"}"#), 1.0);
+    assert_eq!(guard.metric("last_reload_successful"), 0.0);
 }
 
 #[test]
@@ -85,17 +80,13 @@ fn reloads_under_load_lose_no_transaction() {
 #[test]
 fn draining_closes_idle_connections_and_lets_transactions_finish() {
     let (postgres, mut guard) = stack("");
-    let (mut idle, mut busy) = (guard.client(), guard.client());
+    let mut idle = guard.client();
+    let mut busy = guard.client();
     busy.run("begin; insert into todos default values");
     guard.process.signal(Signal::TERM);
     assert_eq!(idle.until_closed().code(), "57P01");
-    assert_eq!(
-        (
-            http_get(guard.admin, "/readyz").0,
-            http_get(guard.admin, "/healthz").0
-        ),
-        (503, 200)
-    );
+    assert_eq!(http_get(guard.admin, "/readyz").0, 503);
+    assert_eq!(http_get(guard.admin, "/healthz").0, 200);
     eventually("the port is closed", || {
         TcpStream::connect(("127.0.0.1", guard.port)).is_err()
     });

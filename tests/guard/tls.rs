@@ -30,7 +30,8 @@ fn verifying(certificates: &Certificates) -> String {
 
 #[test]
 fn scram_works_across_the_two_legs_or_says_why_not() {
-    let (theirs, ours) = (Certificates::generate(), Certificates::generate());
+    let theirs = Certificates::generate();
+    let ours = Certificates::generate();
     let postgres = Postgres::with("", Some(&theirs));
     let mut guard = Guard::start(postgres.port, &ours.config());
     assert_eq!(psql(&guard, &verifying(&ours)).ok(), "f\n");
@@ -64,8 +65,10 @@ fn scram_works_across_the_two_legs_or_says_why_not() {
 
 #[test]
 fn sslmodes_toward_the_server_mean_what_they_mean_in_libpq() {
-    let (theirs, strangers) = (Certificates::generate(), Certificates::generate());
-    let (encrypted, plain) = (Postgres::with("", Some(&theirs)), Postgres::start());
+    let theirs = Certificates::generate();
+    let strangers = Certificates::generate();
+    let encrypted = Postgres::with("", Some(&theirs));
+    let plain = Postgres::start();
     encrypted
         .client()
         .run("create user tls_only; create user plain_only");
@@ -194,10 +197,9 @@ fn direct_tls(port: u16, certificates: &Certificates, alpn: &[&str], bytes: &[u8
     config.alpn_protocols = alpn.iter().map(|name| name.as_bytes().to_vec()).collect();
     let session =
         rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
-    let (mut stream, mut reply) = (
-        rustls::StreamOwned::new(session, TcpStream::connect(("127.0.0.1", port)).unwrap()),
-        Vec::new(),
-    );
+    let mut stream =
+        rustls::StreamOwned::new(session, TcpStream::connect(("127.0.0.1", port)).unwrap());
+    let mut reply = Vec::new();
     let _ = stream
         .write_all(bytes)
         .and_then(|()| stream.read_to_end(&mut reply));
@@ -206,7 +208,8 @@ fn direct_tls(port: u16, certificates: &Certificates, alpn: &[&str], bytes: &[u8
 
 #[test]
 fn required_tls_admits_direct_tls_with_alpn_and_cancels_of_either_kind() {
-    let (postgres, certificates) = (Postgres::start(), Certificates::generate());
+    let postgres = Postgres::start();
+    let certificates = Certificates::generate();
     let guard = Guard::start(
         postgres.port,
         &format!("tls_required = true\n{}", certificates.config()),
@@ -251,7 +254,8 @@ fn required_tls_admits_direct_tls_with_alpn_and_cancels_of_either_kind() {
 
 #[test]
 fn bytes_sent_ahead_of_the_handshake_are_refused() {
-    let (postgres, certificates) = (Postgres::start(), Certificates::generate());
+    let postgres = Postgres::start();
+    let certificates = Certificates::generate();
     let guard = Guard::start(postgres.port, &certificates.config());
     let reply = Client::begin(
         guard.port,

@@ -116,13 +116,11 @@ fn tokio_postgres() {
                         .await
                         .unwrap();
                 tokio::spawn(connection);
-                let (insert, mut codes) = (
-                    client
-                        .prepare("insert into todos (title) values ($1)")
-                        .await
-                        .unwrap(),
-                    String::new(),
-                );
+                let insert = client
+                    .prepare("insert into todos (title) values ($1)")
+                    .await
+                    .unwrap();
+                let mut codes = String::new();
                 for _ in 0..2 {
                     let transaction = client.transaction().await.unwrap();
                     transaction.execute(&insert, &[&"lost"]).await.unwrap();
@@ -158,10 +156,8 @@ fn pg_dump_and_pg_restore() {
     postgres
         .client()
         .run("insert into todos (title) values ('a')");
-    let (before, archive) = (
-        Postgres::dump(postgres.port),
-        guard.directory.path().join("dump"),
-    );
+    let before = Postgres::dump(postgres.port);
+    let archive = guard.directory.path().join("dump");
     Postgres::program("pg_dump", guard.port)
         .args(["-U", "scram", "-Fd", "-j2", "-f"])
         .arg(&archive)
@@ -215,13 +211,11 @@ fn pg_recvlogical() {
 fn supabase_db_push() {
     let certificates = Certificates::generate();
     let (postgres, guard) = stack(&certificates.config());
-    let (project, migration) = (
-        guard.directory.path(),
-        guard
-            .directory
-            .path()
-            .join("supabase/migrations/20260101000000_rooms.sql"),
-    );
+    let project = guard.directory.path();
+    let migration = guard
+        .directory
+        .path()
+        .join("supabase/migrations/20260101000000_rooms.sql");
     fs::create_dir_all(migration.parent().unwrap()).unwrap();
     fs::write(
         &migration,

@@ -30,7 +30,8 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
         .args(["test", "rules", "prometheus/alerts.test.yml"])
         .ok();
 
-    let (directory, port) = (guard.directory.path(), free_port());
+    let directory = guard.directory.path();
+    let port = free_port();
     let config = read("deploy/prometheus/prometheus.yml")
         .replace("15s", "1s")
         .replace("realtime-guard:9433", &format!("127.0.0.1:{}", guard.admin));
@@ -84,10 +85,8 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
 #[ignore = "make test-ecosystem"]
 fn a_browser_shows_client_markup_as_text() {
     let (_postgres, guard) = stack("");
-    let (name, statement) = (
-        "<img src=x onerror=alert(1)>",
-        "drop table realtime.\"</pre><script>alert(1)</script><i>\"",
-    );
+    let name = "<img src=x onerror=alert(1)>";
+    let statement = "drop table realtime.\"</pre><script>alert(1)</script><i>\"";
     Client::connect_with(guard.port, &[("application_name", name)]).refused(statement);
     let browser = Command::new("sh").args(["-c", "command -v chromium"]).ok();
     let text = program("node")

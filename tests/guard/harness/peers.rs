@@ -12,7 +12,8 @@ pub struct Peer {
 
 impl Peer {
     fn start(mut command: Command, files: impl FnOnce(u16) -> Vec<(&'static str, String)>) -> Self {
-        let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
+        let directory = tempfile::tempdir().unwrap();
+        let port = free_port();
         fs::set_permissions(&directory, fs::Permissions::from_mode(0o755)).unwrap();
         for (name, content) in files(port) {
             fs::write(directory.path().join(name), content).unwrap();

@@ -225,7 +225,8 @@ impl Client {
     pub fn until(&mut self, tags: &[u8]) -> Reply {
         let mut reply = Reply::default();
         while reply.0.last().is_none_or(|(tag, _)| !tags.contains(tag)) {
-            let (mut header, mut body) = ([0; 5], Vec::new());
+            let mut header = [0; 5];
+            let mut body = Vec::new();
             let read = self.socket.read_exact(&mut header).and_then(|()| {
                 body.resize(
                     u32::from_be_bytes(header[1..].try_into().unwrap()) as usize - 4,
@@ -309,7 +310,8 @@ impl Client {
     /// Runs a query, and reads its reply without keeping it.
     pub fn discard(&mut self, sql: &str) {
         self.send(&query(sql));
-        let (mut buffer, mut last) = (vec![0; 64 << 10], Vec::new());
+        let mut buffer = vec![0; 64 << 10];
+        let mut last = Vec::new();
         while !last.ends_with(READY_AND_IDLE) {
             let len = self.socket.read(&mut buffer).unwrap();
             assert!(len > 0, "the connection closed");
