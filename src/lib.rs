@@ -23,6 +23,7 @@ mod protocol;
 mod proxy;
 mod session;
 mod sql;
+mod text;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -1,31 +1,27 @@
 //! `realtime-guard check`: the proxy's policy and findings for SQL files, with no database.
+//!
+//! [`paths`] finds each [`source`], [`script`] reads it as psql would, and [`judge`] gives each
+//! statement its findings. [`fix`] removes what it can, and [`report`] writes the outcome.
 
-mod cut;
-mod diff;
 mod fix;
+mod judge;
+mod paths;
 mod report;
 mod script;
 mod source;
-mod split;
-mod window;
 
-use crate::{
-    policy::{Finding, Policy},
-    session::{Input, Oracle, Session},
-    sql::Span,
-};
-use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use crate::policy::Policy;
+use anyhow::Result;
+use fix::Plan;
 pub(crate) use report::Format;
-use report::{Diagnostic, Reporter};
-use script::{Item, Script};
+use report::{Diagnostic, Outcome, Reporter};
+use script::Item;
 use source::Source;
 use std::{
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     path::PathBuf,
     sync::Arc,
 };
-use window::Window;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
@@ -41,115 +37,71 @@ pub(crate) fn run(
     action: Action,
     format: Format,
 ) -> Result<bool> {
-    let mut sources = source::expand(paths)?;
-    let stdout_is_taken = action == Action::Diff
-        || (action == Action::Fix && sources.iter().any(|source| source.path.is_none()));
-    let out: Box<dyn Write> = if stdout_is_taken {
-        Box::new(anstream::stderr())
-    } else {
-        Box::new(anstream::stdout())
-    };
-    let mut reporter = Reporter::new(format, out);
-
-    let plans = if action == Action::Report {
-        Vec::new()
-    } else {
-        fix::plan(&policy, &mut sources)?
-    };
-    if action == Action::Fix {
-        fix::apply(&mut sources, &plans)?;
-        plans
-            .iter()
-            .flatten()
-            .flat_map(|cut| &cut.diagnostics)
-            .try_for_each(|diagnostic| reporter.removed(diagnostic))?;
-    }
-    for (index, source) in sources.iter().enumerate() {
-        let pending = plans
-            .get(index)
-            .filter(|_| action == Action::Diff)
-            .map_or([].as_slice(), Vec::as_slice);
-        if !pending.is_empty() {
-            diff::write(
-                source,
-                pending,
-                &mut io::BufWriter::new(io::stdout().lock()),
-            )?;
-        }
-        reporter.removable += pending
-            .iter()
-            .map(|cut| cut.diagnostics.len())
-            .sum::<usize>();
-        judge(&policy, source, |item, findings, window, progress| {
-            let Item::Statement(statement) = item else {
-                return Ok(());
-            };
-            for finding in findings {
-                let span = statement.locate(finding.span);
-                if cut::holding(pending, span.start).is_none() {
-                    progress.suspend(|| {
-                        reporter.found(
-                            &Diagnostic::new(source, finding, span, window),
-                            action != Action::Report,
-                        )
-                    })?;
-                }
+    let mut sources = paths::sources(paths)?;
+    let mut reporter = Reporter::new(format, report_stream(action, &sources))?;
+    let no_cuts = Plan::default();
+    match action {
+        Action::Report => {
+            for source in &sources {
+                report(&policy, source, &no_cuts, Outcome::Found, &mut reporter)?;
             }
-            Ok(())
-        })?;
+        }
+        Action::Fix => {
+            let plans = fix::plan(&policy, &mut sources)?;
+            fix::apply(&mut sources, &plans)?;
+            for diagnostic in plans.iter().flat_map(Plan::diagnostics) {
+                reporter.write(diagnostic, Outcome::Removed)?;
+            }
+            for source in &sources {
+                report(&policy, source, &no_cuts, Outcome::Left, &mut reporter)?;
+            }
+        }
+        Action::Diff => {
+            let plans = fix::plan(&policy, &mut sources)?;
+            for (source, plan) in sources.iter().zip(&plans) {
+                fix::diff(source, plan, &mut BufWriter::new(io::stdout().lock()))?;
+                reporter.count_removable(plan.diagnostics().count());
+                report(&policy, source, plan, Outcome::Left, &mut reporter)?;
+            }
+        }
     }
     Ok(reporter.finish(sources.len(), action)?)
 }
 
-/// Judges a script, and shows each of its items to `visit`, with the findings in it.
-fn judge(
-    policy: &Arc<Policy>,
-    source: &Source,
-    mut visit: impl FnMut(&Item, Vec<Finding>, &mut Window, &ProgressBar) -> io::Result<()>,
-) -> Result<()> {
-    let progress = progress_bar(source);
-    let mut walk = || {
-        let mut script = Script::new(source.open(&progress)?.1);
-        let mut session = Session::offline(policy.clone());
-        while let Some(item) = script.next(session.lexing)? {
-            let mut findings = Vec::new();
-            if let Item::Statement(statement) = &item {
-                if statement.piece.reconnects {
-                    session = Session::offline(policy.clone());
-                }
-                let verdict = session.judge(
-                    Input::Query(&statement.sql(&script.window), session.lexing),
-                    Oracle::Nobody,
-                    0,
-                );
-                findings = session.run_offline(verdict);
-                findings.sort_by_key(
-                    |Finding {
-                         span: Span { start, .. },
-                         ..
-                     }| *start,
-                );
-                if findings.is_empty() {
-                    script.allow(statement);
-                }
-            }
-            visit(&item, findings, &mut script.window, &progress)?;
-        }
-        anyhow::Ok(())
+/// Stdout, unless that carries a diff or fixed SQL.
+fn report_stream(action: Action, sources: &[Source]) -> Box<dyn Write> {
+    let stdout_is_taken = match action {
+        Action::Report => false,
+        Action::Fix => sources.iter().any(|source| source.path().is_none()),
+        Action::Diff => true,
     };
-    walk().with_context(|| source.name.clone())
+    if stdout_is_taken {
+        Box::new(anstream::stderr())
+    } else {
+        Box::new(anstream::stdout())
+    }
 }
 
-/// It draws on a terminal only, and only for a file that takes a while.
-fn progress_bar(source: &Source) -> ProgressBar {
-    let size = source.size();
-    if size < 16 << 20 {
-        return ProgressBar::hidden();
-    }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(size)
-        .with_style(style)
-        .with_message(report::printable(&source.name))
-        .with_finish(ProgressFinish::AndClear)
+/// Reports the findings in a source, except those that `plan` would cut out of it.
+fn report(
+    policy: &Arc<Policy>,
+    source: &Source,
+    plan: &Plan,
+    outcome: Outcome,
+    reporter: &mut Reporter<impl Write>,
+) -> Result<()> {
+    judge::each_item(policy, source, |judged| {
+        let Item::Statement(statement) = judged.item else {
+            return Ok(());
+        };
+        for finding in judged.findings {
+            let span = statement.locate(finding.span);
+            if !plan.removes(span.start) {
+                let diagnostic = Diagnostic::new(source, finding, span, judged.window);
+                let write = || reporter.write(&diagnostic, outcome);
+                judged.progress.suspend(write)?;
+            }
+        }
+        Ok(())
+    })
 }

@@ -1,211 +1,182 @@
-//! The files to check, read as a stream of bytes in which ASCII is ASCII, however they were saved.
+//! One file to check, or stdin, opened as a stream of bytes in which ASCII is ASCII.
 
-use anyhow::{Context, Result, bail, ensure};
+use super::report::printable;
+use crate::text::Form;
+use anyhow::{Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::{
-    fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Seek, Write},
+    fs::File,
+    io::{self, Read, Seek},
     path::{Path, PathBuf},
 };
 
+pub(super) const RESTORE_FIRST: &str = "turn it into SQL first, with `pg_restore -f dump.sql`";
+
+/// How many of a file's first bytes tell what it is.
+const START: u64 = 512;
+
+/// A smaller file is done before anyone could read a progress bar.
+const MIN_SIZE_FOR_PROGRESS: u64 = 16 << 20;
+
 pub(super) struct Source {
-    /// As it is shown.
-    pub name: String,
-    /// `None` for stdin.
-    pub path: Option<PathBuf>,
-    /// Read in place of the path: stdin kept for a second reading, or a fixed copy of it.
-    pub copy: Option<File>,
+    name: String,
+    origin: Origin,
 }
 
-/// The files among and under `paths`; those of a directory in name order.
-pub(super) fn expand(paths: &[PathBuf]) -> Result<Vec<Source>> {
-    let mut sources = Vec::new();
-    for path in paths {
-        if path == Path::new("-") {
-            sources.push(Source {
-                name: "<stdin>".into(),
-                path: None,
-                copy: None,
-            });
-        } else {
-            add(path, &mut sources)?;
-        }
-    }
-    Ok(sources)
+enum Origin {
+    File(PathBuf),
+    Stdin,
+    /// A temporary file that stands for stdin, which can be read only once.
+    SavedStdin(File),
 }
 
-fn add(path: &Path, sources: &mut Vec<Source>) -> Result<()> {
-    let unreadable = || {
-        format!(
-            "cannot read {}; check the path and its permissions",
-            path.display()
-        )
-    };
-    if !fs::metadata(path).with_context(unreadable)?.is_dir() {
-        sources.push(Source {
-            name: path.strip_prefix(".").unwrap_or(path).display().to_string(),
-            path: Some(path.to_owned()),
-            copy: None,
-        });
-        return Ok(());
-    }
-    ensure!(
-        !path.join("toc.dat").exists(),
-        "{} is a directory-format dump; {RESTORE}",
-        path.display()
-    );
-    let mut entries = fs::read_dir(path)
-        .and_then(Iterator::collect::<io::Result<Vec<_>>>)
-        .with_context(unreadable)?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries
-        .iter()
-        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
-    {
-        let is_sql = entry
-            .path()
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("sql"));
-        if is_sql || entry.file_type()?.is_dir() {
-            add(&entry.path(), sources)?;
-        }
-    }
-    Ok(())
-}
-
-const RESTORE: &str = "turn it into SQL first, with `pg_restore -f dump.sql`";
-
-/// How a file was saved.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Form {
-    pub mark: &'static [u8],
-    big_endian_utf16: Option<bool>,
-}
-
-impl Form {
-    fn of(start: &[u8]) -> Result<Self> {
-        let (mark, big_endian_utf16): (&[u8], _) = match start {
-            [b'P', b'G', b'D', b'M', b'P', ..] => bail!("this is a custom-format dump; {RESTORE}"),
-            [b't', b'o', b'c', b'.', b'd', b'a', b't', 0, ..] => {
-                bail!("this is a tar-format dump; {RESTORE}")
-            }
-            [0x1f, 0x8b, ..]
-            | [0x28, 0xb5, 0x2f, 0xfd, ..]
-            | [0x04, 0x22, 0x4d, 0x18, ..]
-            | [0xfd, b'7', b'z', ..]
-            | [b'B', b'Z', b'h', ..]
-            | [b'P', b'K', 3, 4, ..] => {
-                bail!(
-                    "this file is compressed; decompress it first, or pipe it in, as in `zcat dump.sql.gz | realtime-guard check -`"
-                )
-            }
-            [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
-                bail!("this file is UTF-32; save it as UTF-8")
-            }
-            [0xef, 0xbb, 0xbf, ..] => (b"\xef\xbb\xbf", None),
-            [0xff, 0xfe, ..] => (b"\xff\xfe", Some(false)),
-            [0xfe, 0xff, ..] => (b"\xfe\xff", Some(true)),
-            [1..=0xff, 0, 1..=0xff, 0, ..] => (b"", Some(false)),
-            [0, 1..=0xff, 0, 1..=0xff, ..] => (b"", Some(true)),
-            _ if start.contains(&0) => bail!(
-                "this file holds zero bytes, so it is not SQL text; give a plain-format dump or a script"
-            ),
-            _ => (b"", None),
-        };
-        Ok(Self {
-            mark,
-            big_endian_utf16,
-        })
-    }
-
-    /// Writes whole characters of the stream in this form.
-    pub(super) fn write(self, text: &[u8], out: &mut impl Write) -> io::Result<()> {
-        let Some(big_endian) = self.big_endian_utf16 else {
-            return out.write_all(text);
-        };
-        String::from_utf8_lossy(text)
-            .encode_utf16()
-            .try_for_each(|unit| {
-                out.write_all(&if big_endian {
-                    unit.to_be_bytes()
-                } else {
-                    unit.to_le_bytes()
-                })
-            })
-    }
+/// An open source.
+pub(super) struct Text {
+    /// The text without its byte order mark, and as UTF-8 if it is UTF-16.
+    pub reader: Box<dyn Read>,
+    pub form: Form,
+    /// Follows the reader. It draws on a terminal only.
+    pub progress: ProgressBar,
 }
 
 impl Source {
-    pub(super) fn size(&self) -> u64 {
-        self.path
-            .as_ref()
-            .and_then(|path| path.metadata().ok())
-            .map_or(0, |metadata| metadata.len())
-    }
-
-    /// The text without its byte order mark, and as UTF-8 if it is UTF-16.
-    pub(super) fn open(&self, progress: &indicatif::ProgressBar) -> Result<(Form, Box<dyn Read>)> {
-        let bytes: Box<dyn Read> = match (&self.copy, &self.path) {
-            (Some(copy), _) => Box::new(
-                copy.try_clone()
-                    .and_then(|mut copy| copy.rewind().map(|()| copy))?,
-            ),
-            (None, Some(path)) => Box::new(File::open(path)?),
-            (None, None) => Box::new(io::stdin()),
-        };
-        let (mut bytes, mut start) = (progress.wrap_read(bytes), Vec::new());
-        bytes.by_ref().take(512).read_to_end(&mut start)?;
-        let form = Form::of(&start)?;
-        let text = io::Cursor::new(start.split_off(form.mark.len())).chain(bytes);
-        Ok((
-            form,
-            match form.big_endian_utf16 {
-                Some(big_endian) => Box::new(Utf16 {
-                    units: BufReader::new(text),
-                    big_endian,
-                    decoded: io::Cursor::default(),
-                }),
-                None => Box::new(text),
-            },
-        ))
-    }
-}
-
-struct Utf16<R> {
-    units: R,
-    big_endian: bool,
-    decoded: io::Cursor<Vec<u8>>,
-}
-
-impl<R: BufRead> Read for Utf16<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.decoded.fill_buf()?.is_empty() {
-            let unit = |pair: &[u8; 2]| {
-                if self.big_endian {
-                    u16::from_be_bytes(*pair)
-                } else {
-                    u16::from_le_bytes(*pair)
-                }
-            };
-            let mut bytes = Vec::new();
-            self.units.by_ref().take(64 << 10).read_to_end(&mut bytes)?;
-            if bytes
-                .last_chunk()
-                .is_some_and(|last| (0xd800..0xdc00).contains(&unit(last)))
-            {
-                self.units.by_ref().take(2).read_to_end(&mut bytes)?;
-            }
-            let (pairs, odd) = bytes.as_chunks();
-            let text = char::decode_utf16(pairs.iter().map(unit))
-                .collect::<Result<String, _>>()
-                .ok()
-                .filter(|_| odd.is_empty());
-            self.decoded = io::Cursor::new(
-                text.ok_or_else(|| {
-                    io::Error::other("this file is not valid UTF-16; save it as UTF-8")
-                })?
-                .into_bytes(),
-            );
+    pub(super) fn file(path: &Path) -> Self {
+        Self {
+            name: path.strip_prefix(".").unwrap_or(path).display().to_string(),
+            origin: Origin::File(path.to_owned()),
         }
-        self.decoded.read(buffer)
     }
+
+    pub(super) fn stdin() -> Self {
+        Self {
+            name: "<stdin>".into(),
+            origin: Origin::Stdin,
+        }
+    }
+
+    /// As it is shown.
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// `None` for stdin.
+    pub(super) fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::File(path) => Some(path),
+            Origin::Stdin | Origin::SavedStdin(_) => None,
+        }
+    }
+
+    /// Makes sure that the source can be opened more than once.
+    pub(super) fn make_rereadable(&mut self) -> Result<()> {
+        if let Some(path) = self.path() {
+            ensure!(
+                path.is_file(),
+                "{} is not a regular file; give it on stdin, as -",
+                self.name
+            );
+        } else {
+            let mut saved = tempfile::tempfile()?;
+            io::copy(&mut io::stdin(), &mut saved)?;
+            self.replace_stdin(saved);
+        }
+        Ok(())
+    }
+
+    /// From now on, `file` is read in place of stdin.
+    pub(super) fn replace_stdin(&mut self, file: File) {
+        self.origin = Origin::SavedStdin(file);
+    }
+
+    pub(super) fn open(&self) -> Result<Text> {
+        let progress = self.progress_bar();
+        let mut bytes = progress.wrap_read(self.bytes()?);
+        let mut start = Vec::new();
+        bytes.by_ref().take(START).read_to_end(&mut start)?;
+        let form = Form::of(&start);
+        refuse_other_than_sql(&start, &form)?;
+        let after_mark = start.split_off(form.byte_order_mark().len());
+        Ok(Text {
+            reader: form.decode(io::Cursor::new(after_mark).chain(bytes)),
+            form,
+            progress,
+        })
+    }
+
+    fn bytes(&self) -> io::Result<Box<dyn Read>> {
+        Ok(match &self.origin {
+            Origin::File(path) => Box::new(File::open(path)?),
+            Origin::Stdin => Box::new(io::stdin()),
+            Origin::SavedStdin(file) => {
+                let mut file = file.try_clone()?;
+                file.rewind()?;
+                Box::new(file)
+            }
+        })
+    }
+
+    fn progress_bar(&self) -> ProgressBar {
+        let metadata = self.path().and_then(|path| path.metadata().ok());
+        let size = metadata.map_or(0, |metadata| metadata.len());
+        if size < MIN_SIZE_FOR_PROGRESS {
+            return ProgressBar::hidden();
+        }
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        ProgressBar::new(size)
+            .with_style(style)
+            .with_message(printable(&self.name))
+            .with_finish(ProgressFinish::AndClear)
+    }
+
+    #[cfg(test)]
+    pub(super) fn holding(name: &str, content: &str) -> Self {
+        let mut file = tempfile::tempfile().unwrap();
+        io::copy(&mut content.as_bytes(), &mut file).unwrap();
+        Self {
+            name: name.into(),
+            origin: Origin::SavedStdin(file),
+        }
+    }
+}
+
+/// Such a file would show no forbidden statement, and so pass as clean.
+fn refuse_other_than_sql(start: &[u8], form: &Form) -> Result<()> {
+    const COMPRESSED: [&[u8]; 6] = [
+        b"\x1f\x8b",         // gzip
+        b"\x28\xb5\x2f\xfd", // Zstandard
+        b"\x04\x22\x4d\x18", // LZ4
+        b"\xfd7z",           // xz
+        b"BZh",              // bzip2
+        b"PK\x03\x04",       // zip
+    ];
+    const UTF_32: [&[u8]; 2] = [b"\xff\xfe\0\0", b"\0\0\xfe\xff"];
+
+    if start.starts_with(b"PGDMP") {
+        bail!("this is a custom-format dump; {RESTORE_FIRST}");
+    }
+    if start.starts_with(b"toc.dat\0") {
+        bail!("this is a tar-format dump; {RESTORE_FIRST}");
+    }
+    if COMPRESSED.iter().any(|magic| start.starts_with(magic)) {
+        bail!(
+            "this file is compressed; decompress it first, or pipe it in, \
+             as in `zcat dump.sql.gz | realtime-guard check -`"
+        );
+    }
+    if UTF_32.iter().any(|mark| start.starts_with(mark)) {
+        bail!("this file is UTF-32; save it as UTF-8");
+    }
+    // One zero byte is too little to tell UTF-16 from a binary file.
+    let starts_as_utf16 = matches!(
+        start,
+        [1..=0xff, 0, 1..=0xff, 0, ..] | [0, 1..=0xff, 0, 1..=0xff, ..]
+    );
+    if start.contains(&0) && !starts_as_utf16 && form.byte_order_mark().is_empty() {
+        bail!(
+            "this file holds zero bytes, so it is not SQL text; \
+             give a plain-format dump or a script"
+        );
+    }
+    Ok(())
 }

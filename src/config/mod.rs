@@ -52,23 +52,7 @@ pub(crate) fn read(path: Option<&Path>) -> Result<Options> {
 /// A small text file as people save it: UTF-8, or UTF-16, with or without a byte order mark.
 fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(
-            &bytes
-                .as_chunks()
-                .0
-                .iter()
-                .copied()
-                .map(unit)
-                .collect::<Vec<_>>(),
-        )
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
-        _ => crate::sql::display(&bytes).into_owned(),
-    };
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(crate::text::decode(&bytes))
 }
 
 /// What `serve` runs with. Flags, with the environment already under them, override the file.

@@ -1,0 +1,34 @@
+//! `--fix` and `--diff`: decides what to cut out of each source, then does it or shows it.
+
+mod cut;
+mod diff;
+mod lines;
+mod needed;
+mod plan;
+mod rewrite;
+#[cfg(test)]
+mod tests;
+
+use super::source::Source;
+use crate::policy::Policy;
+use anyhow::Result;
+pub(super) use diff::diff;
+pub(super) use plan::Plan;
+pub(super) use rewrite::apply;
+use std::sync::Arc;
+
+/// A plan for each source, in order. Every source is read before any is changed.
+pub(super) fn plan(policy: &Arc<Policy>, sources: &mut [Source]) -> Result<Vec<Plan>> {
+    for source in &mut *sources {
+        source.make_rereadable()?;
+    }
+    let mut plans = sources
+        .iter()
+        .map(|source| Plan::of(policy, source))
+        .collect::<Result<Vec<_>>>()?;
+    let needed = needed::objects(policy, sources, &plans)?;
+    for plan in &mut plans {
+        plan.spare(&needed);
+    }
+    Ok(plans)
+}

@@ -1,0 +1,145 @@
+//! Finds the user's own objects in a protected schema that statements which stay refer to,
+//! directly or through one another. Removing such a helper would break what calls it.
+
+use super::{Plan, cut::OwnObject};
+use crate::{
+    check::{
+        judge::{self, Judged},
+        script::Item,
+        source::Source,
+    },
+    policy::Policy,
+    sql::is_word_byte,
+};
+use anyhow::Result;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+/// Those of the objects that `plans` would remove which must stay.
+pub(super) fn objects(
+    policy: &Arc<Policy>,
+    sources: &[Source],
+    plans: &[Plan],
+) -> Result<BTreeSet<OwnObject>> {
+    let mut references = References::to_objects_of(plans);
+    if references.candidates.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    for (source, plan) in sources.iter().zip(plans) {
+        judge::each_item(policy, source, |judged| {
+            references.collect(&judged, plan, policy);
+            Ok(())
+        })?;
+    }
+    Ok(references.reached_from_what_stays())
+}
+
+/// The statement that holds a reference.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Referrer<'p> {
+    Stays,
+    /// It stays only if this object is needed.
+    GoesWith(&'p OwnObject),
+}
+
+impl<'p> Referrer<'p> {
+    /// `None` if the text at `offset` goes in any case.
+    fn at(offset: usize, plan: &'p Plan) -> Option<Self> {
+        match plan.cut_at(offset) {
+            None => Some(Self::Stays),
+            Some(cut) => cut.own_object.as_ref().map(Self::GoesWith),
+        }
+    }
+}
+
+struct References<'p> {
+    /// The objects that are to be removed, by [`OwnObject::word`].
+    candidates: BTreeMap<&'p [u8], BTreeSet<&'p OwnObject>>,
+    found: BTreeMap<Referrer<'p>, BTreeSet<&'p OwnObject>>,
+}
+
+impl<'p> References<'p> {
+    fn to_objects_of(plans: &'p [Plan]) -> Self {
+        let mut candidates = BTreeMap::<_, BTreeSet<_>>::new();
+        let cuts = plans.iter().flat_map(Plan::cuts);
+        for object in cuts.filter_map(|cut| cut.own_object.as_ref()) {
+            let word = object.word.as_bytes();
+            candidates.entry(word).or_default().insert(object);
+        }
+        Self {
+            candidates,
+            found: BTreeMap::new(),
+        }
+    }
+
+    fn collect(&mut self, judged: &Judged, plan: &'p Plan, policy: &Policy) {
+        let span = match judged.item {
+            Item::Statement(statement) => statement.span(),
+            Item::Repeats(span) => *span,
+            Item::Data(_) => return,
+        };
+        let has_finding_on = |object| {
+            let mut findings = judged.findings.iter();
+            findings.any(|finding| OwnObject::of(finding, policy).as_ref() == Some(object))
+        };
+        let text = judged.window.get(span.start, span.end).to_ascii_lowercase();
+        for word in words(&text) {
+            for &object in self.candidates.get(word.text).into_iter().flatten() {
+                let is_qualified = word.previous.eq_ignore_ascii_case(object.schema.as_bytes());
+                if (is_qualified || word.is_called() || has_finding_on(object))
+                    && let Some(referrer) = Referrer::at(span.start + word.offset, plan)
+                {
+                    self.found.entry(referrer).or_default().insert(object);
+                }
+            }
+        }
+    }
+
+    fn reached_from_what_stays(mut self) -> BTreeSet<OwnObject> {
+        let mut reached = BTreeSet::new();
+        let mut to_visit = vec![Referrer::Stays];
+        while let Some(referrer) = to_visit.pop() {
+            for object in self.found.remove(&referrer).into_iter().flatten() {
+                reached.insert(object.clone());
+                to_visit.push(Referrer::GoesWith(object));
+            }
+        }
+        reached
+    }
+}
+
+struct Word<'t> {
+    text: &'t [u8],
+    offset: usize,
+    previous: &'t [u8],
+    /// All the text after it.
+    rest: &'t [u8],
+}
+
+impl Word<'_> {
+    fn is_called(&self) -> bool {
+        self.rest.iter().find(|byte| !matches!(byte, b'"' | b' ')) == Some(&b'(')
+    }
+}
+
+/// Words in strings count too, since a string may be a function's body or dynamic SQL.
+fn words(text: &[u8]) -> impl Iterator<Item = Word<'_>> {
+    let mut offset = 0;
+    let mut previous: &[u8] = b"";
+    let parts = text.split(|&byte| byte == b'$' || !is_word_byte(byte));
+    parts.map(move |part| {
+        let word = Word {
+            text: part,
+            offset,
+            previous,
+            rest: text.get(offset + part.len()..).unwrap_or_default(),
+        };
+        offset += part.len() + 1;
+        if !part.is_empty() {
+            previous = part;
+        }
+        word
+    })
+}

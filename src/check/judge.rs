@@ -1,0 +1,83 @@
+//! Judges a script's statements in order, as one session with no server to ask.
+
+use super::{
+    script::{Item, Script, Window},
+    source::Source,
+};
+use crate::{
+    policy::{Finding, Policy},
+    session::{Input, Oracle, Session},
+    sql::Lexing,
+};
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use std::{io, sync::Arc};
+
+/// What a script's statements have left behind. All that `check` asks of [`Session`] is here.
+struct History(Session);
+
+impl History {
+    fn new(policy: &Arc<Policy>) -> Self {
+        Self(Session::offline(policy.clone()))
+    }
+
+    fn lexing(&self) -> Lexing {
+        self.0.lexing
+    }
+
+    /// Judges the next statement, and remembers what it does.
+    fn judge(&mut self, sql: &[u8]) -> Vec<Finding> {
+        let input = Input::Query(sql, self.lexing());
+        let verdict = self.0.judge(input, Oracle::Nobody, 0);
+        self.0.run_offline(verdict)
+    }
+}
+
+/// An item of a script, while it is in the window.
+pub(super) struct Judged<'a> {
+    pub item: &'a Item,
+    /// In the order of the text. Only a statement has any.
+    pub findings: Vec<Finding>,
+    pub window: &'a mut Window,
+    /// To be suspended by whoever writes to the terminal.
+    pub progress: &'a ProgressBar,
+}
+
+/// Shows each item of a source to `visit`. An error names the source.
+pub(super) fn each_item(
+    policy: &Arc<Policy>,
+    source: &Source,
+    visit: impl FnMut(Judged) -> io::Result<()>,
+) -> Result<()> {
+    walk(policy, source, visit).with_context(|| source.name().to_owned())
+}
+
+fn walk(
+    policy: &Arc<Policy>,
+    source: &Source,
+    mut visit: impl FnMut(Judged) -> io::Result<()>,
+) -> Result<()> {
+    let text = source.open()?;
+    let mut script = Script::new(Window::new(text.reader));
+    let mut history = History::new(policy);
+    while let Some(item) = script.next(history.lexing())? {
+        let mut findings = Vec::new();
+        if let Item::Statement(statement) = &item {
+            if statement.reconnects() {
+                history = History::new(policy);
+            }
+            findings = history.judge(&statement.sql(script.window()));
+            findings.sort_by_key(|finding| finding.span.start);
+            if findings.is_empty() {
+                script.allow(statement);
+            }
+        }
+        visit(Judged {
+            item: &item,
+            findings,
+            window: script.window(),
+            progress: &text.progress,
+        })?;
+    }
+    Ok(())
+}

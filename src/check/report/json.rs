@@ -1,0 +1,55 @@
+//! `--format json`. Users' scripts read these fields, so none is renamed or removed.
+
+use super::{Diagnostic, Outcome, document::Findings};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    version: u32,
+    findings: Findings,
+}
+
+impl Report {
+    pub(super) fn empty() -> Self {
+        Self {
+            version: 1,
+            findings: [],
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Entry<'d> {
+    column: usize,
+    end_column: usize,
+    end_line: usize,
+    file: &'d str,
+    line: usize,
+    message: String,
+    object: &'d str,
+    remedy: &'d str,
+    removed: bool,
+    rule: &'d str,
+    schema: &'d str,
+    summary: String,
+}
+
+impl<'d> Entry<'d> {
+    pub(super) fn new(diagnostic: &'d Diagnostic, outcome: Outcome) -> Self {
+        let finding = &diagnostic.finding;
+        Self {
+            column: diagnostic.start.column,
+            end_column: diagnostic.end.column,
+            end_line: diagnostic.end.line,
+            file: &diagnostic.file,
+            line: diagnostic.start.line,
+            message: finding.message(),
+            object: &finding.object,
+            remedy: finding.rule.remedy(),
+            removed: outcome == Outcome::Removed,
+            rule: finding.rule.name(),
+            schema: &finding.schema,
+            summary: diagnostic.title(),
+        }
+    }
+}

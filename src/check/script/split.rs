@@ -1,0 +1,236 @@
+//! Finds where psql would end a statement, and what it would put in place of its own syntax.
+
+use super::{
+    meta_command::{self, MetaCommand},
+    variables::{Scope, Variables},
+};
+use crate::sql::{Kind, Lexing, Scanner, Span};
+
+/// Around a query, these make a block that does what `\gexec` does with it.
+const GEXEC_OPENING: &[u8] = b"do $gexec$ declare line text; begin for line in ";
+const GEXEC_CLOSING: &[u8] = b" loop execute line; end loop; end $gexec$";
+
+/// A stretch of script that psql acts on at once. Offsets are from its start.
+#[derive(Debug, Default)]
+pub(super) struct Piece {
+    /// The SQL, without its terminator. Empty for a lone meta-command.
+    pub sql: Span,
+    /// Past the terminator.
+    pub end: usize,
+    /// In order.
+    pub edits: Vec<Edit>,
+    /// Variables set on the way.
+    pub assignments: Variables,
+    pub reads_data: bool,
+    pub reconnects: bool,
+}
+
+impl Piece {
+    /// Whether it holds only comments and white space.
+    pub(super) fn is_empty(&self) -> bool {
+        self.end <= self.sql.start
+    }
+}
+
+/// A part of the SQL, and what the server gets in its place.
+#[derive(Debug)]
+pub(super) struct Edit {
+    pub span: Span,
+    pub replacement: Vec<u8>,
+}
+
+impl Edit {
+    fn new(start: usize, end: usize, replacement: impl Into<Vec<u8>>) -> Self {
+        Self {
+            span: Span::new(start, end),
+            replacement: replacement.into(),
+        }
+    }
+}
+
+pub(super) enum Split {
+    Finished(Piece),
+    /// The text ran out. The piece is whole if nothing follows.
+    Unfinished(Piece),
+    /// A quote or comment that starts here does not end in the text.
+    Unterminated(usize),
+}
+
+/// The first piece of `text`.
+pub(super) fn split(text: &[u8], lexing: Lexing, variables: &Variables) -> Split {
+    let splitter = Splitter {
+        text,
+        scanner: Scanner::new(text, lexing.conforming),
+        scope: Scope::new(variables),
+        piece: Piece::default(),
+    };
+    splitter.run()
+}
+
+struct Splitter<'a> {
+    text: &'a [u8],
+    scanner: Scanner<'a>,
+    scope: Scope<'a>,
+    piece: Piece,
+}
+
+/// What a meta-command does to the piece it stands in.
+#[derive(PartialEq)]
+enum Flow {
+    Ends,
+    Continues,
+}
+
+impl Splitter<'_> {
+    fn run(mut self) -> Split {
+        let mut token = self.scanner.token();
+        self.piece.sql = Span::new(token.span.start, token.span.start);
+        let command = Command::of(token.span.of(self.text));
+        let mut nesting = Nesting::default();
+        loop {
+            let start = token.span.start;
+            match token.kind {
+                Kind::Punct(b'(') => nesting.brackets += 1,
+                Kind::Punct(b')') => nesting.brackets = nesting.brackets.saturating_sub(1),
+                Kind::Punct(b',') if command == Command::Other => {
+                    self.scanner.skip_constants(&mut nesting.brackets);
+                }
+                Kind::Word if command != Command::Other && nesting.brackets == 0 => {
+                    let word = token.span.of(self.text);
+                    if command == Command::Copy && nesting.completes(b"from", b"stdin", word) {
+                        self.piece.reads_data = true;
+                    }
+                    nesting.follow(word);
+                }
+                Kind::Punct(b';') if nesting.brackets == 0 && nesting.blocks == 0 => {
+                    return Split::Finished(self.end_at(token.span.end));
+                }
+                Kind::End => {
+                    let end = self.piece.sql.end;
+                    return Split::Unfinished(self.end_at(end));
+                }
+                Kind::Unterminated => return Split::Unterminated(start),
+                Kind::Punct(b':') => self.variable(start),
+                // psql sends `\;` and `\:` without the backslash, and does not act on them.
+                Kind::Punct(b'\\') if matches!(self.text.get(start + 1), Some(b';' | b':')) => {
+                    self.scanner.position += 1;
+                    self.piece.edits.push(Edit::new(start, token.span.end, ""));
+                }
+                Kind::Punct(b'\\') => {
+                    let end = start + meta_command::len(self.text.get(start..).unwrap_or_default());
+                    self.scanner.position = end;
+                    match self.meta_command(Span::new(start, end)) {
+                        Flow::Continues => {}
+                        Flow::Ends if end < self.text.len() => {
+                            return Split::Finished(self.end_at(end));
+                        }
+                        Flow::Ends => return Split::Unfinished(self.end_at(end)),
+                    }
+                }
+                _ => {}
+            }
+            self.piece.sql.end = self.scanner.position;
+            token = self.scanner.token();
+        }
+    }
+
+    fn end_at(self, end: usize) -> Piece {
+        Piece {
+            end,
+            assignments: self.scope.into_assignments(),
+            ..self.piece
+        }
+    }
+
+    fn variable(&mut self, start: usize) {
+        let rest = self.text.get(start..).unwrap_or_default();
+        if let Some(variable) = self.scope.interpolate(rest) {
+            let end = start + variable.len;
+            self.scanner.position = end;
+            self.piece.edits.push(Edit::new(start, end, variable.value));
+        }
+    }
+
+    fn meta_command(&mut self, span: Span) -> Flow {
+        let command = span.of(self.text).get(1..).unwrap_or_default();
+        let follows_sql = self.piece.sql.len() > 0;
+        match MetaCommand::parse(command) {
+            MetaCommand::Send => return Flow::Ends,
+            MetaCommand::Gexec if follows_sql => {
+                let Span { start, end } = self.piece.sql;
+                let edits = &mut self.piece.edits;
+                edits.insert(0, Edit::new(start, start, GEXEC_OPENING));
+                edits.push(Edit::new(end, end, GEXEC_CLOSING));
+                return Flow::Ends;
+            }
+            MetaCommand::Copy if !follows_sql => {
+                self.piece.sql = span;
+                self.piece.edits = vec![Edit::new(span.start, span.start + 1, "")];
+                self.piece.reads_data = reads_data(command);
+            }
+            MetaCommand::Connect => self.piece.reconnects = true,
+            MetaCommand::Set { name, values } => self.scope.set(name, values),
+            MetaCommand::Gexec | MetaCommand::Copy | MetaCommand::Other => {}
+        }
+        if !follows_sql {
+            return Flow::Ends;
+        }
+        self.piece.edits.push(Edit::new(span.start, span.end, " "));
+        Flow::Continues
+    }
+}
+
+/// Whether a COPY statement is FROM STDIN.
+fn reads_data(copy: &[u8]) -> bool {
+    match split(copy, Lexing::default(), &Variables::default()) {
+        Split::Finished(piece) | Split::Unfinished(piece) => piece.reads_data,
+        Split::Unterminated(_) => false,
+    }
+}
+
+/// A statement's first word. Only in CREATE and COPY do the later words matter to psql.
+#[derive(Clone, Copy, PartialEq)]
+enum Command {
+    Create,
+    Copy,
+    Other,
+}
+
+impl Command {
+    fn of(word: &[u8]) -> Self {
+        if word.eq_ignore_ascii_case(b"create") {
+            Self::Create
+        } else if word.eq_ignore_ascii_case(b"copy") {
+            Self::Copy
+        } else {
+            Self::Other
+        }
+    }
+}
+
+/// Tracks what keeps a semicolon from ending the statement, as psql does.
+#[derive(Default)]
+struct Nesting<'t> {
+    brackets: usize,
+    /// BEGIN ATOMIC, and each CASE within it, opens a block that END closes.
+    blocks: usize,
+    previous_word: &'t [u8],
+}
+
+impl<'t> Nesting<'t> {
+    /// Whether the previous word and `word` are the two keywords.
+    fn completes(&self, first: &[u8], second: &[u8], word: &[u8]) -> bool {
+        word.eq_ignore_ascii_case(second) && self.previous_word.eq_ignore_ascii_case(first)
+    }
+
+    /// Takes a word outside brackets.
+    fn follow(&mut self, word: &'t [u8]) {
+        let is_inner_case = self.blocks > 0 && word.eq_ignore_ascii_case(b"case");
+        if is_inner_case || self.completes(b"begin", b"atomic", word) {
+            self.blocks += 1;
+        } else if word.eq_ignore_ascii_case(b"end") {
+            self.blocks = self.blocks.saturating_sub(1);
+        }
+        self.previous_word = word;
+    }
+}

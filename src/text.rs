@@ -1,0 +1,188 @@
+//! Files as people save them: the one place that turns their bytes into text, and back.
+//!
+//! UTF-16 becomes UTF-8. In every other encoding ASCII is ASCII, so those bytes pass as they are:
+//! a script may name its own `client_encoding`, and `check --fix` must write back what it read.
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use std::io::{self, BufRead, Read, Write};
+
+/// How many bytes of UTF-16 are decoded at once.
+const BLOCK: u64 = 64 << 10;
+
+/// How a file was saved.
+#[derive(Clone, Debug)]
+pub(crate) struct Form {
+    /// UTF-8 stands for every encoding but UTF-16.
+    encoding: &'static Encoding,
+    byte_order_mark: Vec<u8>,
+}
+
+impl Form {
+    /// The form of a file that begins with these bytes.
+    pub(crate) fn of(start: &[u8]) -> Self {
+        // Without a mark, UTF-16 shows in the zero half of its first character.
+        let unmarked = match start {
+            [1..=0xff, 0, ..] => UTF_16LE,
+            [0, 1..=0xff, ..] => UTF_16BE,
+            _ => UTF_8,
+        };
+        let (encoding, mark_len) = Encoding::for_bom(start).unwrap_or((unmarked, 0));
+        Self {
+            encoding,
+            byte_order_mark: start.iter().take(mark_len).copied().collect(),
+        }
+    }
+
+    pub(crate) fn is_utf16(&self) -> bool {
+        self.encoding != UTF_8
+    }
+
+    /// Empty if the file has none.
+    pub(crate) fn byte_order_mark(&self) -> &[u8] {
+        &self.byte_order_mark
+    }
+
+    /// Streams the text of `body`, which is what follows the byte order mark.
+    pub(crate) fn decode(&self, body: impl Read + 'static) -> Box<dyn Read> {
+        if !self.is_utf16() {
+            return Box::new(body);
+        }
+        Box::new(Lossless {
+            body,
+            decoder: Some(self.encoding.new_decoder_without_bom_handling()),
+            decoded: io::Cursor::default(),
+        })
+    }
+
+    /// Writes whole characters that [`Self::decode`] gave, as the bytes they came from.
+    pub(crate) fn encode(&self, text: &[u8], out: &mut impl Write) -> io::Result<()> {
+        if !self.is_utf16() {
+            return out.write_all(text);
+        }
+        // encoding_rs reads UTF-16, but does not write it.
+        let to_bytes = if self.encoding == UTF_16BE {
+            u16::to_be_bytes
+        } else {
+            u16::to_le_bytes
+        };
+        String::from_utf8_lossy(text)
+            .encode_utf16()
+            .try_for_each(|unit| out.write_all(&to_bytes(unit)))
+    }
+}
+
+/// The text of a small file that is never written back, so a damaged character is no error.
+pub(crate) fn decode(file: &[u8]) -> String {
+    let form = Form::of(file);
+    let text = if form.is_utf16() {
+        // A tool that knows no UTF-16 may have added a line feed of one byte.
+        let whole_units = file.as_chunks::<2>().0.as_flattened();
+        form.encoding.decode_without_bom_handling(whole_units).0
+    } else {
+        crate::sql::display(file)
+    };
+    text.trim_start_matches('\u{feff}').to_owned()
+}
+
+/// Fails on a damaged character. The reader of encoding_rs_io would put U+FFFD in its place, and
+/// `--fix` would then write that into the user's file.
+struct Lossless<R> {
+    body: R,
+    /// `None` once the body has ended.
+    decoder: Option<Decoder>,
+    decoded: io::Cursor<String>,
+}
+
+impl<R: Read> Lossless<R> {
+    fn decode_block(&mut self) -> io::Result<()> {
+        let Some(mut decoder) = self.decoder.take() else {
+            return Ok(());
+        };
+        let mut block = Vec::new();
+        self.body.by_ref().take(BLOCK).read_to_end(&mut block)?;
+        let is_last = (block.len() as u64) < BLOCK;
+        let room = decoder.max_utf8_buffer_length_without_replacement(block.len());
+        let mut text = String::with_capacity(room.unwrap_or_default());
+        let (result, _) = decoder.decode_to_string_without_replacement(&block, &mut text, is_last);
+        if result != DecoderResult::InputEmpty {
+            return Err(io::Error::other(
+                "this file is not valid UTF-16; save it as UTF-8",
+            ));
+        }
+        self.decoder = (!is_last).then_some(decoder);
+        self.decoded = io::Cursor::new(text);
+        Ok(())
+    }
+}
+
+impl<R: Read> Read for Lossless<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.decoded.fill_buf()?.is_empty() {
+            self.decode_block()?;
+        }
+        self.decoded.read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(to_bytes).collect()
+    }
+
+    fn stream(file: &[u8]) -> io::Result<Vec<u8>> {
+        let form = Form::of(file);
+        let body = file[form.byte_order_mark().len()..].to_vec();
+        let mut text = Vec::new();
+        form.decode(io::Cursor::new(body)).read_to_end(&mut text)?;
+        Ok(text)
+    }
+
+    #[test]
+    fn unicode_reads_alike_in_every_form_and_is_written_back_as_it_was() {
+        let text = "-- é 🐘\r\n";
+        for saved in [text.to_owned(), format!("\u{feff}{text}")] {
+            let little = utf16(&saved, u16::to_le_bytes);
+            let big = utf16(&saved, u16::to_be_bytes);
+            for file in [saved.into_bytes(), little, big] {
+                assert_eq!(decode(&file), text);
+                assert_eq!(stream(&file).unwrap(), text.as_bytes());
+
+                let form = Form::of(&file);
+                let mut written = form.byte_order_mark().to_vec();
+                form.encode(text.as_bytes(), &mut written).unwrap();
+                assert_eq!(written, file);
+            }
+        }
+    }
+
+    #[test]
+    fn latin1_streams_untouched_and_spoils_no_utf8_beside_it() {
+        let file = b"caf\xe9 caf\xc3\xa9";
+        assert_eq!(stream(file).unwrap(), file);
+        assert_eq!(decode(file), "café café");
+    }
+
+    #[test]
+    fn a_surrogate_pair_may_straddle_two_blocks() {
+        let units = BLOCK as usize / 2;
+        for padding in units - 2..=units {
+            let text = "x".repeat(padding) + "🐘";
+            let file = utf16(&text, u16::to_le_bytes);
+            assert_eq!(stream(&file).unwrap(), text.as_bytes());
+        }
+    }
+
+    #[test]
+    fn damaged_utf16_fails_a_stream_but_not_a_small_file() {
+        let half_a_unit = b"\xff\xfea\0\n".as_slice();
+        let half_a_pair = b"\xff\xfea\0\x3d\xd8".as_slice();
+        for (file, text) in [(half_a_unit, "a"), (half_a_pair, "a\u{fffd}")] {
+            let error = stream(file).unwrap_err();
+            assert!(error.to_string().contains("not valid UTF-16"));
+            assert_eq!(decode(file), text);
+        }
+    }
+}
