@@ -1,6 +1,6 @@
 //! What running a text would do, in the order that it would do it.
 
-use super::{Encoding, Ident, scan::Span, value::Value};
+use super::{Encoding, Ident, Span, Value};
 use std::fmt;
 
 /// The namespaces in which Postgres looks names up.
@@ -160,6 +160,16 @@ pub(crate) enum Call {
     Run(Value),
     /// A value in a statement that writes to a system catalog.
     CatalogValue(Value),
+}
+
+impl Call {
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
+        let (first, second) = match self {
+            Self::SetConfig { name, value, .. } => (name, Some(value)),
+            Self::Setval(value) | Self::Run(value) | Self::CatalogValue(value) => (value, None),
+        };
+        std::iter::once(first).chain(second)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,40 +1,27 @@
 //! SQL text in, the [`Effect`]s of running it out. Knows nothing of policy or protocol.
 //!
-//! Whole statements are never parsed. [`scan`] finds token boundaries exactly as Postgres does,
-//! and the [`Reader`] follows only the grammar that leads to the name of a changed object.
+//! Whole statements are never parsed. [`lex`] finds tokens exactly as Postgres does, [`command`]
+//! follows only the grammar that leads to the name of a changed object, and [`dynamic`] works out
+//! the strings that are computed at run time. The last two report to a [`sink`], within a
+//! [`budget`].
 
-mod alter;
-mod call;
-mod create;
-mod cursor;
+mod budget;
+mod command;
+mod dynamic;
 mod effect;
-mod encoding;
-mod fold;
-mod function;
-mod ident;
-mod literal;
-mod object;
-mod plpgsql;
-mod privilege;
-mod query;
-mod reader;
-mod redact;
-mod routine;
-mod rows;
-mod scan;
-mod setting;
-mod value;
-mod variable;
+mod lex;
+mod sink;
+#[cfg(test)]
+mod testing;
+mod watchlist;
 
-pub(crate) use cursor::Cursor;
+pub(crate) use budget::MAX_DEPTH;
+pub(crate) use command::{InsertHead, Reader};
+pub(crate) use dynamic::{Value, unknown_text};
 pub(crate) use effect::*;
-pub(crate) use encoding::{Encoding, Lexing, display};
-pub(crate) use ident::Ident;
-pub(crate) use literal::{quoted, split_names};
-pub(crate) use reader::{MAX_DEPTH, Reader, Watchlist};
-pub(crate) use redact::redact;
-pub(crate) use rows::InsertHead;
-pub use scan::{Kind, Scanner};
-pub(crate) use scan::{Quoting, Span, is_word_byte};
-pub(crate) use setting::parse_bool;
-pub(crate) use value::{Value, unknown_text};
+pub(crate) use lex::{
+    Cursor, Encoding, Ident, Lexing, Quoting, Span, display, is_word_byte, parse_bool, quoted,
+    redact, split_names,
+};
+pub use lex::{Kind, Scanner};
+pub(crate) use watchlist::Watchlist;

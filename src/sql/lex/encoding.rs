@@ -91,7 +91,10 @@ impl Encoding {
     }
 
     pub(crate) fn characters(self, mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-        std::iter::from_fn(move || text.split_off(..self.width(*text.first()?).min(text.len())))
+        std::iter::from_fn(move || {
+            let width = self.width(*text.first()?);
+            text.split_off(..width.min(text.len()))
+        })
     }
 }
 
@@ -108,4 +111,25 @@ pub(crate) fn display(text: &[u8]) -> Cow<'_, str> {
                 .chain(chunk.invalid().iter().map(|&b| char::from(b)))
         })
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trailing_byte_is_never_taken_for_a_backslash() {
+        let encoding = Encoding::from_name(b"Shift-JIS");
+        assert_eq!(*encoding.scannable(b"\x95\\\\"), *b"\x95\xdc\\");
+
+        let mut text = *b"\x95\\\\";
+        encoding.mask(&mut text);
+        assert_eq!(text, *b"\x95\xdc\\");
+    }
+
+    #[test]
+    fn only_shift_jis_2004_has_a_character_that_becomes_a_backslash() {
+        assert_eq!(*Encoding::ShiftJis2004.scannable(b"\x81\x5f"), *b"\\");
+        assert_eq!(*Encoding::ShiftJis.scannable(b"\x81\x5f"), *b"\x81\xdf");
+    }
 }

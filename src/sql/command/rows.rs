@@ -1,10 +1,7 @@
 //! Runs of INSERTs that differ only in their constants, as `pg_dump --inserts` writes them.
 
-use super::{
-    call::is_catalog,
-    cursor::Cursor,
-    scan::{Kind, Scanner},
-};
+use super::catalog::is_catalog;
+use crate::sql::{Cursor, Kind, Scanner};
 
 /// The start of an INSERT, through `VALUES (`. Whatever constants follow, its effects are the same.
 pub(crate) struct InsertHead(Vec<u8>);
@@ -18,7 +15,9 @@ impl InsertHead {
         }
         if c.eat("(") {
             while c.ident().is_some() && c.eat(",") {}
-            c.eat(")").then_some(())?;
+            if !c.eat(")") {
+                return None;
+            }
         }
         c.eat("overriding system value");
         c.eat("values (")
@@ -37,7 +36,9 @@ impl InsertHead {
 
     fn statement<'t>(&self, text: &'t [u8], conforming: bool) -> Option<&'t [u8]> {
         let values = text.trim_ascii_start().strip_prefix(self.0.as_slice())?;
-        let (mut scanner, mut depth) = (Scanner::new(values, conforming), 1);
+        let mut scanner = Scanner::new(values, conforming);
+        // The head has opened a bracket.
+        let mut depth = 1;
         loop {
             scanner.skip_constants(&mut depth);
             let token = scanner.token();
@@ -48,5 +49,18 @@ impl InsertHead {
                 _ => return None,
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_of_inserts_ends_at_the_first_that_holds_more_than_constants() {
+        let run = "insert into t values (1, 'a;');\ninsert into t values (-2.5, null);";
+        let text = format!("{run} insert into t values (setval('s', 1));");
+        let head = InsertHead::of(run.as_bytes()).unwrap();
+        assert_eq!(head.run(text.as_bytes(), true), run.len());
     }
 }

@@ -54,6 +54,15 @@ pub struct Token {
     pub span: Span,
 }
 
+/// The two ways that Postgres has read numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Syntax {
+    /// Up to version 15.
+    Legacy,
+    /// Since version 16, with underscores between digits.
+    Modern,
+}
+
 const SPACE: u8 = 1;
 const DIGIT: u8 = 2;
 const LETTER: u8 = 4;
@@ -102,9 +111,9 @@ pub(crate) fn is_word_byte(byte: u8) -> bool {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Scanner<'a> {
-    pub(crate) text: &'a [u8],
+    pub(super) text: &'a [u8],
     pub(crate) position: usize,
-    pub(crate) conforming: bool,
+    conforming: bool,
 }
 
 impl<'a> Scanner<'a> {
@@ -153,7 +162,8 @@ impl<'a> Scanner<'a> {
     /// and lone words such as NULL. It stops at a token boundary before anything else, and keeps
     /// count of the open brackets.
     pub(crate) fn skip_constants(&mut self, depth: &mut usize) {
-        let (mut index, mut open) = (self.position, *depth);
+        let mut index = self.position;
+        let mut open = *depth;
         loop {
             let byte = self.at(index);
             if has_class(byte, SPACE | COMMA) {
@@ -177,8 +187,8 @@ impl<'a> Scanner<'a> {
                     quote + 1
                 }
                 _ if has_class(byte, LETTER | DIGIT) => {
-                    let end =
-                        self.skip(index + 1, if byte.is_ascii_digit() { DIGIT } else { WORD });
+                    let class = if byte.is_ascii_digit() { DIGIT } else { WORD };
+                    let end = self.skip(index + 1, class);
                     if !matches!(self.at(end), b',' | b')') {
                         break;
                     }
@@ -186,16 +196,21 @@ impl<'a> Scanner<'a> {
                 }
                 _ => break,
             };
-            (index, self.position, *depth) = (end, end, open);
+            index = end;
+            self.position = end;
+            *depth = open;
         }
     }
 
-    /// Most strings are too short to pay for setting up `memchr`, so it first tries a word at a time.
+    /// Most strings are too short to pay for setting up `memchr`, so this first looks at eight
+    /// bytes at a time.
     #[inline]
     fn next_quote(&self, from: usize) -> Option<usize> {
         const ONES: u64 = u64::MAX / 0xff;
-        let (words, mut index) = (self.tail(from).as_chunks().0, from);
+        let (words, _) = self.tail(from).as_chunks();
+        let mut index = from;
         for word in words.iter().take(8) {
+            // Quotes become zero bytes, and the first of those gives the lowest bit of `quotes`.
             let others = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'\''));
             let quotes = others.wrapping_sub(ONES) & !others & (ONES << 7);
             if quotes != 0 {
@@ -241,12 +256,19 @@ impl<'a> Scanner<'a> {
     }
 
     fn comment_end(&self, start: usize) -> Option<usize> {
-        let (mut index, mut depth) = (start + 2, 1usize);
+        let mut index = start + 2;
+        let mut depth = 1usize;
         while depth > 0 {
             index += memchr2(b'*', b'/', self.tail(index))?;
             match (self.at(index), self.at(index + 1)) {
-                (b'*', b'/') => (index, depth) = (index + 2, depth - 1),
-                (b'/', b'*') => (index, depth) = (index + 2, depth + 1),
+                (b'*', b'/') => {
+                    index += 2;
+                    depth -= 1;
+                }
+                (b'/', b'*') => {
+                    index += 2;
+                    depth += 1;
+                }
                 _ => index += 1,
             }
         }
@@ -300,8 +322,8 @@ impl<'a> Scanner<'a> {
         };
         while let Some(found) = memchr2(b'\'', escape, self.tail(index)) {
             index += found + 1;
-            if self.at(index - 1) == b'\\' || (self.at(index) == b'\'' && quoting != Quoting::Bits)
-            {
+            let is_escape = self.at(index - 1) == b'\\';
+            if is_escape || (self.at(index) == b'\'' && quoting != Quoting::Bits) {
                 index += 1;
             } else if let Some(inside) = self.continuation(index) {
                 index = inside;
@@ -320,7 +342,10 @@ impl<'a> Scanner<'a> {
         loop {
             match self.at(index) {
                 b'\'' if line_break => return Some(index + 1),
-                b'\n' | b'\r' => (index, line_break) = (index + 1, true),
+                b'\n' | b'\r' => {
+                    index += 1;
+                    line_break = true;
+                }
                 b'-' if self.at(index + 1) == b'-' => index = self.line_end(index),
                 byte if has_class(byte, SPACE) => index += 1,
                 _ => return None,
@@ -343,24 +368,21 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    fn starts_comment(&self, index: usize) -> bool {
+        matches!(self.tail(index), [b'-', b'-', ..] | [b'/', b'*', ..])
+    }
+
     fn operator(&self, start: usize) -> usize {
         let mut end = start + 1;
         while end - start < OPERATOR_LOOKAHEAD
             && has_class(self.at(end), OPERATOR)
-            && !matches!(
-                (self.at(end), self.at(end + 1)),
-                (b'-', b'-') | (b'/', b'*')
-            )
+            && !self.starts_comment(end)
         {
             end += 1;
         }
         // `=-` is two operators; `?-`, which has a character foreign to standard SQL, is one.
-        if end - start > 1
-            && !Span::new(start, end)
-                .of(self.text)
-                .iter()
-                .any(|&byte| has_class(byte, FOREIGN))
-        {
+        let operator = Span::new(start, end).of(self.text);
+        if operator.len() > 1 && !operator.iter().any(|&byte| has_class(byte, FOREIGN)) {
             while end - start > 1 && matches!(self.at(end - 1), b'+' | b'-') {
                 end -= 1;
             }
@@ -377,28 +399,28 @@ impl<'a> Scanner<'a> {
         // `0x1F` and `1_000` are numbers since 16. Where a word runs on past one, 15 and later
         // reject the text, and 14 ends the number early and starts a word: follow 14 there.
         let modern = match (self.at(start), self.at(start + 1) | 0x20) {
-            (b'0', b'x') => self.digits(start + 2, true, |b| b.is_ascii_hexdigit()),
-            (b'0', b'o' | b'b') => self.digits(start + 2, true, |b| b.is_ascii_digit()),
-            _ => self.decimal(start, true),
+            (b'0', b'x') => self.digits(start + 2, Syntax::Modern, |b| b.is_ascii_hexdigit()),
+            (b'0', b'o' | b'b') => self.digits(start + 2, Syntax::Modern, |b| b.is_ascii_digit()),
+            _ => self.decimal(start, Syntax::Modern),
         };
-        let legacy = self.decimal(start, false);
+        let legacy = self.decimal(start, Syntax::Legacy);
         let is_junk = has_class(self.at(legacy), LETTER) && self.skip(legacy, WORD) > modern;
         if is_junk { legacy } else { modern }
     }
 
-    fn digits(&self, mut index: usize, underscores: bool, is_digit: fn(u8) -> bool) -> usize {
+    fn digits(&self, mut index: usize, syntax: Syntax, is_digit: fn(u8) -> bool) -> usize {
         while is_digit(self.at(index))
-            || (underscores && self.at(index) == b'_' && is_digit(self.at(index + 1)))
+            || (syntax == Syntax::Modern && self.at(index) == b'_' && is_digit(self.at(index + 1)))
         {
             index += 1;
         }
         index
     }
 
-    fn decimal(&self, start: usize, underscores: bool) -> usize {
+    fn decimal(&self, start: usize, syntax: Syntax) -> usize {
         let run = |from| {
             if self.at(from).is_ascii_digit() {
-                self.digits(from, underscores, |b| b.is_ascii_digit())
+                self.digits(from, syntax, |b| b.is_ascii_digit())
             } else {
                 from
             }
@@ -420,6 +442,42 @@ impl<'a> Scanner<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn tokens(text: &str, conforming: bool) -> Vec<&str> {
+        let mut scanner = Scanner::new(text.as_bytes(), conforming);
+        std::iter::repeat_with(|| scanner.token())
+            .take_while(|token| token.kind != Kind::End)
+            .map(|token| &text[token.span.start..token.span.end])
+            .collect()
+    }
+
+    #[test]
+    fn block_comments_nest_and_end_an_operator() {
+        assert_eq!(
+            tokens("a @/* x /* y */ z */ b --c\rd", true),
+            ["a", "@", "b", "d"]
+        );
+    }
+
+    #[test]
+    fn a_dollar_quote_ends_only_at_its_own_tag() {
+        assert_eq!(
+            tokens("$a$ $$; $A$ $a$ b$c$", true),
+            ["$a$ $$; $A$ $a$", "b$c$"]
+        );
+    }
+
+    #[test]
+    fn a_backslash_escapes_a_quote_only_in_nonconforming_strings() {
+        let text = r"'a\'; --'";
+        assert_eq!(tokens(text, true), [r"'a\'", ";"]);
+        assert_eq!(tokens(text, false), [text]);
+    }
+
+    #[test]
+    fn a_sign_ends_only_an_operator_that_standard_sql_lacks() {
+        assert_eq!(tokens("=-1 ?-1_0", true), ["=", "-", "1", "?-", "1_0"]);
+    }
 
     /// The tokens other than strings from here on, each with the brackets open after it.
     fn rest(mut scanner: Scanner, mut depth: usize) -> Vec<(Span, Kind, usize)> {

@@ -1,85 +1,17 @@
 //! What the text shows of a string computed at run time: the texts that it may be, with holes.
 
-use super::{Ident, Watchlist};
+use super::{
+    hole::{HOLE_LEN, Hole},
+    sign::mention,
+};
+use crate::sql::Watchlist;
 
-/// Bytes that no UTF-8 text holds, and that the scanner takes as part of a word.
-const MARK: &[u8] = b"\xff\xfe\xfd";
-const HOLE_LEN: usize = 6;
 /// A value keeps this many texts, and as many again that name a watched schema.
 const MAX_ALTERNATIVES: usize = 32;
 
-/// Stands in SQL text for a part whose value is not known, such as an unset psql variable.
-pub(crate) fn unknown_text() -> Vec<u8> {
-    Hole::Unknown.bytes()
-}
-
-/// A part of a string that the text does not show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Hole {
-    Unknown,
-    /// Computed from something that names this schema of the watchlist.
-    Suspect(usize),
-    Parameter(usize),
-}
-
-impl Hole {
-    pub(crate) fn bytes(self) -> Vec<u8> {
-        let (tag, number) = match self {
-            Self::Suspect(index @ ..0x4000) => (0x81, index),
-            Self::Parameter(index @ ..0x4000) => (0x82, index),
-            _ => (0x80, 0),
-        };
-        [
-            MARK,
-            &[tag, 0x80 | (number >> 7) as u8, 0x80 | number as u8],
-        ]
-        .concat()
-    }
-
-    pub(super) fn signed(sign: Option<usize>) -> Self {
-        sign.map_or(Self::Unknown, Self::Suspect)
-    }
-    pub(super) fn ident(self) -> Ident {
-        Ident::new(self.bytes())
-    }
-    pub(super) fn starts(text: &[u8]) -> bool {
-        text.starts_with(MARK)
-    }
-
-    fn all(text: &[u8]) -> impl Iterator<Item = (usize, Self)> {
-        memchr::memchr_iter(0xff, text).filter_map(|at| {
-            let &[tag, high, low] = text.get(at..at + HOLE_LEN)?.strip_prefix(MARK)? else {
-                return None;
-            };
-            let number = usize::from(high & 0x7f) << 7 | usize::from(low & 0x7f);
-            Some((
-                at,
-                match tag {
-                    0x81 => Self::Suspect(number),
-                    0x82 => Self::Parameter(number),
-                    _ => Self::Unknown,
-                },
-            ))
-        })
-    }
-
-    pub(crate) fn find(text: &[u8]) -> Option<Self> {
-        Self::all(text).next().map(|(_, hole)| hole)
-    }
-
-    pub(super) fn suspect(text: &[u8]) -> Option<usize> {
-        Self::all(text).find_map(|(_, hole)| {
-            if let Self::Suspect(index) = hole {
-                Some(index)
-            } else {
-                None
-            }
-        })
-    }
-}
-
+/// The texts that a string may be.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Value(pub(super) Vec<Vec<u8>>);
+pub(crate) struct Value(Vec<Vec<u8>>);
 
 impl From<Hole> for Value {
     fn from(hole: Hole) -> Self {
@@ -87,19 +19,42 @@ impl From<Hole> for Value {
     }
 }
 
+impl FromIterator<Vec<u8>> for Value {
+    fn from_iter<T: IntoIterator<Item = Vec<u8>>>(texts: T) -> Self {
+        Self(texts.into_iter().collect())
+    }
+}
+
 impl Value {
     pub(crate) fn text(text: impl Into<Vec<u8>>) -> Self {
         Self(vec![text.into()])
     }
+
+    pub(in crate::sql) fn unknown() -> Self {
+        Hole::Unknown.into()
+    }
+
+    /// The memory that it takes.
     pub(crate) fn size(&self) -> usize {
         self.0
             .iter()
             .map(|text| text.len() + size_of::<Vec<u8>>())
             .sum()
     }
-    pub(super) fn texts(&self) -> impl Iterator<Item = &[u8]> {
+
+    pub(in crate::sql) fn texts(&self) -> impl Iterator<Item = &[u8]> {
         self.0.iter().map(Vec::as_slice)
     }
+
+    pub(in crate::sql) fn into_texts(self) -> impl Iterator<Item = Vec<u8>> {
+        self.0.into_iter()
+    }
+
+    /// Whether an unknown part may hold the name of a watched schema.
+    pub(in crate::sql) fn may_hide_watched_name(&self) -> bool {
+        self.texts().any(|text| Hole::suspect(text).is_some())
+    }
+
     pub(super) fn map(&self, f: impl FnMut(&[u8]) -> Vec<u8>) -> Self {
         Self(self.texts().map(f).collect())
     }
@@ -107,7 +62,7 @@ impl Value {
     /// Adds an alternative, if there is room for it.
     fn add(&mut self, text: Vec<u8>, watchlist: &Watchlist) {
         let has_room = self.0.len() < MAX_ALTERNATIVES
-            || (self.0.len() < 2 * MAX_ALTERNATIVES && watchlist.mention(&text).is_some());
+            || (self.0.len() < 2 * MAX_ALTERNATIVES && mention(watchlist, &text).is_some());
         if has_room && !self.0.contains(&text) {
             self.0.push(text);
         }
@@ -118,7 +73,7 @@ impl Value {
     /// that, as their texts multiply.
     pub(super) fn list(&mut self, text: Vec<u8>, watchlist: &Watchlist) {
         match self.0.get_mut(2 * MAX_ALTERNATIVES - 1) {
-            Some(last) if watchlist.mention(&text).is_some() => {
+            Some(last) if mention(watchlist, &text).is_some() => {
                 last.extend(b"\n;");
                 last.extend(text);
             }
@@ -153,6 +108,39 @@ impl Value {
         }
     }
 
+    /// Replaces each array constant, such as `{a,b}`, by its elements.
+    pub(super) fn elements(self, watchlist: &Watchlist) -> Self {
+        let mut elements = Self::default();
+        for text in self.0 {
+            match text
+                .strip_prefix(b"{")
+                .and_then(|text| text.strip_suffix(b"}"))
+            {
+                Some(list) => {
+                    for element in list.split(|&b| b == b',') {
+                        elements.list(
+                            element
+                                .trim_ascii()
+                                .iter()
+                                .copied()
+                                .filter(|&b| b != b'"')
+                                .collect(),
+                            watchlist,
+                        );
+                    }
+                }
+                None => elements.list(text, watchlist),
+            }
+        }
+        elements
+    }
+
+    /// How many bytes [`Self::then`] would add.
+    pub(super) fn growth(&self, next: &Self) -> usize {
+        self.0.len() * next.size() + next.0.len().saturating_sub(1) * self.size()
+    }
+
+    /// Each text followed by each of `next`.
     pub(super) fn then(mut self, next: &Self, watchlist: &Watchlist) -> Self {
         if let [only] = next.0.as_slice() {
             self.0.iter_mut().for_each(|text| text.extend(only));
@@ -166,14 +154,18 @@ impl Value {
         product
     }
 
-    pub(super) fn has_parameter(&self) -> bool {
+    pub(in crate::sql) fn has_parameter(&self) -> bool {
         self.texts()
             .flat_map(Hole::all)
             .any(|(_, hole)| matches!(hole, Hole::Parameter(_)))
     }
 
     /// Fills in parameters, or gives `None` if the result would exceed `room` bytes.
-    pub(super) fn bind(&self, parameters: &[Option<&[u8]>], mut room: usize) -> Option<Self> {
+    pub(in crate::sql) fn bind(
+        &self,
+        parameters: &[Option<&[u8]>],
+        mut room: usize,
+    ) -> Option<Self> {
         let bind_one = |text: &[u8]| {
             let (mut bound, mut from) = (Vec::new(), 0);
             for (at, hole) in Hole::all(text) {

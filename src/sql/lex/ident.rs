@@ -1,5 +1,6 @@
 //! An identifier as Postgres stores it: case folded unless quoted, and cut to 63 bytes.
 
+use crate::sql::dynamic;
 use std::{
     fmt,
     hash::{Hash, Hasher},
@@ -33,11 +34,9 @@ impl Ident {
     /// A login, statement or portal name in the protocol, which is cut at the byte.
     pub(crate) fn clipped(name: &[u8]) -> Self {
         let mut ident = Self::EMPTY;
-        ident
-            .bytes
-            .iter_mut()
-            .zip(name)
-            .for_each(|(to, from)| *to = *from);
+        for (to, from) in ident.bytes.iter_mut().zip(name) {
+            *to = *from;
+        }
         ident.len = name.len().min(MAX_LEN) as u8;
         ident
     }
@@ -54,7 +53,7 @@ impl Ident {
 
     /// Whether some of the name is computed at run time, so that the text does not show it.
     pub(crate) fn is_computed(&self) -> bool {
-        super::value::Hole::find(self.bytes()).is_some()
+        dynamic::is_computed(self.bytes())
     }
 
     pub(crate) fn is(&self, name: &str) -> bool {
@@ -81,5 +80,29 @@ impl fmt::Display for Ident {
 impl fmt::Debug for Ident {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\"{self}\"")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_is_cut_at_a_character_in_sql_and_at_a_byte_in_the_protocol() {
+        let name = "é".repeat(40);
+        assert_eq!(Ident::new(&name).bytes().len(), 62);
+        assert_eq!(Ident::clipped(name.as_bytes()).bytes().len(), 63);
+    }
+
+    #[test]
+    fn folding_changes_ascii_letters_only() {
+        assert!(Ident::folded("ÉCOLE".as_bytes()).is("École"));
+    }
+
+    #[test]
+    fn a_name_with_an_unknown_part_is_shown_as_computed() {
+        let name = Ident::new([b"log_".to_vec(), dynamic::unknown_text()].concat());
+        assert!(name.is_computed());
+        assert_eq!(name.to_string(), "<computed name>");
     }
 }

@@ -1,10 +1,11 @@
 //! A position in a text's tokens. It is `Copy`, so looking ahead is reading from a copy.
 
 use super::{
-    Ident, literal,
+    Ident, Literal, literal,
     scan::{Kind, Quoting, Scanner, Span, Token},
-    value::Hole,
+    split_names,
 };
+use crate::sql::dynamic;
 use std::borrow::Cow;
 
 #[derive(Clone, Copy, Debug)]
@@ -16,13 +17,43 @@ pub(crate) struct Cursor<'a> {
 
 /// The last three parts of a dotted name.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Name {
+pub(crate) struct Name {
     pub outer: Option<Ident>,
     pub schema: Option<Ident>,
     pub name: Ident,
-    /// A bare hole in dynamic SQL may stand for a qualified name.
+    /// Whether the first part is in quotes.
     pub quoted: bool,
     pub span: Span,
+}
+
+impl Name {
+    /// The relation that a `regclass` input names.
+    pub(crate) fn of_regclass(text: &[u8], span: Span) -> Option<Self> {
+        let mut parts = split_names(text, b'.');
+        let mut name = parts.next()?;
+        let mut schema = None;
+        for part in parts {
+            schema = Some(name);
+            name = part;
+        }
+        Some(Self {
+            outer: None,
+            schema,
+            name,
+            quoted: false,
+            span,
+        })
+    }
+
+    pub(crate) fn may_be_in_pg_catalog(&self) -> bool {
+        self.schema
+            .as_ref()
+            .is_none_or(|schema| schema.is("pg_catalog"))
+    }
+
+    pub(crate) fn is_built_in(&self, name: &str) -> bool {
+        self.name.is(name) && self.may_be_in_pg_catalog()
+    }
 }
 
 /// A short unquoted word in lower case, for matching against keywords. Empty for other tokens.
@@ -48,7 +79,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// A copy that ends where `later` stands.
-    pub(super) fn up_to(mut self, later: &Self) -> Self {
+    pub(crate) fn up_to(mut self, later: &Self) -> Self {
         self.scanner.text = Span::new(0, later.start()).of(self.scanner.text);
         if self.start() >= later.start() {
             self.scanner.position = later.start();
@@ -71,12 +102,12 @@ impl<'a> Cursor<'a> {
     }
 
     /// The bytes from here to the end of the cursor's text.
-    pub(super) fn remaining(&self) -> Span {
+    pub(crate) fn remaining(&self) -> Span {
         Span::new(self.start(), self.scanner.text.len())
     }
 
     /// From `start` to the end of the last token read.
-    pub(super) fn since(&self, start: usize) -> Span {
+    pub(crate) fn since(&self, start: usize) -> Span {
         Span::new(start, self.previous_end.max(start))
     }
 
@@ -87,13 +118,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads this token, and the bulk data after it.
-    pub(super) fn skip_constants(&mut self, depth: &mut usize) {
+    pub(crate) fn skip_constants(&mut self, depth: &mut usize) {
         self.scanner.skip_constants(depth);
         self.previous_end = self.scanner.position;
         self.token = self.scanner.token();
     }
 
-    pub(super) fn ahead(mut self) -> Self {
+    pub(crate) fn ahead(mut self) -> Self {
         self.bump();
         self
     }
@@ -104,7 +135,7 @@ impl<'a> Cursor<'a> {
         matches!(self.kind(), Kind::End | Kind::Punct(b';'))
     }
 
-    pub(super) fn finish(&mut self) {
+    pub(crate) fn finish(&mut self) {
         while !self.done() {
             self.bump();
         }
@@ -153,12 +184,17 @@ impl<'a> Cursor<'a> {
         true
     }
 
+    /// Whether a space-separated phrase starts here.
+    pub(crate) fn is_phrase(mut self, phrase: &str) -> bool {
+        self.eat(phrase)
+    }
+
     pub(crate) fn eat_any(&mut self, phrases: &[&str]) -> bool {
         phrases.iter().any(|phrase| self.eat(phrase))
     }
 
     /// Reads one token, or a whole bracketed group.
-    pub(super) fn step(&mut self) {
+    pub(crate) fn step(&mut self) {
         let mut depth = 0usize;
         while !self.done() {
             match self.kind() {
@@ -173,8 +209,20 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Stops before one of `stops` outside brackets, or at the statement's end, and returns what it passed.
-    pub(super) fn until(&mut self, stops: &[&str]) -> Self {
+    /// Reads a group in round brackets, if one starts here.
+    pub(crate) fn skip_brackets(&mut self) {
+        if self.is("(") {
+            self.step();
+        }
+    }
+
+    /// Reads to the statement's end, and returns what it passed.
+    pub(crate) fn rest(&mut self) -> Self {
+        self.until(&[])
+    }
+
+    /// Reads up to one of `stops` outside brackets, or the statement's end. Returns what it passed.
+    pub(crate) fn until(&mut self, stops: &[&str]) -> Self {
         let start = *self;
         while !self.done() && !self.is_any(stops) {
             self.step();
@@ -183,28 +231,29 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads through a keyword outside brackets.
-    pub(super) fn seek(&mut self, keyword: &str) -> bool {
+    pub(crate) fn seek(&mut self, keyword: &str) -> bool {
         self.until(&[keyword]);
         self.eat(keyword)
     }
 
     /// The comma-separated items from here to a closing bracket or the end.
-    pub(super) fn items(mut self) -> impl Iterator<Item = Self> {
+    pub(crate) fn items(mut self) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
-            (!self.done() && !self.is_any(&[")", "]"])).then(|| {
-                let item = self.until(&[",", ")", "]"]);
-                self.eat(",");
-                item
-            })
+            if self.done() || self.is_any(&[")", "]"]) {
+                return None;
+            }
+            let item = self.until(&[",", ")", "]"]);
+            self.eat(",");
+            Some(item)
         })
     }
 
     /// Every later position in the statement, this one first.
-    pub(super) fn positions(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn positions(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |at| Some(at.ahead())).take_while(|at| !at.done())
     }
 
-    pub(super) fn at_ident(&self) -> bool {
+    pub(crate) fn at_ident(&self) -> bool {
         matches!(
             self.kind(),
             Kind::Word | Kind::QuotedIdent | Kind::UnicodeIdent
@@ -212,62 +261,64 @@ impl<'a> Cursor<'a> {
     }
 
     pub(crate) fn ident(&mut self) -> Option<Ident> {
-        let (kind, raw) = (self.kind(), self.raw());
-        self.at_ident().then(|| {
-            self.bump();
-            match kind {
-                Kind::Word => Ident::folded(raw),
-                Kind::QuotedIdent => literal::quoted_ident(raw, None),
-                _ => literal::quoted_ident(raw, Some(self.uescape())),
-            }
+        if !self.at_ident() {
+            return None;
+        }
+        let kind = self.kind();
+        let raw = self.raw();
+        self.bump();
+        Some(match kind {
+            Kind::Word => Ident::folded(raw),
+            Kind::QuotedIdent => literal::quoted_ident(raw),
+            _ => literal::unicode_ident(raw, self.uescape()),
         })
     }
 
+    /// Reads the UESCAPE clause that may follow a `U&` token, and gives the escape character.
     fn uescape(&mut self) -> u8 {
-        let mut escape = None;
         if self.eat("uescape")
             && let Kind::String(quoting) = self.kind()
         {
-            escape = literal::string(self.raw(), quoting, b'\\')
-                .0
-                .first()
-                .copied();
+            let escape = literal::string(self.raw(), quoting, b'\\').value;
             self.bump();
+            return escape.first().copied().unwrap_or(b'\\');
         }
-        escape.unwrap_or(b'\\')
+        b'\\'
     }
 
     pub(crate) fn string(&mut self) -> Option<Cow<'a, [u8]>> {
-        self.located_string().map(|(value, _)| value)
+        self.literal().map(|literal| literal.value)
     }
 
-    /// A string's value, and the offset at which it starts in the text.
-    pub(super) fn located_string(&mut self) -> Option<(Cow<'a, [u8]>, usize)> {
+    /// Reads a string constant, with its offset in the cursor's text.
+    pub(crate) fn literal(&mut self) -> Option<Literal<'a>> {
         let Kind::String(quoting) = self.kind() else {
             return None;
         };
-        let (start, raw) = (self.start(), self.raw());
+        let start = self.start();
+        let raw = self.raw();
         self.bump();
-        let escape = if quoting == Quoting::Unicode {
-            self.uescape()
-        } else {
-            b'\\'
+        let escape = match quoting {
+            Quoting::Unicode => self.uescape(),
+            _ => b'\\',
         };
-        let (value, offset) = literal::string(raw, quoting, escape);
-        Some((value, start + offset))
+        let mut literal = literal::string(raw, quoting, escape);
+        literal.offset += start;
+        Some(literal)
     }
 
     /// A dotted name. Its last part may be an operator, or missing as in a piece of dynamic SQL.
-    pub(super) fn name(&mut self) -> Option<Name> {
-        // In `drop table <hole> s.t` the hole is a clause such as IF EXISTS.
+    pub(crate) fn name(&mut self) -> Option<Name> {
+        // In `drop table <computed> s.t` the computed part is a clause such as IF EXISTS.
         if self.kind() == Kind::Word
-            && Hole::starts(self.raw())
+            && dynamic::starts_computed(self.raw())
             && self.ahead().at_ident()
             && self.ahead().ahead().is(".")
         {
             self.bump();
         }
-        let (start, quoted) = (self.start(), self.kind() != Kind::Word);
+        let start = self.start();
+        let quoted = self.kind() != Kind::Word;
         let mut name = Name {
             outer: None,
             schema: None,
@@ -276,8 +327,11 @@ impl<'a> Cursor<'a> {
             span: Span::default(),
         };
         while self.eat(".") {
-            (name.outer, name.schema) = (name.schema, Some(name.name));
-            name.name = self.name_part().unwrap_or_else(|| Hole::Unknown.ident());
+            name.outer = name.schema;
+            name.schema = Some(name.name);
+            name.name = self
+                .name_part()
+                .unwrap_or_else(|| Ident::new(dynamic::unknown_text()));
         }
         name.span = self.since(start);
         Some(name)
@@ -293,10 +347,42 @@ impl<'a> Cursor<'a> {
     }
 
     /// A table name in any of its forms: `t`, `t *`, `ONLY t` and `ONLY (t)`.
-    pub(super) fn relation(&mut self) -> Option<Name> {
+    pub(crate) fn relation(&mut self) -> Option<Name> {
         let bracketed = self.eat("only") && self.eat("(");
         let name = self.name();
         self.eat(if bracketed { ")" } else { "*" });
         name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_phrase_is_read_whole_or_not_at_all() {
+        let mut c = Cursor::new(b"IF /* so */ Not EXISTS \"if\"", true);
+        assert!(!c.eat("if exists"));
+        assert!(c.eat("if not exists"));
+        assert!(!c.eat("if"));
+    }
+
+    #[test]
+    fn items_are_split_outside_brackets_only() {
+        let text = b"f(a, b),c[1, 2],d) e, g";
+        let items: Vec<_> = Cursor::new(text, true)
+            .items()
+            .map(|item| item.remaining().of(text))
+            .collect();
+        assert_eq!(items, [&b"f(a, b)"[..], b"c[1, 2]", b"d"]);
+    }
+
+    #[test]
+    fn each_part_of_a_name_is_decoded_in_its_own_quoting() {
+        let text = br#"Db . U&"r!0065al" uescape '!' . "A""b""#;
+        let name = Cursor::new(text, true).name().unwrap();
+        assert_eq!(name.outer, Some(Ident::new("db")));
+        assert_eq!(name.schema, Some(Ident::new("real")));
+        assert_eq!(name.name, Ident::new("A\"b"));
     }
 }

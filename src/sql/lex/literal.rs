@@ -6,24 +6,44 @@ use super::{
 };
 use std::borrow::Cow;
 
-/// The value of a string token, and how far into the token it starts.
-pub(super) fn string(token: &[u8], quoting: Quoting, escape: u8) -> (Cow<'_, [u8]>, usize) {
+/// More than the longest identifier takes with every character escaped.
+const MAX_ESCAPED_NAME: usize = 1024;
+
+/// A string constant.
+pub(crate) struct Literal<'a> {
+    /// Borrowed where it stands in the text byte for byte.
+    pub value: Cow<'a, [u8]>,
+    /// Where the value starts, after the opening quote.
+    pub offset: usize,
+}
+
+/// The constant in a string token, with its offset in that token.
+pub(super) fn string(token: &[u8], quoting: Quoting, escape: u8) -> Literal<'_> {
     if quoting == Quoting::Dollar {
-        let tag = token.iter().skip(1).position(|&b| b == b'$').unwrap_or(0) + 2;
-        return (
-            Cow::Borrowed(Span::new(tag, token.len().saturating_sub(tag)).of(token)),
-            tag,
-        );
+        let tag_len = token.iter().skip(1).position(|&b| b == b'$').unwrap_or(0) + 2;
+        let inner = Span::new(tag_len, token.len().saturating_sub(tag_len)).of(token);
+        return Literal {
+            value: Cow::Borrowed(inner),
+            offset: tag_len,
+        };
     }
-    let start = memchr::memchr(b'\'', token).unwrap_or(0) + 1;
-    let inner = Span::new(start, token.len().saturating_sub(1)).of(token);
+    let offset = memchr::memchr(b'\'', token).unwrap_or(0) + 1;
+    let inner = Span::new(offset, token.len().saturating_sub(1)).of(token);
+    Literal {
+        value: unescaped(inner, quoting, escape),
+        offset,
+    }
+}
+
+/// The value of what stands between a string's first and last quote.
+fn unescaped(inner: &[u8], quoting: Quoting, escape: u8) -> Cow<'_, [u8]> {
     let special = if quoting == Quoting::Plain {
         b'\''
     } else {
         escape
     };
     if memchr::memchr2(b'\'', special, inner).is_none() {
-        return (Cow::Borrowed(inner), start);
+        return Cow::Borrowed(inner);
     }
     let mut value = Vec::with_capacity(inner.len());
     let mut rest = inner;
@@ -40,7 +60,7 @@ pub(super) fn string(token: &[u8], quoting: Quoting, escape: u8) -> (Cow<'_, [u8
     if quoting == Quoting::Unicode {
         value = unicode_escapes(&value, escape);
     }
-    (Cow::Owned(value), start)
+    Cow::Owned(value)
 }
 
 fn backslash_escape(rest: &mut &[u8], value: &mut Vec<u8>) {
@@ -105,15 +125,20 @@ pub(crate) fn quoted(text: &[u8], quote: u8) -> Vec<u8> {
     [quote].into_iter().chain(doubled).chain([quote]).collect()
 }
 
-/// The name in a `"…"` token, or in a `U&"…"` token with this escape character.
-pub(super) fn quoted_ident(token: &[u8], escape: Option<u8>) -> Ident {
-    let start = if escape.is_some() { 3 } else { 1 };
-    let inner = Span::new(start, token.len().saturating_sub(1)).of(token);
-    if escape.is_none() && !inner.contains(&b'"') {
+/// The name in a `"…"` token.
+pub(super) fn quoted_ident(token: &[u8]) -> Ident {
+    let inner = Span::new(1, token.len().saturating_sub(1)).of(token);
+    if !inner.contains(&b'"') {
         return Ident::new(inner);
     }
-    let name = until_quote(&mut token.get(start..).unwrap_or_default());
-    Ident::new(escape.map_or_else(|| name.clone(), |escape| unicode_escapes(&name, escape)))
+    let mut rest = token.get(1..).unwrap_or_default();
+    Ident::new(until_quote(&mut rest))
+}
+
+/// The name in a `U&"…"` token with this escape character.
+pub(super) fn unicode_ident(token: &[u8], escape: u8) -> Ident {
+    let mut rest = token.get("U&\"".len()..).unwrap_or_default();
+    Ident::new(unicode_escapes(&until_quote(&mut rest), escape))
 }
 
 /// Reads past a closing double quote, keeping as much as can matter to an identifier.
@@ -126,7 +151,7 @@ fn until_quote(rest: &mut &[u8]) -> Vec<u8> {
             };
             *rest = after;
         }
-        if name.len() < 1024 {
+        if name.len() < MAX_ESCAPED_NAME {
             name.push(byte);
         }
     }
@@ -138,12 +163,57 @@ fn until_quote(rest: &mut &[u8]) -> Vec<u8> {
 pub(crate) fn split_names(mut rest: &[u8], separator: u8) -> impl Iterator<Item = Ident> {
     let is_gap = move |b: &u8| *b == separator || b.is_ascii_whitespace() || *b == 0x0b;
     std::iter::from_fn(move || {
-        let _ = rest.split_off(..rest.iter().position(|b| !is_gap(b))?);
+        let start = rest.iter().position(|b| !is_gap(b))?;
+        rest = rest.get(start..)?;
         if let Some(quoted) = rest.strip_prefix(b"\"") {
             rest = quoted;
             return Some(Ident::new(until_quote(&mut rest)));
         }
-        rest.split_off(..rest.iter().position(is_gap).unwrap_or(rest.len()))
-            .map(Ident::folded)
+        let len = rest.iter().position(is_gap).unwrap_or(rest.len());
+        rest.split_off(..len).map(Ident::folded)
     })
+}
+
+/// A Boolean setting's value. Postgres takes any unambiguous prefix of its words for each.
+pub(crate) fn parse_bool(text: &[u8]) -> Option<bool> {
+    let text = text.trim_ascii().to_ascii_lowercase();
+    let begins = |words: [&str; 4]| words.iter().any(|word| word.as_bytes().starts_with(&text));
+    let may_be_true = begins(["true", "yes", "on", "1"]);
+    let may_be_false = begins(["false", "no", "off", "0"]);
+    (may_be_true != may_be_false).then_some(may_be_true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::Cursor;
+
+    #[test]
+    fn every_quoting_gives_the_same_value() {
+        for text in [
+            "'it''s'",
+            "'it' -- more\n'''s'",
+            r"E'\151\x74\'\u0073'",
+            r"U&'\0069\+000074''s'",
+            "U&'#0069t''s' uescape '#'",
+            "$tag$it's$tag$",
+        ] {
+            let value = Cursor::new(text.as_bytes(), true).string().unwrap();
+            assert_eq!(*value, *b"it's", "{text}");
+        }
+    }
+
+    #[test]
+    fn names_in_a_list_are_folded_unless_quoted() {
+        let names: Vec<_> = split_names(br#" $User,"A,""b" , c-d"#, b',').collect();
+        assert_eq!(names, ["$user", "A,\"b", "c-d"].map(Ident::new));
+    }
+
+    #[test]
+    fn a_boolean_may_be_cut_short_while_it_stays_unambiguous() {
+        assert_eq!(parse_bool(b" Tr "), Some(true));
+        assert_eq!(parse_bool(b"of"), Some(false));
+        assert_eq!(parse_bool(b"o"), None);
+        assert_eq!(parse_bool(b""), None);
+    }
 }

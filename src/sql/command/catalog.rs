@@ -1,0 +1,97 @@
+//! Writes to the system catalogs, which change whatever their strings name.
+
+use super::{Reader, call};
+use crate::sql::{
+    Action, Call, Class, Cursor, Kind, Object, Span, Value, dynamic, lex::Name, sink::Sink,
+};
+
+/// The tables of `pg_catalog` without their `pg_` prefix, and the updatable view `pg_settings`.
+const CATALOGS: &str = "aggregate am amop amproc attrdef attribute auth_members authid cast class \
+    collation constraint conversion database db_role_setting default_acl depend description enum \
+    event_trigger extension foreign_data_wrapper foreign_server foreign_table index inherits \
+    init_privs language namespace opclass operator opfamily partitioned_table policy proc range \
+    rewrite seclabel sequence settings shdepend shdescription shseclabel statistic statistic_ext \
+    statistic_ext_data transform trigger ts_config ts_config_map ts_dict ts_parser ts_template \
+    type";
+
+pub(super) fn is_catalog(table: &Name) -> bool {
+    let Some(rest) = table.name.bytes().strip_prefix(b"pg_") else {
+        return false;
+    };
+    table.may_be_in_pg_catalog() && CATALOGS.split(' ').any(|name| name.as_bytes() == rest)
+}
+
+/// Reads a statement that writes to `catalog`.
+pub(super) fn write(reader: &mut Reader, catalog: &Name, statement: Cursor) {
+    if catalog.name.is("pg_settings") {
+        return settings_write(reader, statement);
+    }
+    if catalog.name.is("pg_event_trigger") {
+        let sink = reader.sink();
+        sink.change_object(Action::CatalogWrite, Object::ALL_TRIGGERS, catalog.span);
+    }
+    for at in dynamic::affirmed(statement) {
+        let span = at.span();
+        let mut after = at;
+        let value = if let Some(text) = after.string() {
+            if after.eat(":: regclass") {
+                // A qualified name is left to `value`, which finds the schema in it.
+                let relation = Name::of_regclass(&text, span).filter(|name| name.schema.is_none());
+                let sink = reader.sink();
+                sink.change(Action::CatalogWrite, Class::Relation, relation);
+            }
+            Value::text(text)
+        } else if at.kind() == Kind::Parameter {
+            reader.evaluator().value(at.up_to(&at.ahead()))
+        } else {
+            continue;
+        };
+        call::perform(reader, Call::CatalogValue(value), span);
+    }
+}
+
+/// Reports the watched schema that a value in such a statement names.
+pub(super) fn value(sink: &mut Sink, value: &Value, span: Span) {
+    for text in value.texts() {
+        if let Some(name) = dynamic::schema_named_by(sink.watchlist(), text) {
+            let schema = Object::unqualified(Class::Schema, name);
+            sink.change_object(Action::CatalogWrite, schema, span);
+        }
+    }
+}
+
+/// `update pg_settings set setting = … where name = …` is a SET.
+fn settings_write(reader: &mut Reader, statement: Cursor) {
+    let call = Call::SetConfig {
+        name: value_after(reader, statement, "name ="),
+        value: value_after(reader, statement, "setting ="),
+        local: Some(false),
+        certain: false,
+    };
+    call::perform(reader, call, statement.span());
+}
+
+fn value_after(reader: &mut Reader, statement: Cursor, phrase: &str) -> Value {
+    for mut at in statement.positions() {
+        if at.eat(phrase) {
+            let expression = at.until(&["where", "and", "or", "returning", ","]);
+            return reader.evaluator().value(expression);
+        }
+    }
+    Value::unknown()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sql::testing::changes;
+
+    #[test]
+    fn a_catalog_write_changes_the_schema_that_it_selects() {
+        let delete = |test| changes(&format!("delete from pg_namespace where nspname {test}"));
+        assert_eq!(
+            delete("= 'realtime'"),
+            ["Delete pg_namespace", "CatalogWrite realtime"]
+        );
+        assert_eq!(delete("<> 'realtime'"), ["Delete pg_namespace"]);
+    }
+}

@@ -1,0 +1,266 @@
+//! Holds the parts that reading a text needs, and takes them into nested texts and out again.
+
+use super::{call, statement};
+use crate::sql::{
+    Call, Cursor, Effect, Span, Watchlist,
+    budget::Budget,
+    dynamic::{Evaluator, Memory, Parameters},
+    lex::Literal,
+    sink::{Origin, Sink},
+};
+use std::borrow::Cow;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Language {
+    Sql,
+    /// SQL in PL/pgSQL, where INTO names variables.
+    PlPgSql,
+    /// A string that may not be SQL at all.
+    Guess,
+}
+
+/// Whether a statement runs when the one around it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Runs {
+    Always,
+    Maybe,
+}
+
+/// A text inside another: the body of a routine, or a dynamic statement.
+pub(super) struct Body<'t> {
+    text: Cow<'t, [u8]>,
+    origin: Origin,
+    /// What it comes from in the text around it.
+    span: Span,
+    language: Language,
+}
+
+impl<'t> Body<'t> {
+    /// The value of the string constant at `span`.
+    pub(super) fn written(literal: Literal<'t>, span: Span, language: Language) -> Self {
+        let origin = match literal.value {
+            Cow::Borrowed(_) => Origin::Offset(literal.offset),
+            Cow::Owned(_) => Origin::Within(span),
+        };
+        Self {
+            text: literal.value,
+            origin,
+            span,
+            language,
+        }
+    }
+
+    /// A text that was worked out from `span`.
+    pub(super) fn computed(text: Vec<u8>, span: Span) -> Self {
+        Self {
+            text: Cow::Owned(text),
+            origin: Origin::Within(span),
+            span,
+            language: Language::Guess,
+        }
+    }
+
+    /// The memory that it takes beside the text around it.
+    fn own_size(&self) -> usize {
+        match &self.text {
+            Cow::Borrowed(_) => 0,
+            Cow::Owned(text) => text.len(),
+        }
+    }
+}
+
+/// What holds for the text being read, and is restored after a nested one.
+#[derive(Clone, Copy, Debug)]
+struct Context {
+    language: Language,
+    conforming: bool,
+    in_body: bool,
+    runs: Runs,
+}
+
+pub(crate) struct Reader<'r> {
+    sink: Sink<'r>,
+    budget: Budget,
+    memory: Memory,
+    context: Context,
+    /// `standard_conforming_strings` may have changed by the time a body runs.
+    strings_in_doubt: bool,
+}
+
+impl<'r> Reader<'r> {
+    /// A reader for `size` bytes of input. `conforming` is `standard_conforming_strings`.
+    pub(crate) fn new(
+        watchlist: &'r Watchlist,
+        conforming: bool,
+        size: usize,
+        receive: &'r mut dyn FnMut(Effect),
+    ) -> Self {
+        Self {
+            sink: Sink::new(watchlist, receive),
+            budget: Budget::new(size),
+            memory: Memory::new(size),
+            context: Context {
+                language: Language::Sql,
+                conforming,
+                in_body: false,
+                runs: Runs::Always,
+            },
+            strings_in_doubt: false,
+        }
+    }
+
+    /// Reports the effects of every statement in `text`.
+    pub(crate) fn read(&mut self, text: &[u8]) {
+        statement::read_all(self, Cursor::new(text, self.context.conforming));
+    }
+
+    /// Reads a deferred call again with the values of its parameters.
+    pub(crate) fn bind(&mut self, call: &Call, span: Span, parameters: &[Option<&[u8]>]) {
+        match call::bind(call, parameters, self.budget.room()) {
+            Some(bound) => self.running(Runs::Maybe, |reader| call::perform(reader, bound, span)),
+            None => self.sink.too_deep(span),
+        }
+    }
+
+    pub(super) fn sink(&mut self) -> &mut Sink<'r> {
+        &mut self.sink
+    }
+
+    pub(super) fn evaluator(&mut self) -> Evaluator<'_, 'r> {
+        let parameters = if self.context.in_body {
+            Parameters::OfRoutine
+        } else {
+            Parameters::Bound
+        };
+        Evaluator::new(
+            &mut self.memory,
+            &mut self.budget,
+            &mut self.sink,
+            parameters,
+        )
+    }
+
+    pub(super) fn watchlist(&self) -> &'r Watchlist {
+        self.sink.watchlist()
+    }
+
+    pub(super) fn language(&self) -> Language {
+        self.context.language
+    }
+
+    /// Zero in a top-level statement.
+    pub(super) fn depth(&self) -> usize {
+        self.budget.depth()
+    }
+
+    pub(super) fn in_body(&self) -> bool {
+        self.context.in_body
+    }
+
+    /// Whether the current statement runs whenever the outermost one does.
+    pub(super) fn is_certain(&self) -> bool {
+        self.context.runs == Runs::Always
+    }
+
+    /// From here on, a body with a backslash is read under both values of
+    /// `standard_conforming_strings`.
+    pub(super) fn doubt_strings(&mut self) {
+        self.strings_in_doubt = true;
+    }
+
+    /// Runs `read` on a routine's definition, whose settings do not reach later statements.
+    pub(super) fn defining_routine(&mut self, read: impl FnOnce(&mut Self)) {
+        let outer = self.strings_in_doubt;
+        read(self);
+        self.strings_in_doubt = outer;
+    }
+
+    /// Runs `read` on statements that may be skipped at run time, if `runs` says so.
+    pub(super) fn running(&mut self, runs: Runs, read: impl FnOnce(&mut Self)) {
+        let outer = self.context.runs;
+        if runs == Runs::Maybe {
+            self.context.runs = runs;
+        }
+        read(self);
+        self.context.runs = outer;
+    }
+
+    /// Accounts for reading `bytes` again. If that is too much, reports `span` and says no.
+    pub(super) fn spend(&mut self, bytes: usize, span: Span) -> bool {
+        let is_affordable = self.budget.spend(bytes);
+        if !is_affordable {
+            self.sink.too_deep(span);
+        }
+        is_affordable
+    }
+
+    /// Runs `read` one level deeper in the same text.
+    pub(super) fn nested(&mut self, span: Span, read: impl FnOnce(&mut Self)) {
+        if !self.budget.descend() {
+            return self.sink.too_deep(span);
+        }
+        let outer = self.context;
+        read(self);
+        self.context = outer;
+        self.budget.ascend();
+    }
+
+    /// Runs `read` on a body that is not in a string, as after BEGIN ATOMIC.
+    pub(super) fn inline_body(&mut self, span: Span, read: impl FnOnce(&mut Self)) {
+        self.nested(span, |reader| {
+            reader.context.in_body = true;
+            read(reader);
+        });
+    }
+
+    /// Runs `read` on a body, once for each way that its strings may be lexed.
+    pub(super) fn body(&mut self, body: &Body, read: impl Fn(&mut Self, Cursor)) {
+        if !self.budget.hold(body.own_size()) {
+            return self.sink.too_deep(body.span);
+        }
+        let current = self.context.conforming;
+        let is_ambiguous = self.strings_in_doubt && body.text.contains(&b'\\');
+        let other = is_ambiguous.then_some(!current);
+        for conforming in std::iter::once(current).chain(other) {
+            if !self.spend(body.text.len(), body.span) {
+                break;
+            }
+            self.inline_body(body.span, |reader| {
+                reader.context.language = body.language;
+                reader.context.conforming = conforming;
+                let origin = reader.sink.enter_text(body.origin);
+                let variables = reader.memory.enter_body();
+                read(reader, Cursor::new(&body.text, conforming));
+                reader.memory.leave_body(variables);
+                reader.sink.leave_text(origin);
+            });
+        }
+        self.budget.release(body.own_size());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sql::{
+        Effect, Limit, MAX_DEPTH,
+        testing::{changes, effects},
+    };
+
+    #[test]
+    fn nesting_past_the_limit_is_reported_in_place_of_the_statement() {
+        let nested = |levels| format!("{} delete from t", "explain ".repeat(levels));
+        assert_eq!(changes(&nested(MAX_DEPTH)), ["Delete t"]);
+        assert!(matches!(
+            effects(&nested(MAX_DEPTH + 1))[..],
+            [Effect::Limit(Limit::Depth, _)]
+        ));
+    }
+
+    #[test]
+    fn a_body_is_lexed_both_ways_once_the_string_setting_is_in_doubt() {
+        let block = r"do $$ begin perform 'a\''; drop table t; --'; end $$";
+        assert!(changes(block).is_empty());
+        let after_set = format!("set standard_conforming_strings = off; {block}");
+        assert_eq!(changes(&after_set), ["Drop t"]);
+    }
+}

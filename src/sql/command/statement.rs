@@ -1,0 +1,128 @@
+//! Splits a text into statements, and hands each to the reader of its command.
+
+use super::{
+    Reader, alter, create, drop, object, prepared, privilege, query,
+    reader::Language,
+    routine, setting, table,
+    transaction::{self, Verb},
+};
+use crate::sql::{Cursor, Effect, Kind, dynamic};
+
+pub(super) fn read_all(reader: &mut Reader, mut c: Cursor) {
+    while c.kind() != Kind::End {
+        if !c.done() {
+            let start = c.start();
+            read(reader, &mut c);
+            if reader.depth() == 0 {
+                reader.sink().emit(Effect::End(c.since(start)));
+            }
+        }
+        c.bump();
+    }
+}
+
+/// Reads one statement, up to its semicolon.
+pub(super) fn read(reader: &mut Reader, c: &mut Cursor) {
+    if c.done() {
+        return;
+    }
+    let keyword = c.keyword();
+    if c.is("(") || begins_query(keyword.get()) {
+        return query::read(reader, c);
+    }
+    let head = *c;
+    c.bump();
+    match keyword.get() {
+        b"create" => create::create(reader, c, head),
+        b"import" => create::import(reader.sink(), c),
+        b"alter" => alter::alter(reader.sink(), c, head),
+        b"comment" | b"security" => alter::comment(reader.sink(), c, head),
+        b"drop" => drop::drop(reader.sink(), c, head),
+
+        b"grant" => privilege::grant(reader.sink(), c),
+        b"revoke" => privilege::revoke(reader.sink(), c),
+        b"reassign" => privilege::owned(reader.sink(), c),
+
+        b"truncate" => table::truncate(reader.sink(), c),
+        b"cluster" | b"repack" => table::cluster(reader.sink(), c),
+        b"refresh" => table::refresh(reader.sink(), c),
+        b"copy" if c.is("(") => query::read(reader, c),
+        b"copy" => table::copy(reader.sink(), c),
+        b"lock" => reader.sink().emit(Effect::BeforeSnapshot),
+        b"vacuum" | b"reindex" => reader.sink().emit(Effect::Standalone),
+
+        b"explain" => explain(reader, c),
+        b"declare" => declare(reader, c),
+        b"do" => routine::do_block(reader, c),
+        b"prepare" => prepared::prepare(reader, c),
+        b"execute" => prepared::execute(reader, c),
+        b"deallocate" => prepared::deallocate(reader, c),
+
+        b"set" => setting::set(reader, c),
+        b"reset" => setting::reset(reader, c),
+        b"discard" => setting::discard(reader, c),
+
+        b"begin" | b"start" => transaction::read(reader, c, Verb::Begin),
+        b"commit" | b"end" => transaction::read(reader, c, Verb::Commit),
+        b"rollback" | b"abort" => transaction::read(reader, c, Verb::Rollback),
+        b"savepoint" => transaction::read(reader, c, Verb::Savepoint),
+        b"release" => transaction::read(reader, c, Verb::Release),
+
+        b"analyze" | b"analyse" | b"checkpoint" | b"close" | b"fetch" | b"move" | b"listen"
+        | b"unlisten" | b"notify" | b"load" | b"show" | b"return" => {}
+        _ if is_prose(reader, &head) => {}
+        _ => object::unknown(reader.sink(), head),
+    }
+    query::expressions(reader, c);
+}
+
+fn begins_query(keyword: &[u8]) -> bool {
+    matches!(
+        keyword,
+        b"select"
+            | b"insert"
+            | b"update"
+            | b"delete"
+            | b"merge"
+            | b"with"
+            | b"values"
+            | b"table"
+            | b"call"
+    )
+}
+
+/// Whether an unknown first word shows that a string is not SQL. A computed one could be anything.
+fn is_prose(reader: &Reader, head: &Cursor) -> bool {
+    reader.language() == Language::Guess && !dynamic::starts_computed(head.raw())
+}
+
+fn explain(reader: &mut Reader, c: &mut Cursor) {
+    const QUERY_STARTS: &[&str] = &["select", "with", "values", "table", "("];
+    let has_options = c.is("(") && !c.ahead().is_any(QUERY_STARTS);
+    if has_options {
+        c.step();
+    }
+    while c.eat_any(&["analyze", "analyse", "verbose"]) {}
+    reader.nested(c.span(), |reader| read(reader, c));
+}
+
+fn declare(reader: &mut Reader, c: &mut Cursor) {
+    c.seek("for");
+    query::read(reader, c);
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sql::testing::changes;
+
+    #[test]
+    fn an_unknown_command_changes_the_schemas_that_it_names() {
+        let sql = "frobnicate a.t in schema b with c";
+        assert_eq!(changes(sql), ["Unknown a", "Unknown b"]);
+    }
+
+    #[test]
+    fn prose_in_an_argument_is_no_unknown_command() {
+        assert!(changes("select cron.schedule('tidy realtime.messages')").is_empty());
+    }
+}

@@ -1,0 +1,16 @@
+//! Bytes to tokens, and tokens to the names and values that Postgres would take from them.
+
+mod cursor;
+mod encoding;
+mod ident;
+mod literal;
+mod redact;
+mod scan;
+
+pub(crate) use cursor::{Cursor, Name};
+pub(crate) use encoding::{Encoding, Lexing, display};
+pub(crate) use ident::Ident;
+pub(crate) use literal::{Literal, parse_bool, quoted, split_names};
+pub(crate) use redact::redact;
+pub use scan::{Kind, Scanner};
+pub(crate) use scan::{Quoting, Span, is_word_byte};

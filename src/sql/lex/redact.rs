@@ -1,0 +1,54 @@
+//! A statement as it may be logged: without its constants and comments, where secrets live.
+
+use super::{cursor::Cursor, scan::Kind};
+use std::borrow::Cow;
+
+/// Appends `text` to `out` with `?` for each constant, stopping once `out` is past `limit`.
+/// The PL/pgSQL body of a DO is redacted in the same way, so that its statements can be read.
+pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<u8>) {
+    let mut c = Cursor::new(text, conforming);
+    let is_block = c.is("do");
+    let mut previous_end = c.start();
+    while c.kind() != Kind::End && out.len() <= limit {
+        if c.start() > previous_end {
+            out.push(b' ');
+        }
+        previous_end = c.span().end;
+        if is_block && let Some(body) = plpgsql_body(c, conforming) {
+            out.extend(b"$$ ");
+            redact(&body, conforming, limit, out);
+            out.extend(b" $$");
+        } else if matches!(
+            c.kind(),
+            Kind::String(_) | Kind::Number | Kind::Unterminated
+        ) {
+            out.push(b'?');
+        } else {
+            out.extend(c.raw().iter().take(limit + 1));
+        }
+        c.bump();
+    }
+}
+
+/// The string at `c`, if it begins as PL/pgSQL does.
+fn plpgsql_body(mut c: Cursor<'_>, conforming: bool) -> Option<Cow<'_, [u8]>> {
+    c.string()
+        .filter(|body| Cursor::new(body, conforming).is_any(&["begin", "declare"]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn constants_and_comments_are_left_out_even_inside_a_block() {
+        let mut out = Vec::new();
+        redact(
+            b"do 'begin /* key */ perform f(''key'', 42); end'",
+            true,
+            100,
+            &mut out,
+        );
+        assert_eq!(out, b"do $$ begin perform f(?, ?); end $$");
+    }
+}

@@ -1,0 +1,133 @@
+//! Where effects go. The sink turns names into objects, and spans of a nested text into spans of
+//! the text that the client sent.
+
+use super::{
+    Action, Change, Class, Effect, Limit, Object, Scope, Span, Watchlist, dynamic, lex::Name,
+};
+
+/// How the offsets of the text being read map to those of the outermost text.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Origin {
+    /// The text stands there byte for byte, from this offset.
+    Offset(usize),
+    /// The text was decoded or computed from this span, which stands for every part of it.
+    Within(Span),
+}
+
+pub(super) struct Sink<'r> {
+    watchlist: &'r Watchlist,
+    receive: &'r mut dyn FnMut(Effect),
+    origin: Origin,
+}
+
+impl<'r> Sink<'r> {
+    pub(super) fn new(watchlist: &'r Watchlist, receive: &'r mut dyn FnMut(Effect)) -> Self {
+        Self {
+            watchlist,
+            receive,
+            origin: Origin::Offset(0),
+        }
+    }
+
+    pub(super) fn watchlist(&self) -> &'r Watchlist {
+        self.watchlist
+    }
+
+    /// Passes on an effect as it is. A span in it must come from [`Self::locate`].
+    pub(super) fn emit(&mut self, effect: Effect) {
+        (self.receive)(effect);
+    }
+
+    pub(super) fn enter(&mut self, scope: Scope) {
+        self.emit(Effect::Enter(scope));
+    }
+
+    /// Ends the latest scope, which covered `span`.
+    pub(super) fn leave(&mut self, span: Span) {
+        self.emit(Effect::Leave(self.locate(span)));
+    }
+
+    /// Reports that the budget did not allow reading `span`.
+    pub(super) fn too_deep(&mut self, span: Span) {
+        self.emit(Effect::Limit(Limit::Depth, self.locate(span)));
+    }
+
+    /// Reports `action` on a named object. Without a name the statement is the server's to reject.
+    pub(super) fn change(&mut self, action: Action, class: Class, name: Option<Name>) {
+        if let Some(name) = name {
+            self.change_object(action, self.object(class, &name), name.span);
+        }
+    }
+
+    pub(super) fn change_object(&mut self, action: Action, mut object: Object, span: Span) {
+        if object.class == Class::Schema {
+            object.name = dynamic::reveal(self.watchlist, object.name);
+        }
+        self.emit(Effect::Change(Change {
+            action,
+            object,
+            span: self.locate(span),
+        }));
+    }
+
+    /// The object that a name stands for.
+    pub(super) fn object(&self, class: Class, name: &Name) -> Object {
+        let schema = match name.schema {
+            // An unquoted name that is computed may hold a schema and a dot.
+            None if !name.quoted && class.in_schema() => dynamic::schema_within(&name.name),
+            written => written,
+        };
+        Object {
+            class,
+            schema: schema.map(|schema| dynamic::reveal(self.watchlist, schema)),
+            name: name.name,
+            arguments: None,
+        }
+    }
+
+    /// A span of the current text as a span of the outermost one.
+    pub(super) fn locate(&self, span: Span) -> Span {
+        match self.origin {
+            Origin::Offset(base) => Span::new(base + span.start, base + span.end),
+            Origin::Within(whole) => whole,
+        }
+    }
+
+    /// Whether the current text stands byte for byte in the outermost one.
+    pub(super) fn is_verbatim(&self) -> bool {
+        matches!(self.origin, Origin::Offset(_))
+    }
+
+    /// Starts on a text whose origin is given in terms of the current one. Returns what
+    /// [`Self::leave_text`] needs to come back.
+    pub(super) fn enter_text(&mut self, inner: Origin) -> Origin {
+        let outer = self.origin;
+        self.origin = match (outer, inner) {
+            (Origin::Offset(base), Origin::Offset(offset)) => Origin::Offset(base + offset),
+            (Origin::Offset(_), Origin::Within(span)) => Origin::Within(self.locate(span)),
+            (Origin::Within(_), _) => outer,
+        };
+        outer
+    }
+
+    pub(super) fn leave_text(&mut self, outer: Origin) {
+        self.origin = outer;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sql::testing::places;
+
+    #[test]
+    fn a_name_in_nested_bodies_is_located_exactly() {
+        let sql = "do $a$ begin execute $b$ drop table s.t $b$; end $a$; drop table u";
+        assert_eq!(places(sql), ["s.t", "u"]);
+    }
+
+    #[test]
+    fn a_name_in_a_decoded_string_is_located_at_that_string() {
+        let sql = "do $$ begin execute E'drop\\ttable s.t'; end $$";
+        assert_eq!(places(sql), ["E'drop\\ttable s.t'"]);
+    }
+}
