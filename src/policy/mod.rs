@@ -128,69 +128,67 @@ impl<'p> Applied<'p> {
 
     /// Judges a change whose object has been resolved to its schema.
     pub(crate) fn judge(self, change: &Change) -> Option<Finding> {
-        let mut change = *change;
-        if change.action == Action::Disable && change.object == Object::ALL_TRIGGERS {
-            change.object.name = Ident::new(BACKSTOP);
-        }
-        let Change { action, object, .. } = &change;
+        let Change { action, object, .. } = change;
         let (rule, schema) = match object.class {
             Class::Global => return None,
-            Class::Setting => (Rule::Backstop, BACKSTOP),
-            Class::EventTrigger
-                if object.name == Ident::EMPTY
-                    || object.name.bytes().starts_with(BACKSTOP.as_bytes()) =>
-            {
-                (Rule::Backstop, BACKSTOP)
+            Class::Setting | Class::EventTrigger => return backstop_finding(change),
+            Class::Role if *action == Action::Owned => {
+                (Rule::OwnedObjects, self.owned_by(&object.name)?)
             }
-            Class::EventTrigger => return None,
-            Class::Role if *action == Action::Owned => (
-                Rule::OwnedObjects,
-                self.schemas()
-                    .find(|schema| {
-                        schema
-                            .owner
-                            .as_ref()
-                            .is_some_and(|owner| object.name.is(owner))
-                    })?
-                    .name
-                    .as_str(),
-            ),
-            Class::Role => (
-                Rule::ExemptRole,
-                self.schemas()
-                    .find(|schema| schema.exempt_roles.iter().any(|role| object.name.is(role)))?
-                    .name
-                    .as_str(),
-            ),
-            Class::Schema => {
-                let schema = self.protected(&object.name)?;
-                if *action == Action::GrantUsage && schema.allow_grant_usage {
-                    return None;
-                }
-                (Rule::of(*action), schema.name.as_str())
-            }
-            class => {
-                let schema = self.protected(object.schema.as_ref()?)?;
-                if class == Class::Relation
-                    && let Some(allowance) = Allowance::of(*action)
-                {
-                    let is_unseen_policy =
-                        allowance == Allowance::Policy && object.name.is_computed();
-                    if is_unseen_policy || schema.allows(&object.name, allowance) {
-                        return None;
-                    }
-                }
-                (Rule::of(*action), schema.name.as_str())
-            }
+            Class::Role => (Rule::ExemptRole, self.exempting(&object.name)?),
+            _ => (Rule::of(*action), self.forbidding(*action, object)?),
         };
-        Some(Finding::new(
-            if schema == BACKSTOP {
-                Rule::Backstop
-            } else {
-                rule
-            },
-            schema,
-            &change,
-        ))
+        let rule = if schema.name == BACKSTOP {
+            Rule::Backstop
+        } else {
+            rule
+        };
+        Some(Finding::new(rule, &schema.name, change))
     }
+
+    fn owned_by(self, role: &Ident) -> Option<&'p Schema> {
+        self.schemas()
+            .find(|schema| schema.owner.as_ref().is_some_and(|owner| role.is(owner)))
+    }
+
+    fn exempting(self, role: &Ident) -> Option<&'p Schema> {
+        self.schemas()
+            .find(|schema| schema.exempt_roles.iter().any(|exempt| role.is(exempt)))
+    }
+
+    /// The protected schema that is or holds `object`, unless it allows `action` on that.
+    fn forbidding(self, action: Action, object: &Object) -> Option<&'p Schema> {
+        let schema = match object.class {
+            Class::Schema => self.protected(&object.name)?,
+            _ => self.protected(object.schema.as_ref()?)?,
+        };
+        let is_allowed = match object.class {
+            Class::Schema => action == Action::GrantUsage && schema.allow_grant_usage,
+            Class::Relation => match Allowance::of(action) {
+                // The table may be one whose policies are the user's to write.
+                Some(Allowance::Policy) if object.name.is_computed() => true,
+                Some(allowance) => schema.allows(&object.name, allowance),
+                None => false,
+            },
+            _ => false,
+        };
+        (!is_allowed).then_some(schema)
+    }
+}
+
+/// Judges a change to a trigger, or to the setting that lets event triggers fire.
+fn backstop_finding(change: &Change) -> Option<Finding> {
+    let mut change = *change;
+    let object = &mut change.object;
+    let concerns_backstop = object.class == Class::Setting
+        || object.name == Object::ALL_TRIGGERS.name
+        || object.name.bytes().starts_with(BACKSTOP.as_bytes());
+    if !concerns_backstop {
+        return None;
+    }
+    // Of all the triggers that are disabled, the finding names those that it is about.
+    if change.action == Action::Disable && *object == Object::ALL_TRIGGERS {
+        object.name = Ident::new(BACKSTOP);
+    }
+    Some(Finding::new(Rule::Backstop, BACKSTOP, &change))
 }
