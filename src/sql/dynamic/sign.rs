@@ -73,7 +73,7 @@ const NEGATIONS: &[&str] = &[
     "is distinct from",
 ];
 
-/// A statement's positions, but for operands of `<>`, `!=`, `!~`, NOT IN, `NOT (…)` and their kin.
+/// A statement's positions, but for operands of `<>`, `!=`, NOT IN, `NOT (…)` and their kin.
 /// All of a `NOT (…)` that holds a second negation counts.
 pub(in crate::sql) fn affirmed(mut c: Cursor) -> impl Iterator<Item = Cursor> {
     let mut doubted_until = 0;
