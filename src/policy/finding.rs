@@ -11,9 +11,11 @@ pub(crate) struct Finding {
     pub object: String,
     /// The object's own name, if it lives in the schema.
     pub name: Option<Ident>,
+    /// The name again, if the object is a relation.
     pub table: Option<String>,
     /// What was refused, such as "dropping realtime.messages".
     pub summary: String,
+    /// Where the object is named.
     pub span: Span,
     pub statement: Span,
     /// What can be cut out of the text to be rid of it, without losing any allowed change.
@@ -21,6 +23,7 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
+    /// A finding that names no schema or object.
     pub(crate) fn bare(rule: Rule, summary: String, span: Span) -> Self {
         Self {
             rule,
@@ -35,15 +38,8 @@ impl Finding {
         }
     }
 
-    pub(super) fn new(
-        rule: Rule,
-        schema: &str,
-        Change {
-            action,
-            object,
-            span,
-        }: &Change,
-    ) -> Self {
+    pub(super) fn new(rule: Rule, schema: &str, change: &Change) -> Self {
+        let object = &change.object;
         let kind = match object.class {
             Class::Schema => "schema ",
             Class::Role => "role ",
@@ -51,18 +47,13 @@ impl Finding {
             Class::Setting => "setting ",
             _ => "",
         };
+        let summary = format!("{} {kind}{object}", verb(change.action));
         Self {
             schema: schema.to_owned(),
             object: object.to_string(),
             name: object.class.in_schema().then_some(object.name),
             table: (object.class == Class::Relation).then(|| object.name.to_string()),
-            ..Self::bare(
-                rule,
-                format!("{} {kind}{object}", verb(*action))
-                    .trim_end()
-                    .to_owned(),
-                *span,
-            )
+            ..Self::bare(rule, summary.trim_end().to_owned(), change.span)
         }
     }
 
@@ -79,7 +70,8 @@ impl Finding {
             Limit::Depth => (
                 Rule::TooDeep,
                 format!(
-                    "SQL nested more than {MAX_DEPTH} levels deep, or that unfolds to many times its size"
+                    "SQL nested more than {MAX_DEPTH} levels deep, or that unfolds to many times \
+                    its size"
                 ),
             ),
             Limit::Memory => (
@@ -129,5 +121,48 @@ fn verb(action: Action) -> &'static str {
         Action::Owned => "dropping or moving everything owned by",
         Action::Unknown => "an unknown command on",
         Action::Disable => "disabling",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::Object;
+
+    fn dropping(object: Object) -> Finding {
+        let change = Change {
+            action: Action::Drop,
+            object,
+            span: Span::default(),
+        };
+        Finding::new(Rule::DropObject, "realtime", &change)
+    }
+
+    #[test]
+    fn the_detail_says_what_was_refused_by_which_rule_and_what_to_do() {
+        let finding = dropping(Object {
+            schema: Some(Ident::new("realtime")),
+            ..Object::unqualified(Class::Relation, Ident::new("messages"))
+        });
+        let refused = "realtime-guard does not allow dropping realtime.messages (rule drop-object)";
+        assert_eq!(
+            finding.detail(),
+            format!("{refused}. {}", Rule::DropObject.remedy())
+        );
+        assert_eq!(finding.table.as_deref(), Some("messages"));
+    }
+
+    #[test]
+    fn a_schema_is_called_one_and_is_no_table() {
+        let finding = dropping(Object::unqualified(Class::Schema, Ident::new("realtime")));
+        assert_eq!(finding.summary, "dropping schema realtime");
+        assert_eq!(finding.table, None);
+    }
+
+    #[test]
+    fn a_limit_has_its_own_message_and_blames_no_schema() {
+        let finding = Finding::limit(Limit::Size, Span::default());
+        assert_eq!(finding.message(), "statement is too large");
+        assert_eq!(finding.schema, "");
     }
 }

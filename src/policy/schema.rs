@@ -52,11 +52,36 @@ pub(crate) struct Schema {
     pub allow: BTreeMap<String, Vec<Allowance>>,
 }
 
-const REALTIME_OBJECTS: &str = "messages messages_* \
-    schema_migrations schema_migrations_pkey subscription subscription_id_seq subscription_pkey pk_subscription \
-    ix_realtime_subscription_entity subscription_subscription_id_* action equality_op user_defined_filter \
-    wal_column wal_rls apply_rls broadcast_changes build_prepared_statement_sql cast check_equality_op \
-    is_visible_through_filters list_changes quote_wal2json send send_binary subscription_check_filters to_regrole topic";
+const REALTIME_OBJECTS: &[&str] = &[
+    "messages",
+    "messages_*",
+    "schema_migrations",
+    "schema_migrations_pkey",
+    "subscription",
+    "subscription_id_seq",
+    "subscription_pkey",
+    "pk_subscription",
+    "ix_realtime_subscription_entity",
+    "subscription_subscription_id_*",
+    "action",
+    "equality_op",
+    "user_defined_filter",
+    "wal_column",
+    "wal_rls",
+    "apply_rls",
+    "broadcast_changes",
+    "build_prepared_statement_sql",
+    "cast",
+    "check_equality_op",
+    "is_visible_through_filters",
+    "list_changes",
+    "quote_wal2json",
+    "send",
+    "send_binary",
+    "subscription_check_filters",
+    "to_regrole",
+    "topic",
+];
 
 impl Schema {
     pub(crate) fn new(name: &str) -> Self {
@@ -70,7 +95,7 @@ impl Schema {
         Self {
             owner: Some("supabase_realtime_admin".into()),
             exempt_roles: vec!["supabase_realtime_admin".into()],
-            objects: REALTIME_OBJECTS.split(' ').map(String::from).collect(),
+            objects: REALTIME_OBJECTS.iter().copied().map(String::from).collect(),
             allow: BTreeMap::from([(
                 "messages".into(),
                 vec![Allowance::Policy, Allowance::Insert],
@@ -81,25 +106,18 @@ impl Schema {
 
     /// A name in an encoding other than UTF-8 is compared by its ASCII characters.
     pub(super) fn is_named(&self, name: &Ident) -> bool {
-        let ascii = |name: &[u8]| {
-            name.iter()
-                .copied()
-                .filter(u8::is_ascii)
-                .collect::<Vec<_>>()
-        };
-        name.is(&self.name)
-            || (!self.name.is_ascii()
-                && str::from_utf8(name.bytes()).is_err()
-                && ascii(name.bytes()) == ascii(self.name.as_bytes()))
+        if name.is(&self.name) {
+            return true;
+        }
+        let is_other_encoding = !self.name.is_ascii() && str::from_utf8(name.bytes()).is_err();
+        is_other_encoding && ascii(name.bytes()).eq(ascii(self.name.as_bytes()))
     }
 
     pub(super) fn exempts(&self, login: &Login) -> bool {
+        let networks = &self.exempt_networks;
+        let holds_address = |network: &IpNet| network.contains(&login.address);
         self.exempt_roles.iter().any(|role| login.role.is(role))
-            && (self.exempt_networks.is_empty()
-                || self
-                    .exempt_networks
-                    .iter()
-                    .any(|network| network.contains(&login.address)))
+            && (networks.is_empty() || networks.iter().any(holds_address))
     }
 
     pub(crate) fn lists(&self, name: &Ident) -> bool {
@@ -115,26 +133,52 @@ impl Schema {
     }
 }
 
+fn ascii(name: &[u8]) -> impl Iterator<Item = u8> {
+    name.iter().copied().filter(u8::is_ascii)
+}
+
 /// `*` stands for any run of characters.
 fn matches(pattern: &str, name: &[u8]) -> bool {
     let Some((prefix, rest)) = pattern.split_once('*') else {
         return pattern.as_bytes() == name;
     };
     let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name
+    let Some(mut inner) = name
         .strip_prefix(prefix.as_bytes())
-        .and_then(|name| name.strip_suffix(suffix.as_bytes()));
-    inner
-        .and_then(|inner| {
-            middle.split('*').try_fold(inner, |inner, part| {
-                inner.get(memchr::memmem::find(inner, part.as_bytes())? + part.len()..)
-            })
-        })
-        .is_some()
+        .and_then(|name| name.strip_suffix(suffix.as_bytes()))
+    else {
+        return false;
+    };
+    for part in middle.split('*') {
+        let Some(start) = memchr::memmem::find(inner, part.as_bytes()) else {
+            return false;
+        };
+        inner = inner.get(start + part.len()..).unwrap_or_default();
+    }
+    true
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exempt_role_is_exempt_only_from_the_listed_networks() {
+        let schema = Schema {
+            exempt_networks: vec!["10.0.0.0/8".parse().unwrap()],
+            ..Schema::realtime()
+        };
+        let exempts = |role: &str, address: &str| {
+            schema.exempts(&Login {
+                role: Ident::new(role),
+                address: address.parse().unwrap(),
+            })
+        };
+        assert!(exempts("supabase_realtime_admin", "10.1.2.3"));
+        assert!(!exempts("supabase_realtime_admin", "192.0.2.1"));
+        assert!(!exempts("postgres", "10.1.2.3"));
+    }
+
     #[test]
     fn a_star_matches_any_run_of_characters() {
         for (pattern, name, expected) in [
@@ -147,7 +191,7 @@ mod tests {
             ("a*b*c", "axc", false),
         ] {
             assert_eq!(
-                super::matches(pattern, name.as_bytes()),
+                matches(pattern, name.as_bytes()),
                 expected,
                 "{pattern} on {name}"
             );
