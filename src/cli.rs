@@ -7,7 +7,11 @@ use crate::{
 };
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 /// A Postgres proxy that refuses changes to Supabase Realtime's schema
 #[derive(Parser)]
@@ -32,10 +36,12 @@ enum Command {
     Serve(Box<Options>),
     /// Find, or remove, forbidden statements in SQL files
     #[command(
-        after_help = "Exits 0 when clean, 1 with findings (after --fix: findings left), 2 on failure."
+        after_help = "Exits 0 when clean, 1 with findings (after --fix: findings left), \
+            2 on failure."
     )]
     Check(Check),
-    /// Print SQL that enforces the policy inside Postgres; pipe it into psql, directly to the server
+    /// Print SQL that enforces the policy inside Postgres; pipe it into psql, directly to the
+    /// server
     Backstop(Backstop),
 }
 
@@ -65,44 +71,62 @@ struct Backstop {
     remove: bool,
 }
 
+/// `check` found forbidden statements.
+const EXIT_FINDINGS: u8 = 1;
+/// The command could not do its work. clap uses the same code for a wrong command line.
+const EXIT_FAILURE: u8 = 2;
+
 pub fn main() -> ExitCode {
     run(Cli::parse()).unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {error:#}");
-        ExitCode::from(2)
+        ExitCode::from(EXIT_FAILURE)
     })
 }
 
-fn run(Cli { config, command }: Cli) -> Result<ExitCode> {
-    let file = || config::read(config.as_deref());
-    match command {
-        Command::Serve(flags) => proxy::serve(|| config::settings(&flags, file()?))?,
-        Command::Check(Check {
-            format,
-            fix,
-            diff,
-            paths,
-        }) => {
-            let action = if fix {
-                check::Action::Fix
-            } else if diff {
-                check::Action::Diff
-            } else {
-                check::Action::Report
-            };
-            let is_clean = check::run(file()?.policy().into(), &paths, action, format)?;
-            return Ok(ExitCode::from(u8::from(!is_clean)));
-        }
-        Command::Backstop(Backstop {
-            exempt_role,
-            remove,
-        }) => {
-            let sql = if remove {
-                backstop::removal()
-            } else {
-                backstop::installation(&file()?.policy(), &exempt_role)
-            };
-            std::io::stdout().write_all(sql.as_bytes())?;
+fn run(cli: Cli) -> Result<ExitCode> {
+    let file = cli.config.as_deref();
+    match cli.command {
+        Command::Serve(flags) => serve(&flags, file),
+        Command::Check(check) => check.run(file),
+        Command::Backstop(backstop) => backstop.run(file),
+    }
+}
+
+fn serve(flags: &Options, file: Option<&Path>) -> Result<ExitCode> {
+    proxy::serve(|| config::settings(flags, config::read(file)?))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Check {
+    fn run(self, file: Option<&Path>) -> Result<ExitCode> {
+        let policy = config::read(file)?.policy();
+        let is_clean = check::run(policy.into(), &self.paths, self.action(), self.format)?;
+        Ok(if is_clean {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::from(EXIT_FINDINGS)
+        })
+    }
+
+    fn action(&self) -> check::Action {
+        if self.fix {
+            check::Action::Fix
+        } else if self.diff {
+            check::Action::Diff
+        } else {
+            check::Action::Report
         }
     }
-    Ok(ExitCode::SUCCESS)
+}
+
+impl Backstop {
+    fn run(self, file: Option<&Path>) -> Result<ExitCode> {
+        let sql = if self.remove {
+            backstop::removal()
+        } else {
+            backstop::installation(&config::read(file)?.policy(), &self.exempt_role)
+        };
+        std::io::stdout().write_all(sql.as_bytes())?;
+        Ok(ExitCode::SUCCESS)
+    }
 }

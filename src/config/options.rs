@@ -1,6 +1,7 @@
 //! Every option once: as a flag, an environment variable and a key of the file.
 
 use super::{
+    defaults,
     schemas::SchemaOptions,
     values::{Listen, Name, Network, Size, Time},
 };
@@ -9,20 +10,20 @@ use crate::{
     proxy::{Address, SslMode},
 };
 use clap::builder::BoolishValueParser;
-use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
+use std::{collections::BTreeMap, fmt::Display, num::NonZeroUsize, path::PathBuf};
 
 #[derive(Debug, Default, clap::Args, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Options {
-    /// Where clients connect [default: 127.0.0.1:6433]
+    #[arg(help = help("Where clients connect", defaults::LISTEN))]
     #[arg(long, env = "REALTIME_GUARD_LISTEN", value_name = "HOST:PORT")]
     pub(super) listen: Option<Listen>,
 
-    /// Postgres, as host:port or the path of a Unix socket [default: 127.0.0.1:5432]
+    #[arg(help = help("Postgres, as host:port or the path of a Unix socket", defaults::upstream()))]
     #[arg(long, env = "REALTIME_GUARD_UPSTREAM", value_name = "ADDRESS")]
     pub(super) upstream: Option<Address>,
 
-    /// What to do with a forbidden statement [default: enforce]
+    #[arg(help = help("What to do with a forbidden statement", Mode::default()))]
     #[arg(long, env = "REALTIME_GUARD_MODE")]
     #[arg(ignore_case = true)]
     pub(super) mode: Option<Mode>,
@@ -31,14 +32,18 @@ pub(crate) struct Options {
     #[arg(long, env = "REALTIME_GUARD_THREADS", value_name = "N")]
     pub(super) threads: Option<NonZeroUsize>,
 
-    /// Where /metrics, /healthz, /readyz and the status page are served [default: 127.0.0.1:9433]
+    #[arg(help = help(
+        "Where /metrics, /healthz, /readyz and the status page are served",
+        defaults::ADMIN_LISTEN,
+    ))]
     #[arg(long, env = "REALTIME_GUARD_ADMIN_LISTEN", value_name = "HOST:PORT")]
     #[arg(help_heading = "Monitoring")]
     pub(super) admin_listen: Option<Listen>,
 
-    /// Serve the status page [default: true]
+    #[arg(help = help("Serve the status page", defaults::STATUS_PAGE))]
     #[arg(long, env = "REALTIME_GUARD_STATUS_PAGE")]
-    #[arg(help_heading = "Monitoring", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(help_heading = "Monitoring")]
+    #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
     pub(super) status_page: Option<bool>,
 
@@ -47,9 +52,13 @@ pub(crate) struct Options {
     #[arg(help_heading = "Monitoring")]
     pub(super) audit_log: Option<PathBuf>,
 
-    /// Hide the literals and comments of logged statements [default: true]
+    #[arg(help = help(
+        "Hide the literals and comments of logged statements",
+        defaults::REDACT_LITERALS,
+    ))]
     #[arg(long, env = "REALTIME_GUARD_REDACT_LITERALS")]
-    #[arg(help_heading = "Monitoring", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(help_heading = "Monitoring")]
+    #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
     pub(super) redact_literals: Option<bool>,
 
@@ -63,13 +72,14 @@ pub(crate) struct Options {
     #[arg(help_heading = "TLS")]
     pub(super) tls_key: Option<PathBuf>,
 
-    /// Refuse clients that do not use TLS [default: false]
+    #[arg(help = help("Refuse clients that do not use TLS", defaults::TLS_REQUIRED))]
     #[arg(long, env = "REALTIME_GUARD_TLS_REQUIRED")]
-    #[arg(help_heading = "TLS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(help_heading = "TLS")]
+    #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
     pub(super) tls_required: Option<bool>,
 
-    /// TLS toward Postgres, as in libpq [default: disable on this host, otherwise prefer]
+    #[arg(help = sslmode_help())]
     #[arg(long, env = "REALTIME_GUARD_UPSTREAM_SSLMODE", value_name = "MODE")]
     #[arg(help_heading = "TLS", ignore_case = true)]
     pub(super) upstream_sslmode: Option<SslMode>,
@@ -84,9 +94,13 @@ pub(crate) struct Options {
     #[arg(help_heading = "Access", value_delimiter = ',')]
     pub(super) allow_from: Option<Vec<Network>>,
 
-    /// Admit remote clients that Postgres lets in without a password [default: false]
+    #[arg(help = help(
+        "Admit remote clients that Postgres lets in without a password",
+        defaults::ALLOW_PASSWORDLESS,
+    ))]
     #[arg(long, env = "REALTIME_GUARD_ALLOW_PASSWORDLESS")]
-    #[arg(help_heading = "Access", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(help_heading = "Access")]
+    #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
     pub(super) allow_passwordless: Option<bool>,
 
@@ -99,42 +113,45 @@ pub(crate) struct Options {
     #[arg(help_heading = "Access", value_delimiter = ',')]
     pub(super) proxy_protocol_from: Option<Vec<Network>>,
 
-    /// Client sessions at a time [default: 4096]
+    #[arg(help = help("Client sessions at a time", defaults::MAX_CONNECTIONS))]
     #[arg(long, env = "REALTIME_GUARD_MAX_CONNECTIONS", value_name = "N")]
     #[arg(help_heading = "Limits")]
     pub(super) max_connections: Option<NonZeroUsize>,
 
-    /// The largest message that is judged [default: 256MiB]
+    #[arg(help = help("The largest message that is judged", defaults::MAX_STATEMENT_SIZE))]
     #[arg(long, env = "REALTIME_GUARD_MAX_STATEMENT_SIZE", value_name = "SIZE")]
     #[arg(help_heading = "Limits")]
     pub(super) max_statement_size: Option<Size>,
 
-    /// Memory for large statements over all connections [default: 1GiB, or twice the largest]
+    #[arg(help = buffered_size_help())]
     #[arg(long, env = "REALTIME_GUARD_MAX_BUFFERED_SIZE", value_name = "SIZE")]
     #[arg(help_heading = "Limits")]
     pub(super) max_buffered_size: Option<Size>,
 
-    /// Time to connect to Postgres [default: 10s]
+    #[arg(help = help("Time to connect to Postgres", defaults::CONNECT_TIMEOUT))]
     #[arg(long, env = "REALTIME_GUARD_CONNECT_TIMEOUT", value_name = "TIME")]
     #[arg(help_heading = "Limits")]
     pub(super) connect_timeout: Option<Time>,
 
-    /// Time for a client to log in [default: 60s]
+    #[arg(help = help("Time for a client to log in", defaults::AUTH_TIMEOUT))]
     #[arg(long, env = "REALTIME_GUARD_AUTH_TIMEOUT", value_name = "TIME")]
     #[arg(help_heading = "Limits")]
     pub(super) auth_timeout: Option<Time>,
 
-    /// Time for a client to finish a message once begun [default: 120s]
+    #[arg(help = help(
+        "Time for a client to finish a message once begun",
+        defaults::MESSAGE_TIMEOUT,
+    ))]
     #[arg(long, env = "REALTIME_GUARD_MESSAGE_TIMEOUT", value_name = "TIME")]
     #[arg(help_heading = "Limits")]
     pub(super) message_timeout: Option<Time>,
 
-    /// Time for transactions to finish after SIGTERM [default: 25s]
+    #[arg(help = help("Time for transactions to finish after SIGTERM", defaults::DRAIN_TIMEOUT))]
     #[arg(long, env = "REALTIME_GUARD_DRAIN_TIMEOUT", value_name = "TIME")]
     #[arg(help_heading = "Limits")]
     pub(super) drain_timeout: Option<Time>,
 
-    /// Idle time before TCP keepalive probes [default: 60s]
+    #[arg(help = help("Idle time before TCP keepalive probes", defaults::TCP_KEEPALIVE))]
     #[arg(long, env = "REALTIME_GUARD_TCP_KEEPALIVE", value_name = "TIME")]
     #[arg(help_heading = "Limits")]
     pub(super) tcp_keepalive: Option<Time>,
@@ -145,4 +162,21 @@ pub(crate) struct Options {
     #[arg(skip)]
     #[serde(default)]
     pub(super) schemas: BTreeMap<Name, SchemaOptions>,
+}
+
+/// clap is not given the defaults themselves: it would put them over the file's values.
+fn help(text: &str, default: impl Display) -> String {
+    format!("{text} [default: {default}]")
+}
+
+fn sslmode_help() -> String {
+    let local = defaults::LOCAL_SSLMODE;
+    let remote = defaults::REMOTE_SSLMODE;
+    let default = format!("{local} on this host, otherwise {remote}");
+    help("TLS toward Postgres, as in libpq", default)
+}
+
+fn buffered_size_help() -> String {
+    let default = format!("{}, or twice the largest", defaults::LEAST_BUFFERED_SIZE);
+    help("Memory for large statements over all connections", default)
 }

@@ -20,30 +20,32 @@ pub(super) struct SchemaOptions {
 }
 
 impl SchemaOptions {
-    fn over(self, defaults: Schema) -> Option<Schema> {
-        (self.protect != Some(false)).then(|| Schema {
-            name: defaults.name,
-            owner: self.owner.map(|owner| owner.0).or(defaults.owner),
-            exempt_roles: self.exempt_roles.map_or(defaults.exempt_roles, |roles| {
-                roles.into_iter().map(|role| role.0).collect()
-            }),
-            exempt_networks: self
-                .exempt_networks
-                .into_iter()
-                .flatten()
-                .map(|network| network.0)
-                .collect(),
-            objects: self.objects.unwrap_or(defaults.objects),
-            allow_grant_usage: self.allow_grant_usage.unwrap_or(defaults.allow_grant_usage),
-            allow: self.allow.unwrap_or(defaults.allow),
-        })
+    /// `None` if the schema is not to be protected.
+    fn over(self, mut schema: Schema) -> Option<Schema> {
+        if self.protect == Some(false) {
+            return None;
+        }
+        if let Some(Name(owner)) = self.owner {
+            schema.owner = Some(owner);
+        }
+        if let Some(roles) = self.exempt_roles {
+            schema.exempt_roles = roles.into_iter().map(|role| role.0).collect();
+        }
+        if let Some(networks) = self.exempt_networks {
+            schema.exempt_networks = networks.into_iter().map(|network| network.0).collect();
+        }
+        schema.objects = self.objects.unwrap_or(schema.objects);
+        schema.allow_grant_usage = self.allow_grant_usage.unwrap_or(schema.allow_grant_usage);
+        schema.allow = self.allow.unwrap_or(schema.allow);
+        Some(schema)
     }
 }
 
 impl Options {
     /// Naming another schema never lifts the protection of `realtime`; only `protect = false` does.
     pub(crate) fn policy(&self) -> Policy {
-        let (mut others, realtime) = (self.schemas.clone(), Schema::realtime());
+        let mut others = self.schemas.clone();
+        let realtime = Schema::realtime();
         let realtime = others
             .remove(&Name(realtime.name.clone()))
             .unwrap_or_default()
@@ -56,5 +58,34 @@ impl Options {
             Some(executors) => Policy::new(schemas, executors),
             None => Policy::new(schemas, EXECUTORS),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn protected(file: &str) -> Vec<Schema> {
+        let options: Options = toml::from_str(file).unwrap();
+        options.policy().configured().cloned().collect()
+    }
+
+    #[test]
+    fn realtime_stays_protected_until_the_file_says_otherwise() {
+        let both = [Schema::realtime(), Schema::new("auth")];
+        assert_eq!(protected("[schemas.auth]"), both);
+        assert_eq!(protected("[schemas.realtime]\nprotect = false"), []);
+    }
+
+    #[test]
+    fn a_key_replaces_its_own_default_and_no_other() {
+        let expected = Schema {
+            exempt_roles: Vec::new(),
+            ..Schema::realtime()
+        };
+        assert_eq!(
+            protected("[schemas.realtime]\nexempt_roles = []"),
+            [expected]
+        );
     }
 }

@@ -19,21 +19,27 @@ pub(super) struct Name(pub String);
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Network(pub IpNet);
 
-#[derive(Clone, Copy, Debug)]
+/// In bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Size(pub usize);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Time(pub Duration);
 
 fn host_and_port(text: &str) -> Result<(&str, u16), String> {
-    let parts = text.rsplit_once(':').filter(|(host, _)| {
-        !host.is_empty()
-            && !host.contains(['/', '@', ' '])
-            && (host.starts_with('[') || !host.contains(':'))
-    });
-    parts
-        .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)))
-        .ok_or_else(|| "expected host:port, such as 127.0.0.1:5432 or [::1]:5432".into())
+    if let Some((host, port)) = text.rsplit_once(':')
+        && is_host(host)
+        && let Ok(port) = port.parse()
+    {
+        return Ok((host.trim_matches(['[', ']']), port));
+    }
+    Err("expected host:port, such as 127.0.0.1:5432 or [::1]:5432".into())
+}
+
+/// Rules out the usual mistakes: a URL, and an IPv6 address without its brackets.
+fn is_host(text: &str) -> bool {
+    let is_bare_ipv6 = text.contains(':') && !text.starts_with('[');
+    !text.is_empty() && !text.contains(['/', '@', ' ']) && !is_bare_ipv6
 }
 
 impl FromStr for Listen {
@@ -71,10 +77,10 @@ impl FromStr for Name {
 impl FromStr for Network {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
         let network = text
-            .trim()
             .parse()
-            .or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
         network
             .map(Self)
             .map_err(|_| "expected an address or a network, such as 10.0.0.0/8".into())
@@ -83,37 +89,64 @@ impl FromStr for Network {
 
 impl FromStr for Size {
     type Err = String;
-    /// As in `postgresql.conf`, kB, MB and GB are powers of 1024.
     fn from_str(text: &str) -> Result<Self, String> {
-        let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
-        let factor = match unit.trim().to_ascii_lowercase().as_str() {
-            "" | "b" => 1,
-            "kb" | "kib" => 1 << 10,
-            "mb" | "mib" => 1 << 20,
-            "gb" | "gib" => 1 << 30,
-            _ => 0,
-        };
-        let bytes = text
-            .strip_suffix(unit)
-            .and_then(|number| number.parse::<usize>().ok()?.checked_mul(factor));
-        bytes
-            .filter(|&bytes| bytes > 0)
-            .map(Self)
-            .ok_or_else(|| "expected a size above zero, such as 64KiB, 256MiB or 1GiB".into())
+        match bytes(text) {
+            Some(bytes @ 1..) => Ok(Self(bytes)),
+            _ => Err("expected a size above zero, such as 64KiB, 256MiB or 1GiB".into()),
+        }
+    }
+}
+
+/// As in `postgresql.conf`, kB, MB and GB are powers of 1024.
+fn bytes(text: &str) -> Option<usize> {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let number: usize = text.strip_suffix(unit)?.parse().ok()?;
+    let factor = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "kb" | "kib" => 1 << 10,
+        "mb" | "mib" => 1 << 20,
+        "gb" | "gib" => 1 << 30,
+        _ => return None,
+    };
+    number.checked_mul(factor)
+}
+
+/// In the largest unit that leaves a whole number.
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.trailing_zeros() {
+            30.. => write!(f, "{}GiB", self.0 >> 30),
+            20.. => write!(f, "{}MiB", self.0 >> 20),
+            10.. => write!(f, "{}KiB", self.0 >> 10),
+            _ => write!(f, "{}B", self.0),
+        }
+    }
+}
+
+impl Time {
+    const SHORTEST: Duration = Duration::from_millis(1);
+    const LONGEST: Duration = Duration::from_hours(24);
+
+    pub(super) const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
     }
 }
 
 impl FromStr for Time {
     type Err = String;
+    /// A bare number is seconds.
     fn from_str(text: &str) -> Result<Self, String> {
-        let time = text
-            .parse()
-            .map(Duration::from_secs)
-            .or_else(|_| humantime::parse_duration(text))
-            .ok();
-        time.filter(|time| (Duration::from_millis(1)..=Duration::from_secs(86_400)).contains(time))
-            .map(Self)
-            .ok_or_else(|| "expected a time from 1ms to 24h, such as 500ms, 30s or 5m".into())
+        let seconds = text.parse().map(Duration::from_secs);
+        match seconds.or_else(|_| humantime::parse_duration(text)) {
+            Ok(time) if (Self::SHORTEST..=Self::LONGEST).contains(&time) => Ok(Self(time)),
+            _ => Err("expected a time from 1ms to 24h, such as 500ms, 30s or 5m".into()),
+        }
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}s", self.0.as_secs_f64())
     }
 }
 
@@ -144,3 +177,49 @@ macro_rules! deserialize_as_text {
 }
 
 deserialize_as_text!(Address, Listen, Name, Network, Size, Time);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The value as `--help` would show it, or `None` if the text is refused.
+    fn shown<T: FromStr + fmt::Display>(text: &str) -> Option<String> {
+        text.parse::<T>().ok().map(|value| value.to_string())
+    }
+
+    #[test]
+    fn sizes_are_positive_and_count_in_powers_of_1024() {
+        for (text, size) in [("100", "100B"), ("64 kB", "64KiB"), ("2048mib", "2GiB")] {
+            assert_eq!(shown::<Size>(text).unwrap(), size);
+        }
+        for text in ["", "0", "-1", "1.5MB", "1TB", "99999999999999GB"] {
+            assert_eq!(shown::<Size>(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn times_are_seconds_unless_they_say_otherwise_and_at_most_a_day() {
+        for (text, time) in [("30", "30s"), ("500ms", "0.5s"), ("24h", "86400s")] {
+            assert_eq!(shown::<Time>(text).unwrap(), time);
+        }
+        for text in ["", "0", "999us", "25h", "soon"] {
+            assert_eq!(shown::<Time>(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_address_is_a_host_with_a_port_or_a_path_and_never_a_url() {
+        for text in ["db:5432", "[::1]:5432", "/run/postgresql"] {
+            assert_eq!(shown::<Address>(text).unwrap(), text);
+        }
+        for text in [
+            "db",
+            ":5432",
+            "::1:5432",
+            "db:65536",
+            "postgres://me@db:5432",
+        ] {
+            assert_eq!(shown::<Address>(text), None, "{text}");
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! The admin listener's four routes.
 
-use super::{Monitor, lock, status};
+use super::{Monitor, Vitals};
 use hyper::{
     Method, Request, Response, StatusCode,
     body::Incoming,
@@ -9,103 +9,115 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use std::{convert::Infallible, sync::Arc, time::Duration};
-use tokio::net::TcpStream;
+use std::{convert::Infallible, fmt::Display, sync::Arc, time::Duration};
+use tokio::{net::TcpStream, sync::Semaphore};
 
-pub(super) const MAX_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 256;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(15);
+
 const TEXT: &str = "text/plain; charset=utf-8";
+const HTML: &str = "text/html; charset=utf-8";
+const CONTENT_SECURITY_POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
 
-pub(crate) struct Readiness {
-    pub draining: bool,
-    /// Why Postgres does not answer.
-    pub upstream: Result<(), String>,
+pub(crate) struct Admin<Check> {
+    monitor: Arc<Monitor>,
+    /// Asks the proxy how it is.
+    check: Check,
+    connections: Arc<Semaphore>,
 }
 
-/// Answers one request on a task of its own.
-pub(crate) fn serve_admin<F: Future<Output = Readiness> + Send>(
-    socket: TcpStream,
-    monitor: &Arc<Monitor>,
-    check: impl Fn() -> F + Send + Sync + 'static,
-) {
-    let (monitor, Ok(slot)) = (
-        monitor.clone(),
-        monitor.admin_slots.clone().try_acquire_owned(),
-    ) else {
-        return;
-    };
-    tokio::spawn(async move {
-        let service = service_fn(|request| async {
-            Ok::<_, Infallible>(respond(request, &monitor, &check).await)
+impl<Check, Checking> Admin<Check>
+where
+    Check: Fn() -> Checking + Send + Sync + 'static,
+    Checking: Future<Output = Vitals> + Send,
+{
+    pub(crate) fn new(monitor: Arc<Monitor>, check: Check) -> Arc<Self> {
+        Arc::new(Self {
+            monitor,
+            check,
+            connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+        })
+    }
+
+    /// Answers one request on a task of its own.
+    pub(crate) fn serve(self: &Arc<Self>, socket: TcpStream) {
+        let Ok(permit) = Arc::clone(&self.connections).try_acquire_owned() else {
+            return;
+        };
+        let admin = Arc::clone(self);
+        tokio::spawn(async move {
+            let service =
+                service_fn(|request| async { Ok::<_, Infallible>(admin.respond(request).await) });
+            let serving = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(HEADER_TIMEOUT)
+                .keep_alive(false)
+                .half_close(true)
+                .serve_connection(TokioIo::new(socket), service);
+            let _ = tokio::time::timeout(CONNECTION_TIMEOUT, serving).await;
+            drop(permit);
         });
-        let serving = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(Duration::from_secs(5))
-            .keep_alive(false)
-            .half_close(true)
-            .serve_connection(TokioIo::new(socket), service);
-        let _ = tokio::time::timeout(Duration::from_secs(15), serving).await;
-        drop(slot);
-    });
+    }
+
+    async fn respond(&self, request: Request<Incoming>) -> Response<String> {
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            return text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD");
+        }
+        match request.uri().path() {
+            "/healthz" => text(StatusCode::OK, "ok"),
+            "/readyz" => readiness((self.check)().await),
+            "/metrics" => {
+                let vitals = (self.check)().await;
+                rendered(prometheus::TEXT_FORMAT, self.monitor.metrics_text(&vitals))
+            }
+            "/" if self.monitor.has_status_page() => {
+                let vitals = (self.check)().await;
+                rendered(HTML, self.monitor.status_page(&vitals))
+            }
+            _ => text(StatusCode::NOT_FOUND, "not found"),
+        }
+    }
 }
 
-async fn respond<F: Future<Output = Readiness>>(
-    request: Request<Incoming>,
-    monitor: &Monitor,
-    check: impl Fn() -> F,
-) -> Response<String> {
-    let overview = lock(&monitor.overview).clone();
-    let failed = |error: &dyn std::error::Error| {
-        (
-            StatusCode::INTERNAL_SERVER_ERROR,
-            TEXT,
-            format!("{error}\n"),
-        )
-    };
-    let (status, content_type, body) = match request.uri().path() {
-        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => (
-            StatusCode::METHOD_NOT_ALLOWED,
-            TEXT,
-            "only GET and HEAD\n".into(),
-        ),
-        "/healthz" => (StatusCode::OK, TEXT, "ok\n".into()),
-        "/readyz" => match check().await {
-            Readiness { draining: true, .. } => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                TEXT,
-                "shutting down\n".into(),
-            ),
-            Readiness {
-                upstream: Err(reason),
-                ..
-            } => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                TEXT,
-                format!("Postgres does not answer: {reason}\n"),
-            ),
-            _ => (StatusCode::OK, TEXT, "ready\n".into()),
-        },
-        "/metrics" => monitor
-            .metrics
-            .render(check().await.upstream.is_ok())
-            .map_or_else(
-                |error| failed(&error),
-                |text| (StatusCode::OK, prometheus::TEXT_FORMAT, text),
-            ),
-        "/" if overview.status_page => status::render(monitor, &overview, check().await)
-            .map_or_else(
-                |error| failed(&error),
-                |page| (StatusCode::OK, "text/html; charset=utf-8", page),
-            ),
-        _ => (StatusCode::NOT_FOUND, TEXT, "not found\n".into()),
-    };
+fn readiness(vitals: Vitals) -> Response<String> {
+    if vitals.draining {
+        return text(StatusCode::SERVICE_UNAVAILABLE, "shutting down");
+    }
+    match vitals.upstream {
+        Ok(()) => text(StatusCode::OK, "ready"),
+        Err(reason) => {
+            let line = format!("Postgres does not answer: {reason}");
+            text(StatusCode::SERVICE_UNAVAILABLE, line)
+        }
+    }
+}
+
+fn rendered(content_type: &'static str, body: Result<String, impl Display>) -> Response<String> {
+    match body {
+        Ok(body) => response(StatusCode::OK, content_type, body),
+        Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error),
+    }
+}
+
+fn text(status: StatusCode, line: impl Display) -> Response<String> {
+    response(status, TEXT, format!("{line}\n"))
+}
+
+fn response(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    response.headers_mut().extend([
+    for (name, value) in [
         (header::CONTENT_TYPE, content_type),
         (header::ALLOW, "GET, HEAD"),
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"),
-    ].map(|(name, value)| (name, HeaderValue::from_static(value))));
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+    ] {
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
+    }
     response
 }

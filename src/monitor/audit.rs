@@ -1,81 +1,23 @@
 //! The audit log. A thread of its own writes it, so that a full disk or a blocked pipe loses
 //! lines, which are counted, and never stalls traffic.
 
-use super::{Client, lock};
-use crate::{policy::Finding, protocol::Outcome, sql::display};
+use super::{lock, record::Record};
 use anyhow::{Context, Result};
 use prometheus::IntCounter;
 use std::{
     fs::{File, OpenOptions},
     io::{self, Write},
-    net::IpAddr,
     os::{
         fd::AsFd,
         unix::fs::{FileTypeExt, OpenOptionsExt},
     },
     path::{Path, PathBuf},
     sync::{Arc, Mutex, mpsc},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
-const FORMAT_VERSION: u32 = 1;
 const QUEUED_LINES: usize = 4096;
-
-/// One line. Its fields are a stored format: add to them, and change none.
-#[derive(Clone, Debug, serde::Serialize)]
-pub(super) struct Record {
-    pub version: u32,
-    pub time: String,
-    pub outcome: &'static str,
-    pub source: &'static str,
-    pub rule: &'static str,
-    pub schema: String,
-    pub object: String,
-    pub role: String,
-    pub database: String,
-    pub client_address: IpAddr,
-    pub client_port: u16,
-    pub application_name: String,
-    pub server_pid: u32,
-    pub statement: String,
-}
-
-impl Record {
-    pub(super) fn new(
-        time: SystemTime,
-        outcome: Outcome,
-        finding: Finding,
-        statement: String,
-        client: &Client,
-        application_name: &str,
-        server_pid: u32,
-    ) -> Self {
-        Self {
-            version: FORMAT_VERSION,
-            time: humantime::format_rfc3339_millis(time).to_string(),
-            outcome: if outcome == Outcome::Audited {
-                "audited"
-            } else {
-                "blocked"
-            },
-            source: if outcome == Outcome::BlockedByBackstop {
-                "backstop"
-            } else {
-                "proxy"
-            },
-            rule: finding.rule.name(),
-            schema: finding.schema,
-            object: finding.object,
-            role: display(client.role.bytes()).into_owned(),
-            database: display(client.database.bytes()).into_owned(),
-            client_address: client.address.ip(),
-            client_port: client.address.port(),
-            application_name: application_name.to_owned(),
-            server_pid,
-            statement,
-        }
-    }
-}
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 enum Destination {
     File(File),
@@ -84,7 +26,9 @@ enum Destination {
 }
 
 enum Job {
+    /// A line goes where the log was when it was queued.
     Write(Arc<Mutex<Destination>>, Vec<u8>),
+    /// Dropping the sender says that all before it is done.
     Flush(mpsc::Sender<()>),
 }
 
@@ -103,38 +47,27 @@ impl Log {
             lost: lost.clone(),
         };
         log.reopen(path)?;
+        let writer = Writer {
+            lost,
+            torn: false,
+            failing: false,
+        };
         std::thread::Builder::new()
             .name("audit".into())
-            .spawn(move || {
-                let (mut torn, mut failing) = (false, false);
-                for job in jobs {
-                    match job {
-                        Job::Flush(done) => drop(done),
-                        Job::Write(destination, line) => {
-                            let result = lock(&destination).write_line(&line, &mut torn);
-                            if let Err(error) = &result {
-                                lost.inc();
-                                if !failing {
-                                    tracing::error!("cannot write the audit log: {error}");
-                                }
-                            }
-                            failing = result.is_err();
-                        }
-                    }
-                }
-            })?;
+            .spawn(move || writer.run(jobs))?;
         Ok(log)
     }
 
     pub(super) fn reopen(&self, path: Option<&Path>) -> Result<()> {
-        let open = |path: &Path| {
-            Destination::open(path)
-                .with_context(|| format!("cannot open the audit log {}", path.display()))
+        let destination = match path {
+            Some(path) => {
+                let destination = Destination::open(path)
+                    .with_context(|| format!("cannot open the audit log {}", path.display()))?;
+                Some(Arc::new(Mutex::new(destination)))
+            }
+            None => None,
         };
-        *lock(&self.destination) = path
-            .map(open)
-            .transpose()?
-            .map(|destination| Arc::new(Mutex::new(destination)));
+        *lock(&self.destination) = destination;
         Ok(())
     }
 
@@ -152,7 +85,7 @@ impl Log {
     pub(super) fn flush(&self) {
         let (done, finished) = mpsc::channel();
         if self.queue.try_send(Job::Flush(done)).is_ok() {
-            let _ = finished.recv_timeout(Duration::from_secs(1));
+            let _ = finished.recv_timeout(FLUSH_TIMEOUT);
         }
     }
 }
@@ -160,14 +93,11 @@ impl Log {
 impl Destination {
     fn open(path: &Path) -> io::Result<Self> {
         if path == Path::new("-") {
-            return Ok(Self::File(
-                io::stdout().as_fd().try_clone_to_owned()?.into(),
-            ));
+            let stdout = io::stdout().as_fd().try_clone_to_owned()?;
+            return Ok(Self::File(stdout.into()));
         }
-        if path
-            .metadata()
-            .is_ok_and(|metadata| metadata.file_type().is_fifo())
-        {
+        let metadata = path.metadata();
+        if metadata.is_ok_and(|metadata| metadata.file_type().is_fifo()) {
             return Ok(Self::Pipe(path.to_owned()));
         }
         OpenOptions::new()
@@ -178,19 +108,79 @@ impl Destination {
             .map(Self::File)
     }
 
-    /// `torn` says that a line was written in part, so that the next must begin a new one.
-    fn write_line(&mut self, mut line: &[u8], torn: &mut bool) -> io::Result<()> {
-        if let Self::Pipe(path) = self {
-            *self = Self::File(OpenOptions::new().write(true).open(path)?);
+    fn file(&mut self) -> io::Result<&mut File> {
+        match self {
+            Self::File(file) => Ok(file),
+            Self::Pipe(path) => {
+                *self = Self::File(OpenOptions::new().write(true).open(path)?);
+                self.file()
+            }
         }
-        let Self::File(file) = self else {
-            return Ok(());
-        };
-        if *torn {
+    }
+}
+
+/// The writing thread.
+struct Writer {
+    lost: IntCounter,
+    /// A line was written in part, so the next must begin a new one.
+    torn: bool,
+    /// The latest write failed. Only the first of a run of failures is logged.
+    failing: bool,
+}
+
+impl Writer {
+    fn run(mut self, jobs: mpsc::Receiver<Job>) {
+        for job in jobs {
+            match job {
+                Job::Write(destination, line) => self.write(&mut lock(&destination), &line),
+                Job::Flush(done) => drop(done),
+            }
+        }
+    }
+
+    fn write(&mut self, destination: &mut Destination, line: &[u8]) {
+        let result = destination
+            .file()
+            .and_then(|file| self.write_line(file, line));
+        if let Err(error) = &result {
+            self.lost.inc();
+            if !self.failing {
+                tracing::error!("cannot write the audit log: {error}");
+            }
+        }
+        self.failing = result.is_err();
+    }
+
+    fn write_line(&mut self, file: &mut impl Write, line: &[u8]) -> io::Result<()> {
+        if self.torn {
             file.write_all(b"\n")?;
+            self.torn = false;
         }
-        *torn = false;
-        let _ = line.split_off(..file.write(line)?);
-        file.write_all(line).inspect_err(|_| *torn = true)
+        // If the first write fails, nothing of the line is in the file.
+        let written = file.write(line)?;
+        let rest = line.get(written..).unwrap_or_default();
+        file.write_all(rest).inspect_err(|_| self.torn = true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_torn_by_a_full_disk_does_not_spoil_the_next() {
+        let mut writer = Writer {
+            lost: IntCounter::new("lost", "Lost lines.").unwrap(),
+            torn: false,
+            failing: false,
+        };
+        let mut nearly_full = [0; 3];
+        let torn = writer.write_line(&mut nearly_full.as_mut_slice(), b"first\n");
+        assert!(torn.is_err());
+
+        let mut file = nearly_full.to_vec();
+        writer.write_line(&mut file, b"second\n").unwrap();
+        writer.write_line(&mut file, b"third\n").unwrap();
+        assert_eq!(file, b"fir\nsecond\nthird\n");
     }
 }

@@ -1,24 +1,20 @@
 //! The Prometheus metrics. Every label comes from a closed set or from the config.
 
-use super::{Monitor, Overview, lock};
-use crate::{
-    policy::Rule,
-    protocol::{Mode, Outcome},
+use super::{
+    Overview, Vitals,
+    record::{Fate, Record},
+    traffic::Totals,
 };
+use crate::protocol::Mode;
 use prometheus::{
     Counter, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder,
     core::Collector,
 };
-use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use strum::{AsRefStr, EnumIter, IntoEnumIterator};
 
 /// Why a connection failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, AsRefStr, EnumIter)]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Cause {
     Authentication,
     ClientGone,
@@ -28,68 +24,19 @@ pub(crate) enum Cause {
     Shutdown,
     Timeout,
     Tls,
-    Upstream,
+    UpstreamUnreachable,
     UpstreamLost,
 }
 
-const CAUSES: [(Cause, &str); 10] = [
-    (Cause::Authentication, "authentication"),
-    (Cause::ClientGone, "client_gone"),
-    (Cause::Denied, "denied"),
-    (Cause::Limit, "limit"),
-    (Cause::Protocol, "protocol"),
-    (Cause::Shutdown, "shutdown"),
-    (Cause::Timeout, "timeout"),
-    (Cause::Tls, "tls"),
-    (Cause::Upstream, "upstream_unreachable"),
-    (Cause::UpstreamLost, "upstream_lost"),
-];
-
-/// What is counted for every message. Each thread has its own, on its own cache line, and a
-/// scrape adds them up.
-#[derive(Debug, Default)]
-#[repr(align(128))]
-pub(crate) struct Traffic {
-    statements: AtomicU64,
-    judging_nanos: AtomicU64,
-    client_bytes: AtomicU64,
-    server_bytes: AtomicU64,
-}
-
-/// Only the owning thread adds, so no locked instruction is needed.
-fn add(counter: &AtomicU64, amount: u64) {
-    counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
-}
-
-impl Traffic {
-    pub(crate) fn statements(&self, count: u64) {
-        add(&self.statements, count);
-    }
-    pub(crate) fn judged(&self, time: Duration) {
-        add(&self.judging_nanos, time.as_nanos() as u64);
-    }
-    pub(crate) fn client_sent(&self, bytes: usize) {
-        add(&self.client_bytes, bytes as u64);
-    }
-    pub(crate) fn server_sent(&self, bytes: usize) {
-        add(&self.server_bytes, bytes as u64);
-    }
-}
-
-/// One of the `max_connections` sessions, given back on drop.
-#[derive(Debug)]
-pub(crate) struct Slot(Arc<AtomicUsize>);
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, AsRefStr, EnumIter)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Reload {
+    Success,
+    Failure,
 }
 
 pub(super) struct Metrics {
     registry: Registry,
-    traffic: Mutex<Vec<Arc<Traffic>>>,
-    sessions: Arc<AtomicUsize>,
     blocked: IntCounterVec,
     audited: IntCounterVec,
     backstop: IntCounter,
@@ -105,12 +52,13 @@ pub(super) struct Metrics {
     reload_succeeded: IntGauge,
     enforcing: IntGauge,
     certificate_expiry: IntGaugeVec,
-    pub audit_lines_lost: IntCounter,
+    audit_lines_lost: IntCounter,
 }
 
 fn register<M: Collector + Clone + 'static>(registry: &Registry, metric: Result<M>) -> Result<M> {
     let metric = metric?;
-    registry.register(Box::new(metric.clone())).map(|()| metric)
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
 }
 
 impl Metrics {
@@ -125,6 +73,11 @@ impl Metrics {
         let counters =
             |name, help, labels| register(&registry, IntCounterVec::new(opts(name, help), labels));
         let gauge = |name, help| register(&registry, IntGauge::with_opts(opts(name, help)));
+        let seconds = |name, help| register(&registry, Counter::with_opts(opts(name, help)));
+        // With no labels, a vector is a gauge that can be absent.
+        let optional_gauge =
+            |name, help| register(&registry, IntGaugeVec::new(opts(name, help), &[]));
+
         let build = opts("build_info", "Always 1, labelled with the version.")
             .const_label("version", env!("CARGO_PKG_VERSION"));
         register(&registry, IntGauge::with_opts(build))?.set(1);
@@ -147,12 +100,9 @@ impl Metrics {
                 "statements_total",
                 "Statements in Query messages, and Execute messages.",
             )?,
-            judging: register(
-                &registry,
-                Counter::with_opts(opts(
-                    "judging_seconds_total",
-                    "Time spent reading and judging client messages.",
-                )),
+            judging: seconds(
+                "judging_seconds_total",
+                "Time spent reading and judging client messages.",
             )?,
             bytes: counters(
                 "received_bytes_total",
@@ -177,28 +127,20 @@ impl Metrics {
                 "Whether the latest load of the config succeeded.",
             )?,
             enforcing: gauge("enforcing", "1 in enforce mode, 0 in audit mode.")?,
-            certificate_expiry: register(
-                &registry,
-                IntGaugeVec::new(
-                    opts(
-                        "certificate_expiry_timestamp_seconds",
-                        "When the certificate shown to clients expires.",
-                    ),
-                    &[],
-                ),
+            certificate_expiry: optional_gauge(
+                "certificate_expiry_timestamp_seconds",
+                "When the certificate shown to clients expires.",
             )?,
             audit_lines_lost: counter(
                 "audit_lines_lost_total",
                 "Audit log lines that could not be written.",
             )?,
-            traffic: Mutex::default(),
-            sessions: Arc::default(),
             registry,
         };
-        for (_, cause) in CAUSES {
+        for cause in Cause::iter() {
             metrics.failed.with_label_values(&[cause]);
         }
-        for result in ["success", "failure"] {
+        for result in Reload::iter() {
             metrics.reloads.with_label_values(&[result]);
         }
         metrics.reload_succeeded.set(1);
@@ -222,90 +164,67 @@ impl Metrics {
         }
     }
 
-    pub(super) fn count(&self, outcome: Outcome, rule: Rule, schema: &str) {
-        let counters = if outcome == Outcome::Audited {
-            &self.audited
-        } else {
-            &self.blocked
+    pub(super) fn count_finding(&self, record: &Record) {
+        let counters = match record.outcome {
+            Fate::Blocked => &self.blocked,
+            Fate::Audited => &self.audited,
         };
-        counters.with_label_values(&[rule.name(), schema]).inc();
-        self.backstop
-            .inc_by(u64::from(outcome == Outcome::BlockedByBackstop));
+        let labels = [record.rule.name(), &record.schema];
+        counters.with_label_values(&labels).inc();
+        if record.is_from_backstop() {
+            self.backstop.inc();
+        }
     }
 
-    pub(super) fn reloaded(&self, succeeded: bool) {
-        self.reloads
-            .with_label_values(&[if succeeded { "success" } else { "failure" }])
-            .inc();
-        self.reload_succeeded.set(i64::from(succeeded));
+    pub(super) fn count_connection(&self) {
+        self.accepted.inc();
     }
 
-    /// Sessions open, and statements seen.
-    pub(super) fn activity(&self) -> (usize, u64) {
-        (
-            self.sessions.load(Relaxed),
-            lock(&self.traffic)
-                .iter()
-                .map(|traffic| traffic.statements.load(Relaxed))
-                .sum(),
-        )
+    pub(super) fn count_failure(&self, cause: Cause) {
+        self.failed.with_label_values(&[cause]).inc();
+        if matches!(cause, Cause::UpstreamUnreachable | Cause::UpstreamLost) {
+            self.upstream_errors.inc();
+        }
     }
 
-    pub(super) fn render(&self, upstream_up: bool) -> Result<String> {
-        let traffic = lock(&self.traffic);
-        let total = |counter: fn(&Traffic) -> &AtomicU64| {
-            traffic
-                .iter()
-                .map(|traffic| counter(traffic).load(Relaxed))
-                .sum::<u64>()
-        };
-        let raise =
-            |counter: &IntCounter, total: u64| counter.inc_by(total.saturating_sub(counter.get()));
-        raise(&self.statements, total(|traffic| &traffic.statements));
-        raise(
-            &self.bytes.with_label_values(&["client"]),
-            total(|traffic| &traffic.client_bytes),
-        );
-        raise(
-            &self.bytes.with_label_values(&["server"]),
-            total(|traffic| &traffic.server_bytes),
-        );
-        self.judging.inc_by(
-            (total(|traffic| &traffic.judging_nanos) as f64 / 1e9 - self.judging.get()).max(0.0),
-        );
-        self.open.set(self.sessions.load(Relaxed) as i64);
-        self.upstream_up.set(i64::from(upstream_up));
+    pub(super) fn count_reload(&self, result: Reload) {
+        self.reloads.with_label_values(&[result]).inc();
+        self.reload_succeeded
+            .set(i64::from(result == Reload::Success));
+    }
+
+    pub(super) fn audit_lines_lost(&self) -> IntCounter {
+        self.audit_lines_lost.clone()
+    }
+
+    /// Catches up with what is counted elsewhere. Scrapes come one at a time, on the main thread.
+    pub(super) fn render(&self, vitals: &Vitals, traffic: &Totals) -> Result<String> {
+        let bytes_from = |peer| self.bytes.with_label_values(&[peer]);
+        raise_to(&self.statements, traffic.statements);
+        raise_to(&bytes_from("client"), traffic.client_bytes);
+        raise_to(&bytes_from("server"), traffic.server_bytes);
+        let uncounted = traffic.judging.as_secs_f64() - self.judging.get();
+        self.judging.inc_by(uncounted.max(0.0));
+        self.open.set(vitals.sessions as i64);
+        self.upstream_up.set(i64::from(vitals.upstream.is_ok()));
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 }
 
-impl Monitor {
-    /// Counters for one more thread.
-    pub(crate) fn new_traffic(&self) -> Arc<Traffic> {
-        let traffic = Arc::<Traffic>::default();
-        lock(&self.metrics.traffic).push(traffic.clone());
-        traffic
-    }
+/// A counter cannot be set.
+fn raise_to(counter: &IntCounter, total: u64) {
+    counter.inc_by(total.saturating_sub(counter.get()));
+}
 
-    pub(crate) fn open_slot(&self, limit: usize) -> Option<Slot> {
-        let sessions = &self.metrics.sessions;
-        sessions
-            .fetch_update(Relaxed, Relaxed, |open| (open < limit).then_some(open + 1))
-            .ok()
-            .map(|_| Slot(sessions.clone()))
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    pub(crate) fn connection_accepted(&self) {
-        self.metrics.accepted.inc();
-    }
-
-    pub(crate) fn connection_failed(&self, cause: Cause) {
-        if let Some((_, label)) = CAUSES.iter().find(|(known, _)| *known == cause) {
-            self.metrics.failed.with_label_values(&[label]).inc();
-        }
-        self.metrics.upstream_errors.inc_by(u64::from(matches!(
-            cause,
-            Cause::Upstream | Cause::UpstreamLost
-        )));
+    #[test]
+    fn causes_keep_their_released_labels() {
+        let labels: Vec<String> = Cause::iter().map(|cause| cause.as_ref().into()).collect();
+        let released = "authentication client_gone denied limit protocol shutdown timeout tls \
+            upstream_unreachable upstream_lost";
+        assert_eq!(labels.join(" "), released);
     }
 }

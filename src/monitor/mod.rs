@@ -1,17 +1,24 @@
-//! Events in; metrics, the audit log and the status page out. Knows nothing of the wire.
+//! Events in; metrics, the audit log and the status page out. Knows nothing of the wire, and
+//! decides nothing.
 
 mod admin;
 mod audit;
+mod history;
 mod metrics;
+mod record;
 mod status;
+mod traffic;
 
 use crate::{
-    protocol::{Mode, Report, Rules},
+    protocol::{Report, Rules},
     sql::Ident,
 };
-pub(crate) use admin::{Readiness, serve_admin};
+pub(crate) use admin::Admin;
 use anyhow::Result;
-pub(crate) use metrics::{Cause, Slot, Traffic};
+use history::History;
+pub(crate) use metrics::Cause;
+use metrics::{Metrics, Reload};
+use record::{Occasion, Record};
 use std::{
     fmt,
     net::SocketAddr,
@@ -19,6 +26,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, SystemTime},
 };
+pub(crate) use traffic::Traffic;
 
 /// Who is on a connection.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +34,14 @@ pub(crate) struct Client {
     pub role: Ident,
     pub database: Ident,
     pub address: SocketAddr,
+}
+
+/// How the proxy is at this moment.
+pub(crate) struct Vitals {
+    pub draining: bool,
+    /// Why Postgres does not answer.
+    pub upstream: Result<(), String>,
+    pub sessions: usize,
 }
 
 /// The settings that are shown.
@@ -39,34 +55,26 @@ pub(crate) struct Overview {
 
 impl fmt::Display for Overview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let schemas: Vec<&str> = self
-            .rules
-            .policy
-            .configured()
-            .map(|schema| schema.name.as_str())
-            .collect();
-        let mode = match self.rules.mode {
-            Mode::Enforce => "enforce",
-            Mode::Audit => "audit",
-        };
+        let schemas = self.rules.policy.configured();
+        let mut names: Vec<&str> = schemas.map(|schema| schema.name.as_str()).collect();
+        if names.is_empty() {
+            names.push("no schema");
+        }
         write!(
             f,
-            "protecting {} in {mode} mode",
-            if schemas.is_empty() {
-                "no schema".into()
-            } else {
-                schemas.join(", ")
-            }
+            "protecting {} in {} mode",
+            names.join(", "),
+            self.rules.mode
         )
     }
 }
 
 pub(crate) struct Monitor {
-    metrics: metrics::Metrics,
+    metrics: Metrics,
+    traffic: traffic::Threads,
     audit: audit::Log,
     overview: Mutex<Overview>,
-    history: Mutex<status::History>,
-    admin_slots: Arc<tokio::sync::Semaphore>,
+    history: Mutex<History>,
 }
 
 /// Nothing here is left half-changed by a panic, so a poisoned lock is still good.
@@ -88,55 +96,70 @@ pub(crate) fn start_logging() -> impl Drop {
 
 impl Monitor {
     pub(crate) fn new(overview: Overview, audit_log: Option<&Path>) -> Result<Self> {
-        let metrics = metrics::Metrics::new()?;
+        let metrics = Metrics::new()?;
         metrics.describe(&overview);
-        let audit = audit::Log::start(audit_log, metrics.audit_lines_lost.clone())?;
+        let audit = audit::Log::start(audit_log, metrics.audit_lines_lost())?;
         Ok(Self {
             metrics,
+            traffic: traffic::Threads::default(),
             audit,
             overview: Mutex::new(overview),
             history: Mutex::default(),
-            admin_slots: Arc::new(tokio::sync::Semaphore::new(admin::MAX_CONNECTIONS)),
         })
+    }
+
+    /// Counters for one more thread.
+    pub(crate) fn new_traffic(&self) -> Arc<Traffic> {
+        self.traffic.add()
+    }
+
+    pub(crate) fn connection_accepted(&self) {
+        self.metrics.count_connection();
+    }
+
+    pub(crate) fn connection_failed(&self, cause: Cause) {
+        self.metrics.count_failure(cause);
     }
 
     /// A message counts once, under its first finding. The audit log gets every finding.
     pub(crate) fn report(&self, report: Report, client: &Client, application_name: &str) {
-        let (
-            now,
-            Report {
-                outcome,
-                findings,
-                server_pid,
-            },
-        ) = (SystemTime::now(), report);
-        for (index, (finding, statement)) in findings.into_iter().enumerate() {
-            let rule = finding.rule;
-            let record = audit::Record::new(
-                now,
-                outcome,
-                finding,
-                statement,
-                client,
-                application_name,
-                server_pid,
-            );
+        let occasion = Occasion {
+            time: SystemTime::now(),
+            outcome: report.outcome,
+            client,
+            application_name,
+            server_pid: report.server_pid,
+        };
+        for (index, (finding, statement)) in report.findings.into_iter().enumerate() {
+            let record = Record::new(&occasion, finding, statement);
             self.audit.append(&record);
             if index == 0 {
-                self.metrics.count(outcome, rule, &record.schema);
-                tracing::info!(rule = %record.rule, object = record.object, role = record.role, client = %client.address, "{}", record.outcome);
-                lock(&self.history).push(now, rule, record);
+                self.count(&occasion, record);
             }
         }
     }
 
-    /// `None` for a reload that failed.
-    pub(crate) fn reloaded(&self, overview: Option<Overview>) {
-        self.metrics.reloaded(overview.is_some());
-        if let Some(overview) = overview {
-            self.metrics.describe(&overview);
-            *lock(&self.overview) = overview;
-        }
+    fn count(&self, occasion: &Occasion, record: Record) {
+        self.metrics.count_finding(&record);
+        tracing::info!(
+            rule = %record.rule.name(),
+            object = record.object,
+            role = record.role,
+            client = %occasion.client.address,
+            "{}",
+            record.outcome,
+        );
+        lock(&self.history).push(occasion.time, record);
+    }
+
+    pub(crate) fn reloaded(&self, overview: Overview) {
+        self.metrics.count_reload(Reload::Success);
+        self.metrics.describe(&overview);
+        *lock(&self.overview) = overview;
+    }
+
+    pub(crate) fn reload_failed(&self) {
+        self.metrics.count_reload(Reload::Failure);
     }
 
     pub(crate) fn reopen_audit_log(&self, path: Option<&Path>) -> Result<()> {
@@ -146,5 +169,25 @@ impl Monitor {
     /// Gives the audit log a moment to be written, before the process ends.
     pub(crate) fn flush(&self) {
         self.audit.flush();
+    }
+
+    fn metrics_text(&self, vitals: &Vitals) -> prometheus::Result<String> {
+        self.metrics.render(vitals, &self.traffic.totals())
+    }
+
+    fn has_status_page(&self) -> bool {
+        lock(&self.overview).status_page
+    }
+
+    fn status_page(&self, vitals: &Vitals) -> askama::Result<String> {
+        // Copies, so that no report waits while the page is rendered.
+        let overview = lock(&self.overview).clone();
+        let history = lock(&self.history).clone();
+        status::render(
+            &overview,
+            vitals,
+            &history,
+            self.traffic.totals().statements,
+        )
     }
 }

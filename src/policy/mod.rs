@@ -3,6 +3,7 @@
 mod finding;
 mod rule;
 mod schema;
+mod startup;
 
 use crate::sql::{Action, Change, Class, Ident, Object, Watchlist};
 pub(crate) use finding::Finding;

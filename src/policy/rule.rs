@@ -17,10 +17,12 @@ const PROGRAM_LIMIT_EXCEEDED: &str = "54000";
     Eq,
     PartialOrd,
     Ord,
+    serde::Serialize,
     strum::EnumIter,
     strum::EnumString,
     strum::IntoStaticStr,
 )]
+#[serde(into = "&str")]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Rule {
     CreateObject,
@@ -53,8 +55,8 @@ struct Definition {
 enum Kind {
     /// A change to a protected schema.
     Change,
-    /// The same, but on `realtime.messages` it is worded as Supabase's own refusal is.
-    OwnersChange,
+    /// The same, but on `realtime.messages` it is worded as on hosted Supabase.
+    ChangeNeedingOwner,
     /// A statement that the guard cannot afford to judge, whatever it does.
     Limit {
         sqlstate: &'static str,
@@ -82,7 +84,7 @@ impl Rule {
                     schema's service needs the object.",
             },
             Self::EnableRls => Definition {
-                kind: Kind::OwnersChange,
+                kind: Kind::ChangeNeedingOwner,
                 remedy: "Row level security is already on for the tables that take your \
                     policies, so delete this line and keep the policies. Confirm it with \
                     pg_class.relrowsecurity.",
@@ -215,14 +217,14 @@ impl Rule {
 
     pub(crate) fn is_limit(self) -> bool {
         match self.definition().kind {
-            Kind::Change | Kind::OwnersChange => false,
+            Kind::Change | Kind::ChangeNeedingOwner => false,
             Kind::Limit { .. } => true,
         }
     }
 
     pub(crate) fn sqlstate(self) -> &'static str {
         match self.definition().kind {
-            Kind::Change | Kind::OwnersChange => INSUFFICIENT_PRIVILEGE,
+            Kind::Change | Kind::ChangeNeedingOwner => INSUFFICIENT_PRIVILEGE,
             Kind::Limit { sqlstate, .. } => sqlstate,
         }
     }
@@ -230,10 +232,12 @@ impl Rule {
     /// The error's primary message.
     pub(super) fn message(self, schema: &str, table: Option<&str>) -> String {
         match self.definition().kind {
-            Kind::OwnersChange if schema == "realtime" && table == Some("messages") => {
+            Kind::ChangeNeedingOwner if schema == "realtime" && table == Some("messages") => {
                 "must be owner of table messages".into()
             }
-            Kind::Change | Kind::OwnersChange => format!("permission denied for schema {schema}"),
+            Kind::Change | Kind::ChangeNeedingOwner => {
+                format!("permission denied for schema {schema}")
+            }
             Kind::Limit { message, .. } => message.into(),
         }
     }

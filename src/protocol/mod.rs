@@ -25,8 +25,11 @@ pub(crate) use frontend::Progress;
 use std::sync::Arc;
 pub(crate) use wire::{Budget, Fatal, FatalKind, Lease, message};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Mode {
     /// Refuse forbidden statements
     #[default]

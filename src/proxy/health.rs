@@ -1,12 +1,19 @@
-//! Whether Postgres answers, found out as `pg_isready` does: by starting to log in.
+//! The proxy's vital signs. Whether Postgres answers is found out as `pg_isready` does: by
+//! starting to log in.
 
 use super::{
-    Settings,
-    worker::{Phase, State},
+    Upstream,
+    slots::Slots,
+    state::{Phase, State},
 };
 use crate::{
-    monitor::Readiness,
-    protocol::{message::TERMINATE, wire::Body},
+    monitor::Vitals,
+    protocol::{
+        auth,
+        message::TERMINATE,
+        startup,
+        wire::{Body, tag::field},
+    },
 };
 use std::{
     sync::Arc,
@@ -14,8 +21,9 @@ use std::{
 };
 use tokio::sync::{Mutex, watch};
 
-const STARTUP: &[u8] = b"\0\0\0\x37\0\x03\0\0user\0postgres\0application_name\0realtime-guard\0\0";
-const CANNOT_CONNECT_NOW: &[u8] = b"57P03";
+const PARAMETERS: [(&str, &str); 2] =
+    [("user", "postgres"), ("application_name", "realtime-guard")];
+const CANNOT_CONNECT_NOW: &str = "57P03";
 
 /// However often the admin listener is asked, Postgres is asked at most this often.
 const FRESH_FOR: Duration = Duration::from_millis(500);
@@ -23,53 +31,68 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Health {
     state: watch::Receiver<State>,
-    latest: Mutex<Option<(Instant, Result<(), String>)>>,
+    slots: Slots,
+    latest: Mutex<Option<Answer>>,
+}
+
+struct Answer {
+    at: Instant,
+    outcome: Result<(), String>,
 }
 
 impl Health {
-    pub(super) fn new(state: watch::Receiver<State>) -> Self {
+    pub(super) fn new(state: watch::Receiver<State>, slots: Slots) -> Self {
         Self {
             state,
+            slots,
             latest: Mutex::default(),
         }
     }
 
-    pub(super) async fn check(self: Arc<Self>) -> Readiness {
+    pub(super) async fn check(self: Arc<Self>) -> Vitals {
         let State { settings, phase } = self.state.borrow().clone();
-        let mut latest = self.latest.lock().await;
-        let (at, upstream) = match latest.take().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
-            Some(fresh) => fresh,
-            None => {
-                let answer = tokio::time::timeout(PATIENCE, ask(&settings)).await;
-                (
-                    Instant::now(),
-                    answer.unwrap_or_else(|_| Err("no answer in time".into())),
-                )
-            }
-        };
-        *latest = Some((at, upstream.clone()));
-        Readiness {
+        let upstream = self.recent_answer(&settings.upstream).await;
+        Vitals {
             draining: phase != Phase::Serving,
             upstream,
+            sessions: self.slots.taken(),
         }
+    }
+
+    async fn recent_answer(&self, upstream: &Upstream) -> Result<(), String> {
+        // Held while asking, so that those who come meanwhile share the answer.
+        let mut latest = self.latest.lock().await;
+        if let Some(answer) = &*latest
+            && answer.at.elapsed() < FRESH_FOR
+        {
+            return answer.outcome.clone();
+        }
+        let outcome = tokio::time::timeout(PATIENCE, ask(upstream))
+            .await
+            .unwrap_or_else(|_| Err("no answer in time".into()));
+        *latest = Some(Answer {
+            at: Instant::now(),
+            outcome: outcome.clone(),
+        });
+        outcome
     }
 }
 
 /// Any answer but "cannot connect now" counts, a refusal of the login too.
-async fn ask(settings: &Settings) -> Result<(), String> {
-    let (mut server, reply) = settings
-        .upstream
-        .start(STARTUP, settings.keepalive)
+async fn ask(upstream: &Upstream) -> Result<(), String> {
+    let packet = startup::encode(&PARAMETERS);
+    let started = upstream
+        .start(&packet)
         .await
         .map_err(|error| error.to_string())?;
-    let mut body = Body::of(&reply);
-    if reply.starts_with(b"E") && body.field(b'C') == Some(CANNOT_CONNECT_NOW) {
-        return Err(String::from_utf8_lossy(body.field(b'M').unwrap_or_default()).into_owned());
+    if started.failed_with(CANNOT_CONNECT_NOW) {
+        let message = Body::of(&started.reply).field(field::MESSAGE);
+        return Err(String::from_utf8_lossy(message.unwrap_or_default()).into_owned());
     }
     // Admitted without a password: leave in a way that the server does not log.
-    if reply.starts_with(b"R") && body.u32() == Some(0) && server.wire.send(TERMINATE).await.is_ok()
-    {
-        while server.wire.frame().await.is_ok() {}
+    let mut wire = started.server.wire;
+    if auth::is_ok(&started.reply) && wire.send(TERMINATE).await.is_ok() {
+        while wire.frame().await.is_ok() {}
     }
     Ok(())
 }

@@ -1,48 +1,42 @@
 //! Opens connections to Postgres, negotiating TLS as libpq does.
 
 use super::{
-    stream::{self, Wire},
-    tls,
+    Address, TcpOptions,
+    failure::INVALID_AUTHORIZATION,
+    stream::Wire,
+    tls::{self, Names},
 };
-use crate::protocol::{startup::SSL_REQUEST, wire::Body};
+use crate::protocol::{
+    startup::{ENCRYPTION_ACCEPTED, ENCRYPTION_DECLINED, SSL_REQUEST},
+    wire::{
+        Body,
+        tag::{backend, field},
+    },
+};
 use anyhow::{Result, ensure};
 use rustls::pki_types::{CertificateDer, ServerName};
-use std::{fmt, io, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 
-#[derive(Clone, Debug)]
-pub(crate) enum Address {
-    Tcp(String, u16),
-    /// A socket, or the directory that holds the one for port 5432.
-    Unix(PathBuf),
-}
+/// The socket that a directory stands for.
+const DEFAULT_SOCKET: &str = ".s.PGSQL.5432";
 
-impl Address {
-    pub(crate) fn is_local(&self) -> bool {
-        match self {
-            Self::Tcp(host, _) => {
-                host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-            }
-            Self::Unix(_) => true,
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(host, port) if host.contains(':') => write!(f, "[{host}]:{port}"),
-            Self::Tcp(host, port) => write!(f, "{host}:{port}"),
-            Self::Unix(path) => path.display().fmt(f),
-        }
-    }
-}
-
+/// From the weakest to the strictest.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    clap::ValueEnum,
+    serde::Deserialize,
+    strum::Display,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum SslMode {
     Disable,
     Allow,
@@ -52,11 +46,37 @@ pub(crate) enum SslMode {
     VerifyFull,
 }
 
+/// What one attempt to connect asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Transport {
+    Plain,
+    Tls,
+}
+
+impl SslMode {
+    fn first_choice(self) -> Transport {
+        match self {
+            Self::Disable | Self::Allow => Transport::Plain,
+            Self::Prefer | Self::Require | Self::VerifyCa | Self::VerifyFull => Transport::Tls,
+        }
+    }
+
+    /// What to try after `pg_hba.conf` has rejected one kind of connection: it may admit the other.
+    fn second_choice(self, rejected: Transport) -> Option<Transport> {
+        match (self, rejected) {
+            (Self::Allow, Transport::Plain) => Some(Transport::Tls),
+            (Self::Prefer, Transport::Tls) => Some(Transport::Plain),
+            _ => None,
+        }
+    }
+}
+
 pub(crate) struct Upstream {
-    pub(super) address: Address,
+    address: Address,
     sslmode: SslMode,
     connector: TlsConnector,
     timeout: Duration,
+    tcp: TcpOptions,
 }
 
 /// A connection, with the server's certificate if it is encrypted.
@@ -65,69 +85,86 @@ pub(super) struct Server {
     pub certificate: Option<CertificateDer<'static>>,
 }
 
+impl Server {
+    fn plain(wire: Wire) -> Self {
+        Self {
+            wire,
+            certificate: None,
+        }
+    }
+
+    fn transport(&self) -> Transport {
+        match self.certificate {
+            Some(_) => Transport::Tls,
+            None => Transport::Plain,
+        }
+    }
+}
+
+/// A connection that has been sent a startup packet, and the server's first message on it.
+pub(super) struct Started {
+    pub server: Server,
+    pub reply: Vec<u8>,
+}
+
+impl Started {
+    /// Whether the reply is an error with this SQLSTATE.
+    pub(super) fn failed_with(&self, sqlstate: &str) -> bool {
+        self.reply.first() == Some(&backend::ERROR_RESPONSE)
+            && Body::of(&self.reply).field(field::CODE) == Some(sqlstate.as_bytes())
+    }
+}
+
 impl Upstream {
     pub(crate) fn new(
         address: Address,
         sslmode: SslMode,
         authorities: Option<Vec<CertificateDer<'static>>>,
         timeout: Duration,
+        tcp: TcpOptions,
     ) -> Result<Self> {
         ensure!(
             sslmode < SslMode::VerifyCa || authorities.is_some(),
             "upstream_sslmode verify-ca and verify-full need upstream_ca"
         );
-        let connector = Arc::new(tls::client_config(
-            authorities,
-            sslmode == SslMode::VerifyFull,
-        )?)
-        .into();
+        let names = match sslmode {
+            SslMode::VerifyFull => Names::Checked,
+            _ => Names::Ignored,
+        };
         Ok(Self {
             address,
             sslmode,
-            connector,
+            connector: Arc::new(tls::client_config(authorities, names)?).into(),
             timeout,
+            tcp,
         })
     }
 
-    /// Sends a startup packet, and returns the server's first reply with the connection.
-    pub(super) async fn start(
-        &self,
-        packet: &[u8],
-        keepalive: Duration,
-    ) -> io::Result<(Server, Vec<u8>)> {
-        let attempt = async |encrypt| {
-            let mut server = self.send(packet, encrypt, keepalive).await?;
-            let reply = server.wire.frame().await?;
-            io::Result::Ok((server, reply))
-        };
+    pub(super) fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Sends a startup packet, and waits for the first reply.
+    pub(super) async fn start(&self, packet: &[u8]) -> io::Result<Started> {
         self.in_time(async {
-            let encrypt = self.sslmode >= SslMode::Prefer;
-            let (server, reply) = attempt(encrypt).await?;
-            // `pg_hba.conf` may admit the other kind of connection.
-            let is_rejected =
-                reply.starts_with(b"E") && Body::of(&reply).field(b'C') == Some(b"28000");
-            let has_choice = self.sslmode == SslMode::Allow
-                || (self.sslmode == SslMode::Prefer && server.certificate.is_some());
-            if is_rejected
-                && has_choice
-                && let Ok(second) = attempt(!encrypt).await
+            let first = self.attempt(packet, self.sslmode.first_choice()).await?;
+            if first.failed_with(INVALID_AUTHORIZATION)
+                && let Some(other) = self.sslmode.second_choice(first.server.transport())
+                && let Ok(second) = self.attempt(packet, other).await
             {
                 return Ok(second);
             }
-            Ok((server, reply))
+            Ok(first)
         })
         .await
     }
 
     /// Returns once the server has closed, which tells a client that the request was handled.
-    pub(super) async fn cancel(&self, packet: &[u8], keepalive: Duration) -> io::Result<()> {
+    pub(super) async fn cancel(&self, packet: &[u8]) -> io::Result<()> {
         self.in_time(async {
-            let _ = self
-                .send(packet, self.sslmode >= SslMode::Prefer, keepalive)
-                .await?
-                .wire
-                .read_more()
-                .await;
+            let mut server = self.open(self.sslmode.first_choice()).await?;
+            server.wire.send(packet).await?;
+            let _ = server.wire.read_more().await;
             Ok(())
         })
         .await
@@ -139,69 +176,62 @@ impl Upstream {
             .unwrap_or_else(|_| Err(io::Error::other("no answer within connect_timeout")))
     }
 
-    async fn send(&self, packet: &[u8], encrypt: bool, keepalive: Duration) -> io::Result<Server> {
-        let mut server = Server {
-            wire: self.connect(keepalive).await?,
-            certificate: None,
-        };
-        if encrypt && let Address::Tcp(host, _) = &self.address {
-            match self.encrypt(server.wire, host).await {
-                Ok(encrypted) => server = encrypted,
-                Err(_) if self.sslmode == SslMode::Prefer => {
-                    server = Server {
-                        wire: self.connect(keepalive).await?,
-                        certificate: None,
-                    }
-                }
-                Err(error) => return Err(error),
-            }
-        }
+    async fn attempt(&self, packet: &[u8], transport: Transport) -> io::Result<Started> {
+        let mut server = self.open(transport).await?;
         server.wire.send(packet).await?;
-        Ok(server)
+        let reply = server.wire.frame().await?;
+        Ok(Started { server, reply })
     }
 
-    async fn connect(&self, keepalive: Duration) -> io::Result<Wire> {
+    /// As in libpq, a Unix socket is never encrypted.
+    async fn open(&self, transport: Transport) -> io::Result<Server> {
+        let wire = self.connect().await?;
+        let (Transport::Tls, Address::Tcp(host, _)) = (transport, &self.address) else {
+            return Ok(Server::plain(wire));
+        };
+        match self.negotiate_tls(wire, host).await {
+            Err(_) if self.sslmode == SslMode::Prefer => self.connect().await.map(Server::plain),
+            outcome => outcome,
+        }
+    }
+
+    async fn connect(&self) -> io::Result<Wire> {
         match &self.address {
             Address::Tcp(host, port) => {
                 let socket = TcpStream::connect((host.as_str(), *port)).await?;
-                stream::tune(&socket, keepalive)?;
+                self.tcp.apply(&socket)?;
                 Ok(Wire::new(socket))
             }
-            Address::Unix(path) if path.is_dir() => UnixStream::connect(path.join(".s.PGSQL.5432"))
-                .await
-                .map(Wire::new),
+            Address::Unix(path) if path.is_dir() => {
+                let socket = UnixStream::connect(path.join(DEFAULT_SOCKET)).await?;
+                Ok(Wire::new(socket))
+            }
             Address::Unix(path) => UnixStream::connect(path).await.map(Wire::new),
         }
     }
 
-    async fn encrypt(&self, mut wire: Wire, host: &str) -> io::Result<Server> {
+    async fn negotiate_tls(&self, mut wire: Wire, host: &str) -> io::Result<Server> {
         wire.send(&SSL_REQUEST).await?;
         wire.read_more().await?;
-        match std::mem::take(&mut wire.buffer).as_slice() {
-            b"S" => {
-                let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-                let stream = self.connector.connect(name, wire.stream).await?;
-                let certificate = stream
-                    .get_ref()
-                    .1
-                    .peer_certificates()
-                    .and_then(<[_]>::first)
-                    .cloned();
-                Ok(Server {
-                    wire: Wire::new(stream),
-                    certificate,
-                })
+        let problem = match *std::mem::take(&mut wire.buffer) {
+            [ENCRYPTION_ACCEPTED] => return self.encrypt(wire, host).await,
+            [ENCRYPTION_DECLINED] if self.sslmode < SslMode::Require => {
+                return Ok(Server::plain(wire));
             }
-            b"N" if self.sslmode < SslMode::Require => Ok(Server {
-                wire,
-                certificate: None,
-            }),
-            b"N" => Err(io::Error::other(
-                "it does not offer TLS, which upstream_sslmode requires",
-            )),
-            _ => Err(io::Error::other(
-                "it gave an invalid answer to the request for TLS",
-            )),
-        }
+            [ENCRYPTION_DECLINED] => "it does not offer TLS, which upstream_sslmode requires",
+            _ => "it gave an invalid answer to the request for TLS",
+        };
+        Err(io::Error::other(problem))
+    }
+
+    async fn encrypt(&self, wire: Wire, host: &str) -> io::Result<Server> {
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        let stream = self.connector.connect(name, wire.stream).await?;
+        let (_, session) = stream.get_ref();
+        let certificate = session.peer_certificates().and_then(<[_]>::first).cloned();
+        Ok(Server {
+            wire: Wire::new(stream),
+            certificate,
+        })
     }
 }

@@ -1,0 +1,33 @@
+//! What a connection is given by the process around it.
+
+use super::{Settings, slots::Slots};
+use crate::{
+    monitor::{Monitor, Traffic},
+    protocol::Budget,
+};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Serving,
+    /// Each connection closes once it is idle.
+    Draining,
+    /// The time to drain is up.
+    Closing,
+}
+
+/// What signals change. Connections watch it.
+#[derive(Clone)]
+pub(super) struct State {
+    pub settings: Arc<Settings>,
+    pub phase: Phase,
+}
+
+/// What a worker's connections have in common.
+pub(super) struct Shared {
+    pub monitor: Arc<Monitor>,
+    /// This worker's own; the rest is the whole process's.
+    pub traffic: Arc<Traffic>,
+    pub budget: Arc<Budget>,
+    pub slots: Slots,
+}

@@ -1,0 +1,231 @@
+//! The main thread: starts the workers, hands them connections, and acts on signals.
+
+use super::{
+    Settings,
+    failure::Failure,
+    health::Health,
+    listener::Listener,
+    slots::Slots,
+    state::{Phase, Shared, State},
+    worker::Worker,
+};
+use crate::{
+    monitor::{self, Admin, Monitor, Overview},
+    protocol::Budget,
+};
+use anyhow::{Context, Result};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
+use tokio::{
+    net::TcpStream,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+
+/// How long connections have to say goodbye once the time to drain is up.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
+
+/// Past `max_connections` there is still room for cancel requests, and for saying that the limit
+/// is reached: as many sockets again, and this many more.
+const SPARE_SOCKETS: usize = 256;
+
+/// Runs the proxy until it has drained. `load` is called again on each SIGHUP.
+pub(crate) fn serve(load: impl Fn() -> Result<Settings>) -> Result<()> {
+    let settings = Arc::new(load()?);
+    let _log = monitor::start_logging();
+    raise_descriptor_limit();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(run(settings, load));
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Each connection takes two descriptors, and the usual soft limit is 1,024.
+fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    let _ = setrlimit(Resource::Nofile, limit);
+}
+
+async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Result<()> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut told_to_stop = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+
+    let clients = Listener::bind(&settings.fixed.listen).await?;
+    let admin = Listener::bind(&settings.fixed.admin_listen).await?;
+    let supervisor = Supervisor::start(&settings)?;
+    tracing::info!(
+        listen = %clients.address()?,
+        admin = %admin.address()?,
+        upstream = %settings.upstream.address(),
+        "realtime-guard {} is {}",
+        env!("CARGO_PKG_VERSION"),
+        overview(&settings),
+    );
+    supervisor.serve_admin(admin);
+
+    loop {
+        tokio::select! {
+            (socket, address) = clients.accept() => supervisor.dispatch(socket, address),
+            _ = hangup.recv() => supervisor.reload(load()),
+            () = told_to_stop() => break,
+        }
+    }
+    drop(clients);
+    // A second signal cuts the draining short.
+    tokio::select! {
+        () = supervisor.drain() => {}
+        () = told_to_stop() => {}
+    }
+    supervisor.wind_down(Phase::Closing, CLOSING_TIME).await;
+    supervisor.monitor.flush();
+    Ok(())
+}
+
+fn overview(settings: &Settings) -> Overview {
+    Overview {
+        rules: settings.rules.clone(),
+        upstream: settings.upstream.address().to_string(),
+        status_page: settings.status_page,
+        certificate_expiry: settings.identity.as_ref().map(|identity| identity.expiry),
+    }
+}
+
+struct Supervisor {
+    /// Each worker has a copy, so that no two threads watch the same one.
+    state: watch::Sender<State>,
+    workers: Vec<Worker>,
+    slots: Slots,
+    monitor: Arc<Monitor>,
+}
+
+impl Supervisor {
+    fn start(settings: &Arc<Settings>) -> Result<Self> {
+        let monitor = Monitor::new(overview(settings), settings.audit_log.as_deref())?;
+        let monitor = Arc::new(monitor);
+        let budget = Budget::new(settings.fixed.max_buffered_size);
+        let slots = Slots::default();
+        let state = State {
+            settings: Arc::clone(settings),
+            phase: Phase::Serving,
+        };
+        let mut workers = Vec::new();
+        for _ in 0..settings.fixed.threads {
+            let shared = Shared {
+                monitor: Arc::clone(&monitor),
+                traffic: monitor.new_traffic(),
+                budget: Arc::clone(&budget),
+                slots: slots.clone(),
+            };
+            workers.push(Worker::start(state.clone(), shared).context("cannot start a thread")?);
+        }
+        Ok(Self {
+            state: watch::Sender::new(state),
+            workers,
+            slots,
+            monitor,
+        })
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        Arc::clone(&self.state.borrow().settings)
+    }
+
+    fn publish(&self, change: impl FnOnce(&mut State)) {
+        self.state.send_modify(change);
+        for worker in &self.workers {
+            worker.publish(self.state.borrow().clone());
+        }
+    }
+
+    fn serve_admin(&self, listener: Listener) {
+        let health = Arc::new(Health::new(self.state.subscribe(), self.slots.clone()));
+        let admin = Admin::new(Arc::clone(&self.monitor), move || {
+            Arc::clone(&health).check()
+        });
+        tokio::spawn(async move {
+            loop {
+                let (socket, _) = listener.accept().await;
+                admin.serve(socket);
+            }
+        });
+    }
+
+    /// Gives a connection to the least busy worker.
+    fn dispatch(&self, socket: TcpStream, address: SocketAddr) {
+        self.monitor.connection_accepted();
+        let Ok(mut socket) = socket.into_std() else {
+            return;
+        };
+        match self.workers.iter().min_by_key(|worker| worker.load()) {
+            Some(worker) if self.has_room() => worker.adopt(socket, address),
+            _ => {
+                let refusal = Failure::too_many().record(&self.monitor, address);
+                let _ = socket.write(&refusal);
+            }
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        let sockets: usize = self.workers.iter().map(Worker::load).sum();
+        let sessions = self.settings().max_connections;
+        sockets < sessions.saturating_mul(2).saturating_add(SPARE_SOCKETS)
+    }
+
+    fn reload(&self, loaded: Result<Settings>) {
+        if let Err(error) = loaded.and_then(|settings| self.replace_settings(settings)) {
+            self.monitor.reload_failed();
+            // The log may have been rotated, whatever is wrong with the config.
+            let _ = self
+                .monitor
+                .reopen_audit_log(self.settings().audit_log.as_deref());
+            tracing::error!("reload failed, keeping the old settings: {error:#}");
+        }
+    }
+
+    fn replace_settings(&self, mut settings: Settings) -> Result<()> {
+        self.monitor
+            .reopen_audit_log(settings.audit_log.as_deref())?;
+        let overview = overview(&settings);
+        self.monitor.reloaded(overview.clone());
+        let fixed = self.settings().fixed.clone();
+        if settings.fixed != fixed {
+            tracing::warn!(
+                "listen, admin_listen, threads and max_buffered_size change only with a restart"
+            );
+            settings.fixed = fixed;
+        }
+        self.publish(|state| state.settings = Arc::new(settings));
+        tracing::info!("reloaded; now {overview}");
+        Ok(())
+    }
+
+    async fn drain(&self) {
+        let time = self.settings().drain_timeout;
+        tracing::info!(
+            "shutting down; open transactions have {} to finish",
+            humantime::format_duration(time)
+        );
+        self.wind_down(Phase::Draining, time).await;
+    }
+
+    /// Enters a phase, and waits up to `time` for the last connection to close.
+    async fn wind_down(&self, phase: Phase, time: Duration) {
+        self.publish(|state| state.phase = phase);
+        let all_closed = async {
+            for worker in &self.workers {
+                worker.emptied().await;
+            }
+        };
+        let _ = tokio::time::timeout(time, all_closed).await;
+    }
+}
