@@ -4,17 +4,17 @@ pub use crate::sql::{Kind, Scanner};
 use crate::{
     policy::{Login, Policy},
     protocol::{Budget, Connection, Mode, Output, Progress, Rules, startup::Replication},
-    session::{Input, Oracle, Session},
-    sql::{Ident, Lexing},
+    session::FileSession,
+    sql::Ident,
 };
 use std::{net::Ipv4Addr, sync::Arc};
 
 /// Judges texts under the default policy, with no server.
-pub struct Judge(Session);
+pub struct Judge(FileSession);
 
 impl Default for Judge {
     fn default() -> Self {
-        Self(Session::offline(Arc::default()))
+        Self(FileSession::new(Arc::default()))
     }
 }
 
@@ -22,8 +22,7 @@ impl Judge {
     /// The name of the rule behind each finding.
     pub fn rules(&self, text: &[u8]) -> Vec<&'static str> {
         self.0
-            .judge(Input::Query(text, Lexing::default()), Oracle::Nobody, 0)
-            .findings
+            .findings(text)
             .iter()
             .map(|finding| finding.rule.name())
             .collect()

@@ -6,32 +6,11 @@ use super::{
 };
 use crate::{
     policy::{Finding, Policy},
-    session::{Input, Oracle, Session},
-    sql::Lexing,
+    session::FileSession,
 };
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use std::{io, sync::Arc};
-
-/// What a script's statements have left behind. All that `check` asks of [`Session`] is here.
-struct History(Session);
-
-impl History {
-    fn new(policy: &Arc<Policy>) -> Self {
-        Self(Session::offline(policy.clone()))
-    }
-
-    fn lexing(&self) -> Lexing {
-        self.0.lexing
-    }
-
-    /// Judges the next statement, and remembers what it does.
-    fn judge(&mut self, sql: &[u8]) -> Vec<Finding> {
-        let input = Input::Query(sql, self.lexing());
-        let verdict = self.0.judge(input, Oracle::Nobody, 0);
-        self.0.run_offline(verdict)
-    }
-}
 
 /// An item of a script, while it is in the window.
 pub(super) struct Judged<'a> {
@@ -59,14 +38,14 @@ fn walk(
 ) -> Result<()> {
     let text = source.open()?;
     let mut script = Script::new(Window::new(text.reader));
-    let mut history = History::new(policy);
-    while let Some(item) = script.next(history.lexing())? {
+    let mut session = FileSession::new(Arc::clone(policy));
+    while let Some(item) = script.next(session.lexing())? {
         let mut findings = Vec::new();
         if let Item::Statement(statement) = &item {
             if statement.reconnects() {
-                history = History::new(policy);
+                session = FileSession::new(Arc::clone(policy));
             }
-            findings = history.judge(&statement.sql(script.window()));
+            findings = session.run(&statement.sql(script.window()));
             findings.sort_by_key(|finding| finding.span.start);
             if findings.is_empty() {
                 script.allow(statement);

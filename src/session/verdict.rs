@@ -1,44 +1,112 @@
-//! The outcome of judging one message: its findings, and what it does to the session if it runs.
+//! What judging one message gives.
 
-use super::{Plan, Question, path::Paths, prepared::Definition, resolve::History};
+use super::{
+    Plan, Question,
+    names::History,
+    path::Paths,
+    prepared::{Definition, Target},
+};
 use crate::{
     policy::Finding,
     sql::{Encoding, Ident},
 };
 use std::sync::Arc;
 
-#[derive(Debug, Default)]
-pub(crate) struct Verdict {
-    /// Complete only when there is no question.
-    pub findings: Vec<Finding>,
-    pub question: Option<Question>,
-    pub statements: u64,
-    /// The message has a transaction of its own open at the first finding.
-    pub opens_transaction: bool,
-    pub ends_transaction: bool,
-    pub before_snapshot: bool,
-    pub standalone: bool,
-    pub plan: Option<Arc<Plan>>,
-    pub definitions: Vec<Definition>,
-    /// The last value given to each lexing setting, which the text may not show.
-    pub conforming: Option<Option<bool>>,
-    pub encoding: Option<Option<Encoding>>,
-    pub(super) paths: Option<Paths>,
-    pub(super) role: Option<Ident>,
-    pub(super) history: History,
+#[derive(Debug)]
+pub(crate) enum Judgement {
+    /// The server must answer first. The message is then judged again.
+    Open(Inquiry),
+    Settled(Verdict),
 }
 
-impl Verdict {
-    /// How much the message matters to the guard, for comparing two readings of it.
-    pub(crate) fn weight(&self) -> (bool, bool, bool) {
-        let changes_session = self.paths.is_some()
-            || self.role.is_some()
-            || self.encoding.is_some()
-            || !self.definitions.is_empty();
-        (
-            !self.findings.is_empty(),
-            self.question.is_some(),
-            changes_session,
-        )
+/// A question, and what asking it ahead of the message could spoil.
+#[derive(Debug)]
+pub(crate) struct Inquiry {
+    pub question: Question,
+    /// The message fails unless it is alone in its transaction, as VACUUM does.
+    pub must_be_alone: bool,
+    /// The message fails once its transaction has a snapshot, as SET TRANSACTION does.
+    pub must_precede_snapshot: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Verdict {
+    pub findings: Vec<Finding>,
+    /// The message has a transaction of its own open at the first finding.
+    pub opens_transaction: bool,
+    pub statements: u64,
+    /// To be applied if the message goes on to the server.
+    pub update: Update,
+}
+
+/// What a message does to the session.
+#[derive(Debug)]
+pub(crate) struct Update(pub(super) Step);
+
+#[derive(Debug)]
+pub(super) enum Step {
+    Run(Aftermath),
+    Define(Target, Definition),
+    /// Something runs that the guard has not read.
+    Unread,
+}
+
+impl Update {
+    /// For a message that runs nothing of interest.
+    pub(crate) fn none() -> Self {
+        Self(Step::Run(Aftermath::default()))
     }
+
+    /// For a message that may change the path in a way that no text shows.
+    pub(crate) fn unread() -> Self {
+        Self(Step::Unread)
+    }
+
+    /// Gives a prepared statement its plan, or closes it.
+    pub(crate) fn statement(name: Ident, plan: Option<Arc<Plan>>) -> Self {
+        Self(Step::Define(Target::Statement, Definition::of(name, plan)))
+    }
+
+    /// Gives a portal its plan, or closes it.
+    pub(crate) fn portal(name: Ident, plan: Option<Arc<Plan>>) -> Self {
+        Self(Step::Define(Target::Portal, Definition::of(name, plan)))
+    }
+
+    /// The plan that it gives to a statement or portal.
+    pub(crate) fn plan(&self) -> Option<&Arc<Plan>> {
+        match &self.0 {
+            Step::Define(_, definition) => definition.plan(),
+            Step::Run(_) | Step::Unread => None,
+        }
+    }
+
+    pub(crate) fn ends_transaction(&self) -> bool {
+        matches!(&self.0, Step::Run(aftermath) if aftermath.ends_transaction)
+    }
+
+    pub(crate) fn sets_encoding(&self) -> bool {
+        matches!(&self.0, Step::Run(aftermath) if aftermath.encoding.is_some())
+    }
+}
+
+/// What running some SQL leaves behind. `None` is unchanged.
+#[derive(Debug, Default)]
+pub(super) struct Aftermath {
+    pub paths: Option<Paths>,
+    pub role: Option<Ident>,
+    pub definitions: Vec<Definition>,
+    pub history: History,
+    /// For each lexing setting its last value, or its default where the text shows none.
+    pub conforming: Option<bool>,
+    pub encoding: Option<Encoding>,
+    pub ends_transaction: bool,
+}
+
+/// How much a text matters to the guard, for comparing two readings of it. The first field
+/// counts most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Weight {
+    pub(super) has_findings: bool,
+    pub(super) has_question: bool,
+    pub(super) changes_session: bool,
 }

@@ -19,7 +19,7 @@ impl Budget {
         })
     }
 
-    pub(crate) fn lease(self: &Arc<Self>) -> Lease {
+    pub(super) fn lease(self: &Arc<Self>) -> Lease {
         Lease {
             budget: Arc::clone(self),
             bytes: 0,
@@ -36,7 +36,7 @@ pub(crate) struct Lease {
 
 impl Lease {
     /// Never waits: two connections that each held half would wait for each other.
-    pub(crate) fn grow_to(&mut self, bytes: usize) -> bool {
+    pub(super) fn grow_to(&mut self, bytes: usize) -> bool {
         let more = bytes.saturating_sub(self.bytes);
         let granted = self
             .budget

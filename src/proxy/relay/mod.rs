@@ -351,7 +351,7 @@ impl Relay {
     fn deliver(&mut self, cx: &mut Context, connection: &Connection, output: &mut Output) {
         // A client that has seen its refusal must find it counted.
         for report in output.reports.drain(..) {
-            let application_name = &connection.application_name;
+            let application_name = connection.application_name();
             self.shared
                 .monitor
                 .report(report, &self.who, application_name);

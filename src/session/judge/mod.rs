@@ -1,258 +1,331 @@
-//! Walks a message's effects in order, following what they change and collecting findings.
+//! Walks a message's effects in order, and hands each to the part that follows it.
 
-mod change;
-mod scope;
+mod definitions;
+mod draft;
+mod findings;
+mod locate;
 
 use super::{
-    Oracle, Plan, Question, Session, Verdict, path::Paths, prepared::Definition, resolve::Event,
+    Batch, Inquiry, Plan,
+    names::{Event, Names},
+    path::Reach,
+    prepared::{Definition, PlanBuilder},
+    state::State,
+    verdict::Aftermath,
 };
 use crate::{
     policy::Finding,
-    sql::{Effect, Ident, Lexing, Object, Reader, Span, Transaction},
+    sql::{Action, Change, Effect, Ident, Lexing, Limit, Object, Reader, Scope, Span, Value},
 };
-use scope::Frame;
-use std::borrow::Cow;
+use definitions::Definitions;
+use draft::{Draft, SavedPaths, SavedSession};
+use findings::{Findings, StepStart};
+use locate::Locator;
+use std::sync::Arc;
 
-const MAX_FINDINGS: usize = 1000;
+/// The values bound to a statement. `None` is NULL, or a value that no text shows.
+type Parameters<'a> = &'a [Option<&'a [u8]>];
 
+/// A message to judge.
 #[derive(Clone, Copy)]
 pub(crate) enum Input<'a> {
-    /// Text to run now. `Parse` is text whose plan is to be kept.
-    Query(&'a [u8], Lexing),
-    Parse(&'a [u8], Lexing),
-    /// A prepared statement with its parameters, whose portal's plan is to be kept.
-    Bind(&'a Plan, &'a [Option<&'a [u8]>]),
-    Replay(&'a Plan),
+    Query {
+        text: &'a [u8],
+        lexing: Lexing,
+    },
+    Parse {
+        name: &'a Ident,
+        text: &'a [u8],
+        lexing: Lexing,
+    },
+    Bind {
+        portal: &'a Ident,
+        plan: &'a Arc<Plan>,
+        /// Given if the plan [takes them](Plan::takes_parameters).
+        parameters: Option<Parameters<'a>>,
+    },
+    Execute(&'a Arc<Plan>),
 }
 
-struct Judge<'s> {
-    session: &'s Session,
-    oracle: Oracle,
-    batch: u64,
-    verdict: Verdict,
-    paths: Cow<'s, Paths>,
+/// All that walking a message brings out.
+pub(super) struct Judged {
+    /// Complete only if there is no inquiry.
+    pub findings: Vec<Finding>,
+    pub opens_transaction: bool,
+    pub statements: u64,
+    pub inquiry: Option<Inquiry>,
+    pub aftermath: Aftermath,
+}
+
+/// What to put back, or finish, at the end of a [`Scope`].
+enum Frame {
+    Routine {
+        saved: SavedSession,
+        had_allowed_work: bool,
+    },
+    Schema(SavedPaths),
+    Prepare {
+        name: Ident,
+        plan: PlanBuilder,
+        saved: SavedPaths,
+    },
+    Block,
+    Step(StepStart),
+}
+
+pub(super) struct Judge<'s> {
+    state: &'s State,
+    /// The session's, under which bound values are read.
+    conforming: bool,
     frames: Vec<Frame>,
-    question: Question,
-    must_ask: bool,
-    /// The length of the history when the message's own transaction began.
-    own_transaction: Option<usize>,
-    /// The findings before the current statement, and whether it has an allowed change or is a DO.
-    earlier_findings: usize,
-    own_work: bool,
-    is_block: bool,
-    defined_bytes: usize,
-    replayed: usize,
-    executing: bool,
+    draft: Draft<'s>,
+    locator: Locator<'s>,
+    definitions: Definitions<'s>,
+    findings: Findings,
 }
 
-impl Session {
-    /// Judges a message of this batch. Nothing changes until [`Self::run`].
-    pub(crate) fn judge(&self, input: Input, oracle: Oracle, batch: u64) -> Verdict {
-        let mut judge = Judge {
-            session: self,
-            oracle,
-            batch,
-            verdict: Verdict::default(),
-            paths: Cow::Borrowed(&self.paths),
+impl<'s> Judge<'s> {
+    #[inline]
+    pub(super) fn new(state: &'s State, names: Names<'s>, lexing: Lexing, batch: Batch) -> Self {
+        Self {
+            state,
+            conforming: lexing.conforming,
             frames: Vec::new(),
-            question: Question::default(),
-            must_ask: false,
-            own_transaction: None,
-            earlier_findings: 0,
-            own_work: false,
-            is_block: false,
-            defined_bytes: 0,
-            replayed: 0,
-            executing: false,
-        };
-        let mut plan = Plan::default();
-        let keeps_plan = matches!(input, Input::Parse(..) | Input::Bind(..));
-        let mut sink = |effect: &Effect| {
-            if keeps_plan {
-                plan.push(effect);
-            }
-            judge.effect(effect);
-        };
-        let text = match input {
-            Input::Query(text, lexing) | Input::Parse(text, lexing) => {
-                Reader::new(
-                    &self.policy.watchlist,
-                    lexing.conforming,
-                    text.len(),
-                    &mut |effect| sink(&effect),
-                )
-                .read(text);
-                text
-            }
-            Input::Bind(prepared, parameters) => {
-                self.replay(prepared, parameters, &mut sink);
-                &prepared.text
-            }
-            Input::Replay(prepared) => {
-                prepared.effects.iter().for_each(sink);
-                &prepared.text
-            }
-        };
-        let mut verdict = judge.verdict;
-        verdict.plan = plan.finish(text);
-        verdict.question = judge.must_ask.then_some(judge.question);
-        if let Cow::Owned(paths) = judge.paths {
-            verdict.paths = Some(paths);
+            draft: Draft::new(&state.paths),
+            locator: Locator::new(&state.actor, names, lexing.encoding),
+            definitions: Definitions::new(&state.statements, batch),
+            findings: Findings::default(),
         }
-        verdict
     }
 
-    fn replay(&self, plan: &Plan, parameters: &[Option<&[u8]>], sink: &mut dyn FnMut(&Effect)) {
-        let size = parameters
-            .iter()
-            .flatten()
-            .map(|parameter| parameter.len())
-            .sum::<usize>()
-            + plan.size;
-        for effect in &plan.effects {
-            match effect {
-                Effect::Deferred(call, span) => Reader::new(
-                    &self.policy.watchlist,
-                    self.lexing.conforming,
-                    size,
-                    &mut |effect| sink(&effect),
-                )
-                .bind(call, *span, parameters),
-                _ => sink(effect),
+    /// Judges a text. Its effects also go to `kept`.
+    #[inline]
+    pub(super) fn read(&mut self, text: &[u8], lexing: Lexing, mut kept: Option<&mut PlanBuilder>) {
+        let watchlist = &self.state.actor.policy().policy.watchlist;
+        let mut sink = |effect: Effect| self.keep_and_judge(&effect, &mut kept);
+        Reader::new(watchlist, lexing.conforming, text.len(), &mut sink).read(text);
+    }
+
+    /// Judges a plan whose meaning does not depend on parameters.
+    pub(super) fn replay(&mut self, plan: &Plan) {
+        for effect in plan.effects() {
+            self.effect(effect);
+        }
+    }
+
+    /// Judges a plan with these parameters. Its effects with them also go to `kept`.
+    pub(super) fn bind(
+        &mut self,
+        plan: &Plan,
+        parameters: Parameters,
+        mut kept: Option<&mut PlanBuilder>,
+    ) {
+        let watchlist = &self.state.actor.policy().policy.watchlist;
+        let conforming = self.conforming;
+        let lengths = parameters.iter().flatten().map(|value| value.len());
+        let size = plan.size() + lengths.sum::<usize>();
+        for effect in plan.effects() {
+            if let Effect::Deferred(call, span) = effect {
+                let mut sink = |effect: Effect| self.keep_and_judge(&effect, &mut kept);
+                Reader::new(watchlist, conforming, size, &mut sink).bind(call, *span, parameters);
+            } else {
+                self.keep_and_judge(effect, &mut kept);
             }
         }
     }
-}
 
-impl Judge<'_> {
-    fn effect(&mut self, effect: &Effect) {
-        if let Some(Frame::Prepare { plan, .. }) = self
-            .frames
-            .iter_mut()
-            .rfind(|frame| matches!(frame, Frame::Prepare { .. }))
-            && !matches!(effect, Effect::Leave(_) | Effect::Enter(_))
-        {
+    #[inline]
+    pub(super) fn finish(self) -> Judged {
+        Judged {
+            opens_transaction: self.findings.first_is_in_own_transaction(),
+            statements: self.findings.statements(),
+            findings: self.findings.into_list(),
+            inquiry: self.locator.into_inquiry(),
+            aftermath: self.draft.into_aftermath(self.definitions.into_list()),
+        }
+    }
+
+    #[inline]
+    fn keep_and_judge(&mut self, effect: &Effect, kept: &mut Option<&mut PlanBuilder>) {
+        if let Some(plan) = kept {
             plan.push(effect);
         }
+        self.effect(effect);
+    }
+
+    fn effect(&mut self, effect: &Effect) {
+        self.add_to_prepare(effect);
         match effect {
-            Effect::End(span) => self.end_statement(*span),
+            Effect::End(span) => self.findings.end_statement(*span),
             Effect::Change(change) => self.change(change),
-            Effect::Moved { from, schema, name } => {
-                let schema = schema.or_else(|| self.home(from));
-                self.record(Event::Dropped(*from));
-                self.record(Event::Created(Object {
-                    schema,
-                    name: *name,
-                    ..*from
-                }));
-            }
-            Effect::Cascade => self.verdict.history.push(Event::Cascade),
-            Effect::DiscardTemp => self.verdict.history.push(Event::DiscardTemp),
+            Effect::Moved { from, schema, name } => self.moved(from, *schema, *name),
+            Effect::Cascade => self.draft.record(Event::Cascade),
+            Effect::DiscardTemp => self.draft.record(Event::DiscardTemp),
+            Effect::Unseen => self.findings.note_allowed_work(),
             Effect::Path {
                 value,
                 local,
                 certain,
-            } => self.paths.to_mut().set(value, *local, *certain),
+            } => {
+                let reach = Reach {
+                    local: *local,
+                    certain: *certain,
+                };
+                self.draft.paths_mut().set(value, reach);
+            }
             Effect::Role(role) => {
-                self.verdict.role = Some(
-                    role.or(self.session.login.map(|login| login.role))
-                        .unwrap_or(Ident::EMPTY),
-                )
+                let role = role.unwrap_or(self.state.actor.login_role());
+                self.draft.set_role(role);
             }
-            Effect::Conforming(value) if !self.in_routine() => {
-                self.verdict.conforming = Some(*value)
-            }
-            Effect::ClientEncoding(value) if !self.in_routine() => {
-                self.verdict.encoding = Some(*value)
-            }
-            Effect::Transaction(transaction) => self.transaction(*transaction),
-            Effect::BeforeSnapshot => {
-                self.verdict.before_snapshot |=
-                    self.question.schemas.is_empty() && self.frames.is_empty()
-            }
-            Effect::Unseen => self.own_work = true,
-            Effect::Standalone => self.verdict.standalone = true,
+            // A routine's body does not run now.
+            Effect::Conforming(_) | Effect::ClientEncoding(_) if self.in_routine() => {}
+            Effect::Conforming(value) => self.draft.set_conforming(*value),
+            Effect::ClientEncoding(value) => self.draft.set_encoding(*value),
+            Effect::Transaction(transaction) => self.draft.transaction(*transaction),
+            Effect::BeforeSnapshot if self.frames.is_empty() => self.locator.precede_snapshot(),
+            Effect::Standalone => self.locator.stand_alone(),
             Effect::Enter(scope) => self.enter(scope),
             Effect::Leave(span) => self.leave(*span),
             Effect::Execute {
                 name,
                 arguments,
                 span,
-            } if !self.executing => {
-                let parameters: Vec<_> = arguments.iter().map(|argument| argument.only()).collect();
-                self.execute(name, &parameters, *span);
+            } => self.execute(name, arguments, *span),
+            // A routine may never run: it can add to the statements, but not take any away.
+            Effect::Deallocate(_) if self.in_routine() => {}
+            Effect::Deallocate(name) => {
+                self.definitions
+                    .add(name.map_or(Definition::CloseAll, Definition::Close));
             }
-            Effect::Deallocate(name) => self.define(
-                Definition {
-                    name: *name,
-                    plan: None,
-                },
-                Span::default(),
-            ),
             Effect::Limit(limit, span) => self.report(Finding::limit(*limit, *span)),
-            Effect::Conforming(_)
-            | Effect::ClientEncoding(_)
-            | Effect::Execute { .. }
-            | Effect::Deferred(..) => {}
+            Effect::BeforeSnapshot | Effect::Deferred(..) => {}
+        }
+    }
+
+    /// Keeps an effect in the plan of the PREPARE that it stands in, if any.
+    #[inline]
+    fn add_to_prepare(&mut self, effect: &Effect) {
+        let innermost = self.frames.iter_mut().rev().find_map(|frame| match frame {
+            Frame::Prepare { plan, .. } => Some(plan),
+            _ => None,
+        });
+        if let Some(plan) = innermost
+            && !matches!(effect, Effect::Enter(_) | Effect::Leave(_))
+        {
+            plan.push(effect);
         }
     }
 
     fn in_routine(&self) -> bool {
-        self.frames
-            .iter()
-            .any(|frame| matches!(frame, Frame::Routine { .. }))
+        let is_routine = |frame| matches!(frame, &Frame::Routine { .. });
+        self.frames.iter().any(is_routine)
     }
 
     fn report(&mut self, finding: Finding) {
-        let findings = &mut self.verdict.findings;
-        if findings.is_empty() {
-            self.verdict.opens_transaction = self.own_transaction.is_some();
+        self.findings.report(finding, &self.draft);
+    }
+
+    fn change(&mut self, change: &Change) {
+        let mut change = *change;
+        if !self.locator.applies(&change) {
+            return;
         }
-        if findings.len() < MAX_FINDINGS && findings.last() != Some(&finding) {
-            findings.push(finding);
+        self.locator.complete(&mut change, &self.draft);
+        match self.state.actor.policy().judge(&change) {
+            Some(finding) => self.report(finding),
+            // These only come with another change, which is the statement's work.
+            None if matches!(change.action, Action::References | Action::Inherit) => {}
+            None => self.findings.note_allowed_work(),
+        }
+        match change.action {
+            Action::Create => self.record(Event::Created, change.object),
+            Action::Drop => self.record(Event::Dropped, change.object),
+            _ => {}
         }
     }
 
-    fn end_statement(&mut self, span: Span) {
-        self.verdict.statements += 1;
-        for finding in self.verdict.findings.iter_mut().skip(self.earlier_findings) {
-            finding.statement = span;
-            if finding.span.start < span.start || finding.span.end > span.end {
-                finding.span = span;
-            }
-            if !self.is_block {
-                finding.removable = (!self.own_work && !finding.rule.is_limit()).then_some(span);
-            }
-        }
-        (self.earlier_findings, self.own_work, self.is_block) =
-            (self.verdict.findings.len(), false, false);
+    fn moved(&mut self, from: &Object, schema: Option<Ident>, name: Ident) {
+        let to = Object {
+            schema: schema.or_else(|| self.locator.home(from, &self.draft)),
+            name,
+            ..*from
+        };
+        self.record(Event::Dropped, *from);
+        self.record(Event::Created, to);
     }
 
-    fn transaction(&mut self, transaction: Transaction) {
-        self.verdict.ends_transaction = matches!(
-            transaction,
-            Transaction::Commit { .. } | Transaction::Rollback { .. }
-        );
-        let history = &mut self.verdict.history;
-        match transaction {
-            Transaction::Begin if self.paths.in_block => {}
-            Transaction::Begin => self.own_transaction = Some(history.0.len()),
-            Transaction::Commit { chain } => {
-                history.push(Event::DiscardTemp);
-                self.own_transaction = self.own_transaction.filter(|_| chain);
-            }
-            Transaction::Rollback { .. } | Transaction::RollbackTo(_) => {
-                history.roll_back(0);
-                // The catalog was read inside the transaction, and may show what is now undone.
-                if self.paths.in_block && self.own_transaction.is_none() {
-                    history.push(Event::Doubt);
-                }
-                if transaction == (Transaction::Rollback { chain: false }) {
-                    self.own_transaction = None;
-                }
-            }
-            Transaction::Savepoint(_) | Transaction::Release(_) => {}
+    fn record(&mut self, event: fn(Object) -> Event, object: Object) {
+        if self.locator.affects_later_names(&object) {
+            self.draft.record(event(object));
         }
-        self.paths.to_mut().apply(transaction);
+    }
+
+    fn enter(&mut self, scope: &Scope) {
+        let frame = match scope {
+            Scope::Routine(path) => Frame::Routine {
+                saved: self.draft.enter_routine(path.as_ref()),
+                had_allowed_work: self.findings.has_allowed_work(),
+            },
+            Scope::Schema(schema) => {
+                let saved = self.draft.save_paths();
+                self.draft.paths_mut().lead_with(*schema);
+                Frame::Schema(saved)
+            }
+            Scope::Prepare(name) => Frame::Prepare {
+                name: *name,
+                plan: PlanBuilder::default(),
+                saved: self.draft.save_paths(),
+            },
+            Scope::Block => {
+                if self.frames.is_empty() {
+                    self.findings.note_block();
+                }
+                Frame::Block
+            }
+            Scope::Step => Frame::Step(self.findings.begin_step()),
+        };
+        self.frames.push(frame);
+    }
+
+    fn leave(&mut self, span: Span) {
+        match self.frames.pop() {
+            Some(Frame::Routine {
+                saved,
+                had_allowed_work,
+            }) => {
+                self.draft.leave_routine(saved);
+                if !had_allowed_work {
+                    self.findings.forget_allowed_work();
+                }
+            }
+            Some(Frame::Schema(saved)) => self.draft.restore_paths(saved),
+            Some(Frame::Prepare { name, plan, saved }) => {
+                self.draft.restore_paths(saved);
+                if let Some(plan) = plan.finish(b"")
+                    && !self.definitions.add(Definition::Open(name, plan))
+                {
+                    self.report(Finding::limit(Limit::Prepared, span));
+                }
+            }
+            Some(Frame::Step(start)) => self.findings.end_step(start, span),
+            Some(Frame::Block) | None => {}
+        }
+    }
+
+    /// Judges the prepared statement that an EXECUTE names, as if it stood in its place.
+    fn execute(&mut self, name: &Ident, arguments: &[Value], span: Span) {
+        if self.definitions.is_executing() {
+            return;
+        }
+        let Some(plans) = self.definitions.begin_execution(name) else {
+            return self.report(Finding::limit(Limit::Depth, span));
+        };
+        let parameters: Vec<_> = arguments.iter().map(Value::only).collect();
+        let earlier = self.findings.count();
+        for plan in plans {
+            self.bind(&plan, &parameters, None);
+        }
+        self.definitions.end_execution();
+        self.findings.move_to(earlier, span);
     }
 }

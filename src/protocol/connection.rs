@@ -1,0 +1,435 @@
+//! One authenticated connection. It routes between its parts, and decides nothing itself.
+
+use super::{
+    Output, Rules,
+    gate::{Gate, Passage, View},
+    ledger::{Delivery, Event, Handling, Ledger, Reply, Request},
+    outbox::{Marker, Outbox, StandIn},
+    prober::{Answer, Prober},
+    settings::{Doubt, Settings},
+    startup::Replication,
+    wire::{
+        Arrival, Body, Budget, ClientFrames, Disposal, Fatal, Holding, ServerFrames,
+        TransactionStatus, Visibility,
+        tag::{backend, field, frontend},
+    },
+};
+use crate::{
+    policy::Login,
+    session::{Fate, LiveSession, Proposal, Standing, Update},
+    sql::{Ident, Limit},
+};
+use std::{borrow::Cow, sync::Arc};
+
+/// Why [`Connection::frontend`] stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// It took all of the input.
+    Consumed,
+    /// Call again once the server has sent more.
+    AwaitsServer,
+    /// Call [`Connection::judge_held`] where blocking does no harm, then call again.
+    HoldsLarge,
+}
+
+pub(crate) struct Connection {
+    from_client: ClientFrames,
+    from_server: ServerFrames,
+    gate: Gate,
+    session: LiveSession,
+    ledger: Ledger,
+    prober: Prober,
+    settings: Settings,
+    marker: Marker,
+    is_terminated: bool,
+}
+
+impl Connection {
+    /// `nonce` is random, and makes the guard's names differ from all of the client's.
+    pub(crate) fn new(
+        rules: Rules,
+        budget: Arc<Budget>,
+        login: Login,
+        replication: Replication,
+        nonce: u64,
+    ) -> Self {
+        Self {
+            from_client: ClientFrames::new(budget),
+            from_server: ServerFrames::default(),
+            session: LiveSession::new(Arc::clone(&rules.policy), login),
+            gate: Gate::new(rules),
+            ledger: Ledger::default(),
+            prober: Prober::new(replication),
+            settings: Settings::default(),
+            marker: Marker(nonce),
+            is_terminated: false,
+        }
+    }
+
+    pub(crate) fn reload(&mut self, rules: Rules) {
+        if !Arc::ptr_eq(&rules.policy, &self.gate.rules().policy) {
+            self.session.set_policy(Arc::clone(&rules.policy));
+        }
+        self.gate.set_rules(rules);
+    }
+
+    /// No transaction is open, and no message is under way in either direction.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.ledger.standing() == Standing::Idle
+            && self.from_client.unfinished().is_none()
+            && self.can_interject()
+    }
+
+    /// Whether the client stands between two messages, so that one of the guard's may follow.
+    pub(crate) fn can_interject(&self) -> bool {
+        self.from_server.is_between_frames()
+    }
+
+    pub(crate) fn is_copying(&self) -> bool {
+        self.ledger.is_copying()
+    }
+
+    /// Whether the client has said goodbye.
+    pub(crate) fn is_terminated(&self) -> bool {
+        self.is_terminated
+    }
+
+    /// The number of the frame that the client has begun and not finished. During COPY it may
+    /// take its time: libpq sends whole blocks, and keeps the rest of a frame until more data comes.
+    pub(crate) fn unfinished_frame(&self) -> Option<u64> {
+        self.from_client.unfinished().filter(|_| !self.is_copying())
+    }
+
+    pub(crate) fn application_name(&self) -> &str {
+        self.settings.application_name()
+    }
+
+    #[inline]
+    fn with_prober<T>(
+        &mut self,
+        out: &mut Output,
+        act: impl FnOnce(&mut Prober, &mut Outbox) -> T,
+    ) -> T {
+        let mut outbox = Outbox::new(&mut self.ledger, &mut out.to_server, self.marker);
+        act(&mut self.prober, &mut outbox)
+    }
+
+    #[inline]
+    fn with_gate<T>(&mut self, act: impl FnOnce(&mut Gate, View) -> T) -> T {
+        let view = View {
+            session: &self.session,
+            ledger: &self.ledger,
+            prober: &self.prober,
+            settings: &self.settings,
+        };
+        act(&mut self.gate, view)
+    }
+}
+
+/// From the client to the server.
+impl Connection {
+    /// Takes as many bytes from the client as it can, off the front of `input`.
+    pub(crate) fn frontend(
+        &mut self,
+        input: &mut &[u8],
+        out: &mut Output,
+    ) -> Result<Progress, Fatal> {
+        loop {
+            let holding = Holding {
+                max_statement_size: self.gate.rules().max_statement_size,
+                needs_values: |statement: &[u8]| {
+                    let statement = Ident::clipped(statement);
+                    self.session
+                        .reads_parameters(&statement, self.ledger.batch())
+                },
+            };
+            let (disposal, frame) =
+                match self.from_client.next(input, &mut out.to_server, &holding)? {
+                    Arrival::Nothing => return Ok(Progress::Consumed),
+                    Arrival::Large if self.must_wait(out) => return Ok(Progress::AwaitsServer),
+                    Arrival::Large => return Ok(Progress::HoldsLarge),
+                    Arrival::Frame(frame) => (self.route_message(&frame, out)?, frame),
+                    Arrival::Excess(limit, start) => {
+                        (self.route_excess(limit, &start, out), start.into())
+                    }
+                };
+            self.dispose(frame, disposal, out);
+            if disposal == Disposal::Wait {
+                return Ok(Progress::AwaitsServer);
+            }
+        }
+    }
+
+    /// Deals with the large frame that is held, however long that takes.
+    pub(crate) fn judge_held(&mut self, out: &mut Output) -> Result<(), Fatal> {
+        let frame = self.from_client.take_held();
+        let disposal = self.route_message(&frame, out)?;
+        self.dispose(frame.into(), disposal, out);
+        Ok(())
+    }
+
+    #[inline]
+    fn dispose(&mut self, frame: Cow<[u8]>, disposal: Disposal, out: &mut Output) {
+        if let Some(lease) = self
+            .from_client
+            .dispose(frame, disposal, &mut out.to_server)
+        {
+            out.lease = Some(lease);
+        }
+    }
+
+    #[inline]
+    fn must_wait(&mut self, out: &mut Output) -> bool {
+        self.with_prober(out, Prober::holds_back)
+    }
+
+    fn route_message(&mut self, frame: &[u8], out: &mut Output) -> Result<Disposal, Fatal> {
+        match tag_of(frame) {
+            // The first probe is written at the first ReadyForQuery, so nothing may stream before.
+            _ if self.ledger.is_starting() => return Ok(Disposal::Wait),
+            frontend::COPY_DATA | frontend::FLUSH => {}
+            frontend::TERMINATE => self.is_terminated = true,
+            frontend::COPY_DONE | frontend::COPY_FAIL => self.record(Request::CopyEnd),
+            frontend::SYNC => {
+                self.session.end_of_batch();
+                self.record(Request::Sync);
+            }
+            _ if self.must_wait(out) => return Ok(Disposal::Wait),
+            frontend::DESCRIBE => {
+                self.prober.conclude();
+                self.record(Request::Describe);
+            }
+            tag => {
+                if tag == frontend::QUERY {
+                    self.ledger.disregard_portals();
+                }
+                let passage = self
+                    .with_gate(|gate, view| gate.pass(tag, Body::of(frame), view, out))
+                    .ok_or_else(|| Fatal::protocol("invalid message format"))?;
+                return Ok(self.follow(passage, out));
+            }
+        }
+        Ok(Disposal::Forward)
+    }
+
+    fn route_excess(&mut self, limit: Limit, start: &[u8], out: &mut Output) -> Disposal {
+        if self.must_wait(out) {
+            return Disposal::Wait;
+        }
+        let passage =
+            self.with_gate(|gate, view| gate.pass_excess(tag_of(start), limit, view, out));
+        self.follow(passage, out)
+    }
+
+    fn record(&mut self, request: Request) {
+        self.ledger
+            .record(request, Handling::Relay, Proposal::default());
+    }
+
+    #[inline]
+    fn follow(&mut self, passage: Passage, out: &mut Output) -> Disposal {
+        match passage {
+            Passage::Forward {
+                request,
+                handling,
+                update,
+            } => {
+                self.prober.conclude();
+                if !self.ledger.is_skipping() {
+                    self.forwarded(request, handling, update);
+                }
+                Disposal::Forward
+            }
+            Passage::Refuse(stand_in, error) => {
+                self.prober.conclude();
+                self.refused(stand_in, error, out);
+                Disposal::Drop
+            }
+            Passage::Wait(question) => {
+                self.with_prober(out, |prober, outbox| prober.ask(question, outbox));
+                Disposal::Wait
+            }
+        }
+    }
+
+    /// Tells each part of a message that the server will act on.
+    #[inline]
+    fn forwarded(&mut self, request: Request, handling: Handling, update: Update) {
+        if update.sets_encoding() {
+            self.settings.doubt(Doubt::StringsAndEncoding);
+        } else if matches!(request, Request::Query | Request::Execute) {
+            self.settings.doubt(Doubt::Strings);
+        }
+        let ends_transaction = update.ends_transaction();
+        let proposal = self.session.apply(update, self.ledger.batch());
+        self.ledger.record(request, handling, proposal);
+        if ends_transaction {
+            self.ledger.end_work();
+        }
+        if request == Request::Query {
+            self.session.end_of_batch();
+        }
+    }
+
+    fn refused(&mut self, stand_in: StandIn, error: Vec<u8>, out: &mut Output) {
+        // The abort undoes the transaction's SETs.
+        if matches!(stand_in, StandIn::Query | StandIn::QueryAfterBegin) {
+            self.settings.doubt(Doubt::Strings);
+        }
+        self.session.forget_answers();
+        Outbox::new(&mut self.ledger, &mut out.to_server, self.marker).stand_in(stand_in, error);
+    }
+}
+
+/// From the server to the client.
+impl Connection {
+    /// Takes bytes from the server. It always takes them all.
+    pub(crate) fn backend(&mut self, mut input: &[u8], out: &mut Output) -> Result<(), Fatal> {
+        while !input.is_empty() {
+            let rows = self.ledger.rows();
+            if let Some(start) = self
+                .from_server
+                .next(&mut input, &mut out.to_client, rows)?
+            {
+                let visibility = self.route_reply(&start, out);
+                self.from_server
+                    .dispose(&start, visibility, &mut out.to_client);
+            }
+        }
+        Ok(())
+    }
+
+    /// Deals with a frame, given all of it or its header.
+    #[inline]
+    fn route_reply(&mut self, frame: &[u8], out: &mut Output) -> Visibility {
+        let mut body = Body::of(frame);
+        let is_fencing = self.prober.is_fencing();
+        match tag_of(frame) {
+            backend::PARAMETER_STATUS => self.settings.report(body),
+            backend::BACKEND_KEY_DATA => self.gate.set_server_pid(body.u32().unwrap_or(0)),
+            backend::NOTIFICATION_RESPONSE => {}
+            backend::ERROR_RESPONSE if is_fatal(body) => {}
+            // A notice comes at any time, and so must not resolve a doubt.
+            backend::NOTICE_RESPONSE if is_fencing || self.ledger.next_is_in_doubt() => {}
+            backend::READY_FOR_QUERY if is_fencing => {
+                let released = self.prober.fence_ready(frame);
+                out.to_client.extend(released.unwrap_or_default());
+                return Visibility::Hidden;
+            }
+            tag => {
+                if is_fencing {
+                    let released =
+                        self.with_prober(out, |prober, outbox| prober.end_fence(tag, outbox));
+                    out.to_client.extend(released.unwrap_or_default());
+                }
+                if let Some(reply) = self.ledger.reply(tag, body) {
+                    return self.route_owed(reply, frame, out);
+                }
+            }
+        }
+        Visibility::Shown
+    }
+
+    #[inline]
+    fn route_owed(&mut self, reply: Reply, frame: &[u8], out: &mut Output) -> Visibility {
+        let visibility = self.deliver(reply.delivery, frame, out);
+        match reply.event {
+            Event::Nothing => {}
+            Event::Completed(proposal) => self.session.settle(proposal, Fate::Succeeded),
+            Event::Failed {
+                batch,
+                interrupted,
+                void,
+            } => {
+                self.session.failed();
+                self.session.settle(interrupted, Fate::Interrupted);
+                self.session.settle(void, Fate::Void);
+                if visibility == Visibility::Shown {
+                    let lexing = self.settings.lexing();
+                    let report = self.gate.backstop_report(Body::of(frame), batch, lexing);
+                    out.reports.extend(report);
+                }
+            }
+            Event::Ready(proposal, fate) => {
+                self.session.settle(proposal, fate);
+                self.ready();
+            }
+            Event::Started => {
+                self.ready();
+                if self.settings.path().is_none() {
+                    self.with_prober(out, Prober::ask_at_startup);
+                }
+            }
+        }
+        if self.prober.can_finish(&self.ledger)
+            && let Some(answer) = self.with_prober(out, Prober::finish)
+        {
+            self.learn(answer);
+        }
+        visibility
+    }
+
+    #[inline]
+    fn deliver(&mut self, delivery: Delivery, frame: &[u8], out: &mut Output) -> Visibility {
+        match delivery {
+            Delivery::Relay => Visibility::Shown,
+            Delivery::RelayAfter(warning) => {
+                out.to_client.extend(warning);
+                Visibility::Shown
+            }
+            Delivery::Replace(error) => {
+                out.to_client.extend(error);
+                Visibility::Hidden
+            }
+            Delivery::Discard => Visibility::Hidden,
+            Delivery::ToGuard(topic) => {
+                if let Some(answer) = self.prober.reply(topic, tag_of(frame), frame) {
+                    self.learn(answer);
+                }
+                Visibility::Hidden
+            }
+        }
+    }
+
+    fn ready(&mut self) {
+        let status = self.ledger.status();
+        if status == TransactionStatus::Idle {
+            self.session.close_portals();
+        }
+        if !self.ledger.is_caught_up() {
+            return;
+        }
+        let standing = self.ledger.standing();
+        self.settings.confirm();
+        self.session.caught_up(standing);
+        // In an aborted transaction the next statement is a rollback, which may change the path.
+        if status != TransactionStatus::Aborted
+            && (self.settings.take_path_is_new() || self.session.path_is_in_doubt())
+            && let Some(path) = self.settings.path()
+        {
+            self.session.learn_path(path, standing);
+        }
+    }
+
+    fn learn(&mut self, answer: Answer) {
+        match answer {
+            Answer::Role(role) => self.session.learn_role(Ident::new(role)),
+            Answer::Conforming(value) => self.settings.learn_conforming(&value),
+            Answer::Encoding(value) => self.settings.learn_encoding(&value),
+            Answer::StartingPath(path) => self.session.learn_starting_path(&path),
+            Answer::Complete { path, catalog } => {
+                self.session.learn_path(&path, self.ledger.standing());
+                self.session.answered(catalog);
+                self.settings.confirm();
+            }
+        }
+    }
+}
+
+fn tag_of(frame: &[u8]) -> u8 {
+    frame.first().copied().unwrap_or(0)
+}
+
+fn is_fatal(error: Body) -> bool {
+    matches!(error.field(field::SEVERITY), Some(b"FATAL" | b"PANIC"))
+}

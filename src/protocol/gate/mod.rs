@@ -1,0 +1,431 @@
+//! Has each message judged, and says what becomes of it: it goes on, it is refused, or it waits
+//! for a look-up. In audit mode it goes on with a warning where it would be refused.
+
+mod reporter;
+mod warned;
+
+use super::{
+    Mode, Outcome, Output, Report, Rules,
+    ledger::{Handling, Ledger, Pipeline, Request},
+    outbox::StandIn,
+    prober::Prober,
+    settings::Settings,
+    wire::{
+        Body, TransactionStatus,
+        message::{self, Severity},
+        tag::frontend,
+    },
+};
+use crate::{
+    policy::Finding,
+    session::{
+        Batch, Goal, Input, Judgement, LiveSession, Oracle, Question, Situation, Standing, Update,
+        Verdict,
+    },
+    sql::{Ident, Lexing, Limit, Span},
+};
+use pgwire::messages::extendedquery::TARGET_TYPE_BYTE_PORTAL;
+use reporter::{Reporter, Source, Style};
+use std::borrow::Cow;
+use warned::Warned;
+
+/// The OID of `set_config`, which a FunctionCall can run.
+const SET_CONFIG: u32 = 2078;
+
+/// An answer can raise a new question, as when it shows a new path. This ends the series.
+const MAX_LOOK_UPS: u8 = 4;
+
+#[derive(Debug)]
+pub(super) enum Passage {
+    Forward {
+        request: Request,
+        handling: Handling,
+        update: Update,
+    },
+    /// The client gets this error.
+    Refuse(StandIn, Vec<u8>),
+    /// Ask, and then bring the message again.
+    Wait(Question),
+}
+
+impl Passage {
+    #[inline]
+    fn unjudged(request: Request, update: Update) -> Self {
+        Self::Forward {
+            request,
+            handling: Handling::Relay,
+            update,
+        }
+    }
+}
+
+/// The other parts of the connection, which the gate reads and never changes.
+#[derive(Clone, Copy)]
+pub(super) struct View<'c> {
+    pub session: &'c LiveSession,
+    pub ledger: &'c Ledger,
+    pub prober: &'c Prober,
+    pub settings: &'c Settings,
+}
+
+/// The message being judged.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    request: Request,
+    stand_in: StandIn,
+    source: Source<'a>,
+    /// An earlier message of the same execution has had the warning.
+    was_warned: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Gate {
+    rules: Rules,
+    reporter: Reporter,
+    warned: Warned,
+    /// How many the held message has had.
+    look_ups: u8,
+}
+
+impl Gate {
+    pub(super) fn new(rules: Rules) -> Self {
+        Self {
+            rules,
+            reporter: Reporter::default(),
+            warned: Warned::default(),
+            look_ups: 0,
+        }
+    }
+
+    pub(super) fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub(super) fn set_rules(&mut self, rules: Rules) {
+        self.rules = rules;
+    }
+
+    pub(super) fn set_server_pid(&mut self, pid: u32) {
+        self.reporter.set_server_pid(pid);
+    }
+
+    /// Takes a Query, Parse, Bind, Execute, Close or FunctionCall. `None` if it is malformed.
+    #[inline]
+    pub(super) fn pass(
+        &mut self,
+        tag: u8,
+        mut body: Body,
+        view: View,
+        out: &mut Output,
+    ) -> Option<Passage> {
+        let name = |body: &mut Body| body.cstring().map(Ident::clipped);
+        Some(match tag {
+            frontend::QUERY => self.query(body.cstring()?, view, out),
+            frontend::PARSE => self.parse(&name(&mut body)?, body.cstring()?, view, out),
+            frontend::BIND => self.bind(&name(&mut body)?, &name(&mut body)?, body, view, out),
+            frontend::EXECUTE => self.execute(&name(&mut body)?, view, out),
+            frontend::CLOSE => {
+                let update = match body.bytes()? {
+                    [TARGET_TYPE_BYTE_PORTAL] => Update::portal(name(&mut body)?, None),
+                    _ => Update::statement(name(&mut body)?, None),
+                };
+                Passage::unjudged(Request::Close, update)
+            }
+            _ => {
+                let update = match body.u32()? {
+                    SET_CONFIG => Update::unread(),
+                    _ => Update::none(),
+                };
+                self.reporter.remember(b"", view.ledger.batch());
+                Passage::unjudged(Request::Query, update)
+            }
+        })
+    }
+
+    /// Takes a message that cannot be held. In audit mode it goes on unread.
+    pub(super) fn pass_excess(
+        &mut self,
+        tag: u8,
+        limit: Limit,
+        view: View,
+        out: &mut Output,
+    ) -> Passage {
+        let (request, stand_in) = match tag {
+            frontend::QUERY => (Request::Query, StandIn::Query),
+            frontend::PARSE => (Request::Parse, StandIn::NamedParse),
+            _ => (Request::Bind, StandIn::NamedParse),
+        };
+        let subject = Subject {
+            request,
+            stand_in,
+            source: Source::Kept(b""),
+            was_warned: false,
+        };
+        let verdict = Verdict {
+            findings: vec![Finding::limit(limit, Span::default())],
+            opens_transaction: false,
+            statements: 0,
+            update: Update::unread(),
+        };
+        self.act_on(subject, verdict, view, out)
+    }
+
+    /// A report of an error that the client got, if it is a refusal by the backstop.
+    pub(super) fn backstop_report(
+        &self,
+        error: Body,
+        batch: Batch,
+        lexing: Lexing,
+    ) -> Option<Report> {
+        let style = Style::new(&self.rules, lexing);
+        self.reporter
+            .backstop(error, batch, &self.rules.policy, style)
+    }
+
+    #[inline]
+    fn query(&mut self, text: &[u8], view: View, out: &mut Output) -> Passage {
+        let Some(lexing) = self.lexing_of(text, view) else {
+            return Passage::Wait(Question::default());
+        };
+        let text = &lexing.encoding.scannable(text);
+        let subject = Subject {
+            request: Request::Query,
+            stand_in: StandIn::Query,
+            source: Source::Message(text),
+            was_warned: false,
+        };
+        self.judge(subject, &Input::Query { text, lexing }, view, out)
+    }
+
+    fn parse(&mut self, name: &Ident, text: &[u8], view: View, out: &mut Output) -> Passage {
+        let Some(lexing) = self.lexing_of(text, view) else {
+            return Passage::Wait(Question::default());
+        };
+        let text = &lexing.encoding.scannable(text);
+        let subject = Subject {
+            request: Request::Parse,
+            stand_in: if *name == Ident::EMPTY {
+                StandIn::UnnamedParse
+            } else {
+                StandIn::NamedParse
+            },
+            source: Source::Message(text),
+            was_warned: false,
+        };
+        let passage = self.judge(subject, &Input::Parse { name, text, lexing }, view, out);
+        self.hand_on_warning(subject, &passage);
+        passage
+    }
+
+    fn bind(
+        &mut self,
+        portal: &Ident,
+        statement: &Ident,
+        body: Body,
+        view: View,
+        out: &mut Output,
+    ) -> Passage {
+        let Some(plan) = &view.session.statement(statement, view.ledger.batch()) else {
+            return Passage::unjudged(Request::Bind, Update::portal(*portal, None));
+        };
+        let mut values: Vec<Option<Cow<[u8]>>> = Vec::new();
+        if plan.takes_parameters() {
+            let scannable = |value| view.settings.lexing().encoding.scannable(value);
+            // The server rejects a malformed list.
+            let sent = body.parameters().unwrap_or_default();
+            values.extend(sent.into_iter().map(|value| value.map(scannable)));
+        }
+        let values: Vec<Option<&[u8]>> = values.iter().map(Option::as_deref).collect();
+        let input = Input::Bind {
+            portal,
+            plan,
+            parameters: plan.takes_parameters().then_some(&values),
+        };
+        let subject = Subject {
+            request: Request::Bind,
+            stand_in: StandIn::NamedParse,
+            source: Source::Kept(plan.text()),
+            was_warned: self.warned.contains(plan),
+        };
+        let passage = self.judge(subject, &input, view, out);
+        if matches!(passage, Passage::Forward { .. }) {
+            self.warned.remove(plan);
+        }
+        self.hand_on_warning(subject, &passage);
+        passage
+    }
+
+    fn execute(&mut self, portal: &Ident, view: View, out: &mut Output) -> Passage {
+        let Some(plan) = &view.session.portal(portal, view.ledger.batch()) else {
+            out.statements += 1;
+            return Passage::unjudged(Request::Execute, Update::none());
+        };
+        let subject = Subject {
+            request: Request::Execute,
+            stand_in: StandIn::NamedParse,
+            source: Source::Kept(plan.text()),
+            was_warned: self.warned.contains(plan),
+        };
+        let passage = self.judge(subject, &Input::Execute(plan), view, out);
+        if matches!(passage, Passage::Forward { .. }) {
+            self.warned.remove(plan);
+        }
+        passage
+    }
+
+    /// Spares the next message of an execution the warning that this one, or one before, has had.
+    #[inline]
+    fn hand_on_warning(&mut self, subject: Subject, passage: &Passage) {
+        if let Passage::Forward {
+            handling, update, ..
+        } = passage
+            && (subject.was_warned || matches!(handling, Handling::Warn(_)))
+            && let Some(plan) = update.plan()
+        {
+            self.warned.insert(plan);
+        }
+    }
+
+    /// How to read a text, or `None` if the settings are in doubt, another reading would matter,
+    /// and the server can be asked. If it cannot, the reading that does most is taken.
+    #[inline]
+    fn lexing_of(&self, text: &[u8], view: View) -> Option<Lexing> {
+        let readings = view.settings.possible_readings(text);
+        if readings.is_empty() {
+            return Some(view.settings.lexing());
+        }
+        let situation = Situation {
+            oracle: Oracle::Settings,
+            ..self.situation(view)
+        };
+        let weigh = |lexing: Lexing| {
+            let text = lexing.encoding.scannable(text);
+            (view.session.weigh(&text, lexing, situation), lexing)
+        };
+        let weighed: Vec<_> = readings.into_iter().map(weigh).collect();
+        let &(most, heaviest) = weighed.iter().max_by_key(|(weight, _)| *weight)?;
+        if weighed.iter().all(|(weight, _)| *weight == most) {
+            return Some(view.settings.lexing());
+        }
+        (self.situation(view).oracle == Oracle::Nobody).then_some(heaviest)
+    }
+
+    #[inline]
+    fn situation(&self, view: View) -> Situation {
+        let View { ledger, prober, .. } = view;
+        let is_aborted = ledger.status() == TransactionStatus::Aborted && ledger.is_caught_up();
+        let has_given_up = prober.has_given_up() || self.look_ups >= MAX_LOOK_UPS;
+        Situation {
+            oracle: if is_aborted || has_given_up || ledger.is_skipping() {
+                Oracle::Nobody
+            } else {
+                Oracle::Server
+            },
+            goal: match self.rules.mode {
+                Mode::Enforce => Goal::AnyFinding,
+                Mode::Audit => Goal::EveryFinding,
+            },
+            lexing: view.settings.lexing(),
+            batch: ledger.batch(),
+        }
+    }
+
+    #[inline]
+    fn judge(&mut self, subject: Subject, input: &Input, view: View, out: &mut Output) -> Passage {
+        let mut situation = self.situation(view);
+        let verdict = loop {
+            let inquiry = match view.session.judge(input, situation) {
+                Judgement::Settled(verdict) => break verdict,
+                Judgement::Open(inquiry) => inquiry,
+            };
+            // Where a full look-up would spoil the message, judge again with less help.
+            let oracle = if situation.oracle != Oracle::Server {
+                situation.oracle
+            } else if inquiry.must_be_alone && view.ledger.pipeline() > Pipeline::Open {
+                // A probe would be an earlier statement of its transaction.
+                Oracle::Nobody
+            } else if inquiry.must_precede_snapshot && view.ledger.standing() != Standing::Idle {
+                Oracle::Settings
+            } else {
+                Oracle::Server
+            };
+            if oracle == situation.oracle {
+                self.look_ups += 1;
+                return Passage::Wait(inquiry.question);
+            }
+            situation.oracle = oracle;
+            situation.goal = Goal::EveryFinding;
+        };
+        self.look_ups = 0;
+        out.statements += match subject.request {
+            Request::Query => verdict.statements,
+            Request::Execute => 1,
+            _ => 0,
+        };
+        if let Some(error) = view.prober.interruption() {
+            return Passage::Refuse(subject.stand_in, error.to_vec());
+        }
+        let passage = self.act_on(subject, verdict, view, out);
+        if matches!(passage, Passage::Forward { .. }) && subject.request != Request::Bind {
+            self.reporter
+                .remember(subject.source.text(), view.ledger.batch());
+        }
+        passage
+    }
+
+    #[inline]
+    fn act_on(&self, subject: Subject, verdict: Verdict, view: View, out: &mut Output) -> Passage {
+        let is_audit = self.rules.mode == Mode::Audit;
+        let mut handling = Handling::Relay;
+        let is_old_news = is_audit && subject.was_warned;
+        if !verdict.findings.is_empty() && !is_old_news {
+            let reply = self.announce(subject.source, verdict.findings, view, out);
+            if !is_audit {
+                let stand_in = match subject.stand_in {
+                    StandIn::Query if verdict.opens_transaction => StandIn::QueryAfterBegin,
+                    stand_in => stand_in,
+                };
+                return Passage::Refuse(stand_in, reply);
+            }
+            handling = Handling::Warn(reply);
+        }
+        Passage::Forward {
+            request: subject.request,
+            handling,
+            update: verdict.update,
+        }
+    }
+
+    /// Reports findings, and words the first for the client.
+    #[cold]
+    fn announce(
+        &self,
+        source: Source,
+        findings: Vec<Finding>,
+        view: View,
+        out: &mut Output,
+    ) -> Vec<u8> {
+        let (severity, outcome) = match self.rules.mode {
+            Mode::Enforce => (Severity::Error, Outcome::Blocked),
+            Mode::Audit => (Severity::Warning, Outcome::Audited),
+        };
+        let lexing = view.settings.lexing();
+        let reply = findings.first().map(|first| {
+            let position = match source {
+                Source::Message(text) if first.span.len() > 0 => {
+                    let before = Span::new(0, first.span.start).of(text);
+                    Some(lexing.encoding.characters(before).count() + 1)
+                }
+                _ => None,
+            };
+            message::refusal(first, severity, position, lexing.encoding)
+        });
+        // A message that the server is skipping would not have run, and gets no reply.
+        if !view.ledger.is_skipping() {
+            let style = Style::new(&self.rules, lexing);
+            out.reports
+                .push(self.reporter.report(outcome, findings, source, style));
+        }
+        reply.unwrap_or_default()
+    }
+}

@@ -1,0 +1,89 @@
+//! What the ledger is told of a message, and what it tells of a reply.
+
+use crate::session::{Batch, Fate, Proposal};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::protocol) enum Request {
+    /// The parameters and first ReadyForQuery after authentication.
+    Startup,
+    /// Query or FunctionCall, answered up to a ReadyForQuery.
+    Query,
+    Parse,
+    Bind,
+    Describe,
+    Execute,
+    Close,
+    Sync,
+    /// A Sync sent during a COPY that failed. The server ignored it if it read it before failing,
+    /// and nothing tells whether it had.
+    DoubtfulSync,
+    /// CopyDone or CopyFail, which gets no reply of its own.
+    CopyEnd,
+}
+
+/// Whose message it was, and so what becomes of the replies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::protocol) enum Handling {
+    Relay,
+    /// Relay after this warning.
+    Warn(Vec<u8>),
+    /// A stand-in: the client gets this error in place of the server's.
+    Refuse(Vec<u8>),
+    /// The guard's own.
+    Hide(Topic),
+}
+
+/// What the rows are about that one of the guard's own messages gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::protocol) enum Topic {
+    NoRows,
+    Setting(Setting),
+    Catalog,
+}
+
+/// The settings that the guard asks for, in the order that it asks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
+pub(in crate::protocol) enum Setting {
+    SearchPath,
+    SessionAuthorization,
+    Role,
+    StandardConformingStrings,
+    ClientEncoding,
+}
+
+/// What one frame from the server means.
+#[derive(Debug, PartialEq, Eq)]
+pub(in crate::protocol) struct Reply {
+    pub delivery: Delivery,
+    pub event: Event,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(in crate::protocol) enum Delivery {
+    Relay,
+    /// The client gets these bytes first.
+    RelayAfter(Vec<u8>),
+    /// The client gets these bytes instead.
+    Replace(Vec<u8>),
+    Discard,
+    ToGuard(Topic),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::protocol) enum Event {
+    Nothing,
+    /// An extended-protocol message has succeeded.
+    Completed(Proposal),
+    Failed {
+        batch: Batch,
+        /// Of an Execute that failed.
+        interrupted: Proposal,
+        /// Of a Parse, Bind or Close that failed, and of all that the server now skips.
+        void: Proposal,
+    },
+    /// A ReadyForQuery has ended a Query or a Sync.
+    Ready(Proposal, Fate),
+    /// The first ReadyForQuery.
+    Started,
+}

@@ -1,0 +1,427 @@
+//! The one ordered record of what the server still owes, and of what it will skip.
+//!
+//! Every message that gets a reply is [recorded](Ledger::record) as it is sent. Each
+//! [reply](Ledger::reply) is then matched to the oldest of them.
+
+mod entry;
+#[cfg(test)]
+mod tests;
+
+use super::wire::{Body, Rows, TransactionStatus, tag::backend};
+use crate::session::{Batch, Fate, Proposal, Standing};
+pub(super) use entry::{Delivery, Event, Handling, Reply, Request, Setting, Topic};
+use std::collections::VecDeque;
+
+/// Room that the queue keeps once it is empty.
+const SPARE_ENTRIES: usize = 16;
+
+/// What a Sync would end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Pipeline {
+    Synced,
+    /// Only the skipping that would follow if one of the messages sent fails.
+    Open,
+    /// Portals too.
+    Bound,
+    /// Work that it would commit.
+    Working,
+}
+
+#[derive(Debug)]
+struct Owed {
+    request: Request,
+    handling: Handling,
+    proposal: Proposal,
+    batch: Batch,
+    fate: Fate,
+}
+
+impl Owed {
+    fn is_guards(&self) -> bool {
+        matches!(self.handling, Handling::Hide(_))
+    }
+
+    fn is_sync(&self) -> bool {
+        matches!(self.request, Request::Sync | Request::DoubtfulSync)
+    }
+
+    #[inline]
+    fn delivery(&mut self, tag: u8) -> Delivery {
+        match &mut self.handling {
+            Handling::Relay => Delivery::Relay,
+            Handling::Hide(topic) => Delivery::ToGuard(*topic),
+            Handling::Warn(warning) => {
+                let warning = std::mem::take(warning);
+                self.handling = Handling::Relay;
+                Delivery::RelayAfter(warning)
+            }
+            Handling::Refuse(error) => match tag {
+                backend::ERROR_RESPONSE => Delivery::Replace(std::mem::take(error)),
+                backend::READY_FOR_QUERY => Delivery::Relay,
+                _ => Delivery::Discard,
+            },
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Ledger {
+    queue: VecDeque<Owed>,
+    batch: Batch,
+    pipeline: Pipeline,
+    /// The server discards messages until a Sync that has not been sent yet.
+    skipping: bool,
+    copying: bool,
+    /// From the latest ReadyForQuery.
+    status: TransactionStatus,
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        let mut ledger = Self {
+            queue: VecDeque::new(),
+            batch: Batch::default(),
+            pipeline: Pipeline::Synced,
+            skipping: false,
+            copying: false,
+            status: TransactionStatus::Idle,
+        };
+        ledger.record(Request::Startup, Handling::Relay, Proposal::default());
+        ledger
+    }
+}
+
+/// What is sent.
+impl Ledger {
+    /// Records a message that was sent, unless the server will not answer it.
+    #[inline]
+    pub(super) fn record(&mut self, request: Request, handling: Handling, proposal: Proposal) {
+        let batch = self.batch;
+        match request {
+            Request::Sync => {
+                self.skipping = false;
+                self.pipeline = Pipeline::Synced;
+                self.batch = batch.next();
+            }
+            _ if self.skipping => return,
+            Request::CopyEnd if self.queue.is_empty() => return,
+            // Unlike a Sync, it is skipped if an extended message before it fails.
+            Request::Query => {
+                self.end_work();
+                self.batch = batch.next();
+            }
+            Request::Startup | Request::CopyEnd | Request::DoubtfulSync => {}
+            Request::Parse | Request::Describe | Request::Close => {
+                self.pipeline = self.pipeline.max(Pipeline::Open);
+            }
+            Request::Bind => self.pipeline = self.pipeline.max(Pipeline::Bound),
+            Request::Execute => self.pipeline = Pipeline::Working,
+        }
+        self.queue.push_back(Owed {
+            request,
+            handling,
+            proposal,
+            batch,
+            fate: Fate::Succeeded,
+        });
+    }
+
+    /// The last message ends the transaction, so a Sync has nothing left to commit.
+    #[inline]
+    pub(super) fn end_work(&mut self) {
+        self.pipeline = self.pipeline.min(Pipeline::Open);
+    }
+
+    /// The next message is a Query, which would close the portals as a Sync does.
+    #[inline]
+    pub(super) fn disregard_portals(&mut self) {
+        if self.pipeline == Pipeline::Bound {
+            self.pipeline = Pipeline::Open;
+        }
+    }
+
+    /// Gives up on the doubtful Syncs, whose replies the caller will tell apart itself.
+    pub(super) fn forget_doubt(&mut self) {
+        self.queue.clear();
+        self.skipping = false;
+    }
+
+    /// The caller has seen to everything up to and including the oldest Sync.
+    pub(super) fn forget_batch(&mut self) {
+        while self.queue.pop_front().is_some_and(|owed| !owed.is_sync()) {}
+    }
+}
+
+/// What comes back.
+impl Ledger {
+    /// `None` if nothing is owed.
+    #[inline]
+    pub(super) fn reply(&mut self, tag: u8, body: Body) -> Option<Reply> {
+        self.align(tag);
+        let owed = self.queue.front_mut()?;
+        let delivery = owed.delivery(tag);
+        let event = match (tag, owed.request) {
+            (backend::ERROR_RESPONSE, request) => {
+                owed.fate = Fate::Interrupted;
+                let batch = owed.batch;
+                self.fail(request, batch)
+            }
+            (backend::READY_FOR_QUERY, _) => self.ready(TransactionStatus::read(body))?,
+            (backend::COPY_IN_RESPONSE, _) => {
+                self.copying = true;
+                Event::Nothing
+            }
+            (_, request) => {
+                if tag == backend::COMMAND_COMPLETE && self.copying {
+                    self.end_copy(Fate::Succeeded);
+                }
+                if completes(tag, request) {
+                    Event::Completed(self.queue.pop_front()?.proposal)
+                } else {
+                    Event::Nothing
+                }
+            }
+        };
+        Some(Reply { delivery, event })
+    }
+
+    /// Brings the request that a reply of this type answers to the front.
+    #[inline]
+    fn align(&mut self, tag: u8) {
+        while let Some(request) = self.front() {
+            match request {
+                Request::DoubtfulSync if tag == backend::READY_FOR_QUERY => {
+                    return self.spread_doubt();
+                }
+                Request::DoubtfulSync | Request::CopyEnd => self.queue.pop_front(),
+                _ => return,
+            };
+        }
+    }
+
+    /// A ReadyForQuery may answer any of the client's Syncs that stand in a row with a doubtful one.
+    fn spread_doubt(&mut self) {
+        for owed in &mut self.queue {
+            match (owed.request, &owed.handling) {
+                (Request::Sync, Handling::Relay) => owed.request = Request::DoubtfulSync,
+                (Request::DoubtfulSync | Request::CopyEnd, Handling::Relay) => {}
+                _ => break,
+            }
+        }
+    }
+
+    fn fail(&mut self, request: Request, batch: Batch) -> Event {
+        if self.copying {
+            self.end_copy(Fate::Interrupted);
+        }
+        let mut interrupted = Proposal::default();
+        if let Some(execute) = self.queue.pop_front_if(|_| request == Request::Execute) {
+            interrupted = execute.proposal;
+        }
+        let void = match request {
+            Request::Parse
+            | Request::Bind
+            | Request::Describe
+            | Request::Execute
+            | Request::Close => self.skip_to_sync(),
+            // These go on to their ReadyForQuery.
+            Request::Startup
+            | Request::Query
+            | Request::Sync
+            | Request::DoubtfulSync
+            | Request::CopyEnd => Proposal::default(),
+        };
+        Event::Failed {
+            batch,
+            interrupted,
+            void,
+        }
+    }
+
+    fn skip_to_sync(&mut self) -> Proposal {
+        let mut void = Proposal::default();
+        while let Some(skipped) = self.queue.pop_front_if(|owed| !owed.is_sync()) {
+            void += skipped.proposal;
+        }
+        self.skipping = self.may_owe_nothing();
+        void
+    }
+
+    #[inline]
+    fn ready(&mut self, status: TransactionStatus) -> Option<Event> {
+        let owed = self.queue.pop_front()?;
+        self.status = status;
+        match owed.request {
+            Request::Startup => return Some(Event::Started),
+            Request::DoubtfulSync => self.skipping = false,
+            Request::Query => self.end_query(),
+            _ => {}
+        }
+        if self.is_caught_up() {
+            self.queue.shrink_to(SPARE_ENTRIES);
+        }
+        Some(Event::Ready(owed.proposal, owed.fate))
+    }
+
+    /// A Query has been answered. It ends a pipeline, unless that goes on as a transaction block,
+    /// as an implicit one does since PostgreSQL 18.
+    fn end_query(&mut self) {
+        let supersedes = |owed: &Owed| matches!(owed.request, Request::Execute | Request::Sync);
+        if self.pipeline == Pipeline::Synced || self.queue.iter().any(supersedes) {
+            return;
+        }
+        if self.status != TransactionStatus::Idle {
+            self.pipeline = Pipeline::Working;
+        } else if self.may_owe_nothing() {
+            self.pipeline = Pipeline::Synced;
+        }
+    }
+
+    /// The COPY FROM of the front request has ended. The server ignored the Syncs that it read.
+    fn end_copy(&mut self, fate: Fate) {
+        self.copying = false;
+        let mut index = 1;
+        while let Some(owed) = self.queue.get_mut(index) {
+            match owed.request {
+                Request::Sync if fate == Fate::Succeeded => drop(self.queue.remove(index)),
+                Request::Sync => {
+                    owed.request = Request::DoubtfulSync;
+                    index += 1;
+                }
+                Request::CopyEnd => {
+                    self.queue.remove(index);
+                    break;
+                }
+                _ => break,
+            }
+        }
+        if self
+            .queue
+            .back()
+            .is_some_and(|owed| owed.request == Request::Execute)
+        {
+            self.pipeline = Pipeline::Working;
+        }
+    }
+}
+
+/// How things stand.
+impl Ledger {
+    /// The batch of the next message.
+    pub(super) fn batch(&self) -> Batch {
+        self.batch
+    }
+
+    pub(super) fn pipeline(&self) -> Pipeline {
+        self.pipeline
+    }
+
+    pub(super) fn status(&self) -> TransactionStatus {
+        self.status
+    }
+
+    pub(super) fn is_skipping(&self) -> bool {
+        self.skipping
+    }
+
+    pub(super) fn is_copying(&self) -> bool {
+        self.copying
+    }
+
+    pub(super) fn is_starting(&self) -> bool {
+        self.front() == Some(Request::Startup)
+    }
+
+    /// Nothing is owed, and nothing awaits a Sync.
+    #[inline]
+    pub(super) fn is_caught_up(&self) -> bool {
+        self.pipeline == Pipeline::Synced && !self.skipping && self.may_owe_nothing()
+    }
+
+    #[inline]
+    pub(super) fn standing(&self) -> Standing {
+        if self.is_caught_up() && self.status == TransactionStatus::Idle {
+            Standing::Idle
+        } else {
+            Standing::InTransaction
+        }
+    }
+
+    /// Whether replies will come without the client sending more, given a Flush.
+    pub(super) fn will_answer(&self) -> bool {
+        let copy_will_end = || {
+            self.queue
+                .iter()
+                .any(|owed| owed.request == Request::CopyEnd)
+        };
+        !self.may_owe_nothing() && (!self.copying || copy_will_end())
+    }
+
+    /// Whether the next reply answers one of the guard's own messages.
+    pub(super) fn answers_guard_next(&self) -> bool {
+        self.queue.front().is_some_and(Owed::is_guards)
+    }
+
+    pub(super) fn owes_guard(&self) -> bool {
+        self.queue.iter().rev().any(Owed::is_guards)
+    }
+
+    /// Whether only the type of the next reply will tell what it answers.
+    pub(super) fn next_is_in_doubt(&self) -> bool {
+        self.front() == Some(Request::DoubtfulSync)
+    }
+
+    #[inline]
+    pub(super) fn rows(&self) -> Rows {
+        match self.queue.front() {
+            Some(owed) if owed.request == Request::CopyEnd => Rows::Route,
+            Some(owed) => match owed.handling {
+                Handling::Relay => Rows::Relay,
+                Handling::Hide(_) => Rows::Collect,
+                Handling::Warn(_) | Handling::Refuse(_) => Rows::Route,
+            },
+            None => Rows::Route,
+        }
+    }
+
+    /// A COPY that had Syncs inside it is over for the client, and its outcome is not known yet.
+    #[inline]
+    pub(super) fn awaits_copy(&self) -> bool {
+        let mut latest = self.queue.iter().rev().map(|owed| owed.request);
+        latest.next() == Some(Request::CopyEnd)
+            && latest.find(|request| *request != Request::CopyEnd) == Some(Request::Sync)
+    }
+
+    /// Whether the server is skipping depends on a doubtful Sync.
+    pub(super) fn skipping_is_in_doubt(&self) -> bool {
+        self.skipping && !self.queue.is_empty()
+    }
+
+    fn front(&self) -> Option<Request> {
+        self.queue.front().map(|owed| owed.request)
+    }
+
+    #[inline]
+    fn may_owe_nothing(&self) -> bool {
+        let may_be_silent =
+            |owed: &Owed| matches!(owed.request, Request::DoubtfulSync | Request::CopyEnd);
+        self.queue.iter().all(may_be_silent)
+    }
+}
+
+/// Whether this is the last reply to an extended-protocol message that succeeds.
+#[inline]
+fn completes(tag: u8, request: Request) -> bool {
+    use backend::*;
+    match request {
+        Request::Parse => tag == PARSE_COMPLETE,
+        Request::Bind => tag == BIND_COMPLETE,
+        Request::Close => tag == CLOSE_COMPLETE,
+        Request::Describe => matches!(tag, ROW_DESCRIPTION | NO_DATA),
+        Request::Execute => matches!(
+            tag,
+            COMMAND_COMPLETE | EMPTY_QUERY_RESPONSE | PORTAL_SUSPENDED
+        ),
+        _ => false,
+    }
+}

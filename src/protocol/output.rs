@@ -1,0 +1,40 @@
+//! What a connection gives its caller: bytes for either side, and reports for the monitor.
+
+use super::wire::Lease;
+use crate::policy::Finding;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Blocked,
+    Audited,
+    BlockedByBackstop,
+}
+
+/// One refused or audited message: its findings, each with its statement as it may be logged.
+#[derive(Debug)]
+pub(crate) struct Report {
+    pub outcome: Outcome,
+    pub findings: Vec<(Finding, String)>,
+    pub server_pid: u32,
+}
+
+/// What a call produced. The caller sends the bytes and clears it.
+#[derive(Debug, Default)]
+pub(crate) struct Output {
+    pub to_server: Vec<u8>,
+    pub to_client: Vec<u8>,
+    pub reports: Vec<Report>,
+    pub statements: u64,
+    /// Accounts for a large message in `to_server` until that has been written.
+    pub lease: Option<Lease>,
+}
+
+impl Output {
+    pub(crate) fn clear(&mut self) {
+        self.to_server.clear();
+        self.to_client.clear();
+        self.reports.clear();
+        self.statements = 0;
+        self.lease = None;
+    }
+}

@@ -1,0 +1,141 @@
+//! The session of a script, every statement of which is taken to succeed.
+
+use super::{
+    Batch, Standing,
+    judge::{Judge, Judged},
+    names::{History, Names},
+    state::State,
+};
+use crate::{
+    policy::{Finding, Policy},
+    sql::Lexing,
+};
+use std::sync::Arc;
+
+const DEFAULT_PATH: &[u8] = b"\"$user\", public";
+
+#[derive(Debug)]
+pub(crate) struct FileSession {
+    state: State,
+    lexing: Lexing,
+    history: History,
+}
+
+impl FileSession {
+    pub(crate) fn new(policy: Arc<Policy>) -> Self {
+        let mut state = State::new(policy, None);
+        state.paths.learn(DEFAULT_PATH, Standing::Idle);
+        Self {
+            state,
+            lexing: Lexing::default(),
+            history: History::default(),
+        }
+    }
+
+    /// How the next statement is cut into tokens.
+    pub(crate) fn lexing(&self) -> Lexing {
+        self.lexing
+    }
+
+    /// The findings in a text, which leaves no trace in the session.
+    pub(crate) fn findings(&self, text: &[u8]) -> Vec<Finding> {
+        self.judge(text).findings
+    }
+
+    /// The findings in a text, which then counts as run.
+    pub(crate) fn run(&mut self, text: &[u8]) -> Vec<Finding> {
+        let Judged {
+            findings,
+            aftermath,
+            ..
+        } = self.judge(text);
+        if let Some(paths) = aftermath.paths {
+            self.state.paths = paths;
+        }
+        self.state.paths.end_of_batch();
+        if let Some(role) = aftermath.role {
+            self.state.actor.set_role(role);
+        }
+        for definition in aftermath.definitions {
+            self.state.statements.confirm(definition);
+        }
+        self.history.extend(aftermath.history);
+        self.lexing = Lexing {
+            conforming: aftermath.conforming.unwrap_or(self.lexing.conforming),
+            encoding: aftermath.encoding.unwrap_or(self.lexing.encoding),
+        };
+        findings
+    }
+
+    fn judge(&self, text: &[u8]) -> Judged {
+        let names = Names::File(&self.history);
+        let mut judge = Judge::new(&self.state, names, self.lexing, Batch::default());
+        judge.read(text, self.lexing, None);
+        judge.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The objects that the last statement is refused for.
+    fn refused_after(statements: &[&str]) -> Vec<String> {
+        let mut session = FileSession::new(Arc::default());
+        let findings = statements.iter().map(|sql| session.run(sql.as_bytes()));
+        let last = findings.reduce(|_, later| later).unwrap();
+        last.into_iter().map(|finding| finding.object).collect()
+    }
+
+    #[test]
+    fn an_unqualified_name_follows_the_path_that_the_file_set() {
+        assert!(refused_after(&["drop table messages"]).is_empty());
+        assert_eq!(
+            refused_after(&["set search_path = realtime", "drop table messages"]),
+            ["realtime.messages"]
+        );
+    }
+
+    #[test]
+    fn a_table_that_the_file_made_hides_realtimes_until_it_is_dropped() {
+        let mut script = vec![
+            "set search_path = public, realtime",
+            "create table messages (id int)",
+            "drop table messages",
+        ];
+        assert!(refused_after(&script).is_empty());
+        script.push("drop table messages");
+        assert_eq!(refused_after(&script), ["realtime.messages"]);
+    }
+
+    #[test]
+    fn a_prepared_statement_is_judged_again_until_it_is_deallocated() {
+        let mut script = vec![
+            "prepare p as delete from subscription",
+            "set search_path = realtime",
+            "execute p",
+        ];
+        assert_eq!(refused_after(&script), ["realtime.subscription"]);
+        script.extend(["deallocate all", "execute p"]);
+        assert!(refused_after(&script).is_empty());
+    }
+
+    #[test]
+    fn a_lexing_setting_holds_until_it_is_reset() {
+        let mut session = FileSession::new(Arc::default());
+        session.run(b"set standard_conforming_strings = off");
+        session.run(b"select 1");
+        assert!(!session.lexing().conforming);
+        session.run(b"reset standard_conforming_strings");
+        assert!(session.lexing().conforming);
+    }
+
+    #[test]
+    fn a_routines_own_path_ends_with_its_body() {
+        let script = [
+            "create function f() returns int set search_path = realtime language sql as 'select 1'",
+            "drop table messages",
+        ];
+        assert!(refused_after(&script).is_empty());
+    }
+}

@@ -1,0 +1,122 @@
+//! Collects a message's findings, and gives each its statement and what could be cut out to be
+//! rid of it. Nothing is cut that also does *allowed work*: a change that the policy lets pass.
+
+use super::Draft;
+use crate::{policy::Finding, sql::Span};
+
+const MAX_FINDINGS: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Findings {
+    list: Vec<Finding>,
+    first_is_in_own_transaction: bool,
+    statements: u64,
+    current: Statement,
+}
+
+/// The top-level statement that is being judged.
+#[derive(Default)]
+struct Statement {
+    /// How many findings came before it.
+    start: usize,
+    has_allowed_work: bool,
+    /// It is a DO, of which only steps are cut.
+    is_block: bool,
+}
+
+/// How things stood before a step of a DO.
+pub(super) struct StepStart {
+    findings: usize,
+    had_allowed_work: bool,
+}
+
+impl Findings {
+    pub(super) fn report(&mut self, finding: Finding, draft: &Draft) {
+        if self.list.is_empty() {
+            self.first_is_in_own_transaction = draft.in_own_transaction();
+        }
+        if self.list.len() < MAX_FINDINGS && self.list.last() != Some(&finding) {
+            self.list.push(finding);
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.list.len()
+    }
+
+    /// Points all findings but the first `earlier` at another place in the text.
+    pub(super) fn move_to(&mut self, earlier: usize, span: Span) {
+        for finding in self.list.iter_mut().skip(earlier) {
+            finding.span = span;
+        }
+    }
+
+    pub(super) fn has_allowed_work(&self) -> bool {
+        self.current.has_allowed_work
+    }
+
+    pub(super) fn note_allowed_work(&mut self) {
+        self.current.has_allowed_work = true;
+    }
+
+    pub(super) fn forget_allowed_work(&mut self) {
+        self.current.has_allowed_work = false;
+    }
+
+    pub(super) fn note_block(&mut self) {
+        self.current.is_block = true;
+    }
+
+    pub(super) fn begin_step(&mut self) -> StepStart {
+        StepStart {
+            findings: self.list.len(),
+            had_allowed_work: std::mem::take(&mut self.current.has_allowed_work),
+        }
+    }
+
+    pub(super) fn end_step(&mut self, start: StepStart, span: Span) {
+        for finding in self.list.iter_mut().skip(start.findings) {
+            if self.current.can_be_cut_for(finding) {
+                finding.removable = Some(span);
+            }
+        }
+        self.current.has_allowed_work |= start.had_allowed_work;
+    }
+
+    #[inline]
+    pub(super) fn end_statement(&mut self, span: Span) {
+        for finding in self.list.iter_mut().skip(self.current.start) {
+            finding.statement = span;
+            if finding.span.start < span.start || finding.span.end > span.end {
+                finding.span = span;
+            }
+            if !self.current.is_block {
+                finding.removable = self.current.can_be_cut_for(finding).then_some(span);
+            }
+        }
+        self.statements += 1;
+        self.current = Statement {
+            start: self.list.len(),
+            ..Statement::default()
+        };
+    }
+
+    pub(super) fn first_is_in_own_transaction(&self) -> bool {
+        self.first_is_in_own_transaction
+    }
+
+    pub(super) fn statements(&self) -> u64 {
+        self.statements
+    }
+
+    #[inline]
+    pub(super) fn into_list(self) -> Vec<Finding> {
+        self.list
+    }
+}
+
+impl Statement {
+    fn can_be_cut_for(&self, finding: &Finding) -> bool {
+        !self.has_allowed_work && !finding.rule.is_limit()
+    }
+}

@@ -1,0 +1,205 @@
+//! Places a change's object in its schema, and collects what the server must be asked for that.
+
+use super::Draft;
+use crate::{
+    policy::BACKSTOP,
+    session::{
+        Inquiry, Oracle, Question,
+        names::{Names, Resolver},
+        state::Actor,
+    },
+    sql::{Action, Change, Class, Encoding, Ident, Object},
+};
+
+/// The most names in one question. Later ones are judged by the policy's object names.
+const MAX_NAMES: usize = 10_000;
+
+pub(super) struct Locator<'s> {
+    actor: &'s Actor,
+    names: Names<'s>,
+    encoding: Encoding,
+    /// All that the message depends on, with what is known already: an answer replaces the last.
+    inquiry: Inquiry,
+    must_ask: bool,
+}
+
+impl<'s> Locator<'s> {
+    #[inline]
+    pub(super) fn new(actor: &'s Actor, names: Names<'s>, encoding: Encoding) -> Self {
+        Self {
+            actor,
+            names,
+            encoding,
+            inquiry: Inquiry {
+                question: Question::default(),
+                must_be_alone: false,
+                must_precede_snapshot: false,
+            },
+            must_ask: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn into_inquiry(self) -> Option<Inquiry> {
+        self.must_ask.then_some(self.inquiry)
+    }
+
+    pub(super) fn stand_alone(&mut self) {
+        self.inquiry.must_be_alone = true;
+    }
+
+    /// If an earlier statement of the message needed the catalog, it took a snapshot itself.
+    pub(super) fn precede_snapshot(&mut self) {
+        self.inquiry.must_precede_snapshot |= self.inquiry.question.schemas.is_empty();
+    }
+
+    /// Turning event triggers off concerns the policy only where the backstop is installed.
+    #[inline]
+    pub(super) fn applies(&mut self, change: &Change) -> bool {
+        let disables_triggers =
+            change.object.class == Class::Setting && change.action == Action::Disable;
+        !disables_triggers || self.backstop_is_installed()
+    }
+
+    fn backstop_is_installed(&mut self) -> bool {
+        let schema = Ident::new(BACKSTOP);
+        let known = self
+            .names
+            .catalog()
+            .and_then(|catalog| catalog.usable(&schema));
+        let can_ask = self.names.oracle() == Oracle::Server;
+        if can_ask {
+            self.inquiry.question.schemas.insert(schema);
+            self.must_ask |= known.is_none();
+        }
+        known.unwrap_or(!can_ask)
+    }
+
+    /// Fills in what the text leaves to the session: CURRENT_USER, or the object's schema.
+    #[inline]
+    pub(super) fn complete(&mut self, change: &mut Change, draft: &Draft) {
+        let object = &mut change.object;
+        if object.class == Class::Role && object.name == Ident::EMPTY {
+            self.ask_settings();
+            object.name = draft.role().unwrap_or(self.actor.role());
+        } else if object.class.in_schema() && object.schema.is_none() {
+            object.schema = self.schema_of(change.action, object, draft);
+        }
+    }
+
+    /// The schema in which an unqualified name was most likely found.
+    pub(super) fn home(&self, object: &Object, draft: &Draft) -> Option<Ident> {
+        let path = draft.paths().candidates().next()?;
+        let schema = self.resolver(draft).creation_schema(path);
+        schema.filter(|_| object.class.in_schema())
+    }
+
+    /// Whether creating or dropping this object can change which schema a later name leads to.
+    pub(super) fn affects_later_names(&self, object: &Object) -> bool {
+        let policy = self.actor.policy();
+        let is_protected = |schema: &Ident| policy.protected(schema).is_some();
+        let namesakes = self
+            .names
+            .catalog()
+            .and_then(|catalog| catalog.named(object.class, object.name))
+            .unwrap_or_default();
+        object.class == Class::Schema
+            || object.schema.as_ref().is_some_and(is_protected)
+            || namesakes.iter().any(|entry| is_protected(&entry.schema))
+            || policy
+                .policy
+                .configured()
+                .any(|schema| schema.lists(&object.name))
+    }
+
+    /// The schema of an unqualified name: a protected one if any possible path leads there.
+    fn schema_of(&mut self, action: Action, object: &Object, draft: &Draft) -> Option<Ident> {
+        let resolver = self.resolver(draft);
+        let is_protected = |schema: &Ident| resolver.policy.protected(schema).is_some();
+        let exposed: Vec<&[Ident]> = draft
+            .paths()
+            .candidates()
+            .filter(|path| {
+                path.iter()
+                    .any(|entry| is_protected(&resolver.expand(entry)))
+            })
+            .collect();
+        if exposed.is_empty() {
+            // DML on an ordinary path is what must cost nothing.
+            if !action.is_dml() || draft.paths().may_be_unknown() {
+                self.ask_settings();
+            }
+            let is_new = action == Action::Create;
+            return is_new.then(|| self.home(object, draft)).flatten();
+        }
+
+        self.ask_settings();
+        let entries = exposed.iter().copied().flatten();
+        self.ask_schemas(entries.map(|entry| resolver.expand(entry)));
+        if action != Action::Create {
+            self.ask_name(object);
+        }
+        if self.must_ask {
+            return None;
+        }
+        let schemas = exposed.iter().filter_map(|path| match action {
+            Action::Create => resolver.creation_schema(path),
+            _ => resolver.protected_schema(object, path),
+        });
+        schemas.max_by_key(is_protected)
+    }
+
+    fn resolver<'a>(&self, draft: &'a Draft) -> Resolver<'a>
+    where
+        's: 'a,
+    {
+        let role = if self.names.has_settings() {
+            self.actor.role()
+        } else {
+            self.actor.riskiest_role()
+        };
+        Resolver {
+            policy: self.actor.policy(),
+            before: self.names,
+            since: draft.history(),
+            user: draft.role().unwrap_or(role),
+        }
+    }
+
+    fn ask_settings(&mut self) {
+        self.must_ask |= self.names.oracle() != Oracle::Nobody
+            && !self.names.has_settings()
+            && !self.actor.policy().is_wholly_exempt();
+    }
+
+    fn ask_schemas(&mut self, schemas: impl Iterator<Item = Ident>) {
+        if self.names.oracle() != Oracle::Server {
+            return;
+        }
+        let catalog = self.names.catalog();
+        self.must_ask |= catalog.is_none();
+        for schema in schemas {
+            if self.can_send(&schema) {
+                self.inquiry.question.schemas.insert(schema);
+                self.must_ask |= catalog.and_then(|known| known.usable(&schema)).is_none();
+            }
+        }
+    }
+
+    fn ask_name(&mut self, &Object { class, name, .. }: &Object) {
+        if self.names.oracle() == Oracle::Server
+            && self.can_send(&name)
+            && self.inquiry.question.names.len() < MAX_NAMES
+        {
+            self.inquiry.question.names.insert((class, name));
+            let catalog = self.names.catalog();
+            self.must_ask |= catalog.and_then(|known| known.named(class, name)).is_none();
+        }
+    }
+
+    /// A name can be sent only if its bytes mean the same to the server as they do here.
+    fn can_send(&self, name: &Ident) -> bool {
+        let is_utf8 = || self.encoding == Encoding::Utf8 && str::from_utf8(name.bytes()).is_ok();
+        !name.is_computed() && (name.bytes().is_ascii() || is_utf8())
+    }
+}

@@ -1,0 +1,456 @@
+//! The session of a connection. What is sent counts as proposed until the server confirms it.
+
+use super::{
+    Batch, Catalog, Input, Judgement, Oracle, Plan, Standing, Update, Verdict, Weight,
+    judge::{Judge, Judged},
+    names::{Answers, Names},
+    prepared::{Namespace, PlanBuilder, Target},
+    state::State,
+    verdict::Step,
+};
+use crate::{
+    policy::{Finding, Login, Policy},
+    sql::{Ident, Lexing, Limit, Span},
+};
+use std::{ops::AddAssign, sync::Arc};
+
+/// What the caller knows of the connection when a message is judged.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Situation {
+    pub oracle: Oracle,
+    pub goal: Goal,
+    /// As the server last reported it.
+    pub lexing: Lexing,
+    pub batch: Batch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Goal {
+    /// One finding settles the matter, whatever else could be asked.
+    AnyFinding,
+    EveryFinding,
+}
+
+/// The definitions of statements and portals that wait for one reply. Replies come in order, so
+/// counting them is enough.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Proposal {
+    statements: usize,
+    portals: usize,
+}
+
+impl AddAssign for Proposal {
+    fn add_assign(&mut self, later: Self) {
+        self.statements += later.statements;
+        self.portals += later.portals;
+    }
+}
+
+#[cfg(test)]
+impl Proposal {
+    pub(crate) fn of_statements(statements: usize) -> Self {
+        Self {
+            statements,
+            portals: 0,
+        }
+    }
+}
+
+/// What became of a message on the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Succeeded,
+    /// SQL that fails may have done any part of its work.
+    Interrupted,
+    /// It did nothing: it was skipped, or it is a Parse, Bind or Close that failed.
+    Void,
+}
+
+#[derive(Debug)]
+pub(crate) struct LiveSession {
+    state: State,
+    portals: Namespace,
+    answers: Answers,
+}
+
+impl LiveSession {
+    /// The path is unknown until the server tells it.
+    pub(crate) fn new(policy: Arc<Policy>, login: Login) -> Self {
+        Self {
+            state: State::new(policy, Some(login)),
+            portals: Namespace::default(),
+            answers: Answers::Stale,
+        }
+    }
+
+    pub(crate) fn set_policy(&mut self, policy: Arc<Policy>) {
+        self.state.actor.set_policy(policy);
+        self.forget_answers();
+    }
+
+    /// What the server may run for this statement, if that is of any interest.
+    #[inline]
+    pub(crate) fn statement(&self, name: &Ident, batch: Batch) -> Option<Arc<Plan>> {
+        Plan::merged(self.state.statements.plans(name, batch))
+    }
+
+    #[inline]
+    pub(crate) fn portal(&self, name: &Ident, batch: Batch) -> Option<Arc<Plan>> {
+        Plan::merged(self.portals.plans(name, batch))
+    }
+
+    /// Whether the meaning of a statement lies in the values that are bound to it.
+    pub(crate) fn reads_parameters(&self, statement: &Ident, batch: Batch) -> bool {
+        let mut plans = self.state.statements.plans(statement, batch);
+        plans.any(|plan| plan.takes_parameters())
+    }
+
+    #[inline]
+    pub(crate) fn judge(&self, input: &Input, situation: Situation) -> Judgement {
+        let mut judge = self.new_judge(situation);
+        let mut kept = PlanBuilder::default();
+        match *input {
+            Input::Query { text, lexing } => judge.read(text, lexing, None),
+            Input::Parse { text, lexing, .. } => judge.read(text, lexing, Some(&mut kept)),
+            Input::Bind {
+                plan,
+                parameters: Some(parameters),
+                ..
+            } => judge.bind(plan, parameters, Some(&mut kept)),
+            Input::Bind { plan, .. } | Input::Execute(plan) => judge.replay(plan),
+        }
+        let Judged {
+            mut findings,
+            opens_transaction,
+            statements,
+            inquiry,
+            aftermath,
+        } = judge.finish();
+        if let Some(inquiry) = inquiry
+            && (findings.is_empty() || situation.goal == Goal::EveryFinding)
+        {
+            return Judgement::Open(inquiry);
+        }
+
+        let update = match *input {
+            Input::Query { .. } | Input::Execute(_) => Update(Step::Run(aftermath)),
+            Input::Parse { name, text, .. } => {
+                let plan = fitting(kept.finish(text), &self.state.statements, &mut findings);
+                Update::statement(*name, plan)
+            }
+            Input::Bind {
+                portal,
+                plan,
+                parameters: None,
+            } => Update::portal(*portal, Some(Arc::clone(plan))),
+            Input::Bind { portal, plan, .. } => {
+                let bound = fitting(kept.finish(plan.text()), &self.portals, &mut findings);
+                Update::portal(*portal, bound)
+            }
+        };
+        Judgement::Settled(Verdict {
+            findings,
+            opens_transaction,
+            statements,
+            update,
+        })
+    }
+
+    pub(crate) fn weigh(&self, text: &[u8], lexing: Lexing, situation: Situation) -> Weight {
+        let mut judge = self.new_judge(situation);
+        judge.read(text, lexing, None);
+        let Judged {
+            findings,
+            inquiry,
+            aftermath,
+            ..
+        } = judge.finish();
+        Weight {
+            has_findings: !findings.is_empty(),
+            has_question: inquiry.is_some(),
+            changes_session: aftermath.paths.is_some()
+                || aftermath.role.is_some()
+                || aftermath.encoding.is_some()
+                || !aftermath.definitions.is_empty(),
+        }
+    }
+
+    #[inline]
+    fn new_judge(&self, situation: Situation) -> Judge<'_> {
+        let names = Names::Live(&self.answers, situation.oracle);
+        Judge::new(&self.state, names, situation.lexing, situation.batch)
+    }
+
+    /// Takes on what a message does. Its reply must [`settle`](Self::settle) the result.
+    #[inline]
+    pub(crate) fn apply(&mut self, Update(step): Update, batch: Batch) -> Proposal {
+        let mut proposal = Proposal::default();
+        match step {
+            Step::Run(aftermath) => {
+                self.forget_answers();
+                if let Some(paths) = aftermath.paths {
+                    self.state.paths = paths;
+                }
+                if let Some(role) = aftermath.role {
+                    self.state.actor.set_role(role);
+                }
+                for definition in aftermath.definitions {
+                    proposal.statements += self.state.statements.propose(definition, batch);
+                }
+            }
+            Step::Define(Target::Statement, definition) => {
+                proposal.statements = self.state.statements.propose(definition, batch);
+            }
+            Step::Define(Target::Portal, definition) => {
+                proposal.portals = self.portals.propose(definition, batch);
+            }
+            Step::Unread => {
+                self.forget_answers();
+                self.state.paths.lose();
+            }
+        }
+        proposal
+    }
+
+    #[inline]
+    pub(crate) fn settle(&mut self, proposal: Proposal, fate: Fate) {
+        self.state.statements.settle(proposal.statements, fate);
+        self.portals.settle(proposal.portals, fate);
+    }
+
+    /// Takes the server's word for `search_path`.
+    pub(crate) fn learn_path(&mut self, value: &[u8], standing: Standing) {
+        self.state.paths.learn(value, standing);
+    }
+
+    /// Takes the path that the session started with, which later messages may have changed already.
+    pub(crate) fn learn_starting_path(&mut self, value: &[u8]) {
+        self.state.paths.learn_start(value);
+    }
+
+    pub(crate) fn path_is_in_doubt(&self) -> bool {
+        self.state.paths.is_in_doubt()
+    }
+
+    /// Takes the server's word for the current role.
+    pub(crate) fn learn_role(&mut self, role: Ident) {
+        self.state.actor.set_role(role);
+    }
+
+    /// Records that a question was answered. The answer holds until something runs.
+    pub(crate) fn answered(&mut self, catalog: Option<Catalog>) {
+        self.answers = match catalog {
+            Some(catalog) => Answers::Catalog(Box::new(catalog)),
+            None => Answers::Settings,
+        };
+    }
+
+    #[inline]
+    pub(crate) fn forget_answers(&mut self) {
+        self.answers = Answers::Stale;
+    }
+
+    /// A Query or Sync was sent, which ends an implicit transaction.
+    #[inline]
+    pub(crate) fn end_of_batch(&mut self) {
+        self.forget_answers();
+        self.state.paths.end_of_batch();
+    }
+
+    /// The server reported an error.
+    pub(crate) fn failed(&mut self) {
+        self.forget_answers();
+        self.state.paths.failed();
+    }
+
+    /// The server is outside any transaction, and so holds no portal.
+    #[inline]
+    pub(crate) fn close_portals(&mut self) {
+        self.portals.clear_confirmed();
+    }
+
+    /// The server has answered everything sent so far.
+    #[inline]
+    pub(crate) fn caught_up(&mut self, standing: Standing) {
+        self.state.paths.caught_up(standing);
+    }
+}
+
+/// The plan if the namespace has room for it, and otherwise a finding.
+fn fitting(
+    plan: Option<Arc<Plan>>,
+    namespace: &Namespace,
+    findings: &mut Vec<Finding>,
+) -> Option<Arc<Plan>> {
+    let plan = plan?;
+    if namespace.has_room(&plan) {
+        return Some(plan);
+    }
+    findings.push(Finding::limit(Limit::Prepared, Span::default()));
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        session::{Entry, Question},
+        sql::Class,
+    };
+    use std::net::Ipv4Addr;
+
+    fn session_on(path: &str) -> LiveSession {
+        let login = Login {
+            role: Ident::new("postgres"),
+            address: Ipv4Addr::LOCALHOST.into(),
+        };
+        let mut session = LiveSession::new(Arc::default(), login);
+        session.learn_path(path.as_bytes(), Standing::Idle);
+        session
+    }
+
+    fn judge_with(session: &LiveSession, sql: &str, oracle: Oracle, goal: Goal) -> Judgement {
+        let lexing = Lexing::default();
+        let situation = Situation {
+            oracle,
+            goal,
+            lexing,
+            batch: Batch::default(),
+        };
+        let text = sql.as_bytes();
+        session.judge(&Input::Query { text, lexing }, situation)
+    }
+
+    fn judge(session: &LiveSession, sql: &str) -> Judgement {
+        judge_with(session, sql, Oracle::Server, Goal::AnyFinding)
+    }
+
+    fn question(judgement: Judgement) -> Question {
+        match judgement {
+            Judgement::Open(inquiry) => inquiry.question,
+            Judgement::Settled(verdict) => panic!("no question, but {verdict:?}"),
+        }
+    }
+
+    fn verdict(judgement: Judgement) -> Verdict {
+        match judgement {
+            Judgement::Open(inquiry) => panic!("no verdict, but {inquiry:?}"),
+            Judgement::Settled(verdict) => verdict,
+        }
+    }
+
+    /// Answers that each of these schemas exists and has a table `messages`.
+    fn answer(session: &mut LiveSession, question: Question, schemas: &[&str]) {
+        let mut catalog = Catalog::new(question);
+        for schema in schemas.iter().map(Ident::new) {
+            catalog.add_usable_schema(schema);
+            catalog.add(Entry {
+                class: Class::Relation,
+                schema,
+                name: Ident::new("messages"),
+                signature: Vec::new(),
+                arguments: 0..=0,
+                sturdy: true,
+            });
+        }
+        session.answered(Some(catalog));
+    }
+
+    #[test]
+    fn a_write_on_an_ordinary_path_needs_no_question() {
+        let session = session_on("public");
+        assert!(
+            verdict(judge(&session, "delete from messages"))
+                .findings
+                .is_empty()
+        );
+    }
+
+    #[test]
+    fn unqualified_ddl_asks_for_the_settings_alone() {
+        let question = question(judge(&session_on("public"), "drop table messages"));
+        assert!(question.schemas.is_empty() && question.names.is_empty());
+    }
+
+    #[test]
+    fn the_answer_decides_whose_table_a_name_means() {
+        for (holders, findings) in [(&["public", "realtime"][..], 0), (&["realtime"], 1)] {
+            let mut session = session_on("public, realtime");
+            let question = question(judge(&session, "delete from messages"));
+            answer(&mut session, question, holders);
+            let verdict = verdict(judge(&session, "delete from messages"));
+            assert_eq!(verdict.findings.len(), findings, "{holders:?}");
+        }
+    }
+
+    #[test]
+    fn an_answer_goes_stale_inside_a_message() {
+        let sql = "drop table messages; drop table messages";
+        let mut session = session_on("public, realtime");
+        let question = question(judge(&session, sql));
+        answer(&mut session, question, &["public", "realtime"]);
+        let findings = verdict(judge(&session, sql)).findings;
+        assert_eq!(findings.len(), 1);
+        assert_eq!(findings[0].span.start, sql.rfind("messages").unwrap());
+    }
+
+    #[test]
+    fn an_answer_is_forgotten_once_something_runs() {
+        let mut session = session_on("public, realtime");
+        let asked = question(judge(&session, "delete from messages"));
+        answer(&mut session, asked, &["public", "realtime"]);
+        session.apply(Update::none(), Batch::default());
+        assert_eq!(
+            question(judge(&session, "delete from messages"))
+                .names
+                .len(),
+            1
+        );
+    }
+
+    #[test]
+    fn with_nobody_to_ask_the_policys_names_decide() {
+        let session = session_on("public, realtime");
+        let findings = |sql| {
+            verdict(judge_with(&session, sql, Oracle::Nobody, Goal::AnyFinding))
+                .findings
+                .len()
+        };
+        assert_eq!(findings("delete from messages"), 1);
+        assert_eq!(findings("delete from todos"), 0);
+    }
+
+    #[test]
+    fn one_finding_spares_the_question_unless_all_are_wanted() {
+        let sql = "drop table realtime.messages; drop table subscription";
+        let session = session_on("realtime");
+        assert_eq!(verdict(judge(&session, sql)).findings.len(), 1);
+        let thorough = judge_with(&session, sql, Oracle::Server, Goal::EveryFinding);
+        assert_eq!(question(thorough).names.len(), 1);
+    }
+
+    #[test]
+    fn a_verdict_changes_nothing_until_it_is_applied() {
+        let mut session = session_on("public");
+        let update = verdict(judge(&session, "set search_path = realtime")).update;
+        assert!(
+            verdict(judge(&session, "delete from messages"))
+                .findings
+                .is_empty()
+        );
+        session.apply(update, Batch::default());
+        assert_eq!(
+            question(judge(&session, "delete from messages"))
+                .names
+                .len(),
+            1
+        );
+    }
+
+    #[test]
+    fn a_verdict_tells_whether_the_message_had_begun_a_transaction() {
+        let opens = |sql| verdict(judge(&session_on("public"), sql)).opens_transaction;
+        assert!(opens("begin; drop table realtime.messages; commit"));
+        assert!(!opens("begin; commit; drop table realtime.messages"));
+    }
+}

@@ -1,0 +1,77 @@
+//! What judging asks of the server, and what the server answers.
+
+use crate::sql::{Class, Ident};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
+
+/// Settings are always asked for. The catalog is read only if `schemas` is not empty.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Question {
+    pub schemas: BTreeSet<Ident>,
+    pub names: BTreeSet<(Class, Ident)>,
+}
+
+/// What the server has said since it last ran anything.
+#[derive(Debug)]
+pub(in crate::session) enum Answers {
+    Stale,
+    Settings,
+    /// The settings too.
+    Catalog(Box<Catalog>),
+}
+
+/// An object that has one of the names asked about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub class: Class,
+    pub schema: Ident,
+    pub name: Ident,
+    /// What tells overloads apart. Only an equal one hides an object later on the path.
+    pub signature: Vec<u8>,
+    /// How many arguments a routine may be named with: from without its OUT ones to with them.
+    pub arguments: RangeInclusive<u8>,
+    /// A table that only its own DROP, or its schema's, removes.
+    pub sturdy: bool,
+}
+
+/// The answer to a [`Question`]. It tells "there is none" from "that was not asked".
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Catalog {
+    /// Whether each schema exists, and the current role may use it.
+    usable: BTreeMap<Ident, bool>,
+    entries: BTreeMap<(Class, Ident), Vec<Entry>>,
+}
+
+impl Catalog {
+    /// The answer that nothing asked about exists.
+    pub(crate) fn new(Question { schemas, names }: Question) -> Self {
+        Self {
+            usable: schemas.into_iter().map(|schema| (schema, false)).collect(),
+            entries: names.into_iter().map(|name| (name, Vec::new())).collect(),
+        }
+    }
+
+    pub(crate) fn add_usable_schema(&mut self, schema: Ident) {
+        if let Some(usable) = self.usable.get_mut(&schema) {
+            *usable = true;
+        }
+    }
+
+    pub(crate) fn add(&mut self, entry: Entry) {
+        if let Some(entries) = self.entries.get_mut(&(entry.class, entry.name)) {
+            entries.push(entry);
+        }
+    }
+
+    /// The objects of this name, if it was asked about.
+    pub(crate) fn named(&self, class: Class, name: Ident) -> Option<&[Entry]> {
+        self.entries.get(&(class, name)).map(Vec::as_slice)
+    }
+
+    /// Whether a schema exists and may be used, if it was asked about.
+    pub(crate) fn usable(&self, schema: &Ident) -> Option<bool> {
+        self.usable.get(schema).copied()
+    }
+}

@@ -1,0 +1,153 @@
+//! Finds the schema of an unqualified name the way Postgres does, from what was known before the
+//! message and from what the message has done since.
+
+use super::{Entry, Event, History, Names};
+use crate::{
+    policy::{Applied, Schema},
+    sql::{Class, Ident, Object},
+};
+
+/// Searched ahead of the path, unless it names them.
+const IMPLICIT_SCHEMAS: [&str; 2] = ["pg_temp", "pg_catalog"];
+
+pub(in crate::session) struct Resolver<'a> {
+    pub policy: Applied<'a>,
+    pub before: Names<'a>,
+    pub since: &'a History,
+    /// What `$user` stands for.
+    pub user: Ident,
+}
+
+impl Resolver<'_> {
+    /// The schema that an entry of the path stands for.
+    pub(in crate::session) fn expand(&self, entry: &Ident) -> Ident {
+        if entry.is("$user") { self.user } else { *entry }
+    }
+
+    /// Where CREATE puts an unqualified name.
+    pub(in crate::session) fn creation_schema(&self, path: &[Ident]) -> Option<Ident> {
+        let entry = path.iter().find(|entry| self.schema_exists(entry))?;
+        Some(self.expand(entry))
+    }
+
+    /// The protected schema that an existing object's unqualified name leads to.
+    pub(in crate::session) fn protected_schema(
+        &self,
+        object: &Object,
+        path: &[Ident],
+    ) -> Option<Ident> {
+        let searched: Vec<Ident> = IMPLICIT_SCHEMAS
+            .iter()
+            .map(Ident::new)
+            .filter(|schema| !path.contains(schema))
+            .chain(path.iter().map(|entry| self.expand(entry)))
+            .collect();
+        searched.iter().enumerate().find_map(|(position, name)| {
+            let place = Place {
+                name: *name,
+                schema: self.policy.protected(name)?,
+                earlier: searched.get(..position)?,
+            };
+            self.reaches(object, &place, path).then_some(*name)
+        })
+    }
+
+    fn reaches(&self, object: &Object, place: &Place, path: &[Ident]) -> bool {
+        let is_hidden = |signature| self.is_hidden(object, signature, place.earlier);
+        let was_there = match self.entries(object) {
+            Some(entries) => entries.iter().any(|entry| {
+                entry.schema == place.name
+                    && object
+                        .arguments
+                        .is_none_or(|count| entry.arguments.contains(&count))
+                    && !is_hidden(Some(&entry.signature))
+            }),
+            // A computed name can only be placed if the schema is the first to be searched.
+            None if object.name.is_computed() => self.creation_schema(path) == Some(place.name),
+            None => place.schema.lists(&object.name) && !is_hidden(None),
+        };
+        was_there || (self.was_created(object, place.name) && !is_hidden(None))
+    }
+
+    /// Whether one of the earlier schemas has an object of this name and signature.
+    fn is_hidden(&self, object: &Object, signature: Option<&[u8]>, earlier: &[Ident]) -> bool {
+        let entries = self.entries(object).unwrap_or_default();
+        earlier
+            .iter()
+            .filter(|schema| schema.bytes().starts_with(b"pg_") || self.schema_exists(schema))
+            .any(|schema| {
+                let entry = entries.iter().find(|entry| {
+                    entry.schema == *schema && Some(entry.signature.as_slice()) == signature
+                });
+                self.exists(object, *schema, entry)
+            })
+    }
+
+    /// The catalog's objects of this name, if the server was asked about it.
+    fn entries(&self, object: &Object) -> Option<&[Entry]> {
+        self.before.catalog()?.named(object.class, object.name)
+    }
+
+    fn latest_first(&self) -> impl Iterator<Item = &Event> {
+        self.before.events().iter().chain(self.since.events()).rev()
+    }
+
+    fn schema_exists(&self, entry: &Ident) -> bool {
+        let schema = self.expand(entry);
+        if schema.is("pg_temp") || schema.is_computed() {
+            return true;
+        }
+        let is_it = |object: &Object| object.class == Class::Schema && object.name == schema;
+        let by_history = self.latest_first().find_map(|event| match event {
+            Event::Created(object) if is_it(object) => Some(true),
+            Event::Dropped(object) if is_it(object) => Some(false),
+            _ => None,
+        });
+        // With no server to ask, a schema that a path names is taken to exist, but for `$user`.
+        let assumed = schema != Ident::EMPTY
+            && (!entry.is("$user") || self.policy.protected(&schema).is_some());
+        by_history
+            .or_else(|| self.before.catalog()?.usable(&schema))
+            .unwrap_or(assumed)
+    }
+
+    /// Whether a schema is sure to hold the object now. `entry` is what the catalog showed there.
+    fn exists(&self, object: &Object, schema: Ident, entry: Option<&Entry>) -> bool {
+        let is_it = |other: &Object| {
+            other.class == object.class
+                && other.name == object.name
+                && other.schema.is_none_or(|other| other == schema)
+        };
+        let is_its_schema = |other: &Object| other.class == Class::Schema && other.name == schema;
+        let may_cascade =
+            || entry.is_some_and(|entry| !entry.sturdy) && !self.was_created(object, schema);
+        let by_history = self.latest_first().find_map(|event| match event {
+            Event::Created(other) if is_it(other) && other.schema.is_some() => Some(true),
+            Event::Dropped(other) if is_it(other) || is_its_schema(other) => Some(false),
+            Event::Cascade if may_cascade() => Some(false),
+            Event::DiscardTemp if schema.is("pg_temp") => Some(false),
+            Event::Doubt => Some(false),
+            _ => None,
+        });
+        by_history.unwrap_or(entry.is_some())
+    }
+
+    fn was_created(&self, object: &Object, schema: Ident) -> bool {
+        self.latest_first().any(|event| match event {
+            Event::Created(other) => {
+                other.class == object.class
+                    && other.name == object.name
+                    && other.schema == Some(schema)
+            }
+            _ => false,
+        })
+    }
+}
+
+/// A protected schema on a path.
+struct Place<'a> {
+    name: Ident,
+    schema: &'a Schema,
+    /// The schemas that are searched before it.
+    earlier: &'a [Ident],
+}

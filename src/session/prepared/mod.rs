@@ -1,0 +1,29 @@
+//! Prepared statements and portals, kept as their effects so that they can be judged again.
+
+mod namespace;
+mod plan;
+
+pub(super) use namespace::{Definition, Namespace};
+pub(super) use plan::PlanBuilder;
+pub(crate) use plan::{KEPT_TEXT, Plan};
+
+/// What one connection's prepared statements may take, and its portals as much again.
+pub(super) const MAX_BYTES: usize = 32 << 20;
+
+/// Numbers the runs of messages that end in a Sync or a Query. If a message fails, the server
+/// skips the rest of its batch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Batch(u64);
+
+impl Batch {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+/// The two namespaces.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Target {
+    Statement,
+    Portal,
+}

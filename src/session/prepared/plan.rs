@@ -1,0 +1,112 @@
+//! A *plan* is what the guard keeps of a prepared statement: its effects, and the start of its text.
+
+use super::MAX_BYTES;
+use crate::sql::{Effect, PathValue, Scope, Value};
+use std::sync::Arc;
+
+/// How much of a statement's text is kept for the audit log.
+pub(crate) const KEPT_TEXT: usize = 2048;
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    effects: Vec<Effect>,
+    text: Box<[u8]>,
+    size: usize,
+}
+
+impl Plan {
+    pub(crate) fn text(&self) -> &[u8] {
+        &self.text
+    }
+
+    pub(crate) fn takes_parameters(&self) -> bool {
+        let is_deferred = |effect| matches!(effect, &Effect::Deferred(..));
+        self.effects.iter().any(is_deferred)
+    }
+
+    /// Never empty.
+    pub(in crate::session) fn effects(&self) -> &[Effect] {
+        &self.effects
+    }
+
+    /// The memory that it takes.
+    pub(in crate::session) fn size(&self) -> usize {
+        self.size
+    }
+
+    /// One plan that does all that any of these does.
+    #[inline]
+    pub(in crate::session) fn merged<'p>(
+        mut plans: impl Iterator<Item = &'p Arc<Self>>,
+    ) -> Option<Arc<Self>> {
+        let first = plans.next()?;
+        let Some(second) = plans.next() else {
+            return Some(Arc::clone(first));
+        };
+        let mut all = PlanBuilder::default();
+        for plan in [first, second].into_iter().chain(plans) {
+            for effect in &plan.effects {
+                all.push(effect);
+            }
+        }
+        all.finish(&first.text)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(in crate::session) struct PlanBuilder {
+    effects: Vec<Effect>,
+    size: usize,
+}
+
+impl PlanBuilder {
+    /// Past [`MAX_BYTES`] it keeps no more, since no namespace will take the plan.
+    pub(in crate::session) fn push(&mut self, effect: &Effect) {
+        if matches!(effect, Effect::End(_)) || self.size > MAX_BYTES || self.repeats(effect) {
+            return;
+        }
+        self.size += size_of::<Effect>() + heap_size(effect);
+        // Most plans have one effect, and a vector would start with room for four.
+        if self.effects.is_empty() {
+            self.effects.reserve_exact(1);
+        }
+        self.effects.push(effect.clone());
+    }
+
+    fn repeats(&self, effect: &Effect) -> bool {
+        match (self.effects.last(), effect) {
+            (Some(Effect::Change(last)), Effect::Change(next)) => {
+                last.action == next.action && last.object == next.object
+            }
+            _ => false,
+        }
+    }
+
+    /// `None` for a statement with no effects, which need not be remembered.
+    pub(in crate::session) fn finish(self, text: &[u8]) -> Option<Arc<Plan>> {
+        if self.effects.is_empty() {
+            return None;
+        }
+        let text = text.get(..KEPT_TEXT).unwrap_or(text);
+        Some(Arc::new(Plan {
+            effects: self.effects,
+            text: text.into(),
+            size: self.size + text.len() + size_of::<Plan>(),
+        }))
+    }
+}
+
+fn heap_size(effect: &Effect) -> usize {
+    match effect {
+        Effect::Path {
+            value: PathValue::Schemas(path),
+            ..
+        }
+        | Effect::Enter(Scope::Routine(Some(PathValue::Schemas(path)))) => {
+            size_of_val(path.as_slice())
+        }
+        Effect::Execute { arguments, .. } => arguments.iter().map(Value::size).sum(),
+        Effect::Deferred(call, _) => call.values().map(Value::size).sum(),
+        _ => 0,
+    }
+}
