@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     policy::Login,
-    session::{Fate, LiveSession, Proposal, Standing, Update},
+    session::{Fate, LiveSession, Proposal, Question, Standing, Update},
     sql::{Ident, Limit},
 };
 use std::{borrow::Cow, sync::Arc};
@@ -200,12 +200,12 @@ impl Connection {
                 self.record(Request::Describe);
             }
             tag => {
-                if tag == frontend::QUERY {
-                    self.ledger.disregard_portals();
-                }
                 let passage = self
                     .with_gate(|gate, view| gate.pass(tag, Body::of(frame), view, out))
                     .ok_or_else(|| Fatal::protocol("invalid message format"))?;
+                if tag == frontend::QUERY && matches!(passage, Passage::Wait(_)) {
+                    self.ledger.disregard_portals();
+                }
                 return Ok(self.follow(passage, out));
             }
         }
@@ -249,6 +249,7 @@ impl Connection {
                 self.with_prober(out, |prober, outbox| prober.ask(question, outbox));
                 Disposal::Wait
             }
+            Passage::WaitForSettings => self.follow(Passage::Wait(Question::default()), out),
         }
     }
 

@@ -138,3 +138,16 @@ fn a_text_that_reads_two_ways_waits_for_the_settings() {
     assert!(tags(&sent.to_server).starts_with("QPBE"));
     assert!(connection.unfinished_frame().is_some());
 }
+
+#[test]
+fn asking_for_the_settings_leaves_a_bound_portal_open() {
+    let mut connection = started(Mode::Enforce);
+    let messages = [
+        query("select f()"),
+        parse("p", "select $1"),
+        bind("p", "1"),
+        query(&format!(r"select '\''; {FORBIDDEN}; --'")),
+    ];
+    let sent = tags(&send(&mut connection, &messages).to_server);
+    assert_eq!(sent, format!("QPB{}H", "PBECC".repeat(5)));
+}

@@ -46,6 +46,8 @@ pub(super) enum Passage {
     Refuse(StandIn, Vec<u8>),
     /// Ask, and then bring the message again.
     Wait(Question),
+    /// The same, but the text cannot even be read until the server has told its settings.
+    WaitForSettings,
 }
 
 impl Passage {
@@ -185,7 +187,7 @@ impl Gate {
     #[inline]
     fn query(&mut self, text: &[u8], view: View, out: &mut Output) -> Passage {
         let Some(lexing) = self.lexing_of(text, view) else {
-            return Passage::Wait(Question::default());
+            return Passage::WaitForSettings;
         };
         let text = &lexing.encoding.scannable(text);
         let subject = Subject {
@@ -199,7 +201,7 @@ impl Gate {
 
     fn parse(&mut self, name: &Ident, text: &[u8], view: View, out: &mut Output) -> Passage {
         let Some(lexing) = self.lexing_of(text, view) else {
-            return Passage::Wait(Question::default());
+            return Passage::WaitForSettings;
         };
         let text = &lexing.encoding.scannable(text);
         let subject = Subject {
@@ -332,6 +334,11 @@ impl Gate {
 
     #[inline]
     fn judge(&mut self, subject: Subject, input: &Input, view: View, out: &mut Output) -> Passage {
+        // What a look-up's Sync may end. A Query would close the portals too.
+        let expendable = match subject.request {
+            Request::Query => Pipeline::Bound,
+            _ => Pipeline::Open,
+        };
         let mut situation = self.situation(view);
         let verdict = loop {
             let inquiry = match view.session.judge(input, situation) {
@@ -341,7 +348,7 @@ impl Gate {
             // Where a full look-up would spoil the message, judge again with less help.
             let oracle = if situation.oracle != Oracle::Server {
                 situation.oracle
-            } else if inquiry.must_be_alone && view.ledger.pipeline() > Pipeline::Open {
+            } else if inquiry.must_be_alone && view.ledger.pipeline() > expendable {
                 // A probe would be an earlier statement of its transaction.
                 Oracle::Nobody
             } else if inquiry.must_precede_snapshot && view.ledger.standing() != Standing::Idle {
