@@ -95,7 +95,7 @@ impl Connection {
     }
 
     /// The number of the frame that the client has begun and not finished. During COPY it may
-    /// take its time: libpq sends whole blocks, and keeps the rest of a frame until more data comes.
+    /// take its time: libpq sends whole blocks, and keeps the rest of a frame until it has more.
     pub(crate) fn unfinished_frame(&self) -> Option<u64> {
         self.from_client.unfinished().filter(|_| !self.is_copying())
     }

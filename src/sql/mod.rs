@@ -17,8 +17,9 @@ mod watchlist;
 
 pub(crate) use budget::MAX_DEPTH;
 pub(crate) use command::{InsertHead, Reader};
-pub(crate) use dynamic::{Value, unknown_text};
+pub(crate) use dynamic::Value;
 pub(crate) use effect::*;
+pub(crate) use lex::mark::unknown_text;
 pub(crate) use lex::{
     Cursor, Encoding, Ident, Lexing, Quoting, Span, display, is_word_byte, parse_bool, quoted,
     redact, split_names,

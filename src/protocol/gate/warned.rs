@@ -1,4 +1,4 @@
-//! In audit mode one execution gets one warning, though its Parse, Bind and Execute are each judged.
+//! In audit mode an execution gets one warning, though its Parse, Bind and Execute are all judged.
 
 use crate::session::Plan;
 use std::{

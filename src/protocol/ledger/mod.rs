@@ -199,7 +199,7 @@ impl Ledger {
         }
     }
 
-    /// A ReadyForQuery may answer any of the client's Syncs that stand in a row with a doubtful one.
+    /// A ReadyForQuery may answer any of the client's Syncs in a row with a doubtful one.
     fn spread_doubt(&mut self) {
         for owed in &mut self.queue {
             match (owed.request, &owed.handling) {

@@ -65,12 +65,14 @@ impl Source {
         };
         let temporary = "pg_catalog.pg_my_temp_schema()";
         format!(
-            "select '{table}', case when n.oid {EQUALS} {temporary} then 'pg_temp' else nspname end, \
+            "select '{table}', \
+             case when n.oid {EQUALS} {temporary} then 'pg_temp' else nspname end, \
              {prefix}name, {signature}::pg_catalog.text, {arguments}, {sturdy} \
              from pg_catalog.{table} \
              join pg_catalog.pg_namespace n on n.oid {EQUALS} {prefix}namespace \
              where {prefix}name {is_asked} \
-             and (nspname {is_on_path} or n.oid {EQUALS} any (array[{temporary}, {PG_CATALOG_OID}]))"
+             and (nspname {is_on_path} \
+             or n.oid {EQUALS} any (array[{temporary}, {PG_CATALOG_OID}]))"
         )
     }
 }

@@ -1,4 +1,4 @@
-//! Cuts the server's bytes into frames: collects the few that the guard reads, and streams the rest.
+//! Cuts the server's bytes into frames: collects the few that are read, and streams the rest.
 
 use super::{
     Fatal, HEADER, Header,

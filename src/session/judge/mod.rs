@@ -58,7 +58,7 @@ pub(super) struct Judged {
 }
 
 /// What to put back, or finish, at the end of a [`Scope`].
-enum Frame {
+enum OpenScope {
     Routine {
         saved: SavedSession,
         had_allowed_work: bool,
@@ -77,7 +77,7 @@ pub(super) struct Judge<'s> {
     state: &'s State,
     /// The session's, under which bound values are read.
     conforming: bool,
-    frames: Vec<Frame>,
+    scopes: Vec<OpenScope>,
     draft: Draft<'s>,
     locator: Locator<'s>,
     definitions: Definitions<'s>,
@@ -90,7 +90,7 @@ impl<'s> Judge<'s> {
         Self {
             state,
             conforming: lexing.conforming,
-            frames: Vec::new(),
+            scopes: Vec::new(),
             draft: Draft::new(&state.paths),
             locator: Locator::new(&state.actor, names, lexing.encoding),
             definitions: Definitions::new(&state.statements, batch),
@@ -182,7 +182,7 @@ impl<'s> Judge<'s> {
             Effect::Conforming(value) => self.draft.set_conforming(*value),
             Effect::ClientEncoding(value) => self.draft.set_encoding(*value),
             Effect::Transaction(transaction) => self.draft.transaction(*transaction),
-            Effect::BeforeSnapshot if self.frames.is_empty() => self.locator.precede_snapshot(),
+            Effect::BeforeSnapshot if self.scopes.is_empty() => self.locator.precede_snapshot(),
             Effect::Standalone => self.locator.stand_alone(),
             Effect::Enter(scope) => self.enter(scope),
             Effect::Leave(span) => self.leave(*span),
@@ -205,8 +205,8 @@ impl<'s> Judge<'s> {
     /// Keeps an effect in the plan of the PREPARE that it stands in, if any.
     #[inline]
     fn add_to_prepare(&mut self, effect: &Effect) {
-        let innermost = self.frames.iter_mut().rev().find_map(|frame| match frame {
-            Frame::Prepare { plan, .. } => Some(plan),
+        let innermost = self.scopes.iter_mut().rev().find_map(|open| match open {
+            OpenScope::Prepare { plan, .. } => Some(plan),
             _ => None,
         });
         if let Some(plan) = innermost
@@ -217,8 +217,8 @@ impl<'s> Judge<'s> {
     }
 
     fn in_routine(&self) -> bool {
-        let is_routine = |frame| matches!(frame, &Frame::Routine { .. });
-        self.frames.iter().any(is_routine)
+        let is_routine = |open| matches!(open, &OpenScope::Routine { .. });
+        self.scopes.iter().any(is_routine)
     }
 
     fn report(&mut self, finding: Finding) {
@@ -261,35 +261,35 @@ impl<'s> Judge<'s> {
     }
 
     fn enter(&mut self, scope: &Scope) {
-        let frame = match scope {
-            Scope::Routine(path) => Frame::Routine {
+        let open = match scope {
+            Scope::Routine(path) => OpenScope::Routine {
                 saved: self.draft.enter_routine(path.as_ref()),
                 had_allowed_work: self.findings.has_allowed_work(),
             },
             Scope::Schema(schema) => {
                 let saved = self.draft.save_paths();
                 self.draft.paths_mut().lead_with(*schema);
-                Frame::Schema(saved)
+                OpenScope::Schema(saved)
             }
-            Scope::Prepare(name) => Frame::Prepare {
+            Scope::Prepare(name) => OpenScope::Prepare {
                 name: *name,
                 plan: PlanBuilder::default(),
                 saved: self.draft.save_paths(),
             },
             Scope::Block => {
-                if self.frames.is_empty() {
+                if self.scopes.is_empty() {
                     self.findings.note_block();
                 }
-                Frame::Block
+                OpenScope::Block
             }
-            Scope::Step => Frame::Step(self.findings.begin_step()),
+            Scope::Step => OpenScope::Step(self.findings.begin_step()),
         };
-        self.frames.push(frame);
+        self.scopes.push(open);
     }
 
     fn leave(&mut self, span: Span) {
-        match self.frames.pop() {
-            Some(Frame::Routine {
+        match self.scopes.pop() {
+            Some(OpenScope::Routine {
                 saved,
                 had_allowed_work,
             }) => {
@@ -298,8 +298,8 @@ impl<'s> Judge<'s> {
                     self.findings.forget_allowed_work();
                 }
             }
-            Some(Frame::Schema(saved)) => self.draft.restore_paths(saved),
-            Some(Frame::Prepare { name, plan, saved }) => {
+            Some(OpenScope::Schema(saved)) => self.draft.restore_paths(saved),
+            Some(OpenScope::Prepare { name, plan, saved }) => {
                 self.draft.restore_paths(saved);
                 if let Some(plan) = plan.finish(b"")
                     && !self.definitions.add(Definition::Open(name, plan))
@@ -307,8 +307,8 @@ impl<'s> Judge<'s> {
                     self.report(Finding::limit(Limit::Prepared, span));
                 }
             }
-            Some(Frame::Step(start)) => self.findings.end_step(start, span),
-            Some(Frame::Block) | None => {}
+            Some(OpenScope::Step(start)) => self.findings.end_step(start, span),
+            Some(OpenScope::Block) | None => {}
         }
     }
 

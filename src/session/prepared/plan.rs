@@ -1,4 +1,4 @@
-//! A *plan* is what the guard keeps of a prepared statement: its effects, and the start of its text.
+//! A *plan* is what is kept of a prepared statement: its effects, and the start of its text.
 
 use super::MAX_BYTES;
 use crate::sql::{Effect, PathValue, Scope, Value};

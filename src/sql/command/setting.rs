@@ -3,7 +3,7 @@
 use super::Reader;
 use crate::sql::{
     Action, Class, Cursor, Effect, Encoding, Ident, Object, PathValue, Span, Watchlist, dynamic,
-    parse_bool, sink::Sink, split_names,
+    lex::mark, parse_bool, sink::Sink, split_names,
 };
 
 /// Paths are followed to this many entries, and beyond that only their watched ones.
@@ -104,7 +104,7 @@ pub(super) fn stored(sink: &mut Sink, mut c: Cursor) {
 /// Whether a `set_config` of this name can matter.
 pub(super) fn is_followed(name: &[u8]) -> bool {
     let is_name = |followed: &&str| name.eq_ignore_ascii_case(followed.as_bytes());
-    dynamic::starts_computed(name) || FOLLOWED.iter().any(is_name)
+    mark::starts_computed(name) || FOLLOWED.iter().any(is_name)
 }
 
 /// One set of arguments that a call of `set_config` may have.
@@ -117,7 +117,7 @@ pub(super) struct SetConfig<'a> {
 }
 
 pub(super) fn set_config(reader: &mut Reader, call: &SetConfig, span: Span) {
-    if dynamic::starts_computed(call.name) {
+    if mark::starts_computed(call.name) {
         reader.sink().emit(Effect::Path {
             value: PathValue::Unknown,
             local: call.local,
@@ -130,7 +130,7 @@ pub(super) fn set_config(reader: &mut Reader, call: &SetConfig, span: Span) {
             value,
             local: call.local,
             // A computed part may hold the path as it is now.
-            certain: call.certain && !dynamic::is_computed(call.value),
+            certain: call.certain && !mark::is_computed(call.value),
         });
     } else {
         let value = Ident::new(call.value);

@@ -6,7 +6,7 @@ use super::{
     routine, setting, table,
     transaction::{self, Verb},
 };
-use crate::sql::{Cursor, Effect, Kind, dynamic};
+use crate::sql::{Cursor, Effect, Kind, lex::mark};
 
 pub(super) fn read_all(reader: &mut Reader, mut c: Cursor) {
     while c.kind() != Kind::End {
@@ -93,7 +93,7 @@ fn begins_query(keyword: &[u8]) -> bool {
 
 /// Whether an unknown first word shows that a string is not SQL. A computed one could be anything.
 fn is_prose(reader: &Reader, head: &Cursor) -> bool {
-    reader.language() == Language::Guess && !dynamic::starts_computed(head.raw())
+    reader.language() == Language::Guess && !mark::starts_computed(head.raw())
 }
 
 fn explain(reader: &mut Reader, c: &mut Cursor) {

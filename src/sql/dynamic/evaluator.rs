@@ -3,10 +3,11 @@
 
 use super::{
     Value, fold,
-    hole::{Hole, starts_computed},
+    hole::Hole,
     sign::mention,
     variable::{Variables, field},
 };
+use crate::sql::lex::mark::starts_computed;
 use crate::sql::{
     Cursor, Ident, Span, Watchlist,
     budget::{Budget, Work},
@@ -300,7 +301,7 @@ impl<'r> Evaluator<'_, 'r> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sql::{Effect, dynamic::unknown_text, testing::watchlist};
+    use crate::sql::{Effect, testing::watchlist, unknown_text};
 
     fn cursor(text: &str) -> Cursor<'_> {
         Cursor::new(text.as_bytes(), true)

@@ -1,29 +1,14 @@
 //! How a part of a string that the text does not show is stored: as a few bytes in its place.
 
-/// Bytes that no UTF-8 text holds, and that the scanner takes as part of a word.
-const MARK: &[u8] = b"\xff\xfe\xfd";
-/// The mark, a tag, and a number as two bytes of seven bits. All have the high bit set.
-pub(super) const HOLE_LEN: usize = 6;
+use crate::sql::lex::mark::{MARK, MARKED_LEN, marked_parts};
+
+/// The mark, a tag, and a number as two bytes of seven bits.
+pub(super) const HOLE_LEN: usize = MARKED_LEN;
 const NUMBER_LIMIT: usize = 1 << 14;
 
 const UNKNOWN: u8 = 0x80;
 const SUSPECT: u8 = 0x81;
 const PARAMETER: u8 = 0x82;
-
-/// Stands in SQL text for a part whose value is not known, such as an unset psql variable.
-pub(crate) fn unknown_text() -> Vec<u8> {
-    Hole::Unknown.bytes()
-}
-
-/// Whether any part of a text is computed at run time.
-pub(in crate::sql) fn is_computed(text: &[u8]) -> bool {
-    Hole::all(text).next().is_some()
-}
-
-/// Whether the start of a text is computed at run time.
-pub(in crate::sql) fn starts_computed(text: &[u8]) -> bool {
-    text.starts_with(MARK)
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Hole {
@@ -52,8 +37,8 @@ impl Hole {
 
     /// The holes in a text, with their offsets.
     pub(super) fn all(text: &[u8]) -> impl Iterator<Item = (usize, Self)> {
-        memchr::memchr_iter(0xff, text).filter_map(|at| {
-            let &[tag, high, low] = text.get(at..at + HOLE_LEN)?.strip_prefix(MARK)? else {
+        marked_parts(text).filter_map(|(at, content)| {
+            let &[tag, high, low] = content else {
                 return None;
             };
             let number = usize::from(high & 0x7f) << 7 | usize::from(low & 0x7f);

@@ -15,7 +15,5 @@ mod value;
 mod variable;
 
 pub(super) use evaluator::{Assigned, Declared, Evaluator, Memory, Parameters, Surroundings};
-pub(crate) use hole::unknown_text;
-pub(super) use hole::{is_computed, starts_computed};
 pub(super) use sign::{affirmed, reveal, schema_named_by, schema_within};
 pub(crate) use value::Value;

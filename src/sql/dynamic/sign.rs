@@ -1,7 +1,8 @@
 //! Signs: the guess that an unknown string has to do with a watched schema, because that schema's
 //! name stands near where it was computed. A sign is the schema's index in the watchlist.
 
-use super::hole::{Hole, starts_computed};
+use super::hole::Hole;
+use crate::sql::lex::mark::starts_computed;
 use crate::sql::{Cursor, Ident, Watchlist, is_word_byte};
 
 /// Takes a schema name that was computed from a watched one to be that one.

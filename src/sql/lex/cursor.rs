@@ -1,11 +1,11 @@
 //! A position in a text's tokens. It is `Copy`, so looking ahead is reading from a copy.
 
+use super::mark;
 use super::{
     Ident, Literal, literal,
     scan::{Kind, Quoting, Scanner, Span, Token},
     split_names,
 };
-use crate::sql::dynamic;
 use std::borrow::Cow;
 
 #[derive(Clone, Copy, Debug)]
@@ -311,7 +311,7 @@ impl<'a> Cursor<'a> {
     pub(crate) fn name(&mut self) -> Option<Name> {
         // In `drop table <computed> s.t` the computed part is a clause such as IF EXISTS.
         if self.kind() == Kind::Word
-            && dynamic::starts_computed(self.raw())
+            && mark::starts_computed(self.raw())
             && self.ahead().at_ident()
             && self.ahead().ahead().is(".")
         {
@@ -331,7 +331,7 @@ impl<'a> Cursor<'a> {
             name.schema = Some(name.name);
             name.name = self
                 .name_part()
-                .unwrap_or_else(|| Ident::new(dynamic::unknown_text()));
+                .unwrap_or_else(|| Ident::new(mark::unknown_text()));
         }
         name.span = self.since(start);
         Some(name)

@@ -1,6 +1,6 @@
 //! An identifier as Postgres stores it: case folded unless quoted, and cut to 63 bytes.
 
-use crate::sql::dynamic;
+use super::mark;
 use std::{
     fmt,
     hash::{Hash, Hasher},
@@ -53,7 +53,7 @@ impl Ident {
 
     /// Whether some of the name is computed at run time, so that the text does not show it.
     pub(crate) fn is_computed(&self) -> bool {
-        dynamic::is_computed(self.bytes())
+        mark::is_computed(self.bytes())
     }
 
     pub(crate) fn is(&self, name: &str) -> bool {
@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_name_with_an_unknown_part_is_shown_as_computed() {
-        let name = Ident::new([b"log_".to_vec(), dynamic::unknown_text()].concat());
+        let name = Ident::new([b"log_".to_vec(), mark::unknown_text()].concat());
         assert!(name.is_computed());
         assert_eq!(name.to_string(), "<computed name>");
     }

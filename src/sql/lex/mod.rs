@@ -4,6 +4,7 @@ mod cursor;
 mod encoding;
 mod ident;
 mod literal;
+pub(super) mod mark;
 mod redact;
 mod scan;
 
