@@ -117,6 +117,8 @@ pub struct Outcome {
 struct Snapshot {
     admin: Client,
     roles: Vec<String>,
+    /// Of the database. A copy does not take it from its template.
+    owner: String,
     /// The next transaction id, when everything was last as it should be.
     clean_at: String,
 }
@@ -126,9 +128,11 @@ impl Snapshot {
     const NEXT_TRANSACTION: &str = "select pg_snapshot_xmax(pg_current_snapshot())";
 
     fn take(postgres: &Postgres) -> Self {
-        let mut admin = Client::connect_to(postgres.port, "postgres", "postgres");
+        let mut admin = Client::connect_to(postgres.port, postgres.login, "postgres");
         admin.run("create database pristine template work");
+        admin.run("create temp table role_settings as table pg_db_role_setting");
         Self {
+            owner: admin.value("select datdba::regrole from pg_database where datname = 'work'"),
             roles: admin.run(Self::ROLES).rows(),
             clean_at: admin.value(Self::NEXT_TRANSACTION),
             admin,
@@ -143,8 +147,13 @@ impl Snapshot {
     fn restore(&mut self) {
         let admin = &mut self.admin;
         admin.run("drop database work with (force)");
-        admin.run("create database work template pristine");
-        admin.run("delete from pg_db_role_setting");
+        admin.run(format!(
+            "create database work template pristine owner {}",
+            self.owner
+        ));
+        admin.run(
+            "delete from pg_db_role_setting; insert into pg_db_role_setting table role_settings",
+        );
         for role in admin.run(Self::ROLES).rows() {
             if !self.roles.contains(&role) {
                 admin.run(format!("drop role {role}"));
@@ -158,8 +167,8 @@ impl Snapshot {
     }
 }
 
-/// Runs each case through `port` on a copy of `work` as it is now, and fails with all that
-/// `is_right` rejects.
+/// Runs each case through `port`, as `postgres.login`, on a copy of `work` as it is now, and fails
+/// with all that `is_right` rejects.
 pub fn run(
     postgres: &Postgres,
     port: u16,
@@ -179,7 +188,7 @@ pub fn run(
 
     let mut wrong = Vec::new();
     for case in cases {
-        let mut client = Client::connect(port);
+        let mut client = Client::connect_to(port, postgres.login, "work");
         let early_error = case
             .before
             .iter()

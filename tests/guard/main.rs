@@ -19,4 +19,5 @@ mod regress;
 mod rules;
 mod search_path;
 mod signals;
+mod supabase;
 mod tls;

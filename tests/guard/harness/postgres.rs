@@ -1,4 +1,4 @@
-//! A throw-away Postgres server whose database `work` holds the fixture.
+//! A throw-away Postgres server whose database `work` holds a fixture.
 
 use super::{Certificates, Client, Process, ROOT, Run, free_port, read};
 use rustix::process::{Signal, geteuid};
@@ -38,13 +38,7 @@ shared_buffers = 32MB
 max_prepared_transactions = 5
 ";
 
-const INITDB_OPTIONS: [&str; 5] = [
-    "--username=postgres",
-    "--encoding=UTF8",
-    "--locale=C",
-    "--auth=trust",
-    "--no-sync",
-];
+const INITDB_OPTIONS: [&str; 4] = ["--encoding=UTF8", "--locale=C", "--auth=trust", "--no-sync"];
 
 static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
     Command::new("bash")
@@ -63,6 +57,9 @@ pub struct Postgres {
     pub process: Process,
     pub port: u16,
     pub directory: TempDir,
+    /// The superuser that `client`, `fingerprint` and `cases::run` log in as: at first, the
+    /// bootstrap superuser.
+    pub login: &'static str,
 }
 
 fn server_program(name: &str, directory: &Path) -> Command {
@@ -77,12 +74,32 @@ fn server_program(name: &str, directory: &Path) -> Command {
     command
 }
 
+/// What a server starts out with.
+struct Fixture {
+    /// The bootstrap superuser.
+    superuser: &'static str,
+    cluster: LazyLock<PathBuf>,
+    files: &'static [&'static str],
+}
+
+static PLAIN: Fixture = Fixture {
+    superuser: "postgres",
+    cluster: LazyLock::new(|| empty_cluster(PLAIN.superuser)),
+    files: &["realtime-schema.sql"],
+};
+
+static SUPABASE: Fixture = Fixture {
+    superuser: "supabase_admin",
+    cluster: LazyLock::new(|| empty_cluster(SUPABASE.superuser)),
+    files: &["realtime-schema.sql", "supabase.sql"],
+};
+
 /// A directory whose `data` is fresh from initdb. Copying it is far quicker than running initdb, so
 /// it is kept in Cargo's target directory, one for each build of Postgres and each user.
-static EMPTY_CLUSTER: LazyLock<PathBuf> = LazyLock::new(|| {
+fn empty_cluster(superuser: &str) -> PathBuf {
     let built = BIN.join("postgres").metadata().unwrap().modified().unwrap();
     let mut key = DefaultHasher::new();
-    (&*BIN, built, INITDB_OPTIONS, geteuid().as_raw()).hash(&mut key);
+    (&*BIN, built, INITDB_OPTIONS, superuser, geteuid().as_raw()).hash(&mut key);
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let cluster = cache.join(format!("initdb-{:x}", key.finish()));
     if !cluster.exists() {
@@ -90,6 +107,7 @@ static EMPTY_CLUSTER: LazyLock<PathBuf> = LazyLock::new(|| {
         let fresh = server_directory();
         server_program("initdb", fresh.path())
             .args(INITDB_OPTIONS)
+            .args(["--username", superuser])
             .ok();
         fs::create_dir_all(cache).unwrap();
         let staged = tempfile::tempdir_in(cache).unwrap();
@@ -99,7 +117,7 @@ static EMPTY_CLUSTER: LazyLock<PathBuf> = LazyLock::new(|| {
         assert!(cluster.exists(), "{renamed:?}");
     }
     cluster
-});
+}
 
 fn server_directory() -> TempDir {
     let directory = tempfile::tempdir().unwrap();
@@ -128,9 +146,18 @@ impl Postgres {
     }
 
     pub fn with(settings: &str, tls: Option<&Certificates>) -> Self {
+        Self::holding(&PLAIN, settings, tls)
+    }
+
+    /// The same objects under self-hosted Supabase's roles, where `postgres` is no superuser.
+    pub fn supabase() -> Self {
+        Self::holding(&SUPABASE, "", None)
+    }
+
+    fn holding(fixture: &Fixture, settings: &str, tls: Option<&Certificates>) -> Self {
         let directory = server_directory();
         let port = free_port();
-        copy_cluster(&EMPTY_CLUSTER, directory.path());
+        copy_cluster(&fixture.cluster, directory.path());
         let write = |name: &str, content: &[u8]| {
             let path = directory.path().join("data").join(name);
             fs::write(&path, content).unwrap();
@@ -158,8 +185,9 @@ impl Postgres {
             process: launch(directory.path()),
             port,
             directory,
+            login: fixture.superuser,
         };
-        let mut admin = Client::connect_to(port, "postgres", "postgres");
+        let mut admin = Client::connect_to(port, fixture.superuser, "postgres");
         admin.run(format!(
             "create user scram superuser password '{PASSWORD}';
              create user password superuser password '{PASSWORD}';
@@ -167,9 +195,11 @@ impl Postgres {
              create user md5 superuser password '{PASSWORD}'"
         ));
         admin.run("create database work");
-        postgres
-            .client()
-            .run(read("tests/fixtures/realtime-schema.sql"));
+        for file in fixture.files {
+            postgres
+                .client()
+                .run(read(&format!("tests/fixtures/{file}")));
+        }
         postgres
     }
 
@@ -185,7 +215,7 @@ impl Postgres {
 
     /// A direct connection.
     pub fn client(&self) -> Client {
-        Client::connect(self.port)
+        Client::connect_to(self.port, self.login, "work")
     }
 
     /// An error, which a damaged schema gives, is a fingerprint too.
@@ -214,9 +244,14 @@ impl Postgres {
         command
     }
 
-    /// A plain dump, without the lines that differ from one run to the next.
     pub fn dump(port: u16) -> String {
+        Self::dump_as(port, PLAIN.superuser)
+    }
+
+    /// A plain dump, without the lines that differ from one run to the next.
+    pub fn dump_as(port: u16, login: &str) -> String {
         Self::program("pg_dump", port)
+            .env("PGUSER", login)
             .ok()
             .lines()
             .filter(|line| !line.starts_with("\\restrict") && !line.starts_with("\\unrestrict"))
