@@ -105,6 +105,7 @@ fn verb(action: Action) -> &'static str {
         Action::EnableRls => "enabling row level security on",
         Action::Index => "an index on",
         Action::Trigger => "changing the triggers of",
+        Action::WatchedTrigger => "changing the backstop's trigger on",
         Action::Rule => "changing the rules of",
         Action::Statistics => "statistics on",
         Action::Inherit => "changing the partitions or inheritance of",

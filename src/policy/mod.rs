@@ -1,18 +1,17 @@
 //! Decides which changes are forbidden, and says why. Knows nothing of sockets or files.
 
+pub(crate) mod backstop;
 mod finding;
 mod rule;
 mod schema;
 mod startup;
 
 use crate::sql::{Action, Change, Class, Ident, Object, Watchlist};
+pub(crate) use backstop::BACKSTOP;
 pub(crate) use finding::Finding;
 pub(crate) use rule::Rule;
 pub(crate) use schema::{Allowance, Schema};
 use std::net::IpAddr;
-
-/// The backstop's schema, and the prefix of the names of its triggers and event triggers.
-pub(crate) const BACKSTOP: &str = "realtime_guard";
 
 /// Functions that run an argument as SQL, unless the config says otherwise.
 pub(crate) const EXECUTORS: [&str; 15] = [
@@ -72,7 +71,7 @@ impl Policy {
                 .map(|schema| Ident::new(&schema.name))
                 .collect(),
             executors,
-            trigger_prefix: Ident::new(BACKSTOP),
+            reserved: Ident::new(BACKSTOP),
         };
         Self { schemas, watchlist }
     }
@@ -129,10 +128,15 @@ impl<'p> Applied<'p> {
 
     /// Judges a change whose object has been resolved to its schema.
     pub(crate) fn judge(self, change: &Change) -> Option<Finding> {
+        self.policy
+            .judge_for_backstop(change)
+            .or_else(|| self.judge_for_schemas(change))
+    }
+
+    fn judge_for_schemas(self, change: &Change) -> Option<Finding> {
         let Change { action, object, .. } = change;
         let (rule, schema) = match object.class {
-            Class::Global => return None,
-            Class::Setting | Class::EventTrigger => return backstop_finding(change),
+            Class::Global | Class::Setting | Class::EventTrigger => return None,
             Class::Role if *action == Action::Owned => {
                 (Rule::OwnedObjects, self.owned_by(&object.name)?)
             }
@@ -175,21 +179,4 @@ impl<'p> Applied<'p> {
         };
         (!is_allowed).then_some(schema)
     }
-}
-
-/// Judges a change to a trigger, or to the setting that lets event triggers fire.
-fn backstop_finding(change: &Change) -> Option<Finding> {
-    let mut change = *change;
-    let object = &mut change.object;
-    let concerns_backstop = object.class == Class::Setting
-        || object.name == Object::ALL_TRIGGERS.name
-        || object.name.bytes().starts_with(BACKSTOP.as_bytes());
-    if !concerns_backstop {
-        return None;
-    }
-    // Of all the triggers that are disabled, the finding names those that it is about.
-    if change.action == Action::Disable && *object == Object::ALL_TRIGGERS {
-        object.name = Ident::new(BACKSTOP);
-    }
-    Some(Finding::new(Rule::Backstop, BACKSTOP, &change))
 }

@@ -141,8 +141,11 @@ impl Rule {
             },
             Self::Backstop => Definition {
                 kind: Kind::Change,
-                remedy: "This would change or disable the guard's backstop. Apply the output \
-                    of `realtime-guard backstop` over a direct connection to Postgres.",
+                remedy: "This could change, disable or remove the guard's backstop, which is for \
+                    `realtime-guard backstop` to do over a direct connection to Postgres. Leave \
+                    its settings alone. In a loop, skip the schema that it is installed in and \
+                    names that start with realtime_guard; over event triggers, add the filter \
+                    evtname not like 'realtime_guard%'.",
             },
             Self::TooLarge => Definition {
                 kind: Kind::Limit {
@@ -195,7 +198,7 @@ impl Rule {
             Action::Grant | Action::GrantUsage => Self::Privileges,
             Action::Owned => Self::OwnedObjects,
             Action::Unknown => Self::UnknownCommand,
-            Action::Disable => Self::Backstop,
+            Action::Disable | Action::WatchedTrigger => Self::Backstop,
         }
     }
 

@@ -1,21 +1,19 @@
 //! The settings that a client may not ask for in its startup packet. Nobody is exempt, because
 //! nobody has been authenticated yet.
 
-use super::{BACKSTOP, Finding, Policy, Rule};
-use crate::sql::{Ident, Span, parse_bool};
+use super::{Finding, Policy, backstop::MARKER};
+use crate::sql::{Ident, parse_bool};
 
 impl Policy {
     /// `name` is in lower case.
     pub(crate) fn judge_startup_setting(&self, name: &Ident, value: &[u8]) -> Option<Finding> {
         let summary = match name.bytes() {
-            b"event_triggers" if parse_bool(value) == Some(false) => "event_triggers=off",
+            b"event_triggers" if parse_bool(value) == Some(false) => "event_triggers=off".into(),
+            _ if name.is(MARKER) => format!("setting {name}"),
+            bytes if self.watchlist.has_setting(bytes) => format!("setting {name}"),
             _ => return None,
         };
-        Some(Finding {
-            schema: BACKSTOP.into(),
-            object: name.to_string(),
-            ..Finding::bare(Rule::Backstop, summary.into(), Span::default())
-        })
+        Some(Finding::of_backstop(name.to_string(), summary))
     }
 }
 
@@ -30,6 +28,7 @@ impl Finding {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::policy::Rule;
 
     fn judge(name: &str, value: &str) -> Option<Finding> {
         Policy::default().judge_startup_setting(&Ident::new(name), value.as_bytes())

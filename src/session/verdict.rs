@@ -100,6 +100,7 @@ pub(super) struct Aftermath {
     pub conforming: Option<bool>,
     pub encoding: Option<Encoding>,
     pub ends_transaction: bool,
+    pub resets_settings: bool,
 }
 
 /// How much a text matters to the guard, for comparing two readings of it. The first field

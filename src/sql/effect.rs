@@ -42,6 +42,8 @@ pub(crate) enum Action {
     EnableRls,
     Index,
     Trigger,
+    /// Changing the trigger of the [reserved](super::Watchlist::reserved) name on a table.
+    WatchedTrigger,
     Rule,
     Statistics,
     /// Becoming or ceasing to be a table's partition, child or parent.
@@ -95,6 +97,10 @@ impl Object {
             name,
             arguments: None,
         }
+    }
+
+    pub(super) fn is_computed_event_trigger(&self) -> bool {
+        self.class == Class::EventTrigger && self.name.is_computed()
     }
 }
 
@@ -192,6 +198,8 @@ pub(crate) enum Effect {
     /// A drop that may take along objects that it does not name.
     Cascade,
     DiscardTemp,
+    /// Every setting goes back to the value that the session started with.
+    ResetAll,
     /// The statement may also act on objects that its text does not show.
     Unseen,
     /// `certain` is false where the statement may be skipped at run time.

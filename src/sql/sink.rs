@@ -18,6 +18,8 @@ pub(super) struct Sink<'r> {
     watchlist: &'r Watchlist,
     receive: &'r mut dyn FnMut(Effect),
     origin: Origin,
+    /// A text around the current one filters the reserved name out of the event triggers.
+    spares_reserved: bool,
 }
 
 impl<'r> Sink<'r> {
@@ -26,6 +28,7 @@ impl<'r> Sink<'r> {
             watchlist,
             receive,
             origin: Origin::Offset(0),
+            spares_reserved: false,
         }
     }
 
@@ -60,6 +63,9 @@ impl<'r> Sink<'r> {
     }
 
     pub(super) fn change_object(&mut self, action: Action, mut object: Object, span: Span) {
+        if self.spares_reserved && object.is_computed_event_trigger() {
+            return self.emit(Effect::Unseen);
+        }
         if object.class == Class::Schema {
             object.name = dynamic::reveal(self.watchlist, object.name);
         }
@@ -68,6 +74,14 @@ impl<'r> Sink<'r> {
             object,
             span: self.locate(span),
         }));
+    }
+
+    pub(super) fn spares_reserved(&self) -> bool {
+        self.spares_reserved
+    }
+
+    pub(super) fn set_spares_reserved(&mut self, spares: bool) {
+        self.spares_reserved = spares;
     }
 
     /// The object that a name stands for.

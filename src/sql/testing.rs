@@ -6,7 +6,7 @@ pub(super) fn watchlist() -> Watchlist {
     Watchlist {
         schemas: vec![Ident::new("realtime")],
         executors: vec![(Some(Ident::new("cron")), Ident::new("schedule"))],
-        trigger_prefix: Ident::new("watched"),
+        reserved: Ident::new("watched"),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Turns the guard's findings, and the backstop's errors, into reports that may be logged.
 
 use crate::{
-    policy::{Finding, Policy, Rule},
+    policy::{Finding, Policy, Rule, backstop},
     protocol::{
         Outcome, Report, Rules,
         wire::{Body, tag::field},
@@ -16,8 +16,6 @@ const LOGGED_FINDINGS: usize = 100;
 const LOGGED_SUMMARY_CHARACTERS: usize = 256;
 const LONGEST_CHARACTER: usize = 4;
 const LONGEST_NAME: usize = 63;
-
-const BACKSTOP_DETAIL: &[u8] = b"realtime-guard backstop does not allow ";
 
 /// The text that findings are about.
 #[derive(Clone, Copy)]
@@ -112,7 +110,9 @@ impl Reporter {
 /// The backstop names its rule in the error's constraint field. Anyone can raise such an error,
 /// so only labels that the policy has are believed.
 fn backstop_finding(error: Body, policy: &Policy) -> Option<Finding> {
-    let detail = error.field(field::DETAIL)?.strip_prefix(BACKSTOP_DETAIL)?;
+    let detail = error
+        .field(field::DETAIL)?
+        .strip_prefix(backstop::DETAIL.as_bytes())?;
     let rule = Rule::from_name(error.field(field::CONSTRAINT)?)?;
     let claimed = error.field(field::SCHEMA)?;
     let (_, schema) = policy

@@ -19,7 +19,7 @@ struct Source {
     prefix: &'static str,
 }
 
-const SOURCES: [Source; 13] = [
+const SOURCES: [Source; 14] = [
     Source::new(Class::Relation, "pg_class", "rel"),
     Source::new(Class::Type, "pg_type", "typ"),
     Source::new(Class::Routine, "pg_proc", "pro"),
@@ -33,6 +33,7 @@ const SOURCES: [Source; 13] = [
     Source::new(Class::TextSearchDictionary, "pg_ts_dict", "dict"),
     Source::new(Class::TextSearchParser, "pg_ts_parser", "prs"),
     Source::new(Class::TextSearchTemplate, "pg_ts_template", "tmpl"),
+    Source::new(Class::EventTrigger, "pg_event_trigger", "evt"),
 ];
 
 impl Source {
@@ -46,6 +47,12 @@ impl Source {
 
     fn select(&self, is_asked: &str, is_on_path: &str) -> String {
         let Self { table, prefix, .. } = self;
+        if !self.class.in_schema() {
+            return format!(
+                "select '{table}', '', {prefix}name, '', 0, 0, false \
+                 from pg_catalog.{table} where {prefix}name {is_asked}"
+            );
+        }
         let signature = match self.class {
             Class::Routine => "proargtypes",
             Class::Operator => "(oprleft, oprright)",

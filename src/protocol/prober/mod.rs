@@ -180,7 +180,7 @@ impl Prober {
             self.run(show(setting), Topic::Setting(setting), outbox);
         }
         let mut catalog = None;
-        if !question.schemas.is_empty() {
+        if question.reads_catalog() {
             self.run(lookup::query(&question), Topic::Catalog, outbox);
             catalog = Some(Catalog::new(question));
         }

@@ -70,6 +70,10 @@ impl<'s> Draft<'s> {
         self.aftermath.encoding = Some(shown.unwrap_or(Lexing::default().encoding));
     }
 
+    pub(super) fn reset_settings(&mut self) {
+        self.aftermath.resets_settings = true;
+    }
+
     pub(super) fn record(&mut self, event: Event) {
         self.aftermath.history.push(event);
     }

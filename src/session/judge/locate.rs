@@ -2,7 +2,7 @@
 
 use super::Draft;
 use crate::{
-    policy::BACKSTOP,
+    policy::backstop,
     session::{
         Inquiry, Oracle, Question,
         names::{Names, Resolver},
@@ -50,29 +50,37 @@ impl<'s> Locator<'s> {
 
     /// If an earlier statement of the message needed the catalog, it took a snapshot itself.
     pub(super) fn precede_snapshot(&mut self) {
-        self.inquiry.must_precede_snapshot |= self.inquiry.question.schemas.is_empty();
+        self.inquiry.must_precede_snapshot |= !self.inquiry.question.reads_catalog();
     }
 
-    /// Turning event triggers off concerns the policy only where the backstop is installed.
+    /// Turning event triggers off, or changing one whose name is computed, concerns the policy
+    /// only where the backstop is installed. A file is given the benefit of the doubt for the
+    /// second.
     #[inline]
     pub(super) fn applies(&mut self, change: &Change) -> bool {
+        if backstop::may_reach_event_trigger(change) {
+            return matches!(self.names, Names::Live(..)) && self.backstop_is_installed();
+        }
         let disables_triggers =
             change.object.class == Class::Setting && change.action == Action::Disable;
         !disables_triggers || self.backstop_is_installed()
     }
 
+    /// With nobody to ask, it is taken to be.
     fn backstop_is_installed(&mut self) -> bool {
-        let schema = Ident::new(BACKSTOP);
-        let known = self
-            .names
-            .catalog()
-            .and_then(|catalog| catalog.usable(&schema));
         let can_ask = self.names.oracle() == Oracle::Server;
-        if can_ask {
-            self.inquiry.question.schemas.insert(schema);
-            self.must_ask |= known.is_none();
+        let catalog = self.names.catalog();
+        let mut is_installed = false;
+        for name in backstop::EVENT_TRIGGERS.map(Ident::new) {
+            let known = catalog.and_then(|catalog| catalog.named(Class::EventTrigger, name));
+            if can_ask {
+                let question = &mut self.inquiry.question;
+                question.names.insert((Class::EventTrigger, name));
+                self.must_ask |= known.is_none();
+            }
+            is_installed |= known.map_or(!can_ask, |entries| !entries.is_empty());
         }
-        known.unwrap_or(!can_ask)
+        is_installed
     }
 
     /// Fills in what the text leaves to the session: CURRENT_USER, or the object's schema.

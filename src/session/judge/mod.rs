@@ -161,6 +161,7 @@ impl<'s> Judge<'s> {
             Effect::Moved { from, schema, name } => self.moved(from, *schema, *name),
             Effect::Cascade => self.draft.record(Event::Cascade),
             Effect::DiscardTemp => self.draft.record(Event::DiscardTemp),
+            Effect::ResetAll => self.draft.reset_settings(),
             Effect::Unseen => self.findings.note_allowed_work(),
             Effect::Path {
                 value,

@@ -6,11 +6,17 @@ use std::{
     ops::RangeInclusive,
 };
 
-/// Settings are always asked for. The catalog is read only if `schemas` is not empty.
+/// Settings are always asked for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Question {
     pub schemas: BTreeSet<Ident>,
     pub names: BTreeSet<(Class, Ident)>,
+}
+
+impl Question {
+    pub(crate) fn reads_catalog(&self) -> bool {
+        !self.schemas.is_empty() || !self.names.is_empty()
+    }
 }
 
 /// What the server has said since it last ran anything.

@@ -32,6 +32,9 @@ pub(super) fn alter(sink: &mut Sink, c: &mut Cursor, head: Cursor) {
     let Some(Target { object, span }) = object::named(sink, c, class) else {
         return;
     };
+    if object.is_computed_event_trigger() && c.is_phrase("enable always") {
+        return sink.emit(Effect::Unseen);
+    }
     sink.change_object(action(*c), object, span);
     if matches!(class, Class::Opclass | Class::Opfamily) && c.eat("using") {
         c.bump();

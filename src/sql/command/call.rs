@@ -26,6 +26,7 @@ enum Function {
 pub(super) struct Calls<'a> {
     around: Surroundings<'a>,
     runs_once: OnceCell<bool>,
+    spares_reserved: OnceCell<bool>,
 }
 
 impl<'a> Calls<'a> {
@@ -33,6 +34,7 @@ impl<'a> Calls<'a> {
         Self {
             around: Surroundings::new(statement),
             runs_once: OnceCell::new(),
+            spares_reserved: OnceCell::new(),
         }
     }
 
@@ -70,7 +72,13 @@ impl<'a> Calls<'a> {
                 }
             }
             Function::Executor => reader.running(Runs::Maybe, |reader| {
-                arguments.for_each(|argument| self.run(reader, argument));
+                let spares = *self.spares_reserved.get_or_init(|| {
+                    let statement = self.around.statement().rest();
+                    reader.watchlist().is_spared_in(statement)
+                });
+                reader.filtered(spares, |reader| {
+                    arguments.for_each(|argument| self.run(reader, argument));
+                });
             }),
         }
     }
@@ -87,7 +95,11 @@ impl<'a> Calls<'a> {
             return;
         };
         let name = reader.evaluator().value(name);
-        if !name.texts().any(setting::is_followed) {
+        let watchlist = reader.watchlist();
+        if !name
+            .texts()
+            .any(|name| setting::is_followed(watchlist, name))
+        {
             return;
         }
         let local = if is_local.ahead().done() {

@@ -119,12 +119,13 @@ pub(super) fn change(
         }
         Form::OnTable(on_table) => {
             let Name { name, span, .. } = c.name()?;
-            if on_table == Action::Trigger && sink.watchlist().has_trigger(&name) {
-                let trigger = Object::unqualified(Class::EventTrigger, name);
-                sink.change_object(action, trigger, span);
-            }
             c.seek("on");
-            sink.change(on_table, Class::Relation, c.name());
+            let table = c.name()?;
+            if on_table == Action::Trigger && name == sink.watchlist().reserved {
+                let object = sink.object(Class::Relation, &table);
+                sink.change_object(Action::WatchedTrigger, object, span);
+            }
+            sink.change(on_table, Class::Relation, Some(table));
         }
         Form::Constraint => {
             c.name()?;
@@ -217,10 +218,10 @@ mod tests {
 
     #[test]
     fn only_a_watched_trigger_is_reported_by_name() {
-        assert_eq!(changes("drop trigger other on t"), ["Trigger t"]);
+        assert_eq!(changes("drop trigger watched_rows on t"), ["Trigger t"]);
         assert_eq!(
-            changes("drop trigger watched_rows on t"),
-            ["Drop watched_rows", "Trigger t"]
+            changes("drop trigger watched on t"),
+            ["WatchedTrigger t", "Trigger t"]
         );
     }
 }

@@ -185,6 +185,14 @@ impl<'r> Reader<'r> {
         self.context.runs = outer;
     }
 
+    /// Runs `read` on a text that may [spare](Watchlist::is_spared_in) the reserved name.
+    pub(super) fn filtered(&mut self, spares: bool, read: impl FnOnce(&mut Self)) {
+        let outer = self.sink.spares_reserved();
+        self.sink.set_spares_reserved(outer || spares);
+        read(self);
+        self.sink.set_spares_reserved(outer);
+    }
+
     /// Accounts for reading `bytes` again. If that is too much, reports `span` and says no.
     pub(super) fn spend(&mut self, bytes: usize, span: Span) -> bool {
         let is_affordable = self.budget.spend(bytes);
@@ -230,7 +238,11 @@ impl<'r> Reader<'r> {
                 reader.context.conforming = conforming;
                 let origin = reader.sink.enter_text(body.origin);
                 let variables = reader.memory.enter_body();
-                read(reader, Cursor::new(&body.text, conforming));
+                let c = Cursor::new(&body.text, conforming);
+                let watchlist = reader.watchlist();
+                let is_filtered = memchr::memmem::find(&body.text, watchlist.reserved.bytes())
+                    .is_some_and(|_| watchlist.is_spared_in(c));
+                reader.filtered(is_filtered, |reader| read(reader, c));
                 reader.memory.leave_body(variables);
                 reader.sink.leave_text(origin);
             });

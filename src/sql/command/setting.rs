@@ -32,7 +32,7 @@ pub(super) fn set(reader: &mut Reader, c: &mut Cursor) {
     }
     let span = c.span();
     let name = name(c);
-    if name.bytes().starts_with(b"transaction") {
+    if name.bytes().starts_with(b"transaction") && !name.bytes().contains(&b'.') {
         return reader.sink().emit(Effect::BeforeSnapshot);
     }
     // FROM CURRENT keeps the value.
@@ -67,6 +67,7 @@ pub(super) fn reset(reader: &mut Reader, c: &mut Cursor) {
         reader.sink().emit(effect);
     }
     if resets_all {
+        reader.sink().emit(Effect::ResetAll);
         for name in ["client_encoding", "standard_conforming_strings"] {
             assign(reader, Ident::new(name), None, span);
         }
@@ -91,10 +92,10 @@ pub(super) fn stored(sink: &mut Sink, mut c: Cursor) {
     while c.seek("set") {
         let span = c.span();
         let name = name(&mut c);
-        if name.is("event_triggers")
+        let disables_triggers = name.is("event_triggers")
             && c.eat_any(&["to", "="])
-            && parse_bool(item(c).bytes()) == Some(false)
-        {
+            && parse_bool(item(c).bytes()) == Some(false);
+        if disables_triggers || sink.watchlist().has_setting(name.bytes()) {
             let setting = Object::unqualified(Class::Setting, name);
             sink.change_object(Action::Alter, setting, span);
         }
@@ -102,9 +103,9 @@ pub(super) fn stored(sink: &mut Sink, mut c: Cursor) {
 }
 
 /// Whether a `set_config` of this name can matter.
-pub(super) fn is_followed(name: &[u8]) -> bool {
+pub(super) fn is_followed(watchlist: &Watchlist, name: &[u8]) -> bool {
     let is_name = |followed: &&str| name.eq_ignore_ascii_case(followed.as_bytes());
-    mark::starts_computed(name) || FOLLOWED.iter().any(is_name)
+    mark::starts_computed(name) || FOLLOWED.iter().any(is_name) || watchlist.has_setting(name)
 }
 
 /// One set of arguments that a call of `set_config` may have.
@@ -147,10 +148,12 @@ pub(super) fn name(c: &mut Cursor) -> Ident {
             }
         }
     }
-    match c.name() {
-        Some(name) if name.schema.is_none() => Ident::folded(name.name.bytes()),
-        _ => Ident::EMPTY,
+    let mut name = c.ident().unwrap_or(Ident::EMPTY);
+    while c.eat(".") {
+        let part = c.ident().unwrap_or(Ident::EMPTY);
+        name = Ident::new([name.bytes(), b".", part.bytes()].concat());
     }
+    Ident::folded(name.bytes())
 }
 
 /// The value in `SET search_path TO …`.
@@ -209,6 +212,10 @@ fn assign(reader: &mut Reader, name: Ident, value: Option<Ident>, span: Span) {
                 reader.sink().change_object(Action::Disable, setting, span);
             }
         }
+        bytes if reader.watchlist().has_setting(bytes) => {
+            let setting = Object::unqualified(Class::Setting, name);
+            reader.sink().change_object(Action::Alter, setting, span);
+        }
         _ => {}
     }
 }
@@ -216,7 +223,7 @@ fn assign(reader: &mut Reader, name: Ident, value: Option<Ident>, span: Span) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sql::testing::effects;
+    use crate::sql::testing::{changes, effects};
 
     fn local_path(schemas: &[&str]) -> [Effect; 1] {
         [Effect::Path {
@@ -236,5 +243,18 @@ mod tests {
             effects("select set_config('search_path', 'A, b', true)"),
             local_path(&["a", "b"])
         );
+    }
+
+    #[test]
+    fn a_setting_under_the_reserved_name_is_reported_in_any_spelling() {
+        for sql in [
+            "set local Watched . x to 1",
+            "reset \"WATCHED.x\"",
+            "select set_config('Watched.X', '', false)",
+            "alter system set watched.x from current",
+        ] {
+            assert_eq!(changes(sql), ["Alter watched.x"], "{sql}");
+        }
+        assert!(changes("set other.watched.x = 1; set watched_x.y = 1; reset all").is_empty());
     }
 }

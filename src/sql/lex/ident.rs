@@ -56,6 +56,13 @@ impl Ident {
         mark::is_computed(self.bytes())
     }
 
+    /// What comes before its first computed part.
+    pub(crate) fn known_start(&self) -> &[u8] {
+        let bytes = self.bytes();
+        let first = mark::marked_parts(bytes).next();
+        first.and_then(|(at, _)| bytes.get(..at)).unwrap_or(bytes)
+    }
+
     pub(crate) fn is(&self, name: &str) -> bool {
         self.bytes() == name.as_bytes()
     }
