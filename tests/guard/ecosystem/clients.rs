@@ -1,15 +1,15 @@
 //! Real clients log in with SCRAM, work, are refused inside a transaction, and carry on.
 
-use super::program;
+use super::{program, supabase_stack};
 use crate::{
-    harness::{Certificates, Guard, PASSWORD, Peer, Postgres, ROOT, Run, stack},
+    harness::{Certificates, Guard, PASSWORD, Peer, Postgres, ROOT, Run},
     refusal::FORBIDDEN,
 };
 use std::{fs, process::Command};
 
 /// Each client prints the codes of two refusals, and commits two rows `kept` and none `lost`.
 fn exercise(client: impl FnOnce(&Guard) -> String) {
-    let (postgres, guard) = stack("");
+    let (postgres, guard) = supabase_stack("");
     let fingerprint = postgres.fingerprint();
     assert_eq!(client(&guard), "42501\n42501\n");
     assert_eq!(
@@ -152,11 +152,11 @@ fn tokio_postgres() {
 #[test]
 #[ignore = "make test-ecosystem"]
 fn pg_dump_and_pg_restore() {
-    let (postgres, guard) = stack("");
+    let (postgres, guard) = supabase_stack("");
     postgres
         .client()
         .run("insert into todos (title) values ('a')");
-    let before = Postgres::dump(postgres.port);
+    let before = Postgres::dump_as(postgres.port, postgres.login);
     let archive = guard.directory.path().join("dump");
     Postgres::program("pg_dump", guard.port)
         .args(["-U", "scram", "-Fd", "-j2", "-f"])
@@ -185,13 +185,13 @@ fn pg_dump_and_pg_restore() {
     );
     postgres.client().run("drop table todos");
     restore(&["--schema", "public"]).ok();
-    assert_eq!(Postgres::dump(postgres.port), before);
+    assert_eq!(Postgres::dump_as(postgres.port, postgres.login), before);
 }
 
 #[test]
 #[ignore = "make test-ecosystem"]
 fn pg_recvlogical() {
-    let (postgres, guard) = stack("");
+    let (postgres, guard) = supabase_stack("");
     let receive = |arguments: &[&str]| {
         Postgres::program("pg_recvlogical", guard.port)
             .args(["-U", "scram", "-d", "work", "--slot", "s", "--no-loop"])
@@ -210,7 +210,7 @@ fn pg_recvlogical() {
 #[ignore = "make test-ecosystem"]
 fn supabase_db_push() {
     let certificates = Certificates::generate();
-    let (postgres, guard) = stack(&certificates.config());
+    let (postgres, guard) = supabase_stack(&certificates.config());
     let project = guard.directory.path();
     let migration = guard
         .directory

@@ -1,11 +1,11 @@
 //! The guard among Prometheus, a browser and a balancer, and the files in `deploy/`.
 
-use super::program;
+use super::{program, supabase_stack};
 use crate::{
     connections::cancel_through,
     harness::{
         Client, Guard, Peer, Postgres, Process, ROOT, Run, eventually, free_port, guard_command,
-        http_get, read, stack,
+        http_get, read,
     },
     refusal::FORBIDDEN,
 };
@@ -22,7 +22,7 @@ fn in_deploy(name: &str) -> Command {
 #[test]
 #[ignore = "make test-ecosystem"]
 fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
-    let (_postgres, guard) = stack("");
+    let (_postgres, guard) = supabase_stack("");
     in_deploy("promtool")
         .args(["check", "metrics"])
         .ok_with(http_get(guard.admin, "/metrics").1.as_bytes());
@@ -84,7 +84,7 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
 #[test]
 #[ignore = "make test-ecosystem"]
 fn a_browser_shows_client_markup_as_text() {
-    let (_postgres, guard) = stack("");
+    let (_postgres, guard) = supabase_stack("");
     let name = "<img src=x onerror=alert(1)>";
     let statement = "drop table realtime.\"</pre><script>alert(1)</script><i>\"";
     Client::connect_with(guard.port, &[("application_name", name)]).refused(statement);
@@ -112,7 +112,7 @@ fn a_browser_shows_client_markup_as_text() {
 #[test]
 #[ignore = "make test-ecosystem"]
 fn two_guards_behind_haproxy_serve_pgbench_while_one_drains() {
-    let postgres = Postgres::start();
+    let postgres = Postgres::supabase();
     Postgres::program("pgbench", postgres.port).arg("-iq").ok();
     let [mut leaving, staying] =
         [(); 2].map(|()| Guard::start(postgres.port, "proxy_protocol_from = ['127.0.0.1']"));

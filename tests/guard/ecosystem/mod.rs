@@ -3,7 +3,7 @@
 mod clients;
 mod deployment;
 
-use crate::harness::ROOT;
+use crate::harness::{Guard, Postgres, ROOT};
 use std::process::Command;
 
 /// A program that runs in `tests/clients`.
@@ -11,4 +11,11 @@ fn program(name: &str) -> Command {
     let mut command = Command::new(name);
     command.current_dir(format!("{ROOT}/tests/clients"));
     command
+}
+
+/// A server with Supabase's roles, and a guard with this config in front of it.
+fn supabase_stack(config: &str) -> (Postgres, Guard) {
+    let postgres = Postgres::supabase();
+    let guard = Guard::start(postgres.port, config);
+    (postgres, guard)
 }
