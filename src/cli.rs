@@ -1,9 +1,13 @@
 //! The command line: parses it, builds each layer's settings and runs the command.
 
 use crate::{
-    backstop, check,
+    backstop::{
+        self,
+        apply::{Change, Destination},
+    },
+    check,
     config::{self, Options},
-    proxy,
+    database, proxy,
 };
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
@@ -40,9 +44,14 @@ enum Command {
             2 on failure."
     )]
     Check(Check),
-    /// Print SQL that enforces the policy inside Postgres; pipe it into psql, directly to the
-    /// server
-    Backstop(Backstop),
+    /// Print, or apply, SQL that enforces the policy inside Postgres
+    #[group(skip)]
+    Backstop {
+        #[command(flatten)]
+        backstop: Backstop,
+        #[command(flatten)]
+        destination: Box<Destination>,
+    },
 }
 
 #[derive(Args)]
@@ -77,7 +86,8 @@ const EXIT_FINDINGS: u8 = 1;
 const EXIT_FAILURE: u8 = 2;
 
 pub fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
+    let cli = Cli::try_parse().unwrap_or_else(|error| database::hide_urls(error).exit());
+    run(cli).unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {error:#}");
         ExitCode::from(EXIT_FAILURE)
     })
@@ -88,7 +98,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::Serve(flags) => serve(&flags, file),
         Command::Check(check) => check.run(file),
-        Command::Backstop(backstop) => backstop.run(file),
+        Command::Backstop {
+            backstop,
+            destination,
+        } => backstop.run(file, *destination),
     }
 }
 
@@ -120,13 +133,18 @@ impl Check {
 }
 
 impl Backstop {
-    fn run(self, file: Option<&Path>) -> Result<ExitCode> {
+    fn run(self, file: Option<&Path>, destination: Destination) -> Result<ExitCode> {
         let sql = if self.remove {
             backstop::removal()
         } else {
             backstop::installation(&config::read(file)?.policy(), &self.exempt_role)
         };
-        std::io::stdout().write_all(sql.as_bytes())?;
+        let change = if self.remove {
+            Change::Remove
+        } else {
+            Change::Install
+        };
+        destination.deliver(&sql, change)?;
         Ok(ExitCode::SUCCESS)
     }
 }

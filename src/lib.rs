@@ -15,6 +15,7 @@ mod backstop;
 mod check;
 mod cli;
 mod config;
+mod database;
 #[doc(hidden)]
 pub mod internals;
 mod monitor;
@@ -24,6 +25,7 @@ mod proxy;
 mod session;
 mod sql;
 mod text;
+mod tls;
 
 #[doc(hidden)]
 pub use cli::main;

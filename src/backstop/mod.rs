@@ -1,6 +1,8 @@
 //! The SQL that enforces the policy inside Postgres. The policy goes in as one JSON constant;
 //! all the logic is in the `.sql` files beside this one, where an administrator can read it.
 
+pub(crate) mod apply;
+
 use crate::{
     policy::{BACKSTOP, Policy, Rule},
     sql::quoted,

@@ -5,10 +5,7 @@ use super::{
     schemas::SchemaOptions,
     values::{Listen, Name, Network, Size, Time},
 };
-use crate::{
-    protocol::Mode,
-    proxy::{Address, SslMode},
-};
+use crate::{protocol::Mode, proxy::Address, tls::SslMode};
 use clap::builder::BoolishValueParser;
 use std::{collections::BTreeMap, fmt::Display, num::NonZeroUsize, path::PathBuf};
 

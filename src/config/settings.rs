@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     protocol::Rules,
-    proxy::{Fixed, Settings, TcpOptions, Upstream, tls},
+    proxy::{Fixed, Settings, TcpOptions, Upstream},
+    tls,
 };
 use anyhow::{Context, Result, bail, ensure};
 use ipnet::IpNet;

@@ -1,11 +1,14 @@
 //! A connection from its first byte until it says what it wants: the PROXY header, TLS, and the
 //! startup packet.
 
-use super::{Settings, admission, failure::Failure, newcomer::Newcomer, stream::Wire, tls};
-use crate::protocol::{
-    Fatal,
-    proxy_header::{self, Parsed},
-    startup::{self, ENCRYPTION_ACCEPTED, ENCRYPTION_DECLINED, Encryption, Packet, Startup},
+use super::{Settings, admission, failure::Failure, newcomer::Newcomer, stream::Wire};
+use crate::{
+    protocol::{
+        Fatal,
+        proxy_header::{self, Parsed},
+        startup::{self, ENCRYPTION_ACCEPTED, ENCRYPTION_DECLINED, Encryption, Packet, Startup},
+    },
+    tls,
 };
 use tokio_rustls::TlsAcceptor;
 

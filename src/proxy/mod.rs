@@ -18,7 +18,6 @@ mod slots;
 mod state;
 mod stream;
 mod supervisor;
-pub(crate) mod tls;
 mod upstream;
 mod worker;
 
@@ -26,4 +25,4 @@ pub(crate) use address::Address;
 pub(crate) use settings::{Fixed, Settings};
 pub(crate) use stream::TcpOptions;
 pub(crate) use supervisor::serve;
-pub(crate) use upstream::{SslMode, Upstream};
+pub(crate) use upstream::Upstream;

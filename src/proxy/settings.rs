@@ -1,7 +1,7 @@
 //! What the proxy runs with. `config` builds it, at the start and again on each reload.
 
-use super::{TcpOptions, Upstream, tls};
-use crate::protocol::Rules;
+use super::{TcpOptions, Upstream};
+use crate::{protocol::Rules, tls};
 use ipnet::IpNet;
 use std::{path::PathBuf, time::Duration};
 

@@ -1,11 +1,6 @@
 //! Opens connections to Postgres, negotiating TLS as libpq does.
 
-use super::{
-    Address, TcpOptions,
-    failure::INVALID_AUTHORIZATION,
-    stream::Wire,
-    tls::{self, Names},
-};
+use super::{Address, TcpOptions, failure::INVALID_AUTHORIZATION, stream::Wire};
 use crate::protocol::{
     startup::{ENCRYPTION_ACCEPTED, ENCRYPTION_DECLINED, SSL_REQUEST},
     wire::{
@@ -13,6 +8,7 @@ use crate::protocol::{
         tag::{backend, field},
     },
 };
+use crate::tls::{self, SslMode, Transport};
 use anyhow::{Result, ensure};
 use rustls::pki_types::{CertificateDer, ServerName};
 use std::{io, sync::Arc, time::Duration};
@@ -21,55 +17,6 @@ use tokio_rustls::TlsConnector;
 
 /// The socket that a directory stands for.
 const DEFAULT_SOCKET: &str = ".s.PGSQL.5432";
-
-/// From the weakest to the strictest.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    clap::ValueEnum,
-    serde::Deserialize,
-    strum::Display,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub(crate) enum SslMode {
-    Disable,
-    Allow,
-    Prefer,
-    Require,
-    VerifyCa,
-    VerifyFull,
-}
-
-/// What one attempt to connect asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Transport {
-    Plain,
-    Tls,
-}
-
-impl SslMode {
-    fn first_choice(self) -> Transport {
-        match self {
-            Self::Disable | Self::Allow => Transport::Plain,
-            Self::Prefer | Self::Require | Self::VerifyCa | Self::VerifyFull => Transport::Tls,
-        }
-    }
-
-    /// What to try after `pg_hba.conf` has rejected one kind of connection: it may admit the other.
-    fn second_choice(self, rejected: Transport) -> Option<Transport> {
-        match (self, rejected) {
-            (Self::Allow, Transport::Plain) => Some(Transport::Tls),
-            (Self::Prefer, Transport::Tls) => Some(Transport::Plain),
-            _ => None,
-        }
-    }
-}
 
 pub(crate) struct Upstream {
     address: Address,
@@ -127,14 +74,10 @@ impl Upstream {
             sslmode < SslMode::VerifyCa || authorities.is_some(),
             "upstream_sslmode verify-ca and verify-full need upstream_ca"
         );
-        let names = match sslmode {
-            SslMode::VerifyFull => Names::Checked,
-            _ => Names::Ignored,
-        };
         Ok(Self {
             address,
             sslmode,
-            connector: Arc::new(tls::client_config(authorities, names)?).into(),
+            connector: Arc::new(tls::client_config(authorities, sslmode.names())?).into(),
             timeout,
             tcp,
         })

@@ -6,6 +6,7 @@ mod check;
 mod compatibility;
 mod configuration;
 mod connections;
+mod database;
 mod ecosystem;
 mod faults;
 mod harness;

@@ -1,30 +1,33 @@
-//! rustls configuration for both legs, and the reading of certificates that they share.
+//! rustls configuration toward clients and toward Postgres, and the reading of certificates.
 
 mod identity;
+mod mode;
 mod verifier;
 
 use anyhow::{Result, ensure};
-pub(crate) use identity::Identity;
+pub(crate) use identity::{Identity, certified_key};
+pub(crate) use mode::{SslMode, Transport};
+use ring::digest;
 use rustls::{
-    CertificateError,
-    crypto::{self, ring},
+    CertificateError, crypto,
     pki_types::{CertificateDer, pem::PemObject},
 };
 use std::{sync::Arc, time::Duration};
-pub(super) use verifier::{Names, client_config};
+use verifier::Names;
+pub(crate) use verifier::client_config;
 use x509_cert::{
     Certificate,
-    der::{Decode, Encode},
+    der::{Decode, Encode, oid::db::rfc5912 as oid},
 };
 
-pub(super) const ALPN: &[u8] = b"postgresql";
+pub(crate) const ALPN: &[u8] = b"postgresql";
 
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but builds anywhere in seconds"
 )]
 fn provider() -> Arc<crypto::CryptoProvider> {
-    Arc::new(ring::default_provider())
+    Arc::new(crypto::ring::default_provider())
 }
 
 pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
@@ -32,6 +35,21 @@ pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
         CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()?;
     ensure!(!certificates.is_empty(), "found no certificate in PEM form");
     Ok(certificates)
+}
+
+/// The hash of a server's certificate for SCRAM's channel binding. By RFC 5929 it is the hash that
+/// the certificate was signed with, but at least SHA-256. Other signatures give no binding.
+pub(crate) fn server_end_point(certificate: &CertificateDer) -> Option<Vec<u8>> {
+    let algorithm = match parse(certificate).ok()?.signature_algorithm().oid {
+        oid::MD_5_WITH_RSA_ENCRYPTION
+        | oid::SHA_1_WITH_RSA_ENCRYPTION
+        | oid::SHA_256_WITH_RSA_ENCRYPTION
+        | oid::ECDSA_WITH_SHA_256 => &digest::SHA256,
+        oid::SHA_384_WITH_RSA_ENCRYPTION | oid::ECDSA_WITH_SHA_384 => &digest::SHA384,
+        oid::SHA_512_WITH_RSA_ENCRYPTION | oid::ECDSA_WITH_SHA_512 => &digest::SHA512,
+        _ => return None,
+    };
+    Some(digest::digest(algorithm, certificate).as_ref().to_vec())
 }
 
 /// webpki reads only version 3 certificates, and the Postgres manual's recipe long made version 1.

@@ -17,12 +17,12 @@ use x509_cert::{Certificate, ext::pkix::SubjectAltName};
 
 /// Whether the server's certificate has to name the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::proxy) enum Names {
+pub(crate) enum Names {
     Checked,
     Ignored,
 }
 
-pub(in crate::proxy) fn client_config(
+pub(crate) fn client_config(
     authorities: Option<Vec<CertificateDer<'static>>>,
     names: Names,
 ) -> Result<ClientConfig> {
