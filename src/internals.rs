@@ -52,6 +52,8 @@ impl Machine {
             out: Output::default(),
         };
         machine.backend(b"S\0\0\0\x17search_path\0public\0Z\0\0\0\x05I");
+        // Ends the guard's question at start-up.
+        machine.backend(b"Z\0\0\0\x05I");
         machine
     }
 

@@ -171,7 +171,7 @@ impl Metrics {
         };
         let labels = [record.rule.name(), &record.schema];
         counters.with_label_values(&labels).inc();
-        if record.is_from_backstop() {
+        if record.is_from_backstop() && record.outcome == Fate::Blocked {
             self.backstop.inc();
         }
     }

@@ -4,18 +4,20 @@
 mod admin;
 mod audit;
 mod history;
+mod lapse;
 mod metrics;
 mod record;
 mod status;
 mod traffic;
 
 use crate::{
-    protocol::{Report, Rules},
+    protocol::{Lapse, Report, Rules},
     sql::Ident,
 };
 pub(crate) use admin::Admin;
 use anyhow::Result;
 use history::History;
+use lapse::Lapses;
 pub(crate) use metrics::Cause;
 use metrics::{Metrics, Reload};
 use record::{Occasion, Record};
@@ -24,7 +26,7 @@ use std::{
     net::SocketAddr,
     path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 pub(crate) use traffic::Traffic;
 
@@ -75,6 +77,7 @@ pub(crate) struct Monitor {
     audit: audit::Log,
     overview: Mutex<Overview>,
     history: Mutex<History>,
+    lapses: Mutex<Lapses>,
 }
 
 /// Nothing here is left half-changed by a panic, so a poisoned lock is still good.
@@ -105,6 +108,7 @@ impl Monitor {
             audit,
             overview: Mutex::new(overview),
             history: Mutex::default(),
+            lapses: Mutex::default(),
         })
     }
 
@@ -150,6 +154,12 @@ impl Monitor {
             record.outcome,
         );
         lock(&self.history).push(occasion.time, record);
+    }
+
+    pub(crate) fn lapse(&self, lapse: Lapse, client: &Client) {
+        if let Some(warning) = lock(&self.lapses).warning(lapse, Instant::now()) {
+            tracing::warn!(client = %client.address, "{warning}");
+        }
     }
 
     pub(crate) fn reloaded(&self, overview: Overview) {

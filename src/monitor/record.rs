@@ -63,6 +63,7 @@ impl Record {
             Outcome::Blocked => (Fate::Blocked, Source::Proxy),
             Outcome::Audited => (Fate::Audited, Source::Proxy),
             Outcome::BlockedByBackstop => (Fate::Blocked, Source::Backstop),
+            Outcome::AuditedByBackstop => (Fate::Audited, Source::Backstop),
         };
         Self {
             version: FORMAT_VERSION,

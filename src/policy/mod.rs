@@ -81,6 +81,13 @@ impl Policy {
         self.schemas.iter().filter(|schema| schema.name != BACKSTOP)
     }
 
+    /// The names of the schemas from which a login is exempt.
+    pub(crate) fn exemptions(&self, login: Login) -> impl Iterator<Item = &str> {
+        self.configured()
+            .filter(move |schema| schema.exempts(&login))
+            .map(|schema| schema.name.as_str())
+    }
+
     /// Every pair of labels that a finding can carry. Limits concern no schema.
     pub(crate) fn labels(&self) -> impl Iterator<Item = (Rule, &str)> {
         Rule::all().flat_map(|rule| {

@@ -5,11 +5,17 @@ use super::{Finding, Policy, backstop::MARKER};
 use crate::sql::{Ident, parse_bool};
 
 impl Policy {
-    /// `name` is in lower case.
-    pub(crate) fn judge_startup_setting(&self, name: &Ident, value: &[u8]) -> Option<Finding> {
+    /// `name` is in lower case. A client may send the same `marker` as the guard, as another
+    /// guard in front of this one does.
+    pub(crate) fn judge_startup_setting(
+        &self,
+        name: &Ident,
+        value: &[u8],
+        marker: &str,
+    ) -> Option<Finding> {
         let summary = match name.bytes() {
             b"event_triggers" if parse_bool(value) == Some(false) => "event_triggers=off".into(),
-            _ if name.is(MARKER) => format!("setting {name}"),
+            _ if name.is(MARKER) && value == marker.as_bytes() => return None,
             bytes if self.watchlist.has_setting(bytes) => format!("setting {name}"),
             _ => return None,
         };
@@ -31,7 +37,7 @@ mod tests {
     use crate::policy::Rule;
 
     fn judge(name: &str, value: &str) -> Option<Finding> {
-        Policy::default().judge_startup_setting(&Ident::new(name), value.as_bytes())
+        Policy::default().judge_startup_setting(&Ident::new(name), value.as_bytes(), "enforce")
     }
 
     #[test]
@@ -50,5 +56,12 @@ mod tests {
     fn other_values_and_settings_are_left_to_the_server() {
         assert_eq!(judge("event_triggers", "on"), None);
         assert_eq!(judge("jit", "off"), None);
+    }
+
+    #[test]
+    fn the_only_setting_of_the_backstops_that_passes_is_the_guards_own_marker() {
+        assert_eq!(judge(MARKER, "enforce"), None);
+        assert!(judge(MARKER, "audit").is_some());
+        assert!(judge("realtime_guard.other", "enforce").is_some());
     }
 }

@@ -1,8 +1,9 @@
 //! One authenticated connection. It routes between its parts, and decides nothing itself.
 
 use super::{
-    Output, Rules,
-    gate::{Gate, Passage, View},
+    Lapse, Outcome, Output, Rules,
+    binding::Binding,
+    gate::{Gate, Objection, Passage, View},
     ledger::{Delivery, Event, Handling, Ledger, Reply, Request},
     outbox::{Marker, Outbox, StandIn},
     prober::{Answer, Prober},
@@ -11,12 +12,13 @@ use super::{
     wire::{
         Arrival, Body, Budget, ClientFrames, Disposal, Fatal, Holding, ServerFrames,
         TransactionStatus, Visibility,
+        message::{self, Severity},
         tag::{backend, field, frontend},
     },
 };
 use crate::{
     policy::Login,
-    session::{Fate, LiveSession, Proposal, Question, Standing, Update},
+    session::{Batch, Fate, LiveSession, Proposal, Question, Standing, Update},
     sql::{Ident, Limit},
 };
 use std::{borrow::Cow, sync::Arc};
@@ -40,6 +42,7 @@ pub(crate) struct Connection {
     ledger: Ledger,
     prober: Prober,
     settings: Settings,
+    binding: Binding,
     marker: Marker,
     is_terminated: bool,
 }
@@ -57,6 +60,7 @@ impl Connection {
             from_client: ClientFrames::new(budget),
             from_server: ServerFrames::default(),
             session: LiveSession::new(Arc::clone(&rules.policy), login),
+            binding: Binding::new(&rules, login),
             gate: Gate::new(rules),
             ledger: Ledger::default(),
             prober: Prober::new(replication),
@@ -70,6 +74,7 @@ impl Connection {
         if !Arc::ptr_eq(&rules.policy, &self.gate.rules().policy) {
             self.session.set_policy(Arc::clone(&rules.policy));
         }
+        self.binding.reload(&rules);
         self.gate.set_rules(rules);
     }
 
@@ -181,6 +186,18 @@ impl Connection {
     #[inline]
     fn must_wait(&mut self, out: &mut Output) -> bool {
         self.with_prober(out, Prober::holds_back)
+            || (self.binding.is_stale() && self.update_binding(out))
+    }
+
+    /// Says whether an update is under way.
+    #[cold]
+    fn update_binding(&mut self, out: &mut Output) -> bool {
+        let can_update = self.prober.can_update(&self.ledger);
+        if can_update {
+            let sql = self.binding.update();
+            self.with_prober(out, |prober, outbox| prober.update(sql, outbox));
+        }
+        can_update
     }
 
     fn route_message(&mut self, frame: &[u8], out: &mut Output) -> Result<Disposal, Fatal> {
@@ -261,6 +278,9 @@ impl Connection {
         } else if matches!(request, Request::Query | Request::Execute) {
             self.settings.doubt(Doubt::Strings);
         }
+        if update.resets_settings() {
+            self.binding.reset();
+        }
         let ends_transaction = update.ends_transaction();
         let proposal = self.session.apply(update, self.ledger.batch());
         self.ledger.record(request, handling, proposal);
@@ -333,8 +353,9 @@ impl Connection {
 
     #[inline]
     fn route_owed(&mut self, reply: Reply, frame: &[u8], out: &mut Output) -> Visibility {
-        let visibility = self.deliver(reply.delivery, frame, out);
+        let mut visibility = self.deliver(reply.delivery, frame, out);
         match reply.event {
+            Event::Nothing if tag_of(frame) == backend::NOTICE_RESPONSE => self.notice(frame, out),
             Event::Nothing => {}
             Event::Completed(proposal) => self.session.settle(proposal, Fate::Succeeded),
             Event::Failed {
@@ -346,9 +367,7 @@ impl Connection {
                 self.session.settle(interrupted, Fate::Interrupted);
                 self.session.settle(void, Fate::Void);
                 if visibility == Visibility::Shown {
-                    let lexing = self.settings.lexing();
-                    let report = self.gate.backstop_report(Body::of(frame), batch, lexing);
-                    out.reports.extend(report);
+                    visibility = self.error(frame, batch, out);
                 }
             }
             Event::Ready(proposal, fate) => {
@@ -357,15 +376,13 @@ impl Connection {
             }
             Event::Started => {
                 self.ready();
-                if self.settings.path().is_none() {
-                    self.with_prober(out, Prober::ask_at_startup);
-                }
+                self.with_prober(out, Prober::ask_at_startup);
             }
         }
         if self.prober.can_finish(&self.ledger)
             && let Some(answer) = self.with_prober(out, Prober::finish)
         {
-            self.learn(answer);
+            self.learn(answer, out);
         }
         visibility
     }
@@ -385,10 +402,40 @@ impl Connection {
             Delivery::Discard => Visibility::Hidden,
             Delivery::ToGuard(topic) => {
                 if let Some(answer) = self.prober.reply(topic, tag_of(frame), frame) {
-                    self.learn(answer);
+                    self.learn(answer, out);
                 }
                 Visibility::Hidden
             }
+        }
+    }
+
+    /// Reports an error of the client's if it is a refusal by the backstop.
+    fn error(&self, frame: &[u8], batch: Batch, out: &mut Output) -> Visibility {
+        let lexing = self.settings.lexing();
+        let (finding, visibility) = match self.gate.objection(Body::of(frame)) {
+            None => return Visibility::Shown,
+            Some(Objection::Raised(finding)) => (finding, Visibility::Shown),
+            Some(Objection::Anchored(finding)) => {
+                let refusal = message::refusal(&finding, Severity::Error, None, lexing.encoding);
+                out.to_client.extend(refusal);
+                (finding, Visibility::Hidden)
+            }
+        };
+        let outcome = Outcome::BlockedByBackstop;
+        let report = self.gate.backstop_report(outcome, finding, batch, lexing);
+        out.reports.push(report);
+        visibility
+    }
+
+    /// Reports a notice if it is the backstop's, and the first warning of its message.
+    fn notice(&mut self, frame: &[u8], out: &mut Output) {
+        if let Some(Objection::Raised(finding)) = self.gate.objection(Body::of(frame))
+            && let Some(batch) = self.ledger.note_warning()
+        {
+            let outcome = Outcome::AuditedByBackstop;
+            let lexing = self.settings.lexing();
+            let report = self.gate.backstop_report(outcome, finding, batch, lexing);
+            out.reports.push(report);
         }
     }
 
@@ -412,12 +459,18 @@ impl Connection {
         }
     }
 
-    fn learn(&mut self, answer: Answer) {
+    fn learn(&mut self, answer: Answer, out: &mut Output) {
         match answer {
             Answer::Role(role) => self.session.learn_role(Ident::new(role)),
             Answer::Conforming(value) => self.settings.learn_conforming(&value),
             Answer::Encoding(value) => self.settings.learn_encoding(&value),
             Answer::StartingPath(path) => self.session.learn_starting_path(&path),
+            Answer::NoMarker => {
+                self.binding.abandon();
+                out.lapse = Some(Lapse::MarkerLost);
+            }
+            Answer::UpdateCancelled => self.binding.outdate(),
+            Answer::UpdateFailed => out.lapse = Some(Lapse::MarkerOutdated),
             Answer::Complete { path, catalog } => {
                 self.session.learn_path(&path, self.ledger.standing());
                 self.session.answered(catalog);

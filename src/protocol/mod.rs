@@ -10,8 +10,10 @@
 //! | `ledger` | What the server still owes |
 //! | `prober` | The guard's own questions to the server |
 //! | `settings` | What the server has reported, and what is in doubt |
+//! | `binding` | What the backstop has been told of the session |
 
 pub(crate) mod auth;
+mod binding;
 mod connection;
 mod gate;
 mod ledger;
@@ -29,6 +31,6 @@ mod tests;
 pub(crate) mod wire;
 
 pub(crate) use connection::{Connection, Progress};
-pub(crate) use output::{Outcome, Output, Report};
+pub(crate) use output::{Lapse, Outcome, Output, Report};
 pub(crate) use rules::{Mode, Rules};
 pub(crate) use wire::{Budget, Fatal, FatalKind, Lease, message};

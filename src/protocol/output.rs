@@ -8,6 +8,16 @@ pub(crate) enum Outcome {
     Blocked,
     Audited,
     BlockedByBackstop,
+    AuditedByBackstop,
+}
+
+/// Why the backstop does not bind a session as it should.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lapse {
+    /// The marker in the startup packet did not reach the server.
+    MarkerLost,
+    /// The server did not take the marker's new value.
+    MarkerOutdated,
 }
 
 /// One refused or audited message: its findings, each with its statement as it may be logged.
@@ -24,6 +34,7 @@ pub(crate) struct Output {
     pub to_server: Vec<u8>,
     pub to_client: Vec<u8>,
     pub reports: Vec<Report>,
+    pub lapse: Option<Lapse>,
     pub statements: u64,
     /// Accounts for a large message in `to_server` until that has been written.
     pub lease: Option<Lease>,
@@ -34,6 +45,7 @@ impl Output {
         self.to_server.clear();
         self.to_client.clear();
         self.reports.clear();
+        self.lapse = None;
         self.statements = 0;
         self.lease = None;
     }

@@ -102,6 +102,21 @@ pub(crate) fn encode(parameters: &[(&str, &str)]) -> Vec<u8> {
     [&len.to_be_bytes(), &version.to_be_bytes(), body.as_bytes()].concat()
 }
 
+/// A valid StartupMessage with one more parameter. Coming last, it overrides any namesake.
+pub(crate) fn with_parameter(packet: &[u8], name: &str, value: &str) -> Result<Vec<u8>, Fatal> {
+    let added = format!("{name}\0{value}\0\0");
+    let unterminated = packet.get(size_of::<u32>()..packet.len().saturating_sub(1));
+    let len = packet.len() + added.len() - 1;
+    match unterminated {
+        Some(start) if len <= MAX_PACKET => {
+            Ok([&(len as u32).to_be_bytes(), start, added.as_bytes()].concat())
+        }
+        _ => Err(Fatal::protocol(format!(
+            "the startup packet is too long to take {name} as well"
+        ))),
+    }
+}
+
 /// As in Postgres, the last of a repeated key counts, and names are cut to 63 bytes.
 fn parameters(mut body: Body) -> Option<Startup> {
     let mut startup = Startup {
@@ -261,5 +276,12 @@ mod tests {
         );
         let fatal = parse(b"\0\0\0\x08\0\x02\0\x01").unwrap_err();
         assert!(fatal.message.ends_with("unsupported frontend protocol 2.1"));
+    }
+
+    #[test]
+    fn an_added_parameter_comes_last_if_there_is_room() {
+        let added = |user: &str| with_parameter(&encode(&[("user", user)]), "x.y", "z");
+        assert_eq!(added("a"), Ok(encode(&[("user", "a"), ("x.y", "z")])));
+        assert!(added(&"a".repeat(MAX_PACKET - 20)).is_err());
     }
 }

@@ -1,7 +1,7 @@
 //! The parts together: what a whole connection sends on, for given bytes from either side.
 
 use super::{
-    samples::{bind, error, execute, frame, parameter, parse, query, ready, tags},
+    samples::{bind, error, execute, frame, parameter, parse, query, ready, row, tags},
     startup::Replication,
     wire::{
         Body,
@@ -14,18 +14,21 @@ use std::{net::Ipv4Addr, sync::Arc};
 
 const FORBIDDEN: &str = "delete from realtime.subscription";
 
-fn connection(mode: Mode) -> Connection {
-    let rules = Rules {
+fn rules(mode: Mode) -> Rules {
+    Rules {
         policy: Arc::default(),
         mode,
         max_statement_size: 1 << 20,
         redact: true,
-    };
+    }
+}
+
+fn connection(mode: Mode) -> Connection {
     let login = Login {
         role: Ident::new("postgres"),
         address: Ipv4Addr::LOCALHOST.into(),
     };
-    Connection::new(rules, Budget::new(0), login, Replication::None, 0)
+    Connection::new(rules(mode), Budget::new(0), login, Replication::None, 0)
 }
 
 fn started(mode: Mode) -> Connection {
@@ -33,6 +36,10 @@ fn started(mode: Mode) -> Connection {
     receive(
         &mut connection,
         &[parameter("search_path", "public"), ready("I")],
+    );
+    receive(
+        &mut connection,
+        &[row(&["public"]), row(&[&mode.to_string()]), ready("I")],
     );
     connection
 }
@@ -61,7 +68,7 @@ fn nothing_goes_on_before_the_first_ready_for_query() {
     );
     assert_eq!(
         receive(&mut connection, &[ready("I")]).to_server,
-        query("show search_path")
+        query("show search_path; show realtime_guard.bound")
     );
     assert_eq!(send(&mut connection, &[]).to_server, query("select 1"));
 }
@@ -150,4 +157,49 @@ fn asking_for_the_settings_leaves_a_bound_portal_open() {
     ];
     let sent = tags(&send(&mut connection, &messages).to_server);
     assert_eq!(sent, format!("QPB{}H", "PBECC".repeat(5)));
+}
+
+#[test]
+fn a_marker_that_is_unknown_or_empty_at_startup_is_a_lapse() {
+    for (reply, lapse) in [
+        (row(&["enforce"]), None),
+        (row(&[""]), Some(Lapse::MarkerLost)),
+        (error("42704"), Some(Lapse::MarkerLost)),
+    ] {
+        let replies = [ready("I"), row(&["public"]), reply, ready("I")];
+        let received = receive(&mut connection(Mode::Enforce), &replies);
+        assert_eq!(received.lapse, lapse);
+        assert_eq!(received.to_client, ready("I"));
+    }
+}
+
+/// A connection whose update of the marker, ahead of a query, has failed and been cleaned up.
+fn after_failed_update(code: &str) -> (Connection, Option<Lapse>) {
+    let mut connection = started(Mode::Audit);
+    connection.reload(rules(Mode::Enforce));
+    let sent = send(&mut connection, &[query("select 1")]);
+    assert_eq!(tags(&sent.to_server), "PBECCS");
+    let closed = frame(backend::CLOSE_COMPLETE, b"");
+    let replies = [error(code), ready("I"), closed, ready("I")];
+    let received = receive(&mut connection, &replies);
+    assert!(received.to_client.is_empty());
+    (connection, received.lapse)
+}
+
+#[test]
+fn a_failed_update_of_the_marker_is_a_lapse_and_the_message_goes_on() {
+    let (mut connection, lapse) = after_failed_update("42501");
+    assert_eq!(lapse, Some(Lapse::MarkerOutdated));
+    assert_eq!(send(&mut connection, &[]).to_server, query("select 1"));
+}
+
+#[test]
+fn a_cancelled_update_cancels_the_message_and_is_sent_again_before_the_next() {
+    let (mut connection, lapse) = after_failed_update("57014");
+    assert_eq!(lapse, None);
+    assert_eq!(tags(&send(&mut connection, &[]).to_server), "Q");
+    let received = receive(&mut connection, &[error("42601"), ready("I")]);
+    assert_eq!(received.to_client, [error("57014"), ready("I")].concat());
+    let sent = send(&mut connection, &[query("select 2")]);
+    assert_eq!(tags(&sent.to_server), "PBECCS");
 }

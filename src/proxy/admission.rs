@@ -34,6 +34,7 @@ pub(super) fn check_startup(
     settings: &Settings,
     client: &Newcomer,
     startup: &Startup,
+    marker: &str,
 ) -> Result<(), Failure> {
     check_network(settings, client.address.ip())?;
     if settings.tls_required && !client.is_encrypted() {
@@ -41,7 +42,7 @@ pub(super) fn check_startup(
             "TLS is required; connect with sslmode=require",
         ));
     }
-    if let Some(finding) = forbidden_setting(&settings.rules, startup) {
+    if let Some(finding) = forbidden_setting(&settings.rules, startup, marker) {
         let sqlstate = finding.rule.sqlstate();
         return Err(Failure::new(
             Cause::Denied,
@@ -52,7 +53,7 @@ pub(super) fn check_startup(
     Ok(())
 }
 
-fn forbidden_setting(rules: &Rules, startup: &Startup) -> Option<Finding> {
+fn forbidden_setting(rules: &Rules, startup: &Startup, marker: &str) -> Option<Finding> {
     if rules.mode == Mode::Audit {
         return None;
     }
@@ -60,7 +61,7 @@ fn forbidden_setting(rules: &Rules, startup: &Startup) -> Option<Finding> {
     settings.find_map(|setting| {
         rules
             .policy
-            .judge_startup_setting(&setting.name, &setting.value)
+            .judge_startup_setting(&setting.name, &setting.value, marker)
     })
 }
 

@@ -11,7 +11,7 @@ use super::{
     state::{Phase, Shared, State},
     stream::{self, Wire},
 };
-use crate::{monitor::Client, policy::Login, protocol::Connection};
+use crate::{monitor::Client, protocol::Connection};
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 use tokio::{net::TcpStream, sync::watch, time::sleep};
 
@@ -103,15 +103,11 @@ impl Opened {
         shared: &Arc<Shared>,
     ) -> Option<Self> {
         let startup = logged_in.startup;
-        let login = Login {
-            role: startup.user,
-            address: client.address.ip(),
-        };
         let nonce = getrandom::u64().ok()?;
         let connection = Connection::new(
             settings.rules.clone(),
             Arc::clone(&shared.budget),
-            login,
+            logged_in.login,
             startup.replication,
             nonce,
         );

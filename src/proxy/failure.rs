@@ -7,7 +7,7 @@ use crate::{
 use std::{fmt::Display, io, net::SocketAddr};
 
 const CONNECTION_FAILURE: &str = "08006";
-const PROTOCOL_VIOLATION: &str = "08P01";
+pub(super) const PROTOCOL_VIOLATION: &str = "08P01";
 pub(super) const INVALID_AUTHORIZATION: &str = "28000";
 const TOO_MANY_CONNECTIONS: &str = "53300";
 const QUERY_CANCELED: &str = "57014";

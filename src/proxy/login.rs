@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     monitor::Cause,
+    policy::{Login, backstop::MARKER},
     protocol::{
         auth::{Channel, Credentials, Exchange, Step},
-        startup::Startup,
+        startup::{self, Startup},
     },
 };
 use std::net::IpAddr;
@@ -21,6 +22,7 @@ use std::net::IpAddr;
 pub(super) struct LoggedIn {
     pub server: Wire,
     pub startup: Startup,
+    pub login: Login,
     pub slot: Slot,
 }
 
@@ -44,29 +46,50 @@ pub(super) async fn log_in(
     settings: &Settings,
     slots: &Slots,
 ) -> Result<LoggedIn, Failure> {
-    admission::check_startup(settings, client, &startup)?;
+    let login = Login {
+        role: startup.user,
+        address: client.address.ip(),
+    };
+    let marker = settings.rules.marker(login);
+    admission::check_startup(settings, client, &startup, &marker)?;
     let slot = slots
         .take(settings.max_connections)
         .ok_or_else(Failure::too_many)?;
-    let server = authenticate(client, packet, settings).await?;
+    let started = start(packet, &marker, settings).await?;
+    let server = authenticate(client, started, settings).await?;
     Ok(LoggedIn {
         server,
         startup,
+        login,
         slot,
     })
+}
+
+/// Sends the client's packet with the marker, or without it if a pooler rejects that. The
+/// connection finds out for itself whether the marker has arrived.
+async fn start(packet: &[u8], marker: &str, settings: &Settings) -> Result<Started, Failure> {
+    let upstream = &settings.upstream;
+    let unreachable = |error| Failure::unreachable(upstream.address(), error);
+    let marked = startup::with_parameter(packet, MARKER, marker)?;
+    let started = upstream.start(&marked).await.map_err(unreachable)?;
+    if !started.rejects_parameter(MARKER) {
+        return Ok(started);
+    }
+    drop(started);
+    upstream.start(packet).await.map_err(unreachable)
 }
 
 /// Returns the connection to the server, once the client has been sent its AuthenticationOk.
 async fn authenticate(
     client: &mut Newcomer,
-    packet: &[u8],
+    started: Started,
     settings: &Settings,
 ) -> Result<Wire, Failure> {
     let unreachable = |error| Failure::unreachable(settings.upstream.address(), error);
     let Started {
         mut server,
         reply: mut frame,
-    } = settings.upstream.start(packet).await.map_err(unreachable)?;
+    } = started;
     let channel = Channel::between(client.certificate.as_deref(), server.certificate.as_deref());
     let mut exchange = Exchange::new(channel);
     loop {

@@ -1,6 +1,10 @@
 //! Opens connections to Postgres, negotiating TLS as libpq does.
 
-use super::{Address, TcpOptions, failure::INVALID_AUTHORIZATION, stream::Wire};
+use super::{
+    Address, TcpOptions,
+    failure::{INVALID_AUTHORIZATION, PROTOCOL_VIOLATION},
+    stream::Wire,
+};
 use crate::protocol::{
     startup::{ENCRYPTION_ACCEPTED, ENCRYPTION_DECLINED, SSL_REQUEST},
     wire::{
@@ -59,6 +63,13 @@ impl Started {
     pub(super) fn failed_with(&self, sqlstate: &str) -> bool {
         self.reply.first() == Some(&backend::ERROR_RESPONSE)
             && Body::of(&self.reply).field(field::CODE) == Some(sqlstate.as_bytes())
+    }
+
+    /// Whether the reply is a pooler's to a parameter that it does not know.
+    pub(super) fn rejects_parameter(&self, name: &str) -> bool {
+        let message = Body::of(&self.reply).field(field::MESSAGE);
+        self.failed_with(PROTOCOL_VIOLATION)
+            && memchr::memmem::find(message.unwrap_or_default(), name.as_bytes()).is_some()
     }
 }
 

@@ -84,6 +84,10 @@ impl Update {
         matches!(&self.0, Step::Run(aftermath) if aftermath.ends_transaction)
     }
 
+    pub(crate) fn resets_settings(&self) -> bool {
+        matches!(&self.0, Step::Run(aftermath) if aftermath.resets_settings)
+    }
+
     pub(crate) fn sets_encoding(&self) -> bool {
         matches!(&self.0, Step::Run(aftermath) if aftermath.encoding.is_some())
     }

@@ -1,6 +1,7 @@
 //! The real binary between real clients and a real Postgres.
 
 mod backstop;
+mod binding;
 mod cases;
 mod check;
 mod compatibility;

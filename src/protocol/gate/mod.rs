@@ -1,6 +1,7 @@
 //! Has each message judged, and says what becomes of it: it goes on, it is refused, or it waits
 //! for a look-up. In audit mode it goes on with a warning where it would be refused.
 
+mod objection;
 mod reporter;
 mod warned;
 
@@ -24,6 +25,7 @@ use crate::{
     },
     sql::{Ident, Lexing, Limit, Span},
 };
+pub(super) use objection::Objection;
 use pgwire::messages::extendedquery::TARGET_TYPE_BYTE_PORTAL;
 use reporter::{Reporter, Source, Style};
 use std::borrow::Cow;
@@ -172,16 +174,20 @@ impl Gate {
         self.act_on(subject, verdict, view, out)
     }
 
-    /// A report of an error that the client got, if it is a refusal by the backstop.
+    /// What an error or a notice of the server's says, if the backstop is behind it.
+    pub(super) fn objection(&self, response: Body) -> Option<Objection> {
+        Objection::read(response, &self.rules.policy)
+    }
+
     pub(super) fn backstop_report(
         &self,
-        error: Body,
+        outcome: Outcome,
+        finding: Finding,
         batch: Batch,
         lexing: Lexing,
-    ) -> Option<Report> {
+    ) -> Report {
         let style = Style::new(&self.rules, lexing);
-        self.reporter
-            .backstop(error, batch, &self.rules.policy, style)
+        self.reporter.backstop(outcome, finding, batch, style)
     }
 
     #[inline]
@@ -384,8 +390,9 @@ impl Gate {
     fn act_on(&self, subject: Subject, verdict: Verdict, view: View, out: &mut Output) -> Passage {
         let is_audit = self.rules.mode == Mode::Audit;
         let mut handling = Handling::Relay;
-        let is_old_news = is_audit && subject.was_warned;
-        if !verdict.findings.is_empty() && !is_old_news {
+        if is_audit && subject.was_warned {
+            handling = Handling::Warned;
+        } else if !verdict.findings.is_empty() {
             let reply = self.announce(subject.source, verdict.findings, view, out);
             if !is_audit {
                 let stand_in = match subject.stand_in {

@@ -1,21 +1,16 @@
-//! Turns the guard's findings, and the backstop's errors, into reports that may be logged.
+//! Turns the guard's findings, and the backstop's, into reports that may be logged.
 
 use crate::{
-    policy::{Finding, Policy, Rule, backstop},
-    protocol::{
-        Outcome, Report, Rules,
-        wire::{Body, tag::field},
-    },
+    policy::Finding,
+    protocol::{Outcome, Report, Rules},
     session::{Batch, KEPT_TEXT},
-    sql::{Lexing, Span, display, redact},
+    sql::{Lexing, display, redact},
 };
 
 /// The longest statement in a report, in bytes.
 const LOGGED_TEXT: usize = 1024;
 const LOGGED_FINDINGS: usize = 100;
-const LOGGED_SUMMARY_CHARACTERS: usize = 256;
 const LONGEST_CHARACTER: usize = 4;
-const LONGEST_NAME: usize = 63;
 
 /// The text that findings are about.
 #[derive(Clone, Copy)]
@@ -84,57 +79,21 @@ impl Reporter {
         }
     }
 
-    /// A report of this error of the server's, if it is a refusal by the backstop.
+    /// A report of what the backstop has found in a message of this batch.
     pub(super) fn backstop(
         &self,
-        error: Body,
+        outcome: Outcome,
+        finding: Finding,
         batch: Batch,
-        policy: &Policy,
         style: Style,
-    ) -> Option<Report> {
-        let findings = vec![backstop_finding(error, policy)?];
+    ) -> Report {
         let text: &[u8] = if self.latest_batch == batch {
             &self.latest_text
         } else {
             b""
         };
-        Some(self.report(
-            Outcome::BlockedByBackstop,
-            findings,
-            Source::Kept(text),
-            style,
-        ))
+        self.report(outcome, vec![finding], Source::Kept(text), style)
     }
-}
-
-/// The backstop names its rule in the error's constraint field. Anyone can raise such an error,
-/// so only labels that the policy has are believed.
-fn backstop_finding(error: Body, policy: &Policy) -> Option<Finding> {
-    let detail = error
-        .field(field::DETAIL)?
-        .strip_prefix(backstop::DETAIL.as_bytes())?;
-    let rule = Rule::from_name(error.field(field::CONSTRAINT)?)?;
-    let claimed = error.field(field::SCHEMA)?;
-    let (_, schema) = policy
-        .labels()
-        .find(|(known, schema)| *known == rule && schema.as_bytes() == claimed)?;
-    let detail = display(detail);
-    let summary = detail.split(" (rule ").next()?;
-    let summary = summary.chars().take(LOGGED_SUMMARY_CHARACTERS).collect();
-    let table = error
-        .field(field::TABLE)
-        .filter(|table| (1..=LONGEST_NAME).contains(&table.len()))
-        .map(|table| display(table).into_owned());
-    let object = match &table {
-        Some(table) => format!("{schema}.{table}"),
-        None => schema.to_owned(),
-    };
-    Some(Finding {
-        schema: schema.to_owned(),
-        object,
-        table,
-        ..Finding::bare(rule, summary, Span::default())
-    })
 }
 
 /// How a statement is written into a report.
@@ -172,21 +131,6 @@ impl Style {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn finding(rule: &str, schema: &str) -> Option<Finding> {
-        let detail = "realtime-guard backstop does not allow dropping it (rule x). Remedy.";
-        let body = format!("D{detail}\0n{rule}\0s{schema}\0tmessages\0\0");
-        backstop_finding(Body(body.as_bytes()), &Policy::default())
-    }
-
-    #[test]
-    fn an_error_of_the_backstop_is_believed_only_with_the_policys_labels() {
-        let believed = finding("drop-object", "realtime").unwrap();
-        assert_eq!(believed.object, "realtime.messages");
-        assert_eq!(believed.summary, "dropping it");
-        assert_eq!(finding("made-up", "realtime"), None);
-        assert_eq!(finding("drop-object", "public"), None);
-    }
 
     #[test]
     fn a_long_statement_is_cut_between_characters() {

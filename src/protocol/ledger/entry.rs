@@ -27,6 +27,8 @@ pub(in crate::protocol) enum Handling {
     Relay,
     /// Relay after this warning.
     Warn(Vec<u8>),
+    /// Relay. The client has had a warning of it, which has been reported.
+    Warned,
     /// A stand-in: the client gets this error in place of the server's.
     Refuse(Vec<u8>),
     /// The guard's own.
@@ -38,6 +40,8 @@ pub(in crate::protocol) enum Handling {
 pub(in crate::protocol) enum Topic {
     NoRows,
     Setting(Setting),
+    /// The path, and then the marker.
+    Startup,
     Catalog,
 }
 

@@ -48,11 +48,11 @@ impl Owed {
     #[inline]
     fn delivery(&mut self, tag: u8) -> Delivery {
         match &mut self.handling {
-            Handling::Relay => Delivery::Relay,
+            Handling::Relay | Handling::Warned => Delivery::Relay,
             Handling::Hide(topic) => Delivery::ToGuard(*topic),
             Handling::Warn(warning) => {
                 let warning = std::mem::take(warning);
-                self.handling = Handling::Relay;
+                self.handling = Handling::Warned;
                 Delivery::RelayAfter(warning)
             }
             Handling::Refuse(error) => match tag {
@@ -183,6 +183,19 @@ impl Ledger {
             }
         };
         Some(Reply { delivery, event })
+    }
+
+    /// The server has warned of the message that it is answering. Gives that message's batch,
+    /// unless it has had a warning before.
+    pub(super) fn note_warning(&mut self) -> Option<Batch> {
+        let owed = self.queue.front_mut()?;
+        if owed.handling != Handling::Relay {
+            return None;
+        }
+        if !owed.is_sync() {
+            owed.handling = Handling::Warned;
+        }
+        Some(owed.batch)
     }
 
     /// Brings the request that a reply of this type answers to the front.
@@ -376,7 +389,7 @@ impl Ledger {
         match self.queue.front() {
             Some(owed) if owed.request == Request::CopyEnd => Rows::Route,
             Some(owed) => match owed.handling {
-                Handling::Relay => Rows::Relay,
+                Handling::Relay | Handling::Warned => Rows::Relay,
                 Handling::Hide(_) => Rows::Collect,
                 Handling::Warn(_) | Handling::Refuse(_) => Rows::Route,
             },

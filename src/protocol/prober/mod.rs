@@ -1,8 +1,9 @@
 //! Asks the server things on the client's own connection, without the client noticing.
 //!
-//! A *probe* is one such exchange. There are three kinds: the question for the path at start-up,
-//! a *look-up* of settings and names for a held message, and the *fence*, which finds out whether
-//! a failed COPY left the server skipping to Sync.
+//! A *probe* is one such exchange. There are four kinds: the question for the path and the marker
+//! at start-up, a *look-up* of settings and names for a held message, the *update* of the marker
+//! after a reload, and the *fence*, which finds out whether a failed COPY left the server skipping
+//! to Sync.
 
 mod lookup;
 #[cfg(test)]
@@ -17,12 +18,19 @@ use super::{
         tag::{backend, field},
     },
 };
-use crate::session::{Catalog, Question};
+use crate::{
+    policy::backstop::MARKER,
+    session::{Catalog, Question, Standing},
+};
+use std::fmt::Display;
 use strum::IntoEnumIterator;
 
 /// SQLSTATE classes that are no fault of the held message: a transaction that was aborted
 /// before, a catalog that is closed to this role, and a name that cannot be converted.
 const UNANSWERABLE: [&[u8]; 3] = [b"25", b"42", b"22"];
+
+const UNDEFINED_OBJECT: &[u8] = b"42704";
+const QUERY_CANCELED: &[u8] = b"57014";
 
 /// Something that the server has told.
 #[derive(Debug, PartialEq, Eq)]
@@ -31,6 +39,10 @@ pub(super) enum Answer {
     Conforming(Vec<u8>),
     Encoding(Vec<u8>),
     StartingPath(Vec<u8>),
+    NoMarker,
+    /// The update of the marker was cancelled, and is worth another try.
+    UpdateCancelled,
+    UpdateFailed,
     /// A look-up has ended well.
     Complete {
         path: Vec<u8>,
@@ -69,6 +81,7 @@ enum Kind {
     Startup,
     /// The same, once a message has come that needs it.
     AwaitedStartup,
+    Update,
     LookUp {
         ending: Ending,
         catalog: Option<Catalog>,
@@ -150,15 +163,31 @@ impl Prober {
         }
     }
 
-    /// Asks for the starting path while the client is still reading its ReadyForQuery.
+    /// Asks for the starting path and the marker while the client is still reading its
+    /// ReadyForQuery. A SELECT could fail or wait, where transactions are serializable.
     pub(super) fn ask_at_startup(&mut self, outbox: &mut Outbox) {
-        if self.replication != Replication::Physical {
-            outbox.query(
-                show(Setting::SearchPath),
-                Topic::Setting(Setting::SearchPath),
-            );
+        if self.takes_sql() {
+            let sql = format!("{}; {}", show(Setting::SearchPath), show(MARKER));
+            outbox.query(sql, Topic::Startup);
             self.begin(Kind::Startup);
         }
+    }
+
+    /// Whether the marker can be updated now. Outside a transaction, no rollback undoes that.
+    pub(super) fn can_update(&self, ledger: &Ledger) -> bool {
+        self.takes_sql() && !self.has_given_up() && ledger.standing() == Standing::Idle
+    }
+
+    pub(super) fn update(&mut self, sql: String, outbox: &mut Outbox) {
+        self.run(sql, Topic::NoRows, outbox);
+        if self.can_prepare() {
+            outbox.sync();
+        }
+        self.begin(Kind::Update);
+    }
+
+    fn takes_sql(&self) -> bool {
+        self.replication != Replication::Physical
     }
 
     /// Asks, or sees to it that more replies will come, after which the caller asks again.
@@ -220,6 +249,11 @@ impl Prober {
         };
         match tag {
             _ if probe.error.is_some() => {}
+            backend::ERROR_RESPONSE
+                if topic == Topic::Startup && has_code(frame, UNDEFINED_OBJECT) =>
+            {
+                return Some(Answer::NoMarker);
+            }
             backend::ERROR_RESPONSE => probe.error = Some(frame.to_vec()),
             backend::DATA_ROW => return probe.row(topic, Body::of(frame)),
             _ => {}
@@ -244,7 +278,15 @@ impl Prober {
             (Kind::LookUp { catalog, .. }, None, Some(path)) => {
                 return Some(Answer::Complete { path, catalog });
             }
-            (Kind::Startup, ..) => {}
+            (Kind::Startup, ..) | (Kind::Update, None, _) => {}
+            (Kind::Update, Some(error), _) => {
+                self.clean_up(Ending::Sync, outbox);
+                if !has_code(&error, QUERY_CANCELED) {
+                    return Some(Answer::UpdateFailed);
+                }
+                self.state = State::Interrupted(error);
+                return Some(Answer::UpdateCancelled);
+            }
             (Kind::AwaitedStartup, Some(error), _) => self.recover(error, Ending::Sync, outbox),
             (Kind::LookUp { ending, .. }, Some(error), _) => self.recover(error, ending, outbox),
             (_, None, None) => self.state = State::Unanswered,
@@ -253,7 +295,7 @@ impl Prober {
     }
 
     /// Closes the statement that a failed probe has left behind.
-    fn recover(&mut self, error: Vec<u8>, ending: Ending, outbox: &mut Outbox) {
+    fn clean_up(&self, ending: Ending, outbox: &mut Outbox) {
         if self.can_prepare() {
             // The transaction is aborted, so a Sync commits nothing; it ends the skipping.
             if ending == Ending::Flush {
@@ -262,6 +304,10 @@ impl Prober {
             outbox.close_statement();
             outbox.sync();
         }
+    }
+
+    fn recover(&mut self, error: Vec<u8>, ending: Ending, outbox: &mut Outbox) {
+        self.clean_up(ending, outbox);
         let code = Body::of(&error).field(field::CODE);
         let is_unanswerable =
             code.is_none_or(|code| UNANSWERABLE.iter().any(|class| code.starts_with(class)));
@@ -329,6 +375,9 @@ impl Probe {
             }
             Topic::Setting(Setting::ClientEncoding) => return Some(Answer::Encoding(value)),
             Topic::Setting(Setting::SearchPath) => self.path = Some(value),
+            Topic::Startup if self.path.is_none() => self.path = Some(value),
+            // A setting that was once set on a pooler's connection stays, and is empty.
+            Topic::Startup => return value.is_empty().then_some(Answer::NoMarker),
             Topic::Catalog => {
                 if let Kind::LookUp { catalog, .. } = &mut self.kind {
                     lookup::read_row(catalog.as_mut()?, &values);
@@ -340,7 +389,11 @@ impl Probe {
     }
 }
 
+fn has_code(error: &[u8], code: &[u8]) -> bool {
+    Body::of(error).field(field::CODE) == Some(code)
+}
+
 /// SHOW takes no snapshot, so it cannot break a later SET TRANSACTION.
-fn show(setting: Setting) -> String {
+fn show(setting: impl Display) -> String {
     format!("show {setting}")
 }

@@ -115,6 +115,7 @@ fn needed(start: &[u8], rows: Rows) -> Result<usize, Fatal> {
     let is_read = match tag {
         backend::READY_FOR_QUERY
         | backend::ERROR_RESPONSE
+        | backend::NOTICE_RESPONSE
         | backend::PARAMETER_STATUS
         | backend::BACKEND_KEY_DATA => true,
         backend::DATA_ROW => rows == Rows::Collect,

@@ -356,6 +356,9 @@ impl Relay {
                 .monitor
                 .report(report, &self.who, application_name);
         }
+        if let Some(lapse) = output.lapse.take() {
+            self.shared.monitor.lapse(lapse, &self.who);
+        }
         self.shared
             .traffic
             .statements(mem::take(&mut output.statements));
