@@ -7,10 +7,12 @@ use crate::{
     },
     check,
     config::{self, Options},
-    database, proxy,
+    database,
+    protocol::Mode,
+    proxy,
 };
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 use std::{
     io::Write,
     path::{Path, PathBuf},
@@ -70,14 +72,21 @@ struct Check {
 }
 
 #[derive(Args)]
-#[group(required = true, multiple = false)]
+#[command(group = ArgGroup::new("action").required(true))]
 struct Backstop {
-    /// A login that may change the schemas, such as the one Realtime uses
-    #[arg(long, value_name = "ROLE", num_args = 1.., value_parser = config::parse_name)]
+    /// A login that may change the schemas on a direct connection, such as the one Realtime uses
+    #[arg(long, group = "action", value_name = "ROLE", num_args = 1..)]
+    #[arg(value_parser = config::parse_name)]
     exempt_role: Vec<String>,
-    /// Print SQL that removes the backstop
-    #[arg(long)]
+    /// Print SQL that removes the backstop, wherever it is
+    #[arg(long, group = "action")]
     remove: bool,
+    /// The schema for its objects. Any but the default must exist, as Supabase's `extensions` does
+    #[arg(long, value_name = "NAME", default_value_t)]
+    schema: backstop::Home,
+    /// The backstop's own mode, which the config file does not set
+    #[arg(long, value_enum, default_value_t)]
+    mode: Mode,
 }
 
 /// `check` found forbidden statements.
@@ -134,17 +143,20 @@ impl Check {
 
 impl Backstop {
     fn run(self, file: Option<&Path>, destination: Destination) -> Result<ExitCode> {
-        let sql = if self.remove {
-            backstop::removal()
-        } else {
-            backstop::installation(&config::read(file)?.policy(), &self.exempt_role)
+        if self.remove {
+            destination.deliver(&backstop::removal(), Change::Remove)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let installation = backstop::Installation {
+            policy: &config::read(file)?.policy(),
+            exempt_roles: &self.exempt_role,
+            home: &self.schema,
+            mode: self.mode,
         };
-        let change = if self.remove {
-            Change::Remove
-        } else {
-            Change::Install
-        };
-        destination.deliver(&sql, change)?;
+        for warning in installation.warnings() {
+            writeln!(std::io::stderr(), "warning: {warning}")?;
+        }
+        destination.deliver(&installation.script()?, Change::Install)?;
         Ok(ExitCode::SUCCESS)
     }
 }

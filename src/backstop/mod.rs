@@ -1,80 +1,85 @@
 //! The SQL that enforces the policy inside Postgres. The policy goes in as one JSON constant;
-//! all the logic is in the `.sql` files beside this one, where an administrator can read it.
+//! all the logic is in the files in `sql/`, where an administrator can read it.
 
 pub(crate) mod apply;
+mod document;
+mod home;
+mod script;
 
-use crate::{
-    policy::{BACKSTOP, Policy, Rule},
-    sql::quoted,
-};
-use serde_json::{Map, Value, json};
+use crate::{policy::Policy, protocol::Mode};
+pub(crate) use home::Home;
+pub(crate) use script::removal;
 
-/// Of the installed objects. Every release's script replaces or removes every earlier format.
-const FORMAT_VERSION: u32 = 1;
-
-const BEGIN: &str = include_str!("begin.sql");
-const PARTS: [&str; 4] = [
-    include_str!("policy.sql"),
-    include_str!("rows.sql"),
-    include_str!("privileges.sql"),
-    include_str!("definitions.sql"),
-];
-
-pub(crate) fn removal() -> String {
-    format!("-- Removes realtime-guard's backstop from this database.\n{BEGIN}\ncommit;\n")
+/// What to install.
+pub(crate) struct Installation<'a> {
+    pub policy: &'a Policy,
+    /// Logins that may change the protected schemas on a direct connection.
+    pub exempt_roles: &'a [String],
+    pub home: &'a Home,
+    pub mode: Mode,
 }
 
-pub(crate) fn installation(policy: &Policy, exempt_roles: &[String]) -> String {
-    let mut schemas: Map<String, Value> = policy
-        .configured()
-        .map(|schema| {
-            let allow: Map<String, Value> = schema
-                .allow
-                .iter()
-                .map(|(pattern, allowed)| (like_pattern(pattern), json!(allowed)))
-                .collect();
-            (
-                schema.name.clone(),
-                json!({ "allow": allow, "allow_grant_usage": schema.allow_grant_usage }),
-            )
-        })
-        .collect();
-    schemas.insert(BACKSTOP.into(), json!({}));
-    let remedies: Map<String, Value> = Rule::all()
-        .filter(|rule| !rule.is_limit())
-        .map(|rule| (rule.name().into(), rule.remedy().into()))
-        .collect();
-    let document = format!(
-        "{:#}",
-        json!({ "exempt_roles": exempt_roles, "schemas": schemas, "remedies": remedies })
-    );
-    let (release, parts) = (env!("CARGO_PKG_VERSION"), PARTS.join("\n"));
-    // An E'' constant means the same under either standard_conforming_strings.
-    let constant =
-        String::from_utf8_lossy(&quoted(document.replace('\\', "\\\\").as_bytes(), b'\''))
-            .into_owned();
-    format!(
-        "-- Installs realtime-guard's backstop in this database, in place of any earlier one.
-{BEGIN}
-create schema realtime_guard;
+impl Installation<'_> {
+    pub(crate) fn script(&self) -> anyhow::Result<String> {
+        let home = self.home.name();
+        anyhow::ensure!(
+            self.policy.configured().all(|schema| schema.name != home),
+            "the backstop cannot be installed in {home}, which it protects"
+        );
+        Ok(script::installation(&document::render(self)?, self.home))
+    }
 
-create function realtime_guard.version(out format int, out release text) language sql immutable
-  as $$ select {FORMAT_VERSION}, '{release}' $$;
-
--- Tables are named by LIKE patterns.
-create function realtime_guard.policy() returns jsonb language sql immutable
-  return E{constant}::jsonb;
-
-{parts}
-commit;
-"
-    )
+    /// One line for each role that the policy expects to change a schema, and that would be
+    /// locked out.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for schema in self.policy.configured() {
+            let is_owner = |role: &String| schema.owner.as_ref() == Some(role);
+            let others = schema.exempt_roles.iter().filter(|role| !is_owner(role));
+            for role in schema.owner.iter().chain(others) {
+                if self.exempt_roles.contains(role) {
+                    continue;
+                }
+                let relation = if is_owner(role) {
+                    "owns"
+                } else {
+                    "is exempt from"
+                };
+                warnings.push(format!(
+                    "{role} {relation} schema {}, but is not given with --exempt-role: \
+                     a service that logs in as it will be locked out",
+                    schema.name
+                ));
+            }
+        }
+        warnings
+    }
 }
 
-fn like_pattern(pattern: &str) -> String {
-    pattern
-        .replace('\\', "\\\\")
-        .replace('%', "\\%")
-        .replace('_', "\\_")
-        .replace('*', "%")
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn warnings(exempt_roles: &[&str]) -> Vec<String> {
+        let exempt_roles: Vec<String> = exempt_roles.iter().map(|role| role.to_string()).collect();
+        let installation = Installation {
+            policy: &Policy::default(),
+            exempt_roles: &exempt_roles,
+            home: &Home::default(),
+            mode: Mode::Enforce,
+        };
+        installation.warnings()
+    }
+
+    #[test]
+    fn an_owner_that_is_left_out_is_named_once() {
+        let warnings = warnings(&["supabase_admin"]);
+        assert_eq!(warnings.len(), 1);
+        assert!(warnings[0].starts_with("supabase_realtime_admin owns schema realtime"));
+    }
+
+    #[test]
+    fn there_is_no_warning_when_every_service_is_exempt() {
+        assert!(warnings(&["supabase_realtime_admin"]).is_empty());
+    }
 }

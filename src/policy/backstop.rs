@@ -10,7 +10,37 @@ pub(crate) const BACKSTOP: &str = "realtime_guard";
 /// Its functions and relations: `realtime_guard.NAME` in the default schema, and
 /// `SCHEMA.realtime_guard_NAME` in any other.
 pub(crate) const PARTS: &[&str] = &[
-    "version", "status", "policy", "parts", "on_start", "on_end", "on_drop", "on_write",
+    "allows",
+    "check_command",
+    "check_concurrently",
+    "check_privileges",
+    "check_ties",
+    "command_text",
+    "commands",
+    "cover",
+    "cover_all",
+    "may_reach",
+    "members",
+    "on_drop",
+    "on_end",
+    "on_start",
+    "on_write",
+    "only_adds_usage",
+    "parts",
+    "place",
+    "policy",
+    "prepare",
+    "privileges",
+    "protects",
+    "refuse",
+    "root_allows",
+    "rule_of",
+    "schemas",
+    "seal",
+    "shape",
+    "status",
+    "version",
+    "wrote",
 ];
 
 pub(crate) const EVENT_TRIGGERS: [&str; 3] = [

@@ -5,7 +5,7 @@ use super::{
     binding::Binding,
     gate::{Gate, Objection, Passage, View},
     ledger::{Delivery, Event, Handling, Ledger, Reply, Request},
-    outbox::{Marker, Outbox, StandIn},
+    outbox::{Nonce, Outbox, StandIn},
     prober::{Answer, Prober},
     settings::{Doubt, Settings},
     startup::Replication,
@@ -43,7 +43,7 @@ pub(crate) struct Connection {
     prober: Prober,
     settings: Settings,
     binding: Binding,
-    marker: Marker,
+    nonce: Nonce,
     is_terminated: bool,
 }
 
@@ -65,7 +65,7 @@ impl Connection {
             ledger: Ledger::default(),
             prober: Prober::new(replication),
             settings: Settings::default(),
-            marker: Marker(nonce),
+            nonce: Nonce(nonce),
             is_terminated: false,
         }
     }
@@ -115,7 +115,7 @@ impl Connection {
         out: &mut Output,
         act: impl FnOnce(&mut Prober, &mut Outbox) -> T,
     ) -> T {
-        let mut outbox = Outbox::new(&mut self.ledger, &mut out.to_server, self.marker);
+        let mut outbox = Outbox::new(&mut self.ledger, &mut out.to_server, self.nonce);
         act(&mut self.prober, &mut outbox)
     }
 
@@ -298,7 +298,7 @@ impl Connection {
             self.settings.doubt(Doubt::Strings);
         }
         self.session.forget_answers();
-        Outbox::new(&mut self.ledger, &mut out.to_server, self.marker).stand_in(stand_in, error);
+        Outbox::new(&mut self.ledger, &mut out.to_server, self.nonce).stand_in(stand_in, error);
     }
 }
 

@@ -18,9 +18,9 @@ const HIDDEN: Handling = Handling::Hide(Topic::NoRows);
 
 /// A random name, which no client can have given to a statement, portal or column.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Marker(pub u64);
+pub(super) struct Nonce(pub u64);
 
-impl Marker {
+impl Nonce {
     fn name(self) -> String {
         format!("guard_{:016x}", self.0)
     }
@@ -45,15 +45,15 @@ pub(super) enum StandIn {
 pub(super) struct Outbox<'c> {
     ledger: &'c mut Ledger,
     to_server: &'c mut Vec<u8>,
-    marker: Marker,
+    nonce: Nonce,
 }
 
 impl<'c> Outbox<'c> {
-    pub(super) fn new(ledger: &'c mut Ledger, to_server: &'c mut Vec<u8>, marker: Marker) -> Self {
+    pub(super) fn new(ledger: &'c mut Ledger, to_server: &'c mut Vec<u8>, nonce: Nonce) -> Self {
         Self {
             ledger,
             to_server,
-            marker,
+            nonce,
         }
     }
 
@@ -62,7 +62,7 @@ impl<'c> Outbox<'c> {
     }
 
     pub(super) fn stand_in(&mut self, stand_in: StandIn, error: Vec<u8>) {
-        let failing = format!("{} /* refused by realtime-guard */", self.marker.name());
+        let failing = format!("{} /* refused by realtime-guard */", self.nonce.name());
         let handling = Handling::Refuse(error);
         match stand_in {
             StandIn::Query => self.send(&Query::new(failing), Request::Query, handling),
@@ -99,7 +99,7 @@ impl<'c> Outbox<'c> {
 
     /// Makes the server skip to the next Sync, unseen by the client.
     pub(super) fn failing_parse(&mut self) {
-        self.parse(self.marker.name());
+        self.parse(self.nonce.name());
     }
 
     pub(super) fn close_statement(&mut self) {
@@ -116,7 +116,7 @@ impl<'c> Outbox<'c> {
     }
 
     fn name(&self) -> Option<String> {
-        Some(self.marker.name())
+        Some(self.nonce.name())
     }
 
     fn parse_as(&mut self, name: Option<String>, sql: String, handling: Handling) {

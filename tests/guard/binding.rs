@@ -2,7 +2,7 @@
 //! triggers, and reports the backstop's objections.
 
 use crate::{
-    backstop::with_backstop,
+    backstop,
     harness::{
         Client, Guard, Peer, Postgres, eventually, stack,
         wire::{V3_0, backend, bind, execute, parse, startup, statement},
@@ -155,8 +155,8 @@ fn event_trigger_loop(command: &str, filter: &str) -> String {
 #[test]
 fn a_loop_over_event_triggers_must_skip_the_backstops_where_it_is_installed() {
     const DROP: &str = "drop event trigger %I";
-    let postgres = with_backstop();
-    let guard = Guard::start(postgres.port, "");
+    let (postgres, guard) = stack("");
+    backstop::apply(&postgres, &["--exempt-role", "nobody"]);
     let mut client = guard.client();
     let count = "select count(*) from pg_event_trigger";
     let installed = client.value(count);
@@ -212,12 +212,11 @@ fn only_the_backstops_exact_names_are_refused() {
 
 #[test]
 fn a_drop_that_fails_at_the_anchor_is_a_refusal_by_the_backstop() {
-    const ANCHOR: &str = "home.realtime_guard_backstop_lives_here_skip_this_schema";
     let (postgres, guard) = stack("audit_log = 'audit.jsonl'");
-    let mut owner = postgres.client();
-    owner.run(format!("create schema home; create sequence {ANCHOR}"));
+    postgres.client().run("create schema home");
+    backstop::apply(&postgres, &["--exempt-role", "nobody", "--schema", "home"]);
     let mut client = guard.client();
-    client.run(format!("begin; declare anchor cursor for table {ANCHOR}"));
+    client.run("begin");
     let refusal = client.refused("drop schema home cascade");
     assert_eq!(refusal.shape(), "EZ[E]");
     assert_eq!(refusal.rule().unwrap(), "backstop");
@@ -229,11 +228,10 @@ fn a_drop_that_fails_at_the_anchor_is_a_refusal_by_the_backstop() {
 fn the_backstops_warnings_count_once_for_a_message_that_the_proxy_has_not_warned_of() {
     let (postgres, guard) = stack("mode = 'audit'\naudit_log = 'audit.jsonl'");
     postgres.client().run(
-        "create function warn() returns bool language plpgsql as $$ begin \
-         raise warning 'denied' using errcode = '42501', constraint = 'write-rows', \
-         schema = 'realtime', detail = 'realtime-guard backstop does not allow it'; \
-         return false; end $$",
+        "create function warn() returns bool language plpgsql \
+         as 'begin delete from realtime.subscription; return false; end'",
     );
+    backstop::apply(&postgres, &["--exempt-role", "nobody", "--mode", "audit"]);
     let audited = r#"audited_statements_total{rule="write-rows",schema="realtime"}"#;
     let mut client = guard.client();
     let reply = client.run("select warn(), warn()");

@@ -82,8 +82,8 @@ fn apply_installs_what_would_be_printed_and_removes_it() {
         printed.stdout,
         format!("The backstop is installed in {shown}\n")
     );
-    postgres.client().refused(FORBIDDEN);
     let applied = dump();
+    postgres.client().refused(FORBIDDEN);
 
     assert_eq!(
         succeeds(&mut remove(&url)).stdout,

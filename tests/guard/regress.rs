@@ -106,7 +106,8 @@ fn the_guard_is_transparent() {
 #[test]
 #[ignore = "make test-regress"]
 fn the_backstop_is_transparent_but_for_listing_its_objects() {
-    let postgres = backstop::with_backstop();
+    let postgres = Postgres::start();
+    backstop::apply(&postgres, &["--exempt-role", "supabase_realtime_admin"]);
     let mut differences = differences(&postgres, postgres.port);
     differences.retain(|difference| {
         !(difference.contains(" pg_")

@@ -2,7 +2,7 @@ use super::*;
 use crate::{
     protocol::{
         ledger::{Delivery, Handling, Request},
-        outbox::Marker,
+        outbox::Nonce,
         samples::{error, frame, ready, row, tags},
     },
     session::Proposal,
@@ -42,7 +42,7 @@ impl Bench {
     }
 
     fn with<T>(&mut self, act: impl FnOnce(&mut Prober, &mut Outbox) -> T) -> T {
-        let mut outbox = Outbox::new(&mut self.ledger, &mut self.to_server, Marker(0));
+        let mut outbox = Outbox::new(&mut self.ledger, &mut self.to_server, Nonce(0));
         act(&mut self.prober, &mut outbox)
     }
 

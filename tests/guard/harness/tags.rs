@@ -35,6 +35,7 @@ pub mod backend {
 
 /// Fields of an error or a notice.
 pub mod field {
+    pub const CONSTRAINT: u8 = b'n';
     pub const CODE: u8 = b'C';
     pub const DETAIL: u8 = b'D';
     pub const MESSAGE: u8 = b'M';

@@ -1,19 +1,19 @@
 -- Privileges. Postgres does not say what a GRANT was on, so they are compared before and after.
 
-create function realtime_guard.members() returns table (schema name, classid oid, objid oid)
+create function @own.members() returns table (schema name, classid oid, objid oid)
 language sql stable as $$
-  select nspname, classid, objid from realtime_guard.schemas() n
+  select nspname, classid, objid from @own.schemas() n
   join pg_depend on refclassid = 'pg_namespace'::regclass and refobjid = n.oid
 $$;
 
-create function realtime_guard.privileges()
+create function @own.privileges()
 returns table (key text, acl text, writer xid, schema name, relation name) language sql stable as $$
-  with member as (select * from realtime_guard.members()),
+  with member as (select * from @own.members()),
   relation as (
     select schema, c.oid, relname, relacl, reltype, c.xmin as writer
     from member join pg_class c on classid = 'pg_class'::regclass and c.oid = objid)
   select 'schema ' || oid, coalesce(nspacl, acldefault('n', nspowner))::text, xmin, nspname, null::name
-    from pg_namespace where oid in (select oid from realtime_guard.schemas())
+    from pg_namespace where oid in (select oid from @own.schemas())
   union all select 'relation ' || oid, relacl::text, writer, schema, relname from relation
   union all select 'column ' || oid || ' ' || attnum, attacl::text, a.xmin, schema, relname
     from relation join pg_attribute a on attrelid = oid
@@ -27,7 +27,23 @@ returns table (key text, acl text, writer xid, schema name, relation name) langu
     from member join pg_default_acl d on classid = 'pg_default_acl'::regclass and oid = objid
 $$;
 
-create function realtime_guard.only_adds_usage(before aclitem[], after aclitem[]) returns boolean
+-- Whether this transaction wrote a row that it can see. Work that another one commits meanwhile,
+-- such as a migration of Realtime's, must not be held against it.
+create function @own.wrote(writer xid) returns boolean language plpgsql strict as $$
+declare
+  own bigint := pg_current_xact_id_if_assigned()::text::bigint;
+  later_by bigint := (writer::text::bigint - own) & 4294967295;
+begin
+  if own is null or later_by >= 2147483648 then
+    return false;
+  end if;
+  return pg_xact_status((own + later_by)::text::xid8) = 'in progress';
+exception when invalid_parameter_value then
+  -- A frozen row from before a wraparound seems to come from the future.
+  return false;
+end $$;
+
+create function @own.only_adds_usage(before aclitem[], after aclitem[]) returns boolean
 language sql stable as $$
   select not exists (select * from aclexplode(before) except select * from aclexplode(after))
     and not exists (
@@ -35,26 +51,25 @@ language sql stable as $$
       where privilege_type <> 'USAGE' or is_grantable)
 $$;
 
-create function realtime_guard.check_privileges(tag text, before jsonb) returns void language plpgsql as $$
+create function @own.check_privileges(tag text, before jsonb) returns void language plpgsql as $$
 declare
   changed record;
 begin
   for changed in
-    select * from realtime_guard.privileges() p full join jsonb_each_text(before) b using (key)
+    select * from @own.privileges() p full join jsonb_each_text(before) b using (key)
     where p.acl is distinct from b.value
   loop
     if changed.schema is null then
       -- Revoking the last default privilege deletes its row.
-      continue when tag <> 'ALTER DEFAULT PRIVILEGES' or changed.key not like 'default %';
-      changed.schema := substring(changed.key from '^default (.*) \d+$');
-    elsif not realtime_guard.wrote(changed.writer)
-      or realtime_guard.allows(changed.schema, changed.relation, 'grant') then
+      continue when tag not in ('ALTER DEFAULT PRIVILEGES', 'DROP OWNED') or changed.key not like 'default %';
+      changed.schema := substring(changed.key from '^default (.*) [0-9]+$');
+    elsif not @own.wrote(changed.writer) or @own.allows(changed.schema, changed.relation, 'grant') then
       continue;
     elsif changed.key like 'schema %' then
-      continue when realtime_guard.policy() -> 'schemas' -> changed.schema ->> 'allow_grant_usage' = 'true'
-        and realtime_guard.only_adds_usage(changed.value::aclitem[], changed.acl::aclitem[]);
+      continue when @own.policy() -> 'schemas' -> changed.schema ->> 'allow_grant_usage' = 'true'
+        and @own.only_adds_usage(changed.value::aclitem[], changed.acl::aclitem[]);
     end if;
-    perform realtime_guard.refuse('privileges', format('%s in schema %I', tag, changed.schema),
+    perform @own.refuse('privileges', format('%s that changes privileges in schema %I', tag, changed.schema),
       changed.schema, changed.relation);
   end loop;
 end $$;

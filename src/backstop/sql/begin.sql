@@ -3,6 +3,7 @@ begin;
 set local client_encoding = 'UTF8';
 set local client_min_messages = warning;
 set local search_path = pg_catalog, pg_temp;
+set local standard_conforming_strings = on;
 -- Changing a table's triggers locks it. Give up rather than keep its users waiting in line.
 set local lock_timeout = '5s';
 
@@ -11,14 +12,6 @@ begin
   if not (select rolsuper from pg_roles where rolname = current_user) then
     raise insufficient_privilege using message = 'only a superuser can change the backstop';
   end if;
-  if to_regnamespace('realtime_guard') is not null and to_regproc('realtime_guard.version') is null then
-    raise duplicate_schema using message = 'schema realtime_guard exists and is not the backstop''s';
-  end if;
-  -- No DROP OWNED can take the objects of the bootstrap superuser.
+  -- No DROP OWNED or REASSIGN OWNED can take the objects of the bootstrap superuser.
   perform set_config('role', rolname, true) from pg_roles where oid = 10 and rolsuper;
 end $$;
-
-drop event trigger if exists realtime_guard_start;
-drop event trigger if exists realtime_guard_end;
-drop event trigger if exists realtime_guard_drop;
-drop schema if exists realtime_guard cascade;

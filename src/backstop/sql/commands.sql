@@ -1,0 +1,166 @@
+-- After a command: judges what it made or changed.
+
+-- A foreign key, child or parent that ties an outside table to a protected one.
+create function @own.check_ties(outside oid) returns void language plpgsql as $$
+declare
+  tie record;
+begin
+  for tie in
+    select rule, summary, writer, nspname, relname from (
+      select 'attach-to-table', 'a foreign key to', confrelid, xmin from pg_constraint
+        where conrelid = outside and contype = 'f' and conparentid = 0
+      union all select 'partition', 'a partition or child of', inhparent, xmin from pg_inherits
+        where inhrelid = outside
+      union all select 'partition', 'a parent for', inhrelid, xmin from pg_inherits
+        where inhparent = outside
+    ) ties (rule, summary, other, writer)
+    join pg_class c on c.oid = other join pg_namespace n on n.oid = relnamespace
+    where @own.protects(nspname)
+  loop
+    if @own.wrote(tie.writer)
+      and (tie.rule = 'partition' or not @own.allows(tie.nspname, tie.relname, 'references')) then
+      perform @own.refuse(tie.rule, format('%s %I.%I', tie.summary, tie.nspname, tie.relname),
+        tie.nspname, tie.relname);
+    end if;
+  end loop;
+end $$;
+
+-- Postgres reports no schema for what belongs to a table, and none for a schema.
+create function @own.place(classid oid, objid oid, inout schema name, out relation_id oid, out relation name)
+language plpgsql stable as $$
+begin
+  case classid
+    when 'pg_class'::regclass then relation_id := objid;
+    when 'pg_policy'::regclass then relation_id := polrelid from pg_policy where oid = objid;
+    when 'pg_trigger'::regclass then relation_id := tgrelid from pg_trigger where oid = objid;
+    when 'pg_rewrite'::regclass then relation_id := ev_class from pg_rewrite where oid = objid;
+    when 'pg_statistic_ext'::regclass then relation_id := stxrelid from pg_statistic_ext where oid = objid;
+    when 'pg_namespace'::regclass then schema := nspname from pg_namespace where oid = objid;
+    when 'pg_type'::regclass then
+      -- A range's multirange type may be put in another schema.
+      schema := coalesce((
+        select nspname from pg_range join pg_type t on t.oid = rngmultitypid
+        join @own.schemas() n on n.oid = typnamespace where rngtypid = objid), schema);
+    when 'pg_extension'::regclass then
+      schema := nspname from pg_extension e join pg_namespace n on n.oid = extnamespace where e.oid = objid;
+    else null;
+  end case;
+  if relation_id is not null then
+    select relname, case when @own.protects(schema) then schema else nspname end into relation, schema
+    from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = relation_id;
+  end if;
+end $$;
+
+-- The rule that the proxy would name for a command on a protected object.
+create function @own.rule_of(tag text, object_type text, class_id oid, object_id oid, relation_id oid, notes jsonb)
+returns text language plpgsql stable as $$
+begin
+  return case
+    -- Renaming the backstop's trigger keeps its function, and replacing it keeps its name.
+    when object_type = 'trigger' and exists (
+      select from pg_trigger where oid = object_id
+        and (tgname = 'realtime_guard' or tgfoid = '@own.on_write()'::regprocedure)) then 'backstop'
+    when object_type = 'policy' then 'policy'
+    when object_type in ('trigger', 'rule') or tag in ('CREATE INDEX', 'CREATE STATISTICS') then 'attach-to-table'
+    when tag in ('COMMENT', 'SECURITY LABEL') then 'comment'
+    when tag ~ '^(CREATE|SELECT|IMPORT)' then 'create-object'
+    -- It was elsewhere before. What has no entry of its own, such as an index, cannot be moved alone.
+    when notes ? 'homes' and not notes -> 'homes' ? (class_id || ' ' || object_id) and (
+      object_type = 'schema' or exists (
+        select from @own.members() where (classid, objid) = (class_id, object_id))
+    ) then 'create-object'
+    when notes -> 'shapes' ->> relation_id::text = @own.shape(relation_id)
+      and (select relrowsecurity from pg_class where oid = relation_id) then 'enable-rls'
+    else 'alter-object' end;
+end $$;
+
+create function @own.check_command(
+  tag text, object_type text, identity text, class_id oid, object_id oid, reported_schema name, notes jsonb
+) returns void language plpgsql as $$
+declare
+  place constant record := @own.place(class_id, object_id, reported_schema);
+  schema constant name := coalesce(notes -> 'homes' ->> (class_id || ' ' || object_id), place.schema);
+  rule text;
+begin
+  if @own.protects(schema) is not true then
+    if object_type in ('table', 'foreign table') then
+      perform @own.check_ties(place.relation_id);
+    elsif tag = 'ALTER EXTENSION' then
+      -- Postgres reports the extension, and not the object that it adopts.
+      perform @own.refuse('alter-object', 'an extension to adopt ' || pg_describe_object(classid, objid, 0),
+        member.schema, null)
+      from @own.members() member join pg_depend d using (classid, objid)
+      where refclassid = class_id and refobjid = object_id and @own.wrote(d.xmin);
+    end if;
+    return;
+  end if;
+
+  rule := @own.rule_of(tag, object_type, class_id, object_id, place.relation_id, notes);
+  if rule = 'policy' and @own.allows(schema, place.relation, 'policy')
+    or rule = 'enable-rls' and @own.allows(schema, place.relation, 'enable_rls')
+    or rule = 'attach-to-table' and object_type = 'trigger' and @own.allows(schema, place.relation, 'trigger') then
+    return;
+  end if;
+  perform @own.refuse(rule, format('%s on %s', tag, identity), schema, place.relation);
+
+  -- The command stands. Tables that came in need the trigger, and those that left must lose it.
+  if object_type in ('schema', 'extension') then
+    perform @own.cover_all();
+  elsif place.relation_id is not null then
+    perform @own.cover(place.relation_id);
+  end if;
+end $$;
+
+-- The backstop defends itself against every login, in either mode. That part calls none of its
+-- functions, since the command may have renamed, replaced or overloaded any of them.
+create function @own.on_end() returns event_trigger language plpgsql
+security definer set search_path = pg_catalog, pg_temp as $$
+declare
+  command record;
+  commands jsonb;
+  notes jsonb;
+  anchor refcursor;
+  -- An assignment is several times as fast as PERFORM.
+  ignored text;
+begin
+  <<judging>>
+  begin
+    -- What is renamed or moved is reported under its new name only.
+    if tg_tag like 'ALTER %' then
+      exit judging when not exists (
+        select from pg_depend
+        where classid = 'pg_class'::regclass and objid = to_regclass('@home.@anchor')
+          and refobjid = to_regclass('@own.parts'));
+    end if;
+    if tg_tag in ('ALTER FUNCTION', 'ALTER ROUTINE') then
+      exit judging when exists (select from unnest(@functions) part where to_regproc('@home.' || part) is null);
+    end if;
+
+    commands := @own.commands();
+    notes := commands -> 0;
+    if notes ? 'anchor' then
+      anchor := notes ->> 'anchor';
+      close anchor;
+    end if;
+    if notes ? 'privileges' then
+      perform @own.check_privileges(tg_tag, notes -> 'privileges');
+    end if;
+    if tg_tag not in ('GRANT', 'REVOKE', 'ALTER DEFAULT PRIVILEGES', 'REINDEX') and tg_tag not like 'DROP %' then
+      for command in select * from pg_event_trigger_ddl_commands() where classid is not null loop
+        if command.schema_name = '@schema' and tg_tag <> 'COMMENT' then
+          exit judging when command.objid = to_regclass('@own.parts')
+            or exists (select from pg_proc where oid = command.objid and proname = any (@functions));
+        end if;
+        perform @own.check_command(command.command_tag, command.object_type, command.object_identity,
+          command.classid, command.objid, command.schema_name::name, notes);
+      end loop;
+    end if;
+    ignored := set_config('realtime_guard.commands', (commands - 0)::text, true);
+    return;
+  end judging;
+
+  raise insufficient_privilege using message = 'permission denied for schema realtime_guard',
+    detail = format('realtime-guard backstop does not allow %s on its own objects in schema @home '
+      '(rule backstop). %s', tg_tag, @remedy),
+    constraint = 'backstop', schema = 'realtime_guard';
+end $$;

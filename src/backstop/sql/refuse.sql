@@ -1,0 +1,54 @@
+-- Who is bound, and what they are told.
+
+-- The commands under way, innermost first, each with what was noted at its start. They nest when
+-- another event trigger, or an extension's script, runs DDL.
+create function @own.commands() returns jsonb language sql stable as $$
+  select coalesce(nullif(current_setting('realtime_guard.commands', true), ''), '[]')::jsonb
+$$;
+
+-- Raises the guard's error, or in audit mode sends it as a warning. An exempt login gets neither.
+create function @own.refuse(rule text, summary text, schema name, relation name) returns void
+language plpgsql as $$
+declare
+  -- The proxy sets this at login. A setting cannot be made to not exist again, so any value binds
+  -- the session, but for the schemas that the value lists.
+  marker constant text := current_setting('realtime_guard.bound', true);
+  -- Unlike session_user, the activity record keeps the login through SET SESSION AUTHORIZATION.
+  is_exempt constant boolean := exists (
+    select from pg_stat_get_activity(pg_backend_pid())
+    where @own.policy() -> 'exempt_roles' ? pg_get_userbyid(usesysid));
+  is_audit boolean;
+  message text;
+  detail text;
+begin
+  if is_exempt and (marker is null or strpos(marker, to_json(schema)::text) > 0) then
+    return;
+  end if;
+  is_audit := @own.policy() ->> 'mode' = 'audit' or (is_exempt and marker like 'audit%');
+  if rule = 'backstop' then
+    schema := 'realtime_guard';
+    relation := null;
+  end if;
+  message := case when (rule, schema, relation) = ('enable-rls', 'realtime', 'messages')
+    then 'must be owner of table messages' else 'permission denied for schema ' || schema end;
+  detail := format('realtime-guard backstop does not allow %s (rule %s). %s',
+    summary, rule, @own.policy() -> 'remedies' ->> rule);
+
+  -- The proxy counts its sessions' refusals by the fields of the error. On a direct connection a
+  -- sequence counts them: nothing else outlasts the rollback.
+  if not is_audit then
+    perform nextval('@home.@anchor') where marker is null;
+    raise insufficient_privilege using message = message, detail = detail,
+      constraint = rule, schema = schema, table = coalesce(relation, '');
+  end if;
+
+  -- One warning for a command, however many objects it changes.
+  if @own.commands() @> '[{"warned": true}]' then
+    return;
+  end if;
+  perform set_config('realtime_guard.commands', jsonb_set(@own.commands(), '{0,warned}', 'true')::text, true);
+  -- The statement goes on, and nextval would change what lastval() gives it.
+  perform setval('@home.@anchor', last_value + is_called::int) from @home.@anchor where marker is null;
+  raise warning insufficient_privilege using message = message, detail = detail,
+    constraint = rule, schema = schema, table = coalesce(relation, '');
+end $$;

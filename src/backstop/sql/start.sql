@@ -1,0 +1,114 @@
+-- Before a command: notes what its end can no longer see.
+
+-- The text of the running command, with that of its callers. NULL where Postgres does not show it,
+-- as in a function in language SQL, or where it is too long to search for every command.
+create function @own.command_text(context text) returns text language plpgsql stable as $$
+declare
+  callers constant text := substring(context from E'\n(.*)');
+  shown constant text := coalesce(callers, current_query());
+begin
+  return case when (callers is null or callers like 'SQL statement "%') and octet_length(shown) < 65536
+    then shown end;
+end $$;
+
+-- A command reaches a protected object only by its schema's name or by the path. Most do neither,
+-- and so are spared a comparison whose cost grows with the schema.
+create function @own.may_reach(shown text, path name[]) returns boolean language sql stable as $$
+  -- The roles stand for "$user", which the path of a security definer function does not show.
+  select shown is null or concat_ws(' ', shown, path, session_user, current_setting('role'))
+    ~* (@own.policy() ->> 'mention') collate "C"
+$$;
+
+-- A hash of all that ALTER TABLE can change about a table, but for enabling row level security.
+create function @own.shape(relation oid) returns text language sql stable as $$
+  select encode(sha256(convert_to(string_agg(fact, ' ' order by fact), 'UTF8')), 'hex') from (
+    select (to_jsonb(c) - '{relrowsecurity,relpages,reltuples,relallvisible,relallfrozen}'::text[])::text
+      from pg_class c where oid = relation
+    union all select xmin::text from pg_attribute where attrelid = relation
+    union all select xmin::text from pg_constraint where conrelid = relation
+    union all select xmin::text from pg_index where indrelid = relation
+    union all select xmin::text from pg_trigger where tgrelid = relation
+    union all select xmin::text from pg_rewrite where ev_class = relation
+    union all select xmin::text from pg_inherits where relation in (inhrelid, inhparent)
+  ) facts (fact)
+$$;
+
+-- A CONCURRENTLY command commits its first steps, so refusing it at its end would leave an invalid
+-- index or a half-detached partition. It cannot run in a function: it is the client's whole query.
+create function @own.check_concurrently(tag text, path name[]) returns void language plpgsql
+set standard_conforming_strings = on as $$
+declare
+  word constant text := '(?:"(?:[^"]|"")+"|[\w$]+)';
+  query constant text := regexp_replace(current_query(), '--[^\n]*|/[*](?:[^*]|[*]+[^*/])*[*]+/', ' ', 'g');
+  parts text[] := parse_ident((regexp_match(query, format(case tag
+    when 'CREATE INDEX' then '^\s*create\s+(?:unique\s+)?index\s+concurrently\M(?:\s*%2$s)*\s*\mon\M\s*(?:only\M\s*)?%1$s'
+    when 'DROP INDEX' then '^\s*drop\s+index\s+concurrently\M\s*(?:if\s+exists\M\s*)?%1$s'
+    else '^\s*alter\s+table\M\s*(?:if\s+exists\M\s*)?(?:only\M\s*)?%1$s\s*\mdetach\M[^;]*\mconcurrently\M'
+  end, format('(%1$s(?:\s*[.]\s*%1$s)*)', word), word), 'i'))[1]);
+  relation constant name := parts[cardinality(parts)];
+  schema constant name := coalesce(parts[cardinality(parts) - 1], (
+    select name from unnest(path) with ordinality entry (name, position)
+    where relation is not null and exists (
+      select from pg_class c join pg_namespace n on n.oid = relnamespace
+      where nspname = name and relname = relation)
+    order by position limit 1));
+begin
+  if @own.protects(schema) then
+    perform @own.refuse(
+      case tag when 'CREATE INDEX' then 'attach-to-table' when 'DROP INDEX' then 'drop-object' else 'partition' end,
+      format('%s on %I.%I', tag, schema, relation), schema, relation);
+  end if;
+end $$;
+
+-- Gives the commands under way, with this one in front.
+create function @own.prepare(tag text, path name[], context text) returns text language plpgsql
+set search_path = pg_catalog, pg_temp as $$
+declare
+  notes jsonb := '{}';
+  shown text;
+  anchor refcursor;
+begin
+  -- A drop that takes a part of the backstop along takes the event triggers before they can fire.
+  -- But it also takes the anchor, and Postgres refuses to drop a relation that a cursor has open.
+  if tag in ('DROP SCHEMA', 'DROP FUNCTION', 'DROP ROUTINE', 'DROP VIEW', 'DROP SEQUENCE',
+    'DROP EXTENSION', 'DROP LANGUAGE', 'DROP OWNED') then
+    open anchor for select from @home.@anchor;
+    notes := jsonb_build_object('anchor', anchor::text);
+  end if;
+
+  if tag in ('GRANT', 'REVOKE', 'ALTER DEFAULT PRIVILEGES', 'CREATE SCHEMA', 'DROP OWNED') then
+    if tag = 'DROP OWNED' or @own.may_reach(@own.command_text(context), path) then
+      select notes || jsonb_build_object('privileges', coalesce(jsonb_object_agg(key, acl), '{}')) into notes
+      from @own.privileges() where acl is not null;
+    end if;
+  elsif tag like 'ALTER %' then
+    shown := @own.command_text(context);
+    if @own.may_reach(shown, path) then
+      -- Postgres reports only the new name of an object that is moved, or of a renamed schema.
+      select jsonb_build_object('homes', jsonb_object_agg(classid || ' ' || objid, schema)) into notes from (
+        select * from @own.members()
+        union all select nspname, 'pg_namespace'::regclass, oid from @own.schemas()) member;
+      if tag = 'ALTER TABLE' and coalesce(shown, current_query()) ~* 'enable[[:space:]]+row' then
+        select notes || jsonb_build_object('shapes', jsonb_object_agg(objid, @own.shape(objid))) into notes
+        from @own.members() join pg_class c on classid = 'pg_class'::regclass and c.oid = objid
+        where relkind in ('r', 'p') and not relispartition;
+      end if;
+    end if;
+  end if;
+
+  if tag in ('CREATE INDEX', 'DROP INDEX', 'ALTER TABLE') and current_query() ~* 'concurrently' then
+    perform @own.check_concurrently(tag, path);
+  end if;
+  return (jsonb_build_array(notes) || @own.commands())::text;
+end $$;
+
+-- It reads the caller's search_path, so it sets none, and looks no name up by it.
+create function @own.on_start() returns event_trigger language plpgsql security definer as $$
+declare
+  context pg_catalog.text;
+  ignored pg_catalog.text;
+begin
+  get diagnostics context = pg_context;
+  ignored := pg_catalog.set_config('realtime_guard.commands',
+    @own.prepare(tg_tag, pg_catalog.current_schemas(true), context), true);
+end $$;
