@@ -4,16 +4,15 @@
 use crate::{
     backstop,
     harness::{
-        Client, Guard, Peer, Postgres, eventually, stack,
+        Client, Guard, eventually, stack,
         wire::{V3_0, backend, bind, execute, parse, startup, statement},
     },
-    refusal::FORBIDDEN,
 };
 
-const MARKER: &str = "realtime_guard.bound";
-const SHOW: &str = "show realtime_guard.bound";
-const AUDIT: &str = "mode = 'audit'";
-const POOLER_WARNING: &str = "Put the pooler in front";
+pub const MARKER: &str = "realtime_guard.bound";
+pub const SHOW: &str = "show realtime_guard.bound";
+pub const AUDIT: &str = "mode = 'audit'";
+pub const POOLER_WARNING: &str = "Put the pooler in front";
 
 const OTHER_VALUES: [(&str, &str); 3] = [
     ("Realtime_Guard.Bound", "other"),
@@ -123,25 +122,6 @@ fn chained_guards_connect_and_a_refused_update_is_tried_once() {
     eventually("the guard warns", || {
         outer.process.log().contains("could not update")
     });
-}
-
-#[test]
-#[ignore = "make test-ecosystem"]
-fn a_pooler_behind_the_guard_connects_with_one_warning() {
-    let postgres = Postgres::start();
-    for ignored in ["extra_float_digits", MARKER] {
-        let settings = format!("auth_type = trust\nignore_startup_parameters = {ignored}");
-        let pooler = Peer::pgbouncer(postgres.port, &settings, None);
-        let guard = Guard::start(pooler.port, "");
-        let mut clients = [guard.client(), guard.client()];
-        for client in &mut clients {
-            assert_eq!(client.value("select 1"), "1");
-            client.refused(FORBIDDEN);
-        }
-        guard.reload(AUDIT);
-        assert_eq!(clients[0].query(SHOW).code(), "42704");
-        assert_eq!(guard.process.log().matches(POOLER_WARNING).count(), 1);
-    }
 }
 
 fn event_trigger_loop(command: &str, filter: &str) -> String {

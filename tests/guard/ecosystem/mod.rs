@@ -1,5 +1,6 @@
 //! Tests that need more than Postgres. `.ci/install` installs it; `make test-ecosystem` runs them.
 
+mod binding;
 mod clients;
 mod deployment;
 
