@@ -18,6 +18,7 @@ declare
   routines constant regprocedure[] := array(
     select oid from pg_proc where pronamespace = '@home'::regnamespace and proname = any (@functions)
     order by proname);
+  schema_owner constant regrole := (select nspowner from pg_namespace where oid = '@home'::regnamespace);
 begin
   execute 'revoke all on function ' || array_to_string(routines, ', ') || ' from public';
   execute format('create view @own.parts as select array[%s] as routines', (
@@ -26,6 +27,9 @@ begin
     select format('select %L::text', seal) from (
 @status
     ) status));
+  -- GRANT or REVOKE ON ALL ... IN SCHEMA fails at any object on which its user has no privilege.
+  execute format('grant execute on function %s to %s', array_to_string(routines, ', '), schema_owner);
+  execute format('grant select on @own.parts to %s', schema_owner);
 end $$;
 create sequence @home.@anchor owned by @own.parts.routines;
 grant select on @home.@anchor to public;

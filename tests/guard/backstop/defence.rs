@@ -1,6 +1,6 @@
 //! Only its own script removes or disables it.
 
-use super::{EXTENSIONS, HOMES, OWN_SCHEMA, REALTIME, realtime, supabase};
+use super::{EXTENSIONS, HOMES, OWN_SCHEMA, REALTIME, apply, realtime, supabase};
 use crate::{
     harness::{Client, Guard, Reply},
     refusal::FORBIDDEN,
@@ -147,6 +147,27 @@ fn in_a_shared_schema_everything_else_stays_the_owners() {
     realtime(guard.port)
         .run("create extension pgcrypto schema extensions; drop extension pgcrypto");
     postgres.client().refused(FORBIDDEN);
+}
+
+#[test]
+fn the_owner_of_a_shared_schema_can_grant_on_all_of_it_without_default_privileges() {
+    let postgres = supabase();
+    postgres
+        .client()
+        .run("create schema shared authorization postgres");
+    apply(
+        &postgres,
+        &["--exempt-role", REALTIME, "--schema", "shared"],
+    );
+    let mut owner = Client::connect_to(postgres.port, "postgres", "work");
+    for kind in ["functions", "tables", "sequences"] {
+        owner.run(format!("grant all on all {kind} in schema shared to anon"));
+        owner.run(format!(
+            "revoke all on all {kind} in schema shared from anon"
+        ));
+    }
+    let faults = "select faults from shared.realtime_guard_status()";
+    assert_eq!(owner.value(faults), "{}");
 }
 
 #[test]
