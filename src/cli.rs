@@ -7,7 +7,7 @@ use crate::{
     },
     check,
     config::{self, Options},
-    database,
+    database, doctor,
     protocol::Mode,
     proxy,
 };
@@ -54,6 +54,9 @@ enum Command {
         #[command(flatten)]
         destination: Box<Destination>,
     },
+    /// Find damage in a database's protected schemas, and gaps in their protection
+    #[command(after_help = "Exits 0 when healthy, 1 with problems, 2 when it could not look.")]
+    Doctor(Box<doctor::Command>),
 }
 
 #[derive(Args)]
@@ -89,7 +92,7 @@ struct Backstop {
     mode: Mode,
 }
 
-/// `check` found forbidden statements.
+/// `check` found forbidden statements, or `doctor` problems.
 const EXIT_FINDINGS: u8 = 1;
 /// The command could not do its work. clap uses the same code for a wrong command line.
 const EXIT_FAILURE: u8 = 2;
@@ -111,6 +114,15 @@ fn run(cli: Cli) -> Result<ExitCode> {
             backstop,
             destination,
         } => backstop.run(file, *destination),
+        Command::Doctor(doctor) => doctor.run(config::read(file)?.policy()).map(exit_code),
+    }
+}
+
+fn exit_code(is_clean: bool) -> ExitCode {
+    if is_clean {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::from(EXIT_FINDINGS)
     }
 }
 
@@ -122,12 +134,7 @@ fn serve(flags: &Options, file: Option<&Path>) -> Result<ExitCode> {
 impl Check {
     fn run(self, file: Option<&Path>) -> Result<ExitCode> {
         let policy = config::read(file)?.policy();
-        let is_clean = check::run(policy.into(), &self.paths, self.action(), self.format)?;
-        Ok(if is_clean {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::from(EXIT_FINDINGS)
-        })
+        check::run(policy.into(), &self.paths, self.action(), self.format).map(exit_code)
     }
 
     fn action(&self) -> check::Action {

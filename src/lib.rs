@@ -16,8 +16,11 @@ mod check;
 mod cli;
 mod config;
 mod database;
+mod doctor;
 #[doc(hidden)]
 pub mod internals;
+#[allow(dead_code, unused_imports)]
+mod inventory;
 mod monitor;
 mod policy;
 mod protocol;

@@ -8,6 +8,7 @@ mod compatibility;
 mod configuration;
 mod connections;
 mod database;
+mod doctor;
 mod ecosystem;
 mod faults;
 mod harness;

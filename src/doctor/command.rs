@@ -1,0 +1,56 @@
+//! The `doctor` command: its arguments, and one look from connecting to printing.
+
+use super::{Expectation, examine, report::Format};
+use crate::{
+    database::{self, Url},
+    inventory::Baseline,
+    policy::Policy,
+};
+use anyhow::{Context, Result};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Command {
+    /// postgres://USER:PASSWORD@HOST:PORT/DATABASE; a superuser can check the most
+    #[arg(long, value_name = "URL")]
+    #[arg(env = "REALTIME_GUARD_DATABASE_URL", hide_env_values = true)]
+    database_url: Url,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Compare with this file instead of the built-in reference
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+}
+
+impl Command {
+    /// Returns whether the database is healthy.
+    pub(crate) fn run(self, policy: Policy) -> Result<bool> {
+        let expectation = Expectation {
+            policy: policy.into(),
+            baseline: self.baseline.as_deref().map(Baseline::read).transpose()?,
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let outcome = runtime.block_on(self.look(&expectation));
+        // Dropping it would wait for a look-up of the host that has already timed out.
+        runtime.shutdown_background();
+        outcome
+    }
+
+    async fn look(&self, expectation: &Expectation) -> Result<bool> {
+        let url = &self.database_url;
+        let mut connection = database::connect(url).await?;
+        let diagnosis = examine(&mut connection.client, expectation)
+            .await
+            .with_context(|| format!("cannot examine {url}"))?;
+        connection.close().await;
+        let output = self.format.render(&diagnosis)?;
+        io::stdout().write_all(output.as_bytes())?;
+        Ok(diagnosis.problems.is_empty())
+    }
+}

@@ -1,0 +1,46 @@
+//! Looks at a database as it is, and says what is wrong with its protected schemas.
+#![allow(dead_code, unused_imports)]
+
+mod command;
+mod problem;
+mod report;
+
+use crate::{database, inventory::Baseline, policy::Policy};
+use anyhow::Result;
+pub(crate) use command::Command;
+pub(crate) use problem::{Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem};
+use std::sync::Arc;
+use tokio_postgres::{Client, IsolationLevel, Transaction};
+
+/// What a healthy database is like.
+#[derive(Clone, Debug)]
+pub(crate) struct Expectation {
+    pub policy: Arc<Policy>,
+    /// For the schemas that it holds, it takes the place of the built-in reference.
+    pub baseline: Option<Baseline>,
+}
+
+/// One look. It changes nothing, and leaves the session as it was.
+pub(crate) async fn examine(client: &mut Client, expectation: &Expectation) -> Result<Diagnosis> {
+    let transaction = begin(client).await?;
+    let diagnosis = Diagnosis::default();
+    let _ = expectation;
+    transaction.rollback().await.map_err(database::explain)?;
+    Ok(diagnosis)
+}
+
+/// The settings make the server print names and expressions the same way for every login.
+async fn begin(client: &mut Client) -> Result<Transaction<'_>> {
+    let transaction = client
+        .build_transaction()
+        .isolation_level(IsolationLevel::RepeatableRead)
+        .read_only(true)
+        .start()
+        .await
+        .map_err(database::explain)?;
+    transaction
+        .batch_execute(include_str!("sql/settings.sql"))
+        .await
+        .map_err(database::explain)?;
+    Ok(transaction)
+}
