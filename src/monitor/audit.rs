@@ -39,7 +39,8 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn start(path: Option<&Path>, lost: IntCounter) -> Result<Self> {
+    /// `torn` says that the log ends within a line.
+    pub(super) fn start(path: Option<&Path>, torn: bool, lost: IntCounter) -> Result<Self> {
         let (queue, jobs) = mpsc::sync_channel(QUEUED_LINES);
         let log = Self {
             destination: Mutex::default(),
@@ -49,7 +50,7 @@ impl Log {
         log.reopen(path)?;
         let writer = Writer {
             lost,
-            torn: false,
+            torn,
             failing: false,
         };
         std::thread::Builder::new()
@@ -90,9 +91,13 @@ impl Log {
     }
 }
 
+pub(super) fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
 impl Destination {
     fn open(path: &Path) -> io::Result<Self> {
-        if path == Path::new("-") {
+        if is_stdout(path) {
             let stdout = io::stdout().as_fd().try_clone_to_owned()?;
             return Ok(Self::File(stdout.into()));
         }

@@ -1,28 +1,61 @@
-//! The findings that the status page shows: the latest few, and counts by rule and by minute.
+//! The findings that the status page shows: groups of like ones, and counts by rule and by minute.
 
-use super::record::Record;
+use super::{
+    groups::{Group, Groups},
+    record::{Fate, Record},
+};
 use crate::policy::Rule;
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, VecDeque},
+    collections::BTreeMap,
+    iter::Sum,
     time::{SystemTime, UNIX_EPOCH},
 };
 
-const LATEST: usize = 25;
 const MINUTES: u64 = 60;
 
-#[derive(Clone, Default)]
+/// A count of messages, by what became of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Tally {
+    pub refused: u64,
+    pub audited: u64,
+}
+
+impl Tally {
+    fn count(&mut self, fate: Fate) {
+        match fate {
+            Fate::Blocked => self.refused += 1,
+            Fate::Audited => self.audited += 1,
+        }
+    }
+
+    pub(super) fn total(self) -> u64 {
+        self.refused + self.audited
+    }
+}
+
+impl Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |sum, tally| Self {
+            refused: sum.refused + tally.refused,
+            audited: sum.audited + tally.audited,
+        })
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct History {
-    /// Newest first.
-    latest: VecDeque<Record>,
-    by_rule: BTreeMap<Rule, u64>,
+    /// The process's start, or the oldest finding from before it.
+    since: SystemTime,
+    groups: Groups,
+    by_rule: BTreeMap<Rule, Tally>,
     /// By minutes since the Unix epoch.
-    by_minute: BTreeMap<u64, u64>,
+    by_minute: BTreeMap<u64, Tally>,
 }
 
 pub(super) struct Minute {
     pub ago: u64,
-    pub count: u64,
+    pub tally: Tally,
 }
 
 fn minute(time: SystemTime) -> u64 {
@@ -31,35 +64,53 @@ fn minute(time: SystemTime) -> u64 {
 }
 
 impl History {
-    pub(super) fn push(&mut self, time: SystemTime, record: Record) {
-        let now = minute(time);
-        *self.by_rule.entry(record.rule).or_default() += 1;
-        *self.by_minute.entry(now).or_default() += 1;
+    pub(super) fn new(now: SystemTime) -> Self {
+        Self {
+            since: now,
+            groups: Groups::default(),
+            by_rule: BTreeMap::new(),
+            by_minute: BTreeMap::new(),
+        }
+    }
+
+    /// A record from the audit log may be of any age, even from a clock that was ahead.
+    pub(super) fn push(&mut self, record: Record, now: SystemTime) {
+        self.since = self.since.min(record.time);
+        let of_rule = self.by_rule.entry(record.rule).or_default();
+        of_rule.count(record.outcome);
+        if record.time <= now {
+            let of_minute = self.by_minute.entry(minute(record.time)).or_default();
+            of_minute.count(record.outcome);
+        }
+        let now = minute(now);
         self.by_minute.retain(|past, _| past + MINUTES > now);
-        self.latest.truncate(LATEST - 1);
-        self.latest.push_front(record);
+        self.groups.add(record);
+    }
+
+    pub(super) fn since(&self) -> SystemTime {
+        self.since
     }
 
     /// Newest first.
-    pub(super) fn latest(&self) -> Vec<&Record> {
-        self.latest.iter().collect()
+    pub(super) fn groups(&self) -> Vec<&Group> {
+        self.groups.newest_first()
     }
 
-    /// Counts since the start, the highest first.
-    pub(super) fn by_rule(&self) -> Vec<(Rule, u64)> {
-        let mut counts = Vec::from_iter(self.by_rule.clone());
-        counts.sort_by_key(|&(_, count)| Reverse(count));
-        counts
+    /// The highest first.
+    pub(super) fn by_rule(&self) -> Vec<(Rule, Tally)> {
+        let mut tallies = Vec::from_iter(self.by_rule.clone());
+        tallies.sort_by_key(|&(_, tally)| Reverse(tally.total()));
+        tallies
     }
 
     /// Every minute of the hour up to `time`, the oldest first.
     pub(super) fn last_hour(&self, time: SystemTime) -> Vec<Minute> {
         let now = minute(time);
         let count = |ago| {
-            let count = self.by_minute.get(&now.saturating_sub(ago));
+            let tally = self.by_minute.get(&now.saturating_sub(ago));
             Minute {
                 ago,
-                count: count.copied().unwrap_or(0),
+                tally: tally.copied().unwrap_or_default(),
             }
         };
         (0..MINUTES).rev().map(count).collect()
@@ -72,29 +123,67 @@ mod tests {
     use crate::protocol::Outcome;
     use std::time::Duration;
 
-    #[test]
-    fn old_findings_leave_the_list_and_the_chart_but_stay_in_the_totals() {
-        let at = |minutes: u64| UNIX_EPOCH + Duration::from_secs(60 * minutes);
-        let mut history = History::default();
-        history.push(
-            at(100),
-            Record::example(Outcome::Blocked, Rule::CreateObject),
-        );
-        for _ in 0..30 {
-            history.push(at(159), Record::example(Outcome::Blocked, Rule::Comment));
+    fn at(minutes: u64) -> SystemTime {
+        UNIX_EPOCH + Duration::from_secs(60 * minutes)
+    }
+
+    fn record(minutes: u64, outcome: Outcome, rule: Rule) -> Record {
+        Record {
+            time: at(minutes),
+            ..Record::example(outcome, rule)
         }
-        assert_eq!(history.latest().len(), LATEST);
+    }
+
+    fn tally(refused: u64, audited: u64) -> Tally {
+        Tally { refused, audited }
+    }
+
+    fn chart(history: &History, time: SystemTime) -> Vec<(u64, Tally)> {
+        let minutes = history.last_hour(time).into_iter();
+        let busy = minutes.filter(|minute| minute.tally.total() > 0);
+        busy.map(|minute| (minute.ago, minute.tally)).collect()
+    }
+
+    #[test]
+    fn old_findings_leave_the_chart_but_stay_in_the_totals() {
+        let mut history = History::new(at(100));
+        history.push(record(100, Outcome::Blocked, Rule::Policy), at(100));
+        for _ in 0..30 {
+            history.push(record(159, Outcome::Blocked, Rule::Comment), at(159));
+        }
         assert_eq!(
             history.by_rule(),
-            [(Rule::Comment, 30), (Rule::CreateObject, 1)]
+            [(Rule::Comment, tally(30, 0)), (Rule::Policy, tally(1, 0))]
         );
+        assert_eq!(
+            chart(&history, at(159)),
+            [(59, tally(1, 0)), (0, tally(30, 0))]
+        );
+        assert_eq!(chart(&history, at(160)), [(1, tally(30, 0))]);
+    }
 
-        let chart = |time| -> Vec<(u64, u64)> {
-            let minutes = history.last_hour(time).into_iter();
-            let busy = minutes.filter(|minute| minute.count > 0);
-            busy.map(|minute| (minute.ago, minute.count)).collect()
-        };
-        assert_eq!(chart(at(159)), [(59, 1), (0, 30)]);
-        assert_eq!(chart(at(160)), [(1, 30)]);
+    #[test]
+    fn refused_and_audited_messages_count_apart() {
+        let mut history = History::new(at(100));
+        for outcome in [
+            Outcome::Blocked,
+            Outcome::Audited,
+            Outcome::AuditedByBackstop,
+        ] {
+            history.push(record(100, outcome, Rule::Comment), at(100));
+        }
+        assert_eq!(history.by_rule(), [(Rule::Comment, tally(1, 2))]);
+        assert_eq!(chart(&history, at(100)), [(0, tally(1, 2))]);
+    }
+
+    #[test]
+    fn findings_from_long_ago_or_from_the_future_do_not_disturb_the_chart() {
+        let mut history = History::new(at(100));
+        for minutes in [90, 5, 9000] {
+            history.push(record(minutes, Outcome::Blocked, Rule::Comment), at(100));
+        }
+        assert_eq!(history.since(), at(5));
+        assert_eq!(history.by_minute.len(), 1);
+        assert_eq!(chart(&history, at(100)), [(10, tally(1, 0))]);
     }
 }

@@ -3,11 +3,13 @@
 
 mod admin;
 mod audit;
+mod groups;
 mod history;
 mod lapse;
 mod metrics;
 mod record;
 mod status;
+mod tail;
 mod traffic;
 
 use crate::{
@@ -28,6 +30,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant, SystemTime},
 };
+use tail::Tail;
 pub(crate) use traffic::Traffic;
 
 /// Who is on a connection.
@@ -97,17 +100,41 @@ pub(crate) fn start_logging() -> impl Drop {
     guard
 }
 
+/// A log that can be written but not read is no reason to refuse to start.
+fn read_tail(audit_log: &Path) -> Tail {
+    Tail::read(audit_log).unwrap_or_else(|error| {
+        let path = audit_log.display();
+        tracing::warn!("the status page starts empty: cannot read the audit log {path}: {error}");
+        Tail::default()
+    })
+}
+
+/// The history as the process that wrote the log had it.
+fn recall(tail: &Tail, rules: &Rules) -> History {
+    let now = SystemTime::now();
+    let mut history = History::new(now);
+    for mut record in tail.records().filter(|record| !record.continuation) {
+        if rules.redact {
+            record.redact();
+        }
+        history.push(record, now);
+    }
+    history
+}
+
 impl Monitor {
     pub(crate) fn new(overview: Overview, audit_log: Option<&Path>) -> Result<Self> {
         let metrics = Metrics::new()?;
         metrics.describe(&overview);
-        let audit = audit::Log::start(audit_log, metrics.audit_lines_lost())?;
+        let tail = audit_log.map(read_tail).unwrap_or_default();
+        let history = recall(&tail, &overview.rules);
+        let audit = audit::Log::start(audit_log, tail.is_torn(), metrics.audit_lines_lost())?;
         Ok(Self {
             metrics,
             traffic: traffic::Threads::default(),
             audit,
             overview: Mutex::new(overview),
-            history: Mutex::default(),
+            history: Mutex::new(history),
             lapses: Mutex::default(),
         })
     }
@@ -135,9 +162,12 @@ impl Monitor {
             server_pid: report.server_pid,
         };
         for (index, (finding, statement)) in report.findings.into_iter().enumerate() {
-            let record = Record::new(&occasion, finding, statement);
+            let record = Record {
+                continuation: index > 0,
+                ..Record::new(&occasion, finding, statement)
+            };
             self.audit.append(&record);
-            if index == 0 {
+            if !record.continuation {
                 self.count(&occasion, record);
             }
         }
@@ -153,7 +183,7 @@ impl Monitor {
             "{}",
             record.outcome,
         );
-        lock(&self.history).push(occasion.time, record);
+        lock(&self.history).push(record, occasion.time);
     }
 
     pub(crate) fn lapse(&self, lapse: Lapse, client: &Client) {

@@ -4,18 +4,19 @@ use super::Client;
 use crate::{
     policy::{Finding, Rule},
     protocol::Outcome,
-    sql::display,
+    sql::{Lexing, display, redact},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::{net::IpAddr, time::SystemTime};
 
 const FORMAT_VERSION: u32 = 1;
 
 /// Its fields are a stored format: add to them, and change none.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct Record {
     pub version: u32,
-    pub time: String,
+    #[serde(with = "rfc3339")]
+    pub time: SystemTime,
     pub outcome: Fate,
     pub source: Source,
     pub rule: Rule,
@@ -28,10 +29,26 @@ pub(super) struct Record {
     pub application_name: String,
     pub server_pid: u32,
     pub statement: String,
+    /// This is a further finding of a message that an earlier record stands for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continuation: bool,
+}
+
+mod rfc3339 {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use std::time::SystemTime;
+
+    pub(super) fn serialize<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&humantime::format_rfc3339_millis(*time))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SystemTime, D::Error> {
+        humantime::parse_rfc3339(&String::deserialize(from)?).map_err(Error::custom)
+    }
 }
 
 /// What became of the statement.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(super) enum Fate {
@@ -40,7 +57,7 @@ pub(super) enum Fate {
 }
 
 /// Which layer made the finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Source {
     Proxy,
@@ -67,7 +84,7 @@ impl Record {
         };
         Self {
             version: FORMAT_VERSION,
-            time: humantime::format_rfc3339_millis(occasion.time).to_string(),
+            time: occasion.time,
             outcome,
             source,
             rule: finding.rule,
@@ -80,7 +97,27 @@ impl Record {
             application_name: occasion.application_name.to_owned(),
             server_pid: occasion.server_pid,
             statement,
+            continuation: false,
         }
+    }
+
+    /// The record on a line of the audit log, if it is one that this release understands.
+    pub(super) fn from_line(line: &[u8]) -> Option<Self> {
+        let record: Self = serde_json::from_slice(line).ok()?;
+        (record.version == FORMAT_VERSION).then_some(record)
+    }
+
+    /// Takes the literals out of a statement that may have been logged with them.
+    pub(super) fn redact(&mut self) {
+        // A DO block that was cut short is closed, or all of its body would go as one literal.
+        if self.statement.ends_with('…') && self.statement.matches("$$").count() % 2 == 1 {
+            self.statement.push_str(" $$");
+        }
+        let text = self.statement.as_bytes();
+        let ample = 2 * text.len();
+        let mut redacted = Vec::new();
+        redact(text, Lexing::default().conforming, ample, &mut redacted);
+        self.statement = display(&redacted).into_owned();
     }
 
     pub(super) fn is_from_backstop(&self) -> bool {
@@ -131,6 +168,37 @@ mod tests {
             r#""server_pid":42,"statement":"drop table\n\"messages\""}"#,
         );
         assert_eq!(line(Outcome::Blocked), expected);
+    }
+
+    #[test]
+    fn a_released_line_is_read_without_loss() {
+        let released = include_str!("../../tests/fixtures/released/audit.jsonl").trim_end();
+        let record = Record::from_line(released.as_bytes()).unwrap();
+        assert_eq!(serde_json::to_string(&record).unwrap(), released);
+    }
+
+    #[test]
+    fn redacting_takes_literals_out_and_leaves_a_redacted_statement_as_it_is() {
+        for (logged, expected) in [
+            ("alter role r password 'hunter2'", "alter role r password ?"),
+            ("do $$ begin f(1); g…", "do $$ begin f(?); g… $$"),
+            ("alter role r password 'hunt…", "alter role r password ?"),
+            (
+                "delete from t where a=1 or b=-2",
+                "delete from t where a=? or b=-?",
+            ),
+            (
+                "do $$ begin perform f('x'); end $$",
+                "do $$ begin perform f(?); end $$",
+            ),
+        ] {
+            let mut record = Record::example(Outcome::Blocked, Rule::WriteRows);
+            record.statement = logged.into();
+            for _ in 0..2 {
+                record.redact();
+                assert_eq!(record.statement, expected);
+            }
+        }
     }
 
     #[test]

@@ -17,12 +17,13 @@ const PROGRAM_LIMIT_EXCEEDED: &str = "54000";
     Eq,
     PartialOrd,
     Ord,
+    serde::Deserialize,
     serde::Serialize,
     strum::EnumIter,
     strum::EnumString,
     strum::IntoStaticStr,
 )]
-#[serde(into = "&str")]
+#[serde(into = "&str", try_from = "&str")]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Rule {
     CreateObject,

@@ -18,6 +18,12 @@ for (const colorScheme of ["light", "dark"]) {
   assert.deepEqual(requests, [url]);
   assert.equal(await page.locator("script, img, i").count(), 0);
   backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
+  // Each chart draws both kinds of finding.
+  for (const chart of ["#hour", "#rules"]) {
+    for (const kind of ["refused", "audited"]) {
+      assert.ok(await page.locator(`${chart} .bar.${kind}:visible`).count(), `${chart} ${kind}`);
+    }
+  }
   await page.screenshot({ path: `${directory}/status-${colorScheme}.png`, fullPage: true });
   console.log(await page.innerText("main"));
   await page.setViewportSize({ width: 380, height: 700 });

@@ -22,5 +22,6 @@ mod regress;
 mod rules;
 mod search_path;
 mod signals;
+mod status_page;
 mod supabase;
 mod tls;

@@ -96,6 +96,7 @@ fn the_audit_log_has_a_line_for_each_finding_without_literals() {
             "statement": "alter role supabase_realtime_admin password ?",
         })
     );
+    assert_eq!(records[1]["continuation"], true);
     assert!((1000..=1024).contains(&records[1]["statement"].as_str().unwrap().len()));
     assert!(
         !guard.process.log().contains("hunter2")
@@ -140,24 +141,4 @@ fn a_full_disk_or_a_blocked_pipe_loses_lines_and_stalls_nothing() {
         client.refused(format!("{FORBIDDEN};").repeat(100));
     }
     assert!(guard.metric("audit_lines_lost_total") > 800.0);
-}
-
-#[test]
-fn the_status_page_escapes_client_text_and_can_be_turned_off() {
-    let (_postgres, guard) = stack("");
-    Client::connect_with(guard.port, &[("application_name", "<script>")])
-        .refused("drop table realtime.\"<script>\"");
-    let (status, page) = http_get(guard.admin, "/");
-    assert!(
-        status == 200
-            && page.contains("drop-object")
-            && page.contains("script")
-            && !page.contains("<script"),
-        "{page}"
-    );
-    guard.reload("status_page = false");
-    assert_eq!(
-        ["/", "/healthz", "/other"].map(|path| http_get(guard.admin, path).0),
-        [404, 200, 404]
-    );
 }

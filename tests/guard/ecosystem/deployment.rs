@@ -83,11 +83,16 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn a_browser_shows_client_markup_as_text() {
-    let (_postgres, guard) = supabase_stack("");
+fn a_browser_shows_grouped_findings_and_client_markup_as_text() {
+    let (_postgres, guard) = supabase_stack("mode = 'audit'");
+    guard.client().query(FORBIDDEN);
+    guard.reload("mode = 'enforce'");
     let name = "<img src=x onerror=alert(1)>";
     let statement = "drop table realtime.\"</pre><script>alert(1)</script><i>\"";
-    Client::connect_with(guard.port, &[("application_name", name)]).refused(statement);
+    let mut client = Client::connect_with(guard.port, &[("application_name", name)]);
+    for _ in 0..30 {
+        client.refused(statement);
+    }
     let browser = Command::new("sh").args(["-c", "command -v chromium"]).ok();
     let text = program("node")
         .args([
@@ -102,7 +107,10 @@ fn a_browser_shows_client_markup_as_text() {
         statement,
         "Enforcing",
         "Answering",
-        "Refusals in the last hour: 1",
+        "Refusals in the last hour: 30",
+        "Audited: 1",
+        "refused 30 times drop-object",
+        "audited write-rows",
         "take this name out",
     ] {
         assert!(text.contains(part), "{part} in {text}");
