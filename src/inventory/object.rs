@@ -14,6 +14,7 @@ pub(crate) const PUBLIC: &str = "public";
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "title_case")]
+#[expect(clippy::enum_variant_names, reason = "Postgres names them")]
 pub(crate) enum Class {
     Schema,
     Table,
