@@ -29,6 +29,7 @@ mod session;
 mod sql;
 mod text;
 mod tls;
+mod watch;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -21,6 +21,12 @@ tests:
         values: 0x5 9x30
       - series: realtime_guard_certificate_expiry_timestamp_seconds
         values: 9999999x5 86400x5 9999999x25
+      - series: realtime_guard_problems{kind="backstop"}
+        values: 0x5 3x5 0x25
+      - series: realtime_guard_watch_up
+        values: 1x5 0x5 1x25
+      - series: realtime_guard_backstop_direct_refusals_total
+        values: 7x5 8x30
     promql_expr_test:
       - expr: ALERTS
         eval_time: 4m
@@ -35,5 +41,8 @@ tests:
           - { labels: '{alertname="RealtimeGuardReloadFailed"}', value: 1 }
           - { labels: '{alertname="RealtimeGuardAuditLinesLost"}', value: 1 }
           - { labels: '{alertname="RealtimeGuardCertificateExpiring"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardProblems"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardWatchFailing"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardDirectRefusals"}', value: 1 }
       - expr: ALERTS
         eval_time: 30m

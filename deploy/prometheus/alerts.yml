@@ -51,3 +51,23 @@ groups:
           severity: warning
         annotations:
           summary: The TLS certificate expires within 14 days; replace it and send SIGHUP.
+      - alert: RealtimeGuardProblems
+        expr: realtime_guard_problems > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The watch finds problems of kind {{ $labels.kind }}; the status page and `realtime-guard doctor` give the remedies.
+      - alert: RealtimeGuardWatchFailing
+        expr: realtime_guard_watch_up == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The watch cannot look at the database, so damage goes unseen; the status page has the cause.
+      - alert: RealtimeGuardDirectRefusals
+        expr: increase(realtime_guard_backstop_direct_refusals_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The backstop objected to statements that did not come through a guard; Postgres's log has them.

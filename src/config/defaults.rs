@@ -8,6 +8,7 @@ pub(super) const LISTEN: &str = "127.0.0.1:6433";
 pub(super) const ADMIN_LISTEN: &str = "127.0.0.1:9433";
 pub(super) const STATUS_PAGE: bool = true;
 pub(super) const REDACT_LITERALS: bool = true;
+pub(super) const WATCH_INTERVAL: Time = Time::seconds(30);
 pub(super) const TLS_REQUIRED: bool = false;
 pub(super) const ALLOW_PASSWORDLESS: bool = false;
 pub(super) const MAX_CONNECTIONS: usize = 4096;

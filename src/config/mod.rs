@@ -4,8 +4,10 @@ mod defaults;
 mod options;
 mod schemas;
 mod settings;
+mod url_text;
 mod values;
 
+use crate::database;
 use anyhow::{Context, Result, anyhow};
 pub(crate) use options::Options;
 pub(crate) use settings::settings;
@@ -23,6 +25,7 @@ pub(crate) fn read(path: Option<&Path>) -> Result<Options> {
     let directory = path.parent().unwrap_or(Path::new(""));
     let files = [
         &mut options.audit_log,
+        &mut options.baseline,
         &mut options.tls_cert,
         &mut options.tls_key,
         &mut options.upstream_ca,
@@ -35,14 +38,18 @@ pub(crate) fn read(path: Option<&Path>) -> Result<Options> {
     Ok(options)
 }
 
-/// An error with its file, its line's number and that line.
+/// An error with its file, its line's number and that line, unless it may hold a password.
 fn locate(error: &toml::de::Error, path: &Path, text: &str) -> anyhow::Error {
     let offset = error.span().map_or(0, |span| span.start);
     let lines_before = text.get(..offset).unwrap_or_default().matches('\n').count();
     let line = text.lines().nth(lines_before).unwrap_or_default().trim();
     let number = lines_before + 1;
     let message = error.message().trim_end();
-    anyhow!("{}:{number}: {message}\n  {line:.200}", path.display())
+    let cause = format!("{}:{number}: {message}", path.display());
+    if database::may_hold_password(line) {
+        return anyhow!(cause);
+    }
+    anyhow!("{cause}\n  {line:.200}")
 }
 
 /// A small text file as people save it: UTF-8, or UTF-16, with or without a byte order mark.

@@ -3,6 +3,7 @@
 use super::{
     defaults,
     schemas::SchemaOptions,
+    url_text::UrlText,
     values::{Listen, Name, Network, Size, Time},
 };
 use crate::{protocol::Mode, proxy::Address, tls::SslMode};
@@ -58,6 +59,21 @@ pub(crate) struct Options {
     #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
     pub(super) redact_literals: Option<bool>,
+
+    /// Keep running doctor's checks in this database, with a login that needs no privileges
+    #[arg(long, env = "REALTIME_GUARD_DATABASE_URL", value_name = "URL")]
+    #[arg(help_heading = "The watch", hide_env_values = true)]
+    pub(super) database_url: Option<UrlText>,
+
+    #[arg(help = help("Time between two looks at it", defaults::WATCH_INTERVAL))]
+    #[arg(long, env = "REALTIME_GUARD_WATCH_INTERVAL", value_name = "TIME")]
+    #[arg(help_heading = "The watch")]
+    pub(super) watch_interval: Option<Time>,
+
+    /// Compare it with this file, which `doctor --save-baseline` wrote
+    #[arg(long, env = "REALTIME_GUARD_BASELINE", value_name = "FILE")]
+    #[arg(help_heading = "The watch")]
+    pub(super) baseline: Option<PathBuf>,
 
     /// The certificate chain shown to clients, as PEM
     #[arg(long, env = "REALTIME_GUARD_TLS_CERT", value_name = "FILE")]

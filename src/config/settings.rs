@@ -5,9 +5,11 @@ use super::{
     values::{Listen, Network, Size, Time},
 };
 use crate::{
+    doctor::Expectation,
+    inventory::Baseline,
     protocol::Rules,
     proxy::{Fixed, Settings, TcpOptions, Upstream},
-    tls,
+    tls, watch,
 };
 use anyhow::{Context, Result, bail, ensure};
 use ipnet::IpNet;
@@ -38,6 +40,7 @@ pub(crate) fn settings(flags: &Options, file: Options) -> Result<Settings> {
     let rules = given.rules();
     Ok(Settings {
         fixed: given.fixed(Size(rules.max_statement_size)),
+        watch: given.watch(&rules)?.map(Arc::new),
         rules,
         upstream: given.upstream(tcp)?,
         identity,
@@ -99,6 +102,22 @@ impl Given<'_> {
             max_statement_size: self.size(|o| &o.max_statement_size, defaults::MAX_STATEMENT_SIZE),
             redact: self.or(|o| &o.redact_literals, defaults::REDACT_LITERALS),
         }
+    }
+
+    fn watch(&self, rules: &Rules) -> Result<Option<watch::Settings>> {
+        let urls = [&self.flags.database_url, &self.file.database_url];
+        let Some(url) = urls.into_iter().flatten().find(|url| url.is_given()) else {
+            return Ok(None);
+        };
+        let baseline = self.get(|o| &o.baseline);
+        Ok(Some(watch::Settings {
+            url: url.to_url().context("cannot use database_url")?,
+            interval: self.time(|o| &o.watch_interval, defaults::WATCH_INTERVAL),
+            expectation: Expectation {
+                policy: Arc::clone(&rules.policy),
+                baseline: baseline.as_deref().map(Baseline::read).transpose()?,
+            },
+        }))
     }
 
     fn identity(&self) -> Result<Option<tls::Identity>> {

@@ -39,10 +39,15 @@ pub(crate) fn hide_urls(mut error: Error) -> Error {
         ContextKind::InvalidValue,
     ] {
         if let Some(ContextValue::String(text)) = error.get(kind)
-            && (text.contains("://") || text.contains("password="))
+            && may_hold_password(text)
         {
             error.insert(kind, ContextValue::String("<URL>".into()));
         }
     }
     error
+}
+
+/// Whether a text looks like a connection string, in either of libpq's forms.
+pub(crate) fn may_hold_password(text: &str) -> bool {
+    text.contains("://") || text.contains("password=")
 }

@@ -12,7 +12,7 @@ mod url;
 
 use crate::tls::Transport;
 use anyhow::{Context, Result, anyhow};
-pub(crate) use argument::hide_urls;
+pub(crate) use argument::{hide_urls, may_hold_password};
 use std::future::poll_fn;
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_postgres::{

@@ -4,6 +4,7 @@ use super::{
     Overview, Vitals,
     record::{Fate, Record},
     traffic::Totals,
+    watch_metrics,
 };
 use crate::protocol::Mode;
 use prometheus::{
@@ -55,7 +56,14 @@ pub(super) struct Metrics {
     audit_lines_lost: IntCounter,
 }
 
-fn register<M: Collector + Clone + 'static>(registry: &Registry, metric: Result<M>) -> Result<M> {
+pub(super) fn opts(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace("realtime_guard")
+}
+
+pub(super) fn register<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: Result<M>,
+) -> Result<M> {
     let metric = metric?;
     registry.register(Box::new(metric.clone()))?;
     Ok(metric)
@@ -68,7 +76,6 @@ impl Metrics {
         registry.register(Box::new(
             prometheus::process_collector::ProcessCollector::for_self(),
         ))?;
-        let opts = |name: &str, help: &str| Opts::new(name, help).namespace("realtime_guard");
         let counter = |name, help| register(&registry, IntCounter::with_opts(opts(name, help)));
         let counters =
             |name, help, labels| register(&registry, IntCounterVec::new(opts(name, help), labels));
@@ -207,7 +214,11 @@ impl Metrics {
         self.judging.inc_by(uncounted.max(0.0));
         self.open.set(vitals.sessions as i64);
         self.upstream_up.set(i64::from(vitals.upstream.is_ok()));
-        TextEncoder::new().encode_to_string(&self.registry.gather())
+        let mut families = self.registry.gather();
+        if let Some(status) = &vitals.watch {
+            families.extend(watch_metrics::gather(status)?);
+        }
+        TextEncoder::new().encode_to_string(&families)
     }
 }
 

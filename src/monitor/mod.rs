@@ -11,10 +11,13 @@ mod record;
 mod status;
 mod tail;
 mod traffic;
+mod watch_metrics;
+mod watch_panel;
 
 use crate::{
     protocol::{Lapse, Report, Rules},
     sql::Ident,
+    watch,
 };
 pub(crate) use admin::Admin;
 use anyhow::Result;
@@ -47,6 +50,7 @@ pub(crate) struct Vitals {
     /// Why Postgres does not answer.
     pub upstream: Result<(), String>,
     pub sessions: usize,
+    pub watch: Option<watch::Status>,
 }
 
 /// The settings that are shown.

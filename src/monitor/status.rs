@@ -5,6 +5,7 @@ use super::{
     groups::Group,
     history::{History, Minute, Tally},
     record::Fate,
+    watch_panel::Panel,
 };
 use crate::{
     policy::{Rule, Schema},
@@ -17,6 +18,7 @@ use std::time::SystemTime;
 #[template(path = "status.html")]
 struct Page<'a> {
     overview: &'a Overview,
+    watch_panel: Panel<'a>,
     enforcing: bool,
     schemas: Vec<&'a Schema>,
     vitals: &'a Vitals,
@@ -74,6 +76,7 @@ pub(super) fn render(
     let by_rule = history.by_rule();
     let page = Page {
         overview,
+        watch_panel: Panel::new(overview, vitals.watch.as_ref()),
         enforcing: overview.rules.mode == Mode::Enforce,
         schemas: overview.rules.policy.configured().collect(),
         vitals,

@@ -14,6 +14,7 @@ use crate::{
         startup,
         wire::{Body, tag::field},
     },
+    watch::Watch,
 };
 use std::{
     sync::Arc,
@@ -32,6 +33,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub(super) struct Health {
     state: watch::Receiver<State>,
     slots: Slots,
+    watch: Arc<Watch>,
     latest: Mutex<Option<Answer>>,
 }
 
@@ -41,10 +43,11 @@ struct Answer {
 }
 
 impl Health {
-    pub(super) fn new(state: watch::Receiver<State>, slots: Slots) -> Self {
+    pub(super) fn new(state: watch::Receiver<State>, slots: Slots, watch: Arc<Watch>) -> Self {
         Self {
             state,
             slots,
+            watch,
             latest: Mutex::default(),
         }
     }
@@ -56,6 +59,7 @@ impl Health {
             draining: phase != Phase::Serving,
             upstream,
             sessions: self.slots.taken(),
+            watch: self.watch.status(),
         }
     }
 

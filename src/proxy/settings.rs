@@ -1,9 +1,9 @@
 //! What the proxy runs with. `config` builds it, at the start and again on each reload.
 
 use super::{TcpOptions, Upstream};
-use crate::{protocol::Rules, tls};
+use crate::{protocol::Rules, tls, watch};
 use ipnet::IpNet;
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 /// What only a restart changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,4 +31,5 @@ pub(crate) struct Settings {
     pub tcp: TcpOptions,
     pub audit_log: Option<PathBuf>,
     pub status_page: bool,
+    pub watch: Option<Arc<watch::Settings>>,
 }

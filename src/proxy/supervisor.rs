@@ -12,6 +12,7 @@ use super::{
 use crate::{
     monitor::{self, Admin, Monitor, Overview},
     protocol::Budget,
+    watch::Watch,
 };
 use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -71,6 +72,7 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
         env!("CARGO_PKG_VERSION"),
         overview(&settings),
     );
+    supervisor.watch.configure(settings.watch.clone())?;
     supervisor.serve_admin(admin);
 
     loop {
@@ -106,6 +108,7 @@ struct Supervisor {
     workers: Vec<Worker>,
     slots: Slots,
     monitor: Arc<Monitor>,
+    watch: Arc<Watch>,
 }
 
 impl Supervisor {
@@ -133,6 +136,7 @@ impl Supervisor {
             workers,
             slots,
             monitor,
+            watch: Arc::default(),
         })
     }
 
@@ -148,7 +152,11 @@ impl Supervisor {
     }
 
     fn serve_admin(&self, listener: Listener) {
-        let health = Arc::new(Health::new(self.state.subscribe(), self.slots.clone()));
+        let health = Arc::new(Health::new(
+            self.state.subscribe(),
+            self.slots.clone(),
+            Arc::clone(&self.watch),
+        ));
         let admin = Admin::new(Arc::clone(&self.monitor), move || {
             Arc::clone(&health).check()
         });
@@ -195,6 +203,7 @@ impl Supervisor {
     fn replace_settings(&self, mut settings: Settings) -> Result<()> {
         self.monitor
             .reopen_audit_log(settings.audit_log.as_deref())?;
+        self.watch.configure(settings.watch.clone())?;
         let overview = overview(&settings);
         self.monitor.reloaded(overview.clone());
         let fixed = self.settings().fixed.clone();

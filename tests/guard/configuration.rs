@@ -116,7 +116,7 @@ fn the_example_loads_and_shows_the_default_policy_and_every_flag() {
     let keys: Vec<String> = help
         .split("[env: REALTIME_GUARD_")
         .skip(2)
-        .map(|rest| rest.split('=').next().unwrap().to_lowercase())
+        .map(|rest| rest.split(['=', ']']).next().unwrap().to_lowercase())
         .filter(|key| key != "config")
         .collect();
     assert!(keys.len() > 20);

@@ -1,0 +1,35 @@
+//! The text of `database_url`, which may hold a password.
+
+use crate::database::Url;
+use anyhow::Result;
+use std::{convert::Infallible, fmt, str::FromStr};
+
+/// Only `serve` parses it: parsing reads the `PG*` variables, which must not trouble the other
+/// commands that share the file.
+#[derive(Clone, serde::Deserialize)]
+#[serde(transparent)]
+pub(super) struct UrlText(String);
+
+impl UrlText {
+    /// Compose and systemd write an unset variable as an empty one.
+    pub(super) fn is_given(&self) -> bool {
+        !self.0.trim().is_empty()
+    }
+
+    pub(super) fn to_url(&self) -> Result<Url> {
+        self.0.parse()
+    }
+}
+
+impl FromStr for UrlText {
+    type Err = Infallible;
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(text.into()))
+    }
+}
+
+impl fmt::Debug for UrlText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<URL>")
+    }
+}
