@@ -22,7 +22,8 @@ fn page(guard: &Guard) -> String {
 /// The text of each entry, from the top.
 fn entries(guard: &Guard) -> Vec<String> {
     let html = http_get(guard.admin, "/").1;
-    html.split("<article>").skip(1).map(words).collect()
+    let (_, latest) = html.split_once(r#"<section id="latest">"#).unwrap();
+    latest.split("<article>").skip(1).map(words).collect()
 }
 
 #[track_caller]
