@@ -31,7 +31,8 @@ begin
   execute format('grant execute on function %s to %s', array_to_string(routines, ', '), schema_owner);
   execute format('grant select on @own.parts to %s', schema_owner);
 end $$;
-create sequence @home.@anchor owned by @own.parts.routines;
+-- It cycles, so that no value of the count can turn a refusal into another error.
+create sequence @home.@anchor cycle owned by @own.parts.routines;
 grant select on @home.@anchor to public;
 grant execute on function @own.status(), @own.version() to public;
 
