@@ -32,7 +32,7 @@ struct Rules<'a> {
 }
 
 #[derive(Serialize)]
-struct SchemaRules {
+pub(super) struct SchemaRules {
     /// By LIKE pattern for the table's name.
     allow: BTreeMap<String, BTreeSet<Allowance>>,
     allow_grant_usage: bool,
@@ -68,7 +68,7 @@ pub(super) fn render(installation: &Installation) -> serde_json::Result<String> 
     Ok(serde_json::to_string_pretty(&document)?.replace('$', "\\u0024"))
 }
 
-fn schemas(policy: &Policy) -> BTreeMap<&str, SchemaRules> {
+pub(super) fn schemas(policy: &Policy) -> BTreeMap<&str, SchemaRules> {
     let mut schemas = BTreeMap::new();
     for schema in policy.configured() {
         let allow = schema

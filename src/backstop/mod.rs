@@ -4,6 +4,7 @@
 pub(crate) mod apply;
 mod document;
 mod home;
+pub(crate) mod installed;
 mod script;
 
 use crate::{policy::Policy, protocol::Mode};

@@ -46,6 +46,11 @@ pub(crate) fn removal() -> String {
     )
 }
 
+/// The query behind the function `status()`.
+pub(super) fn status() -> String {
+    for_any_home(STATUS)
+}
+
 pub(super) fn installation(policy: &str, home: &Home) -> String {
     let schema = if home.is_own() {
         OWN_SCHEMA

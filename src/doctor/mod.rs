@@ -1,9 +1,11 @@
 //! Looks at a database as it is, and says what is wrong with its protected schemas.
 #![allow(dead_code, unused_imports)]
 
+mod backstop;
 mod command;
 mod problem;
 mod report;
+mod sessions;
 
 use crate::{database, inventory::Baseline, policy::Policy};
 use anyhow::Result;
@@ -22,11 +24,27 @@ pub(crate) struct Expectation {
 
 /// One look. It changes nothing, and leaves the session as it was.
 pub(crate) async fn examine(client: &mut Client, expectation: &Expectation) -> Result<Diagnosis> {
-    let transaction = begin(client).await?;
-    let diagnosis = Diagnosis::default();
-    let _ = expectation;
+    let mut transaction = begin(client).await?;
+    let mut diagnosis = Diagnosis::default();
+    examine_protection(&mut transaction, &expectation.policy, &mut diagnosis).await?;
     transaction.rollback().await.map_err(database::explain)?;
     Ok(diagnosis)
+}
+
+/// The backstop, and what surrounds the schemas.
+async fn examine_protection(
+    transaction: &mut Transaction<'_>,
+    policy: &Policy,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
+    let exempt_roles = backstop::examine(transaction, policy, diagnosis).await?;
+    let sessions = sessions::unguarded(transaction, policy, &exempt_roles).await;
+    diagnosis.notes.extend(sessions.map_err(database::explain)?);
+    let publication = sessions::missing_publication(transaction, policy).await;
+    diagnosis
+        .notes
+        .extend(publication.map_err(database::explain)?);
+    Ok(())
 }
 
 /// The settings make the server print names and expressions the same way for every login.

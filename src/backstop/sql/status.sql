@@ -19,7 +19,7 @@
     select format('event trigger realtime_guard_%s is %s', event,
       case when e.oid is null then 'missing' else 'not enabled always' end)
     from unnest(array['start', 'end', 'drop']) event
-    left join pg_event_trigger e on evtname = 'realtime_guard_' || event
+    left join pg_event_trigger e on evtname = 'realtime_guard_' || event and evttags is null
       and evtfoid in (select oid from routine where part = 'on_' || event)
     where evtenabled is distinct from 'A'
     union all
@@ -29,7 +29,8 @@
       case when t.oid is null then 'missing' else 'not enabled always' end)
     from home join pg_namespace n on policy -> 'schemas' ? n.nspname
     join pg_class c on relnamespace = n.oid and relkind in ('r', 'p')
-    left join pg_trigger t on tgrelid = c.oid and tgfoid = (select oid from routine where part = 'on_write')
+    left join pg_trigger t on tgrelid = c.oid and tgqual is null
+      and tgfoid = (select oid from routine where part = 'on_write')
     where tgenabled is distinct from 'A'
     union all
     select 'its functions are not those that were installed' from seal

@@ -1,1 +1,3 @@
 //! `doctor` against real servers.
+
+mod backstop;
