@@ -1,6 +1,6 @@
 //! The `doctor` command: its arguments, and one look from connecting to printing.
 
-use super::{Expectation, examine, report::Format};
+use super::{Expectation, examine, report::Format, take_baseline};
 use crate::{
     database::{self, Url},
     inventory::Baseline,
@@ -24,6 +24,9 @@ pub(crate) struct Command {
     /// Compare with this file instead of the built-in reference
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
+    /// Write what the protected schemas hold now to this file, and check nothing
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    save_baseline: Option<PathBuf>,
 }
 
 impl Command {
@@ -45,6 +48,15 @@ impl Command {
     async fn look(&self, expectation: &Expectation) -> Result<bool> {
         let url = &self.database_url;
         let mut connection = database::connect(url).await?;
+        if let Some(path) = &self.save_baseline {
+            let baseline = take_baseline(&mut connection.client, &expectation.policy)
+                .await
+                .with_context(|| format!("cannot take a baseline of {url}"))?;
+            connection.close().await;
+            baseline.write(path)?;
+            writeln!(io::stderr(), "Saved the baseline {}.", path.display())?;
+            return Ok(true);
+        }
         let diagnosis = examine(&mut connection.client, expectation)
             .await
             .with_context(|| format!("cannot examine {url}"))?;

@@ -2,13 +2,19 @@
 #![allow(dead_code, unused_imports)]
 
 mod backstop;
+mod catalog;
 mod command;
+mod compare;
+mod level;
 mod problem;
 mod report;
+mod schemas;
 mod sessions;
+mod wording;
 
 use crate::{database, inventory::Baseline, policy::Policy};
 use anyhow::Result;
+use catalog::Catalog;
 pub(crate) use command::Command;
 pub(crate) use problem::{Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem};
 use std::sync::Arc;
@@ -25,7 +31,7 @@ pub(crate) struct Expectation {
 /// One look. It changes nothing, and leaves the session as it was.
 pub(crate) async fn examine(client: &mut Client, expectation: &Expectation) -> Result<Diagnosis> {
     let mut transaction = begin(client).await?;
-    let mut diagnosis = Diagnosis::default();
+    let mut diagnosis = schemas::examine(&Catalog(&transaction), expectation).await?;
     examine_protection(&mut transaction, &expectation.policy, &mut diagnosis).await?;
     transaction.rollback().await.map_err(database::explain)?;
     Ok(diagnosis)
@@ -45,6 +51,14 @@ async fn examine_protection(
         .notes
         .extend(publication.map_err(database::explain)?);
     Ok(())
+}
+
+/// The protected schemas as they are now.
+async fn take_baseline(client: &mut Client, policy: &Policy) -> Result<Baseline> {
+    let transaction = begin(client).await?;
+    let baseline = schemas::baseline(&Catalog(&transaction), policy).await?;
+    transaction.rollback().await.map_err(database::explain)?;
+    Ok(baseline)
 }
 
 /// The settings make the server print names and expressions the same way for every login.

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::File,
-    io::Read,
+    fs::{File, Permissions},
+    io::{Read, Write},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
@@ -35,7 +36,7 @@ struct Document {
 }
 
 #[derive(Deserialize, Serialize)]
-struct Entry(Object, Facts);
+pub(super) struct Entry(pub Object, pub Facts);
 
 impl Baseline {
     pub(crate) fn read(path: &Path) -> Result<Self> {
@@ -69,8 +70,14 @@ impl Baseline {
         Ok(Self { schemas })
     }
 
+    /// Replaces the file in one step, so that a watch never reads half of it.
+    pub(crate) fn write(&self, path: &Path) -> Result<()> {
+        write_text(path, &self.to_json()?)
+            .with_context(|| format!("cannot write the baseline {}", path.display()))
+    }
+
     /// JSON with one object a line, so that two baselines can be compared with `diff`.
-    pub(crate) fn to_json(&self) -> Result<String> {
+    fn to_json(&self) -> Result<String> {
         let mut migrations = BTreeMap::new();
         let mut lines = Vec::new();
         for (name, inventory) in &self.schemas {
@@ -86,6 +93,20 @@ impl Baseline {
             "{{\n\"version\": {VERSION},\n\"migrations\": {migrations},\n\"objects\": [\n{objects}\n]\n}}\n"
         ))
     }
+}
+
+fn write_text(path: &Path, text: &str) -> Result<()> {
+    let is_replaceable = path.symlink_metadata().map_or(true, |it| it.is_file());
+    if !is_replaceable {
+        // A link, a pipe or a device such as /dev/stdout.
+        return Ok(std::fs::write(path, text)?);
+    }
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().context("it is no file")?)?;
+    file.write_all(text.as_bytes())?;
+    file.persist(path)?;
+    Ok(())
 }
 
 fn read_text(path: &Path) -> Result<String> {

@@ -49,6 +49,14 @@ pub(crate) enum Class {
 }
 
 impl Class {
+    /// What can have columns, indexes, triggers and the like, and is no partition.
+    pub(crate) const WITH_PARTS: [Self; 4] = [
+        Self::Table,
+        Self::View,
+        Self::MaterializedView,
+        Self::ForeignTable,
+    ];
+
     /// Its name in ALTER and DROP, in lower case.
     pub(crate) fn keyword(self) -> String {
         match self {
@@ -87,15 +95,27 @@ pub(crate) struct Object {
 }
 
 impl Object {
+    pub(crate) fn new(class: Class, schema: &str, name: &str) -> Self {
+        Self {
+            class,
+            schema: schema.to_owned(),
+            table: None,
+            name: name.to_owned(),
+            signature: String::new(),
+        }
+    }
+
+    /// Whether it is a partition named `PARENT_YYYY_MM_DD`. Those come and go.
+    pub(crate) fn is_daily_partition(&self) -> bool {
+        let shape = |byte: u8| if byte.is_ascii_digit() { b'0' } else { byte };
+        let day = (self.table.as_ref()).and_then(|parent| self.name.strip_prefix(parent));
+        self.class == Class::Partition
+            && day.is_some_and(|day| day.bytes().map(shape).eq(*b"_0000_00_00"))
+    }
+
     /// The object of the same schema that `table` names.
     pub(crate) fn table(&self) -> Option<Self> {
-        Some(Self {
-            class: Class::Table,
-            schema: self.schema.clone(),
-            table: None,
-            name: self.table.clone()?,
-            signature: String::new(),
-        })
+        Some(Self::new(Class::Table, &self.schema, self.table.as_ref()?))
     }
 
     /// Whether its name is unique only within its table.
@@ -168,7 +188,7 @@ pub(crate) enum Aspect {
     Members,
     /// Of a sequence.
     Increment,
-    /// A hash of a routine's source, or of a view's query.
+    /// A hash of a routine's arguments and source, or of a view's query.
     Body,
     /// A routine's language, volatility, strictness, security and settings.
     Attributes,

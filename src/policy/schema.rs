@@ -126,7 +126,7 @@ impl Schema {
             .any(|pattern| matches(pattern, name.bytes()))
     }
 
-    pub(super) fn allows(&self, table: &Ident, allowance: Allowance) -> bool {
+    pub(crate) fn allows(&self, table: &Ident, allowance: Allowance) -> bool {
         self.allow.iter().any(|(pattern, allowed)| {
             allowed.contains(&allowance) && matches(pattern, table.bytes())
         })
