@@ -19,7 +19,6 @@ mod database;
 mod doctor;
 #[doc(hidden)]
 pub mod internals;
-#[allow(dead_code, unused_imports)]
 mod inventory;
 mod monitor;
 mod policy;

@@ -4,7 +4,8 @@ use super::{
     Damage, Diagnosis, Expectation, Note, NoteKind,
     catalog::{Catalog, Found, History},
     compare::{self, Grantees, Subject},
-    level, wording,
+    level,
+    wording::{self, Rightful},
 };
 use crate::{
     inventory::{Baseline, Class, Facts, Inventory, Name, Object, Reference},
@@ -40,17 +41,18 @@ pub(super) async fn examine(catalog: &Catalog<'_>, expectation: &Expectation) ->
             found: &found,
             roles: &roles,
         };
-        let (mut assessment, maker) = match saved(name) {
-            Some(inventory) => (against_baseline(subject, inventory), "the baseline"),
-            None if name == Reference::SCHEMA => {
-                (level::assess(subject, Reference::built_in()?), "Realtime")
-            }
-            None => (without_standard(name), "its owner"),
+        let (mut assessment, rightful) = match saved(name) {
+            Some(inventory) => (against_baseline(subject, inventory), Rightful::InBaseline),
+            None if name == Reference::SCHEMA => (
+                level::assess(subject, Reference::built_in()?),
+                Rightful::Realtimes,
+            ),
+            None => (without_standard(name), Rightful::InBaseline),
         };
         add_dependents(catalog, &found, &mut assessment.damage).await?;
         check_sequences(catalog, name, &mut assessment).await?;
         let damage = assessment.damage.into_iter();
-        (diagnosis.problems).extend(damage.filter_map(|it| wording::problem(it, maker)));
+        (diagnosis.problems).extend(damage.filter_map(|it| wording::problem(it, rightful)));
         diagnosis.notes.extend(assessment.notes);
         diagnosis.notes.extend(unread(name, &found));
         if let Some(standard) = assessment.standard {
@@ -68,7 +70,7 @@ pub(super) async fn examine(catalog: &Catalog<'_>, expectation: &Expectation) ->
             object: Object::new(Class::Schema, name, name),
             expected: Facts::default(),
         };
-        (diagnosis.problems).extend(wording::problem(damage, "its owner"));
+        (diagnosis.problems).extend(wording::problem(damage, Rightful::InBaseline));
     }
     for name in baseline.iter().flat_map(|baseline| baseline.schemas.keys()) {
         if !policy.configured().any(|schema| schema.name == *name) {

@@ -7,9 +7,17 @@ const REPAIR: &str = "doctor --repair-sql";
 /// How many items a sentence lists before it counts the rest.
 const LISTED: usize = 8;
 
-/// `maker` is who made the schema's rightful objects, as in "is not Realtime's". The backstop's
-/// problems are worded where they are found.
-pub(super) fn problem(damage: Damage, maker: &str) -> Option<Problem> {
+/// What a rightful object or row is, in words that follow "is not".
+#[derive(Clone, Copy, strum::Display)]
+pub(super) enum Rightful {
+    #[strum(to_string = "Realtime's")]
+    Realtimes,
+    #[strum(to_string = "in the baseline")]
+    InBaseline,
+}
+
+/// The backstop's problems are worded where they are found.
+pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
     let (kind, object, summary, remedy) = match &damage {
         Damage::Foreign {
             object,
@@ -17,7 +25,7 @@ pub(super) fn problem(damage: Damage, maker: &str) -> Option<Problem> {
             dependents,
             ..
         } => {
-            let mut summary = format!("{} is not {maker}'s", titled(object));
+            let mut summary = format!("{} is not {rightful}", titled(object));
             if object.schema != *protected {
                 summary += &format!(", and is tied to a table of {}", Name(protected));
             }
@@ -101,7 +109,7 @@ pub(super) fn problem(damage: Damage, maker: &str) -> Option<Problem> {
             Kind::Migration,
             migrations_table(schema),
             format!(
-                "{} has version {version}, which is not {maker}'s",
+                "{} has version {version}, which is not {rightful}",
                 migrations_table(schema)
             ),
             format!(
@@ -154,7 +162,7 @@ fn change(object: &Object, aspect: Aspect, expected: Option<&str>, found: Option
     let found = found.unwrap_or("none");
     match aspect {
         Aspect::Body => format!("the body of {object} has changed"),
-        Aspect::RowSecurity => format!("row level security is {found} on {object}"),
+        Aspect::RowSecurity if found == "off" => format!("row level security is off on {object}"),
         Aspect::Firing if found == "disabled" => format!("{object} is disabled"),
         _ => {
             let aspect = aspect.to_string().replace('_', " ");

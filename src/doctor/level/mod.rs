@@ -8,7 +8,7 @@ use super::{
     catalog::History,
     compare::{self, Grantees, Subject},
     schemas::Assessment,
-    wording,
+    wording::{self, Rightful},
 };
 use crate::inventory::{Aspect, Class, Inventory, Level, Object, Reference};
 use std::collections::BTreeSet;
@@ -260,7 +260,7 @@ impl<'a> Fit<'a> {
             summary += &format!("; it has version {}", wording::list(&rows));
         }
         let objects: BTreeSet<_> = (doubtful.into_iter())
-            .filter_map(|damage| Some(wording::problem(damage, "Realtime")?.object))
+            .filter_map(|damage| Some(wording::problem(damage, Rightful::Realtimes)?.object))
             .collect();
         if !objects.is_empty() {
             let objects = wording::list(&Vec::from_iter(objects));
@@ -291,3 +291,6 @@ fn is_variation(damage: &Damage, subject: Subject) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests;
