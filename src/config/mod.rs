@@ -46,7 +46,7 @@ fn locate(error: &toml::de::Error, path: &Path, text: &str) -> anyhow::Error {
     let number = lines_before + 1;
     let message = error.message().trim_end();
     let cause = format!("{}:{number}: {message}", path.display());
-    if database::may_hold_password(line) {
+    if line.contains("database_url") || database::may_hold_password(line) {
         return anyhow!(cause);
     }
     anyhow!("{cause}\n  {line:.200}")

@@ -25,3 +25,4 @@ mod signals;
 mod status_page;
 mod supabase;
 mod tls;
+mod watch;

@@ -8,6 +8,7 @@ use crate::{
         http_get, read,
     },
     refusal::FORBIDDEN,
+    watch::{DISABLE_BACKSTOP, Watched},
 };
 use rustix::process::Signal;
 use serde_json::Value;
@@ -22,7 +23,9 @@ fn in_deploy(name: &str) -> Command {
 #[test]
 #[ignore = "make test-ecosystem"]
 fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
-    let (_postgres, guard) = supabase_stack("");
+    let Watched {
+        guard, postgres, ..
+    } = Watched::with_backstop();
     in_deploy("promtool")
         .args(["check", "metrics"])
         .ok_with(http_get(guard.admin, "/metrics").1.as_bytes());
@@ -39,7 +42,7 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
         .and_then(|()| {
             fs::write(
                 directory.join("alerts.yml"),
-                read("deploy/prometheus/alerts.yml"),
+                read("deploy/prometheus/alerts.yml").replace("for: 2m", "for: 2s"),
             )
         })
         .unwrap();
@@ -63,6 +66,10 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
         has_data(
             r#"ALERTS{alertname="RealtimeGuardRefusals",alertstate="firing",rule="write-rows"}"#,
         )
+    });
+    postgres.client().run(DISABLE_BACKSTOP);
+    eventually("the alert for the backstop fires", || {
+        has_data(r#"ALERTS{alertname="RealtimeGuardProblems",alertstate="firing",kind="backstop"}"#)
     });
 
     let dashboard: Value = serde_json::from_str(&read("deploy/grafana/dashboard.json")).unwrap();
