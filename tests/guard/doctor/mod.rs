@@ -1,3 +1,4 @@
 //! `doctor` against real servers.
 
 mod backstop;
+mod baseline;
