@@ -1,5 +1,5 @@
 //! What works outside the proxy: `check` against md5sum, and the backstop against its absence
-//! and against its first format.
+//! and against its first format, and `doctor` against pg_dump.
 
 mod figures;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -186,11 +186,59 @@ fn backstop() {
     );
 }
 
+const USER_TABLES: &str = "do $$ begin
+    for number in 1..10000 loop
+      execute format('create table t%s (id serial primary key, title text)', number);
+      commit;
+    end loop; end $$";
+
+fn doctor() {
+    println!("| Database | A look, s | ÷ pg_dump |\n|---|---|---|");
+    let postgres = Postgres::with("max_locks_per_transaction = 256", None);
+    let url = format!("postgres://{USER}@127.0.0.1:{}/work", postgres.port);
+    let baseline = postgres.directory.path().join("baseline.json");
+    let doctor = |flag: &str| {
+        guard_command()
+            .args(["doctor", "--database-url", &url, flag])
+            .arg(&baseline)
+            .ok();
+    };
+    let dump = || {
+        Postgres::program("pg_dump", postgres.port)
+            .args(["--schema-only", "--schema", "realtime"])
+            .ok();
+    };
+    let measure = |name: &str| {
+        let (ours, theirs): (Vec<_>, Vec<_>) = (0..rounds())
+            .map(|_| (seconds(|| doctor("--baseline")), seconds(dump)))
+            .unzip();
+        println!(
+            "| {name} | {:.2} | {} |",
+            median(&ours),
+            ratio(&ours, &theirs)
+        );
+    };
+    doctor("--save-baseline");
+    measure("The tests' schema");
+    postgres.client().run(USER_TABLES);
+    postgres.client().run(PARTITIONS);
+    measure("With 10,000 user tables and 1,000 partitions");
+    let script = guard_command()
+        .args(["backstop", "--exempt-role", "supabase_realtime_admin"])
+        .ok();
+    Postgres::program("psql", postgres.port).ok_with(script.as_bytes());
+    measure("With those and the backstop");
+    println!();
+}
+
 fn main() {
     if is_wanted("check") {
         check();
     }
     if is_wanted("backstop") {
         backstop();
+    }
+    if is_wanted("doctor") {
+        doctor();
     }
 }
