@@ -18,6 +18,11 @@ for (const colorScheme of ["light", "dark"]) {
   assert.deepEqual(requests, [url]);
   assert.equal(await page.locator("script, img, i").count(), 0);
   backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
+  // The watch's answers are in view without scrolling.
+  for (const answer of ["#protection", "#health"]) {
+    const box = await page.locator(`${answer} .big`).boundingBox();
+    assert.ok(box.y + box.height < page.viewportSize().height, answer);
+  }
   // Each chart draws both kinds of finding.
   for (const chart of ["#hour", "#rules"]) {
     for (const kind of ["refused", "audited"]) {

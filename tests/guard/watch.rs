@@ -18,7 +18,7 @@ pub const DISABLE_BACKSTOP: &str = "alter event trigger realtime_guard_start dis
 pub struct Watched {
     pub guard: Guard,
     pub postgres: Postgres,
-    config: String,
+    pub config: String,
 }
 
 impl Watched {
@@ -76,7 +76,7 @@ fn metrics(guard: &Guard) -> String {
 }
 
 #[track_caller]
-fn wait_for(guard: &Guard, series: &str, value: u64) {
+pub fn wait_for(guard: &Guard, series: &str, value: u64) {
     let line = format!("\nrealtime_guard_{series} {value}\n");
     eventually(&line, || metrics(guard).contains(&line));
 }

@@ -1,6 +1,6 @@
 //! The guard among Prometheus, a browser and a balancer, and the files in `deploy/`.
 
-use super::{program, supabase_stack};
+use super::program;
 use crate::{
     connections::cancel_through,
     harness::{
@@ -8,7 +8,7 @@ use crate::{
         http_get, read,
     },
     refusal::FORBIDDEN,
-    watch::{DISABLE_BACKSTOP, Watched},
+    watch::{DISABLE_BACKSTOP, Watched, wait_for},
 };
 use rustix::process::Signal;
 use serde_json::Value;
@@ -90,10 +90,18 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn a_browser_shows_grouped_findings_and_client_markup_as_text() {
-    let (_postgres, guard) = supabase_stack("mode = 'audit'");
+fn a_browser_shows_the_watch_grouped_findings_and_markup_as_text() {
+    let Watched {
+        guard,
+        postgres,
+        config,
+    } = Watched::start();
+    let foreign = "realtime.\"<i>mine\"";
+    postgres.client().run(format!("create table {foreign} ()"));
+    guard.reload(&format!("{config}mode = 'audit'"));
     guard.client().query(FORBIDDEN);
-    guard.reload("mode = 'enforce'");
+    guard.reload(&config);
+    wait_for(&guard, r#"problems{kind="foreign_object"}"#, 1);
     let name = "<img src=x onerror=alert(1)>";
     let statement = "drop table realtime.\"</pre><script>alert(1)</script><i>\"";
     let mut client = Client::connect_with(guard.port, &[("application_name", name)]);
@@ -112,6 +120,11 @@ fn a_browser_shows_grouped_findings_and_client_markup_as_text() {
     for part in [
         name,
         statement,
+        "Am I protected?",
+        "Through this guard only",
+        "Is the schema healthy?",
+        "Damaged",
+        &format!("table {foreign} is not in the baseline"),
         "Enforcing",
         "Answering",
         "Refusals in the last hour: 30",
