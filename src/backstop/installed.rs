@@ -1,6 +1,7 @@
 //! What a database's catalogs say of the backstop in it. Reading them takes no privilege.
 
 use super::{
+    Home,
     document::{self, FORMAT},
     script,
 };
@@ -25,6 +26,7 @@ pub(crate) enum Installed {
 /// A row of `status.sql`.
 #[derive(Deserialize)]
 pub(crate) struct Status {
+    schema: String,
     pub mode: String,
     pub faults: Vec<String>,
     /// The superusers for which supautils skips the event triggers.
@@ -47,6 +49,17 @@ impl Status {
     /// Whether it has the same rules for the same schemas. Its exempt roles are not in a config.
     pub(crate) fn enforces(&self, policy: &Policy) -> serde_json::Result<bool> {
         Ok(serde_json::to_value(document::schemas(policy))? == self.policy.schemas)
+    }
+
+    /// The function that puts its trigger on the protected tables, if its functions can be trusted:
+    /// nothing is wrong with it but for disabled event triggers, and what that function mends.
+    pub(crate) fn covering_function(&self) -> Option<String> {
+        let home: Home = self.schema.parse().ok()?;
+        let is_mendable = |fault: &String| {
+            fault.starts_with("the trigger on ") || fault.ends_with(" is not enabled always")
+        };
+        let is_sound = self.faults.iter().all(is_mendable);
+        is_sound.then(|| format!("{}.{}cover_all()", home.quoted(), home.prefix()))
     }
 }
 

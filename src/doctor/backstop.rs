@@ -76,7 +76,12 @@ fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> R
         } else {
             INSTALL_AGAIN
         };
-        diagnosis.problems.push(problem(summary, remedy));
+        let mut problem = problem(summary, remedy);
+        if status.covering_function().is_some() {
+            problem.damage = Damage::BackstopDisabled;
+            problem.remedy = "Enable its triggers; doctor --repair-sql prints the SQL.".into();
+        }
+        diagnosis.problems.push(problem);
     }
     if !status.enforces(policy)? {
         diagnosis.problems.push(problem(

@@ -1,6 +1,6 @@
 //! The `doctor` command: its arguments, and one look from connecting to printing.
 
-use super::{Expectation, examine, report::Format, take_baseline};
+use super::{Expectation, examine, repair, report::Format, take_baseline};
 use crate::{
     database::{self, Url},
     inventory::Baseline,
@@ -27,6 +27,9 @@ pub(crate) struct Command {
     /// Write what the protected schemas hold now to this file, and check nothing
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
     save_baseline: Option<PathBuf>,
+    /// Print one transaction that repairs the problems, to read and then run directly
+    #[arg(long, conflicts_with_all = ["format", "save_baseline"])]
+    repair_sql: bool,
 }
 
 impl Command {
@@ -60,8 +63,14 @@ impl Command {
         let diagnosis = examine(&mut connection.client, expectation)
             .await
             .with_context(|| format!("cannot examine {url}"))?;
+        let output = if self.repair_sql {
+            repair::script(&mut connection.client, expectation, &diagnosis)
+                .await
+                .with_context(|| format!("cannot work out a repair of {url}"))?
+        } else {
+            self.format.render(&diagnosis)?
+        };
         connection.close().await;
-        let output = self.format.render(&diagnosis)?;
         io::stdout().write_all(output.as_bytes())?;
         Ok(diagnosis.problems.is_empty())
     }

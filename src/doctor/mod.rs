@@ -7,6 +7,7 @@ mod command;
 mod compare;
 mod level;
 mod problem;
+mod repair;
 mod report;
 mod schemas;
 mod sessions;

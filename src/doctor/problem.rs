@@ -91,6 +91,8 @@ pub(crate) enum Damage {
         schema: String,
         version: i64,
     },
+    /// Triggers of the backstop are off, and its functions are sound.
+    BackstopDisabled,
     /// The remedy is to install it again, which no repair SQL does.
     Backstop,
 }

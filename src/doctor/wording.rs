@@ -123,7 +123,7 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
             format!("{} lacks version {version}", migrations_table(schema)),
             format!("That migration would run again, out of order. {REPAIR} shows what to do."),
         ),
-        Damage::Backstop => return None,
+        Damage::Backstop | Damage::BackstopDisabled => return None,
     };
     Some(Problem {
         kind,

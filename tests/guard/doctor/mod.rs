@@ -2,3 +2,6 @@
 
 mod backstop;
 mod baseline;
+mod damage;
+mod patient;
+mod repair;

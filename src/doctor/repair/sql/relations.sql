@@ -1,0 +1,26 @@
+-- What a repair must know of each relation in the schemas $1, and of their tables' children.
+select
+  nspname::text as schema,
+  relname::text as name,
+  relispartition as is_partition,
+  exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'i')
+    and relkind = 'S' as is_identity,
+  (select typname::text from pg_type where oid = reltype) as row_type,
+  array(
+    select attname::text from pg_index join pg_attribute on attrelid = indrelid and attnum = any (indkey)
+    where indrelid = c.oid and indisprimary order by attnum) as key,
+  array(
+    select child.relname::text from pg_inherits join pg_class child on child.oid = inhrelid
+    where inhparent = c.oid and child.relnamespace = c.relnamespace order by 1) as children,
+  array(
+    select i.relname::text from pg_index join pg_class i on i.oid = indexrelid
+    where indrelid = c.oid order by 1) as indexes,
+  array(
+    select s.relname::text from pg_depend join pg_class s on s.oid = objid and s.relkind = 'S'
+    where classid = 'pg_class'::regclass and refclassid = 'pg_class'::regclass and refobjid = c.oid
+      and deptype in ('a', 'i') order by 1) as sequences,
+  exists (select from pg_trigger where tgrelid = c.oid and tgname = $2::text) as is_covered
+from pg_class c join pg_namespace n on n.oid = relnamespace
+where relkind in ('r', 'p', 'v', 'm', 'f', 'S') and (nspname = any ($1::text[]) or c.oid in (
+  select inhrelid from pg_inherits join pg_class parent on parent.oid = inhparent
+  join pg_namespace home on home.oid = parent.relnamespace where home.nspname = any ($1::text[])))

@@ -1,0 +1,151 @@
+//! What the repair keeps: the user's rows, policies and names.
+
+use super::patient::Patient;
+use crate::backstop::apply;
+
+#[test]
+fn a_healthy_database_gets_no_statement() {
+    assert_eq!(Patient::new().script(), "-- There is nothing to repair.\n");
+}
+
+#[test]
+fn a_policy_works_on_when_its_helper_and_the_helpers_table_move_to_taken_names() {
+    let patient = Patient::new();
+    patient.run(
+        "create table realtime.todos (id serial primary key, topic text);
+         insert into realtime.todos (topic) values ('room:1');
+         create function realtime.may_read(wanted text) returns boolean language plpgsql security definer
+           as $$ begin return exists (select from Realtime.todos where topic = wanted); end $$;
+         create function public.may_read(text) returns boolean return false;
+         create function public.todos_moved() returns bigint language sql as 'select count(*) from realtime.todos';
+         create policy members on realtime.messages for select using (realtime.may_read(topic))",
+    );
+    patient.cure();
+    let mut client = patient.postgres.client();
+    assert_eq!(client.value("select public.todos_moved()"), "1");
+    assert_eq!(client.value("select count(*) from public.todos"), "0");
+    assert_eq!(
+        client.value("insert into public.todos_moved_2 default values returning id"),
+        "2"
+    );
+    client.run("set role authenticated");
+    assert_eq!(
+        client.value("select topic from realtime.messages"),
+        "room:1"
+    );
+    assert_eq!(client.value("select public.may_read('room:1')"), "f");
+}
+
+#[test]
+fn a_foreign_columns_values_are_kept_where_the_api_cannot_read_them() {
+    let patient = Patient::new();
+    patient.run(
+        "alter table realtime.messages add room int; update realtime.messages set room = 7;
+         alter default privileges for role scram in schema public grant select on tables to anon",
+    );
+    patient.cure();
+    let mut client = patient.postgres.client();
+    let kept =
+        "select room from realtime.messages join public.messages_room using (id, inserted_at)";
+    assert_eq!(client.value(kept), "7");
+    client.run("set role anon");
+    assert_eq!(
+        client.value("select count(*) from public.messages_room"),
+        "0"
+    );
+}
+
+#[test]
+fn a_foreign_column_that_a_policy_uses_stays() {
+    let patient = Patient::new();
+    patient.run(
+        "alter table realtime.messages add room int default 7;
+         create policy rooms on realtime.messages using (room = 7)",
+    );
+    patient.repair();
+    assert_eq!(
+        patient.problems(),
+        ["foreign_object realtime.messages.room"]
+    );
+    assert_eq!(
+        patient.value("select count(*) from pg_policy where polname = 'rooms'"),
+        "1"
+    );
+    assert_eq!(
+        patient.value("select to_regclass('public.messages_room') is null"),
+        "t"
+    );
+}
+
+#[test]
+fn the_comment_on_a_dropped_index_makes_it_again() {
+    let patient = Patient::new();
+    patient.run("create index by_event on realtime.messages (event) where event <> 'a\nb'");
+    let definition = "select pg_get_indexdef('realtime.by_event'::regclass)";
+    let before = patient.value(definition);
+    let script = patient.cure();
+    let kept = script
+        .lines()
+        .skip_while(|line| *line != "-- It was:")
+        .skip(1);
+    let kept: Vec<&str> = kept.map_while(|line| line.strip_prefix("-- ")).collect();
+    patient.run(&kept.join("\n"));
+    assert_eq!(patient.value(definition), before);
+}
+
+#[test]
+fn a_name_stays_text_whatever_it_holds() {
+    let patient = Patient::new();
+    for name in [
+        "a\"; drop table public.todos; --",
+        "a'; drop table public.todos; --",
+        "a\ndrop table public.todos;",
+        "a\rdrop table public.todos;",
+        "*/ drop table public.todos; /*",
+        "a\n\\quit\n:USER \\",
+        "$text$ $$ $function$ %s \x1b[2J",
+        "ééééééééééééééééééééééééééééééé",
+        "select",
+    ] {
+        let quoted = format!("\"{}\"", name.replace('"', "\"\""));
+        patient.run(&format!(
+            "create role {quoted};
+             grant select on realtime.subscription to {quoted};
+             create table public.{quoted} ();
+             create table realtime.{quoted} ({quoted} serial primary key);
+             insert into realtime.{quoted} values (7);
+             create function realtime.{quoted}(realtime.{quoted}) returns int language sql
+               as $source$ select * from realtime.{quoted} $source$;
+             alter table realtime.subscription add {quoted} int constraint {quoted} check ({quoted} > 0);
+             create trigger {quoted} before delete on realtime.subscription
+               execute function realtime.subscription_check_filters()"
+        ));
+        let script = patient.cure();
+        let moved = "select oid::regproc from pg_proc where pronamespace = 'public'::regnamespace
+                     order by oid desc limit 1";
+        let function = patient.value(moved);
+        assert_eq!(
+            patient.value(&format!("select {function}(null)")),
+            "7",
+            "{script}"
+        );
+        assert_eq!(patient.value("select count(*) from public.todos"), "0");
+    }
+}
+
+#[test]
+fn a_disabled_backstop_is_put_in_force_also_on_tables_made_meanwhile() {
+    let patient = Patient::new();
+    apply(&patient.postgres, &["--exempt-role", "supabase_admin"]);
+    patient.run(
+        "alter event trigger realtime_guard_start disable;
+         alter event trigger realtime_guard_end disable;
+         alter event trigger realtime_guard_drop disable;
+         alter table realtime.subscription disable trigger realtime_guard;
+         create table realtime.messages_2026_01_02 partition of realtime.messages
+           for values from ('2026-01-02') to ('2026-01-03');
+         alter table realtime.messages_2026_01_02 owner to supabase_realtime_admin",
+    );
+    assert_eq!(patient.problems(), ["backstop backstop"]);
+    patient.cure();
+}
