@@ -1,5 +1,4 @@
 //! Looks at a database as it is, and says what is wrong with its protected schemas.
-#![allow(dead_code, unused_imports)]
 
 mod backstop;
 mod catalog;
