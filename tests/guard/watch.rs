@@ -119,6 +119,8 @@ fn a_disabled_backstop_is_a_problem() {
     let Watched {
         guard, postgres, ..
     } = Watched::with_backstop();
+    wait_for_page(&guard, &[">Protected, with limits<", "does not bind"]);
+    apply(&postgres, &["--exempt-role", "supabase_realtime_admin"]);
     wait_for_page(&guard, &["good\">Protected<"]);
     postgres.client().run(DISABLE_BACKSTOP);
     wait_for_page(&guard, &[">Not fully<", "realtime_guard_start"]);

@@ -35,4 +35,10 @@ where d.deptype = 'n' and named.identity is not null
       and own.refclassid = target.catalog and own.refobjid = target.oid
       and target.part in (0, own.refobjsubid)
   )
+  -- So are the constructors that come with a range type.
+  and not exists (
+    select from pg_depend own
+    where own.classid = d.classid and own.objid = d.objid and own.deptype = 'i'
+      and d.classid = 'pg_proc'::regclass
+  )
 order by 1, 2

@@ -10,7 +10,10 @@ const FOREIGN: &[Case] = &[
     ("create table realtime.notes (id serial primary key)", "foreign_object realtime.notes"),
     ("create view realtime.recent as select topic from realtime.messages", "foreign_object realtime.recent"),
     ("create materialized view realtime.once as select 1 as one", "foreign_object realtime.once"),
-    ("create sequence realtime.tally owned by realtime.subscription.entity", "foreign_object realtime.tally"),
+    (
+        "set role supabase_realtime_admin; create sequence realtime.tally owned by realtime.subscription.entity",
+        "foreign_object realtime.tally",
+    ),
     (
         "create type realtime.mood as enum ('ok'); create domain realtime.word as text;
          create function realtime.feel(realtime.mood) returns int return 1;
@@ -116,6 +119,10 @@ const CHANGED: &[Case] = &[
 
 const ACCESS: &[Case] = &[
     (
+        "set role postgres; grant usage on schema realtime to public",
+        "grant realtime",
+    ),
+    (
         "alter table realtime.messages owner to postgres",
         "owner realtime.messages",
     ),
@@ -135,10 +142,6 @@ const ACCESS: &[Case] = &[
     (
         "grant update (claims) on realtime.subscription to anon",
         "grant realtime.subscription.claims",
-    ),
-    (
-        "set role postgres; grant usage on schema realtime to public",
-        "grant realtime",
     ),
 ];
 
