@@ -29,11 +29,10 @@ pub(super) async fn examine(
         Installed::Current(status) => Presence::Installed {
             direct_refusals: status.direct_refusals,
         },
-        Installed::Remains | Installed::Older { .. } | Installed::Newer { .. } => {
-            Presence::Installed {
-                direct_refusals: None,
-            }
-        }
+        Installed::Remains | Installed::Older { .. } => Presence::Installed {
+            direct_refusals: None,
+        },
+        Installed::Newer { .. } => Presence::Unchecked,
     };
     match installed {
         Installed::Absent => diagnosis.notes.push(note(

@@ -133,6 +133,8 @@ pub(crate) enum NoteKind {
 pub(crate) enum Presence {
     #[default]
     Absent,
+    /// A later release installed it, so nothing is known of its state.
+    Unchecked,
     /// Whole or not.
     Installed {
         /// `None` if the backstop does not count them, or the login may not read the count.

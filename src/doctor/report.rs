@@ -55,6 +55,7 @@ fn text(diagnosis: &Diagnosis) -> String {
     };
     let backstop = match diagnosis.backstop {
         Presence::Absent => "not installed",
+        Presence::Unchecked => "installed, but was not checked",
         Presence::Installed { .. } => "installed",
     };
     lines.push(format!("{count}. The backstop is {backstop}."));

@@ -66,7 +66,7 @@ impl<'a> Panel<'a> {
             status,
             direct_refusals: current.and_then(|diagnosis| match diagnosis.backstop {
                 Presence::Installed { direct_refusals } => direct_refusals,
-                Presence::Absent => None,
+                Presence::Absent | Presence::Unchecked => None,
             }),
             problems: last_look.map_or(&[], |look| &look.diagnosis.problems),
             notes: current.map_or(&[], |diagnosis| &diagnosis.notes),
@@ -76,7 +76,7 @@ impl<'a> Panel<'a> {
 
 /// For a guard that enforces.
 fn protection(current: Option<&Diagnosis>) -> Answer {
-    let Some(diagnosis) = current else {
+    let Some(diagnosis) = current.filter(|it| it.backstop != Presence::Unchecked) else {
         return Tone::Warn.answer(
             "Through this guard",
             "Whether the backstop covers direct connections is not known.",
@@ -152,6 +152,15 @@ mod tests {
             after(with_problems(Kind::Owner, &["a"])),
             ["Protected", "Damaged"]
         );
+    }
+
+    #[test]
+    fn a_backstop_that_could_not_be_checked_is_not_called_whole() {
+        let diagnosis = Diagnosis {
+            backstop: Presence::Unchecked,
+            ..installed()
+        };
+        assert_eq!(protection(Some(&diagnosis)).headline, "Through this guard");
     }
 
     #[test]

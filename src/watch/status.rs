@@ -73,7 +73,7 @@ impl Status {
 
     fn succeed(&mut self, mut diagnosis: Diagnosis) {
         match diagnosis.backstop {
-            Presence::Installed { .. } => self.has_seen_backstop = true,
+            Presence::Installed { .. } | Presence::Unchecked => self.has_seen_backstop = true,
             Presence::Absent if self.has_seen_backstop => report_lost_backstop(&mut diagnosis),
             Presence::Absent => {}
         }
