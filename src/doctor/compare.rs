@@ -124,7 +124,7 @@ impl Comparison<'_> {
         let mut rightful_partitions = BTreeSet::new();
         let mut unexpected = Vec::new();
         for (object, entry) in &self.found {
-            if self.is_users_to_change(object) {
+            if self.is_users_to_change(object) || self.is_left_behind(object) {
                 continue;
             }
             if let Some(expected) = self.expected.get(object) {
@@ -160,6 +160,17 @@ impl Comparison<'_> {
 
     fn is_users_to_change(&self, object: &Object) -> bool {
         object.class == Class::Policy && self.table_allows(object, Allowance::Policy)
+    }
+
+    /// A table that moves to another schema leaves its daily partitions behind.
+    fn is_left_behind(&self, object: &Object) -> bool {
+        let Some(name) = object.name_before_day() else {
+            return false;
+        };
+        let parent = Object::new(Class::Table, &object.schema, name);
+        object.class == Class::Table
+            && self.expected.contains_key(&parent)
+            && !self.found.contains_key(&parent)
     }
 
     fn foreign(&self, object: &Object, entry: &Entry, is_on_foreign_table: bool) -> Option<Damage> {

@@ -43,7 +43,8 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
                 Class::Trigger | Class::Index | Class::Constraint => {
                     format!("Create it again; {REPAIR} prints the SQL.")
                 }
-                _ => RESTORE.to_owned(),
+                _ if object.table.is_some() => RESTORE.to_owned(),
+                _ => format!("{RESTORE} If it was only moved or renamed, undo that instead."),
             },
         ),
         Damage::Renamed { object, found } => (

@@ -107,10 +107,17 @@ impl Object {
 
     /// Whether it is a partition named `PARENT_YYYY_MM_DD`. Those come and go.
     pub(crate) fn is_daily_partition(&self) -> bool {
+        let is_parent = |name| self.table.as_deref() == Some(name);
+        self.class == Class::Partition && self.name_before_day().is_some_and(is_parent)
+    }
+
+    /// `messages` for `messages_2026_01_02`.
+    pub(crate) fn name_before_day(&self) -> Option<&str> {
+        const DAY: &str = "_0000_00_00";
         let shape = |byte: u8| if byte.is_ascii_digit() { b'0' } else { byte };
-        let day = (self.table.as_ref()).and_then(|parent| self.name.strip_prefix(parent));
-        self.class == Class::Partition
-            && day.is_some_and(|day| day.bytes().map(shape).eq(*b"_0000_00_00"))
+        let length = self.name.len().checked_sub(DAY.len())?;
+        let (name, day) = self.name.split_at_checked(length)?;
+        day.bytes().map(shape).eq(DAY.bytes()).then_some(name)
     }
 
     /// The object of the same schema that `table` names.

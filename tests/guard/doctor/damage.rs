@@ -271,3 +271,20 @@ fn what_facts_cannot_restore_is_explained_and_the_rest_is_repaired() {
         ]
     );
 }
+
+#[test]
+fn a_table_that_was_moved_away_keeps_its_partitions_where_they_belong() {
+    let patient = Patient::new();
+    patient.run(
+        "create table realtime.messages_2020_01_02 partition of realtime.messages
+           for values from ('2020-01-02') to ('2020-01-03');
+         alter table realtime.messages set schema public",
+    );
+    let problems = patient.problems();
+    assert!(problems.contains(&"missing_object realtime.messages".into()));
+    assert!(!problems.join(" ").contains("2020_01_02"), "{problems:#?}");
+    let script = patient.script();
+    assert!(script.contains("only moved or renamed"), "{script}");
+    patient.run("alter table public.messages set schema realtime");
+    assert_eq!(patient.problems(), Vec::<String>::new());
+}
