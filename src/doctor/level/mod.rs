@@ -132,10 +132,14 @@ impl<'a> Fit<'a> {
             }
         };
         // Rows can be deleted or made up, so the objects must agree.
-        let lacks_objects = (self.damage.iter()).any(|it| matches!(it, Damage::Missing { .. }));
+        let has_other_shape = self.damage.iter().any(|damage| match damage {
+            Damage::Missing { .. } => true,
+            Damage::Changed { aspect, .. } => *aspect == Aspect::Type,
+            _ => false,
+        });
         let has_run_all = self.level.version == self.reference.newest().version
             || self.last_known_row() == Some(self.reference.newest().version);
-        if seems_older && lacks_objects {
+        if seems_older && has_other_shape {
             Standing::Older
         } else if seems_newer && has_run_all {
             Standing::Newer

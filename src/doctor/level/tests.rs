@@ -210,6 +210,14 @@ fn an_older_level_need_not_have_what_came_later() {
 }
 
 #[test]
+fn an_older_level_may_have_every_object_but_with_other_types() {
+    let mut database = Database::at(reference().oldest());
+    database.set_rows(reference().versions().take(48));
+    database.change("id", Aspect::Type, "integer");
+    assert_eq!(database.assess().damage, []);
+}
+
+#[test]
 fn a_schema_that_realtime_has_not_filled_yet_lacks_nothing() {
     let mut database = Database::newest();
     (database.0.objects).retain(|object, _| object.class == Class::Schema);
