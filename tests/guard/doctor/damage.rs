@@ -21,7 +21,10 @@ const FOREIGN: &[Case] = &[
         "foreign_object realtime.mood",
     ),
     ("create function realtime.topic(int) returns int return 1", "foreign_object realtime.topic(integer)"),
-    ("create aggregate realtime.rows(*) (sfunc = int8inc, stype = int8)", "foreign_object realtime.rows(*)"),
+    (
+        "create aggregate realtime.rows(*) (sfunc = int8inc, stype = int8, initcond = 0)",
+        "foreign_object realtime.rows(*)",
+    ),
     ("create index by_event on realtime.messages (event)", "foreign_object realtime.by_event"),
     ("create statistics realtime.pairs on topic, event from realtime.messages", "foreign_object realtime.pairs"),
     (
@@ -132,7 +135,7 @@ const ACCESS: &[Case] = &[
         "grant realtime.messages",
     ),
     (
-        "revoke execute on function realtime.topic from public",
+        "revoke execute on function realtime.topic() from public",
         "grant realtime.topic()",
     ),
     (
