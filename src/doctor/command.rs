@@ -1,6 +1,6 @@
 //! The `doctor` command: its arguments, and one look from connecting to printing.
 
-use super::{Expectation, examine, repair, report::Format, take_baseline};
+use super::{Diagnosis, Expectation, examine, repair, report::Format, take_baseline};
 use crate::{
     database::{self, Url},
     inventory::Baseline,
@@ -62,6 +62,7 @@ impl Command {
         }
         let diagnosis = examine(&mut connection.client, expectation)
             .await
+            .and_then(Diagnosis::unless_in_doubt)
             .with_context(|| format!("cannot examine {url}"))?;
         let output = if self.repair_sql {
             repair::script(&mut connection.client, expectation, &diagnosis)

@@ -1,6 +1,7 @@
 //! What a look finds: problems, each with its remedy and all that a repair needs, and notes.
 
 use crate::inventory::{Aspect, Facts, Object, Privilege};
+use anyhow::{Result, bail};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -149,4 +150,16 @@ pub(crate) struct Diagnosis {
     pub backstop: Presence,
     /// For each schema that was compared, what with: `realtime with the baseline`.
     pub compared: Vec<String>,
+    /// Why this may be the wrong database: it has none of the protected schemas.
+    pub doubt: Option<String>,
+}
+
+impl Diagnosis {
+    /// For a database not seen before, where a wrong URL is likelier than the loss of every schema.
+    pub(crate) fn unless_in_doubt(self) -> Result<Self> {
+        match self.doubt {
+            Some(doubt) => bail!(doubt),
+            None => Ok(self),
+        }
+    }
 }

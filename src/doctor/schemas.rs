@@ -59,11 +59,8 @@ pub(super) async fn examine(catalog: &Catalog<'_>, expectation: &Expectation) ->
             (diagnosis.compared).push(format!("{} with {standard}", Name(name)));
         }
     }
-    // With none of them there, this is more likely the wrong database than a damaged one.
-    if let Some(name) = absent.first()
-        && absent.len() == policy.configured().count()
-    {
-        bail!(no_schema(name));
+    if absent.len() == policy.configured().count() {
+        diagnosis.doubt = absent.first().copied().map(no_schema);
     }
     for name in absent {
         let damage = Damage::Missing {

@@ -53,6 +53,10 @@ impl Status {
     pub(crate) fn after(&self, outcome: Result<Diagnosis>, settings: &Settings) -> Self {
         let mut next = self.clone();
         next.due = Instant::now() + settings.interval + settings.patience() + GRACE;
+        let outcome = match self.last_look {
+            Some(_) => outcome,
+            None => outcome.and_then(Diagnosis::unless_in_doubt),
+        };
         match outcome {
             Ok(diagnosis) => next.succeed(diagnosis),
             Err(error) => {

@@ -145,6 +145,17 @@ fn a_backstop_that_has_gone_stays_a_problem_across_a_reload() {
 }
 
 #[test]
+fn a_missing_schema_is_damage_if_it_was_seen_and_otherwise_suggests_a_wrong_url() {
+    let watched = Watched::start();
+    let mut client = watched.postgres.client();
+    client.run("alter schema realtime rename to old");
+    wait_for(&watched.guard, r#"problems{kind="missing_object"}"#, 1);
+    wait_for_page(&watched.guard, &[">Damaged<", "schema realtime is missing"]);
+    let newcomer = Guard::start(watched.postgres.port, &watched.config);
+    wait_for_page(&newcomer, &[">Unknown<", "the wrong database"]);
+}
+
+#[test]
 fn refusals_on_direct_connections_are_exported() {
     let Watched {
         guard,
