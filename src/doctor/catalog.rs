@@ -26,6 +26,8 @@ pub(super) struct Entry {
     pub address: Address,
     /// For an object of another schema, the table of this one that it refers to or is a child of.
     pub tied_to: Option<String>,
+    /// For a foreign key, the table of this schema that it refers to.
+    pub refers_to: Option<String>,
 }
 
 /// How `pg_depend` names an object.

@@ -147,7 +147,11 @@ impl Comparison<'_> {
         for (object, entry) in unexpected {
             let table = entry.tied_to.as_ref().or(object.table.as_ref());
             let is_on_foreign_table = table.is_some_and(|table| !is_rightful(table));
-            damage.extend(self.foreign(object, entry, is_on_foreign_table));
+            // Such a key would still bind the service's table after its own had moved out.
+            let is_forbidden_key = entry.refers_to.as_ref().is_some_and(|target| {
+                is_rightful(target) && !self.subject.allows(target, Allowance::References)
+            });
+            damage.extend(self.foreign(object, entry, is_on_foreign_table && !is_forbidden_key));
         }
         damage.extend(self.missing());
         damage

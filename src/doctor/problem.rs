@@ -44,7 +44,8 @@ pub(crate) struct Problem {
     pub damage: Damage,
 }
 
-/// What belongs to a foreign or missing table is not reported apart from it.
+/// What belongs to a foreign or missing table is not reported apart from it, unless it needs a
+/// repair of its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Damage {
     /// `facts` lacks [`Aspect::Definition`] if a lock kept it from being read. A partition may be

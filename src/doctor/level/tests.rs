@@ -34,6 +34,7 @@ impl Database {
             facts,
             address: Default::default(),
             tied_to: None,
+            refers_to: None,
         };
         self.0.objects.insert(object, entry);
     }

@@ -2,7 +2,10 @@
 //! a comment or a copy.
 
 use super::{Repair, quote, relocation::with_suffix, script::Phase, survey::DESTINATION};
-use crate::inventory::{Aspect, Class, Facts, Object};
+use crate::{
+    doctor::Damage,
+    inventory::{Aspect, Class, Facts, Object},
+};
 
 impl Repair<'_> {
     pub(super) fn take_out(
@@ -69,6 +72,9 @@ impl Repair<'_> {
     fn disown(&mut self, sequence: &Object, summary: &str) {
         let relation = self.survey.relation(&sequence.schema, &sequence.name);
         if relation.is_some_and(|it| it.is_identity) {
+            if self.has_foreign_identity_column(sequence) {
+                return;
+            }
             let advice =
                 "It serves an identity column, and goes only with that column or identity.";
             return self.script.explain(summary, advice);
@@ -78,6 +84,18 @@ impl Repair<'_> {
             .run(Phase::DropConstraints, summary, &[statement]);
         self.relocation
             .move_out(sequence, summary, &mut self.script);
+    }
+
+    /// Whether the sequence goes with a column that the repair drops.
+    fn has_foreign_identity_column(&self, sequence: &Object) -> bool {
+        self.problems.iter().any(|problem| match &problem.damage {
+            Damage::Foreign { object, facts, .. } => {
+                let generation = facts.aspects.get(&Aspect::Generation);
+                object.table() == sequence.table()
+                    && generation.is_some_and(|it| it.starts_with("identity"))
+            }
+            _ => false,
+        })
     }
 
     /// Its values move to a new table, beside the primary key of their rows.

@@ -285,7 +285,11 @@ select jsonb_strip_nulls(jsonb_build_object(
     )
   ),
   'address', jsonb_build_object('catalog', catalog::oid::int8, 'oid', oid::int8, 'part', part),
-  'tied_to', tied_to
+  'tied_to', tied_to,
+  'refers_to', case when class = 'constraint' then (
+    select relname from pg_constraint c join pg_class t on t.oid = confrelid
+    where c.oid = o.oid and relnamespace = (select oid from home)
+  ) end
 ))::text
 from object o
 -- What exists only as a piece of something else: a member of an extension, a table's row type,

@@ -43,6 +43,14 @@ const FOREIGN: &[Case] = &[
          create table public.follows (entity text references realtime.subscription (entity))",
         "foreign_object realtime.subscription.one",
     ),
+    (
+        "create table realtime.likes (id uuid, at timestamp, foreign key (id, at) references realtime.messages)",
+        "foreign_object realtime.likes.likes_id_at_fkey",
+    ),
+    (
+        "alter table realtime.subscription add place int generated always as identity",
+        "foreign_object realtime.subscription.place",
+    ),
     ("alter table realtime.subscription add rank serial", "foreign_object realtime.subscription.rank"),
     (
         "create table realtime.archive partition of realtime.messages for values from (minvalue) to ('2020-01-01')",
