@@ -252,7 +252,7 @@ impl Comparison<'_> {
         let is_of_renamed = |table: &&str| object.table.as_deref() == Some(table);
         match aspect {
             Aspect::Definition => is_unread || self.renamed.values().any(is_of_renamed),
-            Aspect::Default | Aspect::Body => is_unread,
+            Aspect::Default | Aspect::Body | Aspect::PartitionKey => is_unread,
             Aspect::RowSecurity => {
                 found.is_some_and(|state| state == "on")
                     && self.subject.allows(&object.name, Allowance::EnableRls)

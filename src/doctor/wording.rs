@@ -63,9 +63,11 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
             object.to_string(),
             change(object, *aspect, expected.as_deref(), found.as_deref()),
             match aspect {
-                Aspect::Body | Aspect::Attributes | Aspect::Members | Aspect::Type => {
-                    RESTORE.to_owned()
-                }
+                Aspect::Body
+                | Aspect::Attributes
+                | Aspect::Members
+                | Aspect::PartitionKey
+                | Aspect::Type => RESTORE.to_owned(),
                 _ => format!("Change it back; {REPAIR} shows how."),
             },
         ),

@@ -179,6 +179,8 @@ pub(crate) enum Aspect {
     Persistence,
     /// Of a table: `default`, `nothing`, `full` or `index`.
     ReplicaIdentity,
+    /// Of a partitioned table: `RANGE (inserted_at)`.
+    PartitionKey,
     /// The tables that a table inherits from.
     Parents,
     /// Of a trigger or rule: `enabled`, `disabled`, `replica` or `always`.

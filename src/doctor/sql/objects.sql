@@ -65,6 +65,7 @@ as (
         'replica_identity', case relreplident
           when 'd' then 'default' when 'n' then 'nothing' when 'f' then 'full' else 'index'
         end,
+        'partition_key', case when $2 then pg_get_partkeydef(r.oid) end,
         'parents', (
           select string_agg(inhparent::regclass::text, ', ' order by inhseqno)
           from pg_inherits where inhrelid = r.oid

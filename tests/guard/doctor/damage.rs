@@ -299,3 +299,15 @@ fn a_table_that_was_moved_away_keeps_its_partitions_where_they_belong() {
     patient.run("alter table public.messages set schema realtime");
     assert_eq!(patient.problems(), Vec::<String>::new());
 }
+
+#[test]
+fn a_copy_without_partitioning_does_not_pass_for_the_table() {
+    let patient = Patient::new();
+    patient.run(
+        "alter table realtime.messages set schema public;
+         create table realtime.messages (like public.messages including all)",
+    );
+    let script = patient.script();
+    let explanation = "NOT REPAIRED: table realtime.messages has partition key `none`";
+    assert!(script.contains(explanation), "{script}");
+}
