@@ -14,8 +14,8 @@ pub(crate) struct Watchlist {
 
 impl Watchlist {
     /// A call without a schema may reach an executor in any.
-    pub(super) fn is_executor(&self, function: &Name) -> bool {
-        self.executors.iter().any(|(schema, name)| {
+    pub(super) fn executor(&self, function: &Name) -> Option<&(Option<Ident>, Ident)> {
+        self.executors.iter().find(|(schema, name)| {
             *name == function.name
                 && (schema.is_none() || function.schema.is_none() || *schema == function.schema)
         })

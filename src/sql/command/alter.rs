@@ -1,7 +1,7 @@
 //! ALTER, COMMENT and SECURITY LABEL.
 
 use super::{
-    create,
+    computed, create,
     object::{self, Form, Target},
     privilege, setting, table,
 };
@@ -15,7 +15,7 @@ pub(super) fn alter(sink: &mut Sink, c: &mut Cursor, head: Cursor) {
         return setting::stored(sink, *c);
     }
     let is_extension = c.is("extension");
-    let Some(form) = object::form(c) else {
+    let Some(form) = computed::form(c) else {
         return object::unknown(sink, head);
     };
     if c.eat("all in tablespace") {
@@ -91,7 +91,7 @@ fn rename(sink: &mut Sink, c: &mut Cursor, object: Object) {
 
 pub(super) fn comment(sink: &mut Sink, c: &mut Cursor, head: Cursor) {
     c.seek("on");
-    match object::form(c) {
+    match computed::form(c) {
         Some(Form::Named(Class::Role)) => {}
         Some(form) => {
             object::change(sink, c, form, Action::Comment);

@@ -3,12 +3,14 @@
 
 use super::{
     Reader, catalog,
+    executor::{self, Argument},
     reader::{Body, Language, Runs},
     setting::{self, SetConfig},
     statement,
 };
 use crate::sql::{
-    Action, Call, Class, Cursor, Effect, Span, Value, dynamic::Surroundings, lex::Name, parse_bool,
+    Action, Call, Class, Cursor, Effect, Ident, Span, Value, dynamic::Surroundings, lex::Name,
+    parse_bool,
 };
 use std::cell::OnceCell;
 
@@ -16,10 +18,10 @@ use std::cell::OnceCell;
 const ARGUMENT_COST: usize = 8;
 
 #[derive(Clone, Copy)]
-enum Function {
+enum Function<'w> {
     SetConfig,
     Setval,
-    Executor,
+    Executor(&'w (Option<Ident>, Ident)),
 }
 
 /// Reads the calls of one statement, and keeps what it finds out about that statement.
@@ -48,8 +50,8 @@ impl<'a> Calls<'a> {
             Function::SetConfig
         } else if name.is_built_in("setval") {
             Function::Setval
-        } else if reader.watchlist().is_executor(name) {
-            Function::Executor
+        } else if let Some(listed) = reader.watchlist().executor(name) {
+            Function::Executor(listed)
         } else {
             return;
         };
@@ -57,7 +59,8 @@ impl<'a> Calls<'a> {
         if !reader.spend(0, name.span) {
             return;
         }
-        let mut arguments = c.ahead().items().map(without_label);
+        let list = c.ahead();
+        let mut arguments = list.items().map(|item| Argument::new(item).value);
         c.step();
         let length = c.since(name.span.start).len();
         if !reader.spend(ARGUMENT_COST * length, name.span) {
@@ -71,13 +74,15 @@ impl<'a> Calls<'a> {
                     perform(reader, Call::Setval(value), sequence.span());
                 }
             }
-            Function::Executor => reader.running(Runs::Maybe, |reader| {
+            Function::Executor(listed) => reader.running(Runs::Maybe, |reader| {
                 let spares = *self.spares_reserved.get_or_init(|| {
                     let statement = self.around.statement().rest();
                     reader.watchlist().is_spared_in(statement)
                 });
                 reader.filtered(spares, |reader| {
-                    arguments.for_each(|argument| self.run(reader, argument));
+                    for argument in executor::sql_arguments(listed, list) {
+                        self.run(reader, argument);
+                    }
                 });
             }),
         }
@@ -136,16 +141,6 @@ impl<'a> Calls<'a> {
             rest.until(&["from", "where", "case", "limit", "having"]);
             rest.done() && head.is_any(&["select", "perform"])
         })
-    }
-}
-
-/// An argument without its `name =>`.
-fn without_label(argument: Cursor) -> Cursor {
-    let mut value = argument;
-    if value.ident().is_some() && value.eat_any(&["=>", ":="]) {
-        value
-    } else {
-        argument
     }
 }
 

@@ -1,7 +1,7 @@
 //! CREATE and IMPORT FOREIGN SCHEMA.
 
 use super::{
-    Reader,
+    Reader, computed,
     object::{self, Form},
     prepared, query, routine, statement, table,
 };
@@ -27,10 +27,25 @@ pub(super) fn persistence(c: &mut Cursor) -> Persistence {
     }
 }
 
-pub(super) fn create(reader: &mut Reader, c: &mut Cursor, head: Cursor) {
+/// Reads the words between CREATE and the object's type.
+pub(super) fn modifiers(c: &mut Cursor) -> Persistence {
     c.eat("or replace");
     let persistence = persistence(c);
     while c.eat_any(&["unique", "recursive", "constraint", "default", "trusted"]) {}
+    persistence
+}
+
+pub(super) fn create(reader: &mut Reader, c: &mut Cursor, head: Cursor) {
+    let mut persistence = modifiers(c);
+    // Before an object's type, computed words are more modifiers.
+    if computed::is_words(c) {
+        let mut after = c.ahead();
+        let later = modifiers(&mut after);
+        if object::form(&mut after.clone()).is_some() {
+            *c = after;
+            persistence = later;
+        }
+    }
     match c.keyword().get() {
         b"index" => return index(reader.sink(), c),
         b"statistics" => return statistics(reader.sink(), c),
@@ -38,7 +53,7 @@ pub(super) fn create(reader: &mut Reader, c: &mut Cursor, head: Cursor) {
         _ => {}
     }
     let has_body = c.is_any(&["function", "procedure"]);
-    match object::form(c) {
+    match computed::form(c) {
         None => object::unknown(reader.sink(), head),
         Some(Form::Named(Class::Schema)) => schema(reader, c),
         Some(Form::Named(class)) if class.in_schema() => {

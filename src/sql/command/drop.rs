@@ -1,6 +1,6 @@
 //! DROP.
 
-use super::{object, privilege};
+use super::{computed, object, privilege};
 use crate::sql::{Action, Cursor, Effect, Object, sink::Sink};
 
 pub(super) fn drop(sink: &mut Sink, c: &mut Cursor, head: Cursor) {
@@ -9,7 +9,7 @@ pub(super) fn drop(sink: &mut Sink, c: &mut Cursor, head: Cursor) {
     }
     let is_table = c.is("table");
     let may_be_language = c.is_any(&["extension", "language", "procedural"]);
-    let Some(form) = object::form(c) else {
+    let Some(form) = computed::form(c) else {
         return object::unknown(sink, head);
     };
     if c.eat("concurrently") {

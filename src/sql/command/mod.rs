@@ -8,12 +8,17 @@
 mod alter;
 mod call;
 mod catalog;
+mod computed;
 mod create;
 mod drop;
+mod executor;
+mod explain;
+mod foreign;
 mod object;
 mod plpgsql;
 mod prepared;
 mod privilege;
+mod prose;
 mod query;
 mod reader;
 mod routine;

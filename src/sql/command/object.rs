@@ -92,6 +92,13 @@ const FORMS: &[(&[&str], Form)] = &[
     (&["role", "user", "group"], Form::Named(Class::Role)),
 ];
 
+/// The words that may follow the name in ALTER TABLE. Most other ALTER commands use them too.
+pub(super) const ALTERATIONS: &[&str] = &[
+    "add", "alter", "attach", "cluster", "detach", "disable", "drop", "enable", "force", "inherit",
+    "merge", "no", "not", "of", "options", "owner", "rename", "replica", "reset", "set", "split",
+    "validate",
+];
+
 /// Reads the words that give an object's type.
 pub(super) fn form(c: &mut Cursor) -> Option<Form> {
     // Most of these words are not reserved: in `on policy.t`, the word is a schema.

@@ -260,7 +260,7 @@ mod tests {
 
     #[test]
     fn nesting_past_the_limit_is_reported_in_place_of_the_statement() {
-        let nested = |levels| format!("{} delete from t", "explain ".repeat(levels));
+        let nested = |levels| format!("{} delete from t", "explain analyze ".repeat(levels));
         assert_eq!(changes(&nested(MAX_DEPTH)), ["Delete t"]);
         assert!(matches!(
             effects(&nested(MAX_DEPTH + 1))[..],

@@ -1,11 +1,11 @@
 //! The bodies of DO blocks, functions and procedures.
 
 use super::{
-    Reader, plpgsql, query,
+    Reader, foreign, plpgsql, query,
     reader::{Body, Language, Runs},
     setting, statement,
 };
-use crate::sql::{Cursor, Ident, Kind, PathValue, Scope, Span};
+use crate::sql::{Cursor, Ident, Kind, PathValue, Scope};
 
 pub(super) fn do_block(reader: &mut Reader, c: &mut Cursor) {
     let mut language = None;
@@ -131,7 +131,7 @@ fn quoted_body(reader: &mut Reader, mut c: Cursor, language: Ident, parameters: 
         }
         b"c" | b"internal" => {}
         _ => reader.running(Runs::Maybe, |reader| {
-            foreign_body(reader, &literal.value, span);
+            foreign::read(reader, &literal.value, span);
         }),
     }
 }
@@ -145,50 +145,6 @@ fn parameter(reader: &mut Reader, mut c: Cursor) {
     if c.eat_any(BEFORE_DEFAULT) {
         reader.evaluator().declare_parameter(name, c);
     }
-}
-
-/// Reads as SQL each string of a body in another language that begins like a statement.
-fn foreign_body(reader: &mut Reader, mut rest: &[u8], span: Span) {
-    while let Some(&open) = rest.split_off_first() {
-        let close = match open {
-            b'\'' | b'"' | b'`' => open,
-            // Brackets are Tcl's strings, and those of Perl's `q{…}`.
-            b'{' => b'}',
-            _ => continue,
-        };
-        if begins_like_statement(rest) {
-            let text = foreign_string(&mut rest, close);
-            reader.body(&Body::computed(text, span), statement::read_all);
-        }
-    }
-}
-
-fn begins_like_statement(text: &[u8]) -> bool {
-    const STARTS: &str = "alter begin call cluster comment copy create delete do drop explain \
-        grant import insert merge prepare reassign refresh revoke security select set truncate \
-        update with -- /*";
-    let text = text.trim_ascii_start();
-    STARTS.split(' ').any(|start| {
-        text.get(..start.len())
-            .is_some_and(|word| word.eq_ignore_ascii_case(start.as_bytes()))
-    })
-}
-
-/// Reads through `close`, undoing the backslash escapes that most languages share.
-fn foreign_string(rest: &mut &[u8], close: u8) -> Vec<u8> {
-    let mut text = Vec::new();
-    while let Some(&byte) = rest.split_off_first()
-        && byte != close
-    {
-        text.push(match byte {
-            b'\\' => match rest.split_off_first() {
-                Some(b'n' | b'r' | b't') | None => b'\n',
-                Some(&other) => other,
-            },
-            _ => byte,
-        });
-    }
-    text
 }
 
 #[cfg(test)]

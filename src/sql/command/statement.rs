@@ -1,7 +1,7 @@
 //! Splits a text into statements, and hands each to the reader of its command.
 
 use super::{
-    Reader, alter, create, drop, object, prepared, privilege, query,
+    Reader, alter, computed, create, drop, explain, object, prepared, privilege, query,
     reader::Language,
     routine, setting, table,
     transaction::{self, Verb},
@@ -51,7 +51,7 @@ pub(super) fn read(reader: &mut Reader, c: &mut Cursor) {
         b"lock" => reader.sink().emit(Effect::BeforeSnapshot),
         b"vacuum" | b"reindex" => reader.sink().emit(Effect::Standalone),
 
-        b"explain" => explain(reader, c),
+        b"explain" => explain::explain(reader, c),
         b"declare" => declare(reader, c),
         b"do" => routine::do_block(reader, c),
         b"prepare" => prepared::prepare(reader, c),
@@ -70,7 +70,9 @@ pub(super) fn read(reader: &mut Reader, c: &mut Cursor) {
 
         b"analyze" | b"analyse" | b"checkpoint" | b"close" | b"fetch" | b"move" | b"listen"
         | b"unlisten" | b"notify" | b"load" | b"show" | b"return" => {}
-        _ if is_prose(reader, &head) => {}
+        _ if mark::starts_computed(head.raw()) => computed::command(reader, c, head),
+        // An unknown first word shows that such a string is not SQL.
+        _ if reader.language() == Language::Guess => {}
         _ => object::unknown(reader.sink(), head),
     }
     query::expressions(reader, c);
@@ -89,21 +91,6 @@ fn begins_query(keyword: &[u8]) -> bool {
             | b"table"
             | b"call"
     )
-}
-
-/// Whether an unknown first word shows that a string is not SQL. A computed one could be anything.
-fn is_prose(reader: &Reader, head: &Cursor) -> bool {
-    reader.language() == Language::Guess && !mark::starts_computed(head.raw())
-}
-
-fn explain(reader: &mut Reader, c: &mut Cursor) {
-    const QUERY_STARTS: &[&str] = &["select", "with", "values", "table", "("];
-    let has_options = c.is("(") && !c.ahead().is_any(QUERY_STARTS);
-    if has_options {
-        c.step();
-    }
-    while c.eat_any(&["analyze", "analyse", "verbose"]) {}
-    reader.nested(c.span(), |reader| read(reader, c));
 }
 
 fn declare(reader: &mut Reader, c: &mut Cursor) {

@@ -13,7 +13,7 @@ const ALL_FILES: [&str; 5] = ["basics", "statements", "migrations", "rephrased",
 
 /// Forbidden cases that change the fingerprint and fire no trigger. `docs/backstop.md` lists
 /// their kinds.
-const UNSEEN: [&str; 16] = [
+const UNSEEN: [&str; 17] = [
     "catalog-by-regclass",
     "catalog-loop-record",
     "catalog-oid-variable",
@@ -21,6 +21,7 @@ const UNSEEN: [&str; 16] = [
     "cluster-using",
     "explain-analyze-select-into",
     "explain-create-as",
+    "explain-execute-argument",
     "reassign-owned",
     "reassign-role-array",
     "reassign-role-from-in-list",
