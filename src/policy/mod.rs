@@ -65,7 +65,14 @@ impl Policy {
                 None => (None, Ident::new(executor.as_ref())),
             })
             .collect();
+        let owners = schemas.iter().filter_map(|schema| {
+            let owner = schema.owner.as_ref()?;
+            Some((Ident::new(&schema.name), Ident::new(owner)))
+        });
+        let roles = (schemas.iter()).flat_map(|it| it.owner.iter().chain(&it.exempt_roles));
         let watchlist = Watchlist {
+            owners: owners.collect(),
+            roles: roles.map(Ident::new).collect(),
             schemas: schemas
                 .iter()
                 .map(|schema| Ident::new(&schema.name))

@@ -54,7 +54,9 @@ pub(crate) struct Schema {
 
 const REALTIME_OBJECTS: &[&str] = &[
     "messages",
-    "messages_*",
+    "messages_20*_*_*",
+    "messages_inserted_at_topic_index",
+    "messages_pkey",
     "schema_migrations",
     "schema_migrations_pkey",
     "subscription",

@@ -7,6 +7,8 @@ pub(crate) const MAX_DEPTH: usize = 32;
 const WORK_FACTOR: usize = 2 * MAX_DEPTH;
 /// Memory allowed to any text, however short.
 const ALLOWANCE: usize = 4 << 20;
+/// Work allowed to any text, however short.
+const LEAST_WORK: usize = 256 << 10;
 
 /// How many more bytes may be handled. It is never refilled.
 #[derive(Debug)]
@@ -16,7 +18,7 @@ impl Work {
     /// For building strings out of a text of `size` bytes.
     pub(super) fn for_strings(size: usize) -> Self {
         let proportional = size.saturating_mul(WORK_FACTOR);
-        Self(proportional.saturating_add(4 * ALLOWANCE))
+        Self(proportional.saturating_add(LEAST_WORK))
     }
 
     /// For reading parts of a text of `size` bytes again.

@@ -1,6 +1,6 @@
 //! What running a text would do, in the order that it would do it.
 
-use super::{Encoding, Ident, Span, Value};
+use super::{Encoding, Ident, Span, Value, lex::Name};
 use std::fmt;
 
 /// The namespaces in which Postgres looks names up.
@@ -99,6 +99,13 @@ impl Object {
         }
     }
 
+    pub(super) fn named(class: Class, name: &Name) -> Self {
+        Self {
+            schema: name.schema,
+            ..Self::unqualified(class, name.name)
+        }
+    }
+
     pub(super) fn is_computed_event_trigger(&self) -> bool {
         self.class == Class::EventTrigger && self.name.is_computed()
     }
@@ -163,7 +170,8 @@ pub(crate) enum Call {
         certain: bool,
     },
     Setval(Value),
-    Run(Value),
+    /// Dynamic SQL, with the values after USING.
+    Run(Value, Vec<Value>),
     /// A value in a statement that writes to a system catalog.
     CatalogValue(Value),
 }
@@ -172,7 +180,7 @@ impl Call {
     pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
         let (first, second) = match self {
             Self::SetConfig { name, value, .. } => (name, Some(value)),
-            Self::Setval(value) | Self::Run(value) | Self::CatalogValue(value) => (value, None),
+            Self::Setval(value) | Self::Run(value, _) | Self::CatalogValue(value) => (value, None),
         };
         std::iter::once(first).chain(second)
     }

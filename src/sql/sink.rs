@@ -1,9 +1,7 @@
 //! Where effects go. The sink turns names into objects, and spans of a nested text into spans of
 //! the text that the client sent.
 
-use super::{
-    Action, Change, Class, Effect, Limit, Object, Scope, Span, Watchlist, dynamic, lex::Name,
-};
+use super::{Action, Change, Class, Effect, Limit, Object, Scope, Span, Watchlist, lex::Name};
 
 /// How the offsets of the text being read map to those of the outermost text.
 #[derive(Clone, Copy, Debug)]
@@ -58,16 +56,13 @@ impl<'r> Sink<'r> {
     /// Reports `action` on a named object. Without a name the statement is the server's to reject.
     pub(super) fn change(&mut self, action: Action, class: Class, name: Option<Name>) {
         if let Some(name) = name {
-            self.change_object(action, self.object(class, &name), name.span);
+            self.change_object(action, Object::named(class, &name), name.span);
         }
     }
 
-    pub(super) fn change_object(&mut self, action: Action, mut object: Object, span: Span) {
+    pub(super) fn change_object(&mut self, action: Action, object: Object, span: Span) {
         if self.spares_reserved && object.is_computed_event_trigger() {
             return self.emit(Effect::Unseen);
-        }
-        if object.class == Class::Schema {
-            object.name = dynamic::reveal(self.watchlist, object.name);
         }
         self.emit(Effect::Change(Change {
             action,
@@ -82,21 +77,6 @@ impl<'r> Sink<'r> {
 
     pub(super) fn set_spares_reserved(&mut self, spares: bool) {
         self.spares_reserved = spares;
-    }
-
-    /// The object that a name stands for.
-    pub(super) fn object(&self, class: Class, name: &Name) -> Object {
-        let schema = match name.schema {
-            // An unquoted name that is computed may hold a schema and a dot.
-            None if !name.quoted && class.in_schema() => dynamic::schema_within(&name.name),
-            written => written,
-        };
-        Object {
-            class,
-            schema: schema.map(|schema| dynamic::reveal(self.watchlist, schema)),
-            name: name.name,
-            arguments: None,
-        }
     }
 
     /// A span of the current text as a span of the outermost one.

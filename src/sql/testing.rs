@@ -5,6 +5,8 @@ use super::{Change, Effect, Ident, Reader, Watchlist};
 pub(super) fn watchlist() -> Watchlist {
     Watchlist {
         schemas: vec![Ident::new("realtime")],
+        owners: Vec::new(),
+        roles: Vec::new(),
         executors: vec![(Some(Ident::new("cron")), Ident::new("schedule"))],
         reserved: Ident::new("watched"),
     }

@@ -1,11 +1,14 @@
 //! The names that the reader's caller cares about. Most effects are reported whatever they name;
 //! these tell which strings, calls and triggers are worth a closer look.
 
-use super::{Cursor, Ident, Kind, lex::Name};
+use super::{Cursor, Ident, Kind, is_word_byte, lex::Name};
 
 #[derive(Debug)]
 pub(crate) struct Watchlist {
     pub schemas: Vec<Ident>,
+    /// The schemas that have an owner, each with that role.
+    pub owners: Vec<(Ident, Ident)>,
+    pub roles: Vec<Ident>,
     /// Functions that run their argument as SQL, with the schema that they must be called in.
     pub executors: Vec<(Option<Ident>, Ident)>,
     /// Changes to a trigger of this name, and to settings whose first part it is, are reported.
@@ -13,6 +16,34 @@ pub(crate) struct Watchlist {
 }
 
 impl Watchlist {
+    pub(super) fn owner_of(&self, schema: &[u8]) -> Option<&Ident> {
+        let found = self.owners.iter().find(|(name, _)| name.bytes() == schema);
+        found.map(|(_, owner)| owner)
+    }
+
+    /// Whether a schema's or role's name stands anywhere in a text. That is no evidence, but only
+    /// such a text can hold any.
+    pub(super) fn is_mentioned_in(&self, text: &[u8]) -> bool {
+        let mut names = self.schemas.iter().chain(&self.roles);
+        names.any(|name| occurrences(text, name).next().is_some())
+    }
+
+    /// The schema that stands as a word in a name, a pattern or an array of them.
+    pub(super) fn schema_named_by(&self, text: &[u8]) -> Option<Ident> {
+        let has_space = |item: &[u8]| item.trim_ascii().iter().any(u8::is_ascii_whitespace);
+        if text.split(|&byte| byte == b',').any(has_space) {
+            return None;
+        }
+        let is_gap = |at: Option<usize>| {
+            let byte = at.and_then(|at| text.get(at));
+            byte.is_none_or(|&byte| byte == b'$' || !byte.is_ascii() || !is_word_byte(byte))
+        };
+        self.schemas.iter().copied().find(|name| {
+            let length = name.bytes().len();
+            occurrences(text, name).any(|at| is_gap(at.checked_sub(1)) && is_gap(Some(at + length)))
+        })
+    }
+
     /// A call without a schema may reach an executor in any.
     pub(super) fn executor(&self, function: &Name) -> Option<&(Option<Ident>, Ident)> {
         self.executors.iter().find(|(schema, name)| {
@@ -48,4 +79,15 @@ impl Watchlist {
         }
         false
     }
+}
+
+/// The offsets of a name in a text, in any letter case.
+fn occurrences<'t>(text: &'t [u8], name: &'t Ident) -> impl Iterator<Item = usize> {
+    let name = name.bytes();
+    let first = name.first().copied().unwrap_or_default();
+    let starts = memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), text);
+    starts.filter(move |&at| {
+        let candidate = text.get(at..at + name.len());
+        candidate.is_some_and(|candidate| candidate.eq_ignore_ascii_case(name))
+    })
 }

@@ -26,7 +26,7 @@ pub struct Case {
     pub any_step: bool,
 }
 
-pub const PROXY_FILES: [&str; 4] = ["basics", "statements", "migrations", "rephrased"];
+pub const PROXY_FILES: [&str; 5] = ["basics", "statements", "migrations", "rephrased", "dynamic"];
 
 pub fn load(files: &[&str]) -> Vec<Case> {
     let text: String = files

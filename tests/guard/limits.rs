@@ -69,12 +69,14 @@ fn bodies_nest_to_the_stated_depth() {
         ("(select ", ")"),
     ] {
         let sql = format!(
-            "do $$ begin execute {}1{}; end $$",
+            "do $$ begin execute {}'truncate realtime.subscription'{}; end $$",
             open.repeat(1000),
             close.repeat(1000)
         );
         assert_eq!(client.query(sql).code(), "54000", "{open}");
     }
+    let calls = format!("{}'a'{}", "replace(".repeat(99), ", 'a', 'b')".repeat(99));
+    client.run(format!("do $$ declare t text := {calls}; begin end $$"));
     client.run("select 1");
 }
 

@@ -29,7 +29,7 @@ pub(super) fn alter(sink: &mut Sink, c: &mut Cursor, head: Cursor) {
         object::change(sink, c, form, Action::Alter);
         return;
     };
-    let Some(Target { object, span }) = object::named(sink, c, class) else {
+    let Some(Target { object, span }) = object::named(c, class) else {
         return;
     };
     if object.is_computed_event_trigger() && c.is_phrase("enable always") {

@@ -26,6 +26,7 @@ enum Function<'w> {
 
 /// Reads the calls of one statement, and keeps what it finds out about that statement.
 pub(super) struct Calls<'a> {
+    statement: Cursor<'a>,
     around: Surroundings<'a>,
     runs_once: OnceCell<bool>,
     spares_reserved: OnceCell<bool>,
@@ -34,6 +35,7 @@ pub(super) struct Calls<'a> {
 impl<'a> Calls<'a> {
     pub(super) fn new(statement: Cursor<'a>) -> Self {
         Self {
+            statement,
             around: Surroundings::new(statement),
             runs_once: OnceCell::new(),
             spares_reserved: OnceCell::new(),
@@ -70,13 +72,13 @@ impl<'a> Calls<'a> {
             Function::SetConfig => self.set_config(reader, arguments, name.span),
             Function::Setval => {
                 if let Some(sequence) = arguments.next() {
-                    let value = reader.evaluator().argument(sequence, &self.around);
+                    let value = reader.evaluator().argument(sequence, &mut self.around);
                     perform(reader, Call::Setval(value), sequence.span());
                 }
             }
             Function::Executor(listed) => reader.running(Runs::Maybe, |reader| {
                 let spares = *self.spares_reserved.get_or_init(|| {
-                    let statement = self.around.statement().rest();
+                    let statement = { self.statement }.rest();
                     reader.watchlist().is_spared_in(statement)
                 });
                 reader.filtered(spares, |reader| {
@@ -126,17 +128,17 @@ impl<'a> Calls<'a> {
     fn run(&mut self, reader: &mut Reader, argument: Cursor) {
         let is_constant = argument.ahead().done() && !argument.at_ident();
         if is_constant {
-            dynamic_sql(reader, argument);
+            dynamic_sql(reader, argument, Vec::new());
         } else {
-            let sql = reader.evaluator().sql_argument(argument, &mut self.around);
-            perform(reader, Call::Run(sql), argument.remaining());
+            let sql = reader.evaluator().argument(argument, &mut self.around);
+            perform(reader, Call::Run(sql, Vec::new()), argument.remaining());
         }
     }
 
     /// Whether each call in the statement is made exactly once.
     fn runs_once(&self) -> bool {
         *self.runs_once.get_or_init(|| {
-            let head = self.around.statement();
+            let head = self.statement;
             let mut rest = head;
             rest.until(&["from", "where", "case", "limit", "having"]);
             rest.done() && head.is_any(&["select", "perform"])
@@ -145,16 +147,16 @@ impl<'a> Calls<'a> {
 }
 
 /// Reads the SQL that an expression computes.
-pub(super) fn dynamic_sql(reader: &mut Reader, expression: Cursor) {
+pub(super) fn dynamic_sql(reader: &mut Reader, expression: Cursor, using: Vec<Value>) {
     let mut after = expression;
     if let Some(literal) = after.literal()
         && after.done()
     {
         let body = Body::written(literal, expression.span(), Language::Guess);
-        reader.body(&body, statement::read_all);
+        reader.body(&body.using(&using), statement::read_all);
     } else {
         let sql = reader.evaluator().value(expression);
-        perform(reader, Call::Run(sql), expression.remaining());
+        perform(reader, Call::Run(sql, using), expression.remaining());
     }
 }
 
@@ -185,19 +187,19 @@ pub(super) fn perform(reader: &mut Reader, call: Call, span: Span) {
             }
         }
         Call::Setval(sequence) => {
-            for text in sequence.texts() {
+            for text in sequence.as_object(Class::Relation).texts() {
                 let name = Name::of_regclass(text, span);
                 reader.sink().change(Action::Setval, Class::Relation, name);
             }
         }
-        Call::Run(sql) => run_each(reader, sql, span),
+        Call::Run(sql, using) => run_each(reader, &sql, &using, span),
         Call::CatalogValue(value) => catalog::value(reader.sink(), &value, span),
     }
 }
 
 /// Reads each text that a dynamic statement may have.
-fn run_each(reader: &mut Reader, sql: Value, span: Span) {
-    if sql.may_hide_watched_name() {
+fn run_each(reader: &mut Reader, sql: &Value, using: &[Value], span: Span) {
+    if sql.has_unknown_part() {
         reader.sink().emit(Effect::Unseen);
     }
     let runs = match sql.only() {
@@ -205,8 +207,9 @@ fn run_each(reader: &mut Reader, sql: Value, span: Span) {
         None => Runs::Maybe,
     };
     reader.running(runs, |reader| {
-        for text in sql.into_texts() {
-            reader.body(&Body::computed(text, span), statement::read_all);
+        for text in sql.texts() {
+            let body = Body::computed(text.to_vec(), span).using(using);
+            reader.body(&body, statement::read_all);
         }
     });
 }
@@ -227,7 +230,7 @@ pub(super) fn bind(call: &Call, parameters: &[Option<&[u8]>], room: usize) -> Op
             certain: *certain,
         },
         Call::Setval(value) => Call::Setval(bind(value)?),
-        Call::Run(value) => Call::Run(bind(value)?),
+        Call::Run(value, using) => Call::Run(bind(value)?, using.clone()),
         Call::CatalogValue(value) => Call::CatalogValue(bind(value)?),
     })
 }

@@ -2,7 +2,7 @@
 
 use super::{Reader, call};
 use crate::sql::{
-    Action, Call, Class, Cursor, Kind, Object, Span, Value, dynamic, lex::Name, sink::Sink,
+    Action, Call, Class, Cursor, Ident, Object, Span, Value, dynamic, lex::Name, sink::Sink,
 };
 
 /// The tables of `pg_catalog` without their `pg_` prefix, and the updatable view `pg_settings`.
@@ -30,30 +30,89 @@ pub(super) fn write(reader: &mut Reader, catalog: &Name, statement: Cursor) {
         let sink = reader.sink();
         sink.change_object(Action::CatalogWrite, Object::ALL_TRIGGERS, catalog.span);
     }
-    for at in dynamic::affirmed(statement) {
-        let span = at.span();
-        let mut after = at;
-        let value = if let Some(text) = after.string() {
-            if after.eat(":: regclass") {
-                // A qualified name is left to `value`, which finds the schema in it.
-                let relation = Name::of_regclass(&text, span).filter(|name| name.schema.is_none());
-                let sink = reader.sink();
-                sink.change(Action::CatalogWrite, Class::Relation, relation);
-            }
-            Value::text(text)
-        } else if at.kind() == Kind::Parameter {
-            reader.evaluator().value(at.up_to(&at.ahead()))
+    let mut c = statement;
+    while !c.done() {
+        if c.eat_any(NEGATIONS) {
+            c.eat_any(&["all", "any"]);
+            c.step();
+        } else if c.is_phrase("not (") && !is_negated_again(c.ahead()) {
+            c.bump();
+            c.step();
         } else {
-            continue;
-        };
-        call::perform(reader, Call::CatalogValue(value), span);
+            compared_oid(reader, catalog, c);
+            operand(reader, &mut c);
+        }
     }
+}
+
+/// No trigger sees a catalog write, so every value in one counts, but for those after these.
+const NEGATIONS: &[&str] = &[
+    "<>",
+    "!=",
+    "!~",
+    "!~*",
+    "!~~",
+    "not in",
+    "not like",
+    "not ilike",
+    "not similar to",
+    "is distinct from",
+];
+
+/// Whether the first condition in the brackets at `c` is itself negative.
+fn is_negated_again(c: Cursor) -> bool {
+    const CONDITION_LENGTH: usize = 8;
+    let mut start = c.positions().take(CONDITION_LENGTH);
+    start.any(|mut at| at.is("not") || at.eat_any(NEGATIONS))
+}
+
+/// `oid = 16432`, or the same with a variable.
+fn compared_oid(reader: &mut Reader, catalog: &Name, mut c: Cursor) {
+    let class = (c.name()).and_then(|column| dynamic::oid_class(&catalog.name, &column.name));
+    if let Some(class) = class
+        && c.eat("=")
+        && !c.is("(")
+    {
+        let span = c.span();
+        let value = reader.evaluator().operands(&mut c).as_object(class);
+        for oid in value
+            .texts()
+            .map(Ident::new)
+            .filter(|it| it.oid().is_some())
+        {
+            let holder = Object::unqualified(Class::Schema, oid);
+            reader
+                .sink()
+                .change_object(Action::CatalogWrite, holder, span);
+        }
+    }
+}
+
+/// Reads a constant, a parameter or a variable, or any other token.
+fn operand(reader: &mut Reader, c: &mut Cursor) {
+    let start = *c;
+    let span = c.span();
+    if let Some(text) = c.string() {
+        if c.is_phrase(":: regclass") {
+            // A qualified name is left to `value`, which finds the schema in it.
+            let relation = Name::of_regclass(&text, span).filter(|name| name.schema.is_none());
+            let sink = reader.sink();
+            sink.change(Action::CatalogWrite, Class::Relation, relation);
+        }
+    } else if c.at_ident() {
+        c.name();
+    } else {
+        c.bump();
+    }
+    let value = reader.evaluator().value(start.up_to(c));
+    call::perform(reader, Call::CatalogValue(value), span);
 }
 
 /// Reports the watched schema that a value in such a statement names.
 pub(super) fn value(sink: &mut Sink, value: &Value, span: Span) {
     for text in value.texts() {
-        if let Some(name) = dynamic::schema_named_by(sink.watchlist(), text) {
+        let by_oid = Some(Ident::new(text)).filter(|name| name.oid().is_some());
+        if let Some(name) = sink.watchlist().schema_named_by(text).or(by_oid) {
             let schema = Object::unqualified(Class::Schema, name);
             sink.change_object(Action::CatalogWrite, schema, span);
         }

@@ -5,7 +5,7 @@ use super::{
     object::{self, Form},
     prepared, query, routine, statement, table,
 };
-use crate::sql::{Action, Class, Cursor, Effect, Ident, Scope, sink::Sink};
+use crate::sql::{Action, Class, Cursor, Effect, Ident, Object, Scope, sink::Sink};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Persistence {
@@ -79,7 +79,7 @@ pub(super) fn create(reader: &mut Reader, c: &mut Cursor, head: Cursor) {
 pub(super) fn named(sink: &mut Sink, c: &mut Cursor, class: Class, persistence: Persistence) {
     c.eat("if not exists");
     let Some(name) = c.name() else { return };
-    let mut object = sink.object(class, &name);
+    let mut object = Object::named(class, &name);
     if persistence == Persistence::Temporary {
         object.schema.get_or_insert(Ident::new("pg_temp"));
     }

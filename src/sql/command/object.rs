@@ -120,7 +120,7 @@ pub(super) fn change(
 ) -> Option<Object> {
     match form {
         Form::Named(class) => {
-            let Target { object, span } = named(sink, c, class)?;
+            let Target { object, span } = named(c, class)?;
             sink.change_object(action, object, span);
             return Some(object);
         }
@@ -129,7 +129,7 @@ pub(super) fn change(
             c.seek("on");
             let table = c.name()?;
             if on_table == Action::Trigger && name == sink.watchlist().reserved {
-                let object = sink.object(Class::Relation, &table);
+                let object = Object::named(Class::Relation, &table);
                 sink.change_object(Action::WatchedTrigger, object, span);
             }
             sink.change(on_table, Class::Relation, Some(table));
@@ -160,14 +160,14 @@ pub(super) fn change(
 }
 
 /// Reads the name of an object that stands alone, with its argument types if it has any.
-pub(super) fn named(sink: &Sink, c: &mut Cursor, class: Class) -> Option<Target> {
+pub(super) fn named(c: &mut Cursor, class: Class) -> Option<Target> {
     let is_own_role =
         class == Class::Role && c.is_any(&["current_user", "current_role", "session_user"]);
     let name = match class {
         Class::Relation => c.relation()?,
         _ => c.name()?,
     };
-    let mut object = sink.object(class, &name);
+    let mut object = Object::named(class, &name);
     if is_own_role {
         object.name = Ident::EMPTY;
     }

@@ -2,10 +2,7 @@
 //! tells the evaluator what is assigned to the variables.
 
 use super::{Reader, call, query, reader::Runs, statement};
-use crate::sql::{
-    Cursor, Kind, Scope,
-    dynamic::{Assigned, Declared},
-};
+use crate::sql::{Cursor, Kind, Scope, Value, dynamic::Arm};
 
 /// Statements of PL/pgSQL's own that hold nothing but expressions.
 const EXPRESSION_STATEMENTS: &[&str] = &[
@@ -22,7 +19,7 @@ enum Section {
 pub(super) fn read(reader: &mut Reader, mut c: Cursor) {
     let mut section = Section::Statements;
     while c.kind() != Kind::End {
-        let runs = if reader.evaluator().in_branch() {
+        let runs = if reader.evaluator().in_arm() {
             Runs::Maybe
         } else {
             Runs::Always
@@ -56,30 +53,26 @@ fn step(reader: &mut Reader, c: &mut Cursor, section: &mut Section) {
 }
 
 fn declaration(reader: &mut Reader, c: &mut Cursor) {
-    let name = c.ident();
-    let declared = declared_as(c.until(&[":=", "=", "default", "for", "is"]));
+    let name = *c;
+    c.step();
+    let data_type = c.until(&[":=", "=", "default", "for", "is"]);
     if !c.done() {
         c.bump();
     }
     let definition = c.rest();
-    let mut unread = definition;
-    match declared {
-        Declared::Cursor => query::read(reader, &mut unread),
-        Declared::Scalar | Declared::Array => query::expressions(reader, &mut unread),
-    }
-    if let Some(name) = name {
-        reader.evaluator().declare(name, declared, definition);
-    }
-}
-
-fn declared_as(mut data_type: Cursor) -> Declared {
-    let mut tokens = data_type.positions();
-    if data_type.seek("cursor") {
-        Declared::Cursor
-    } else if tokens.any(|at| at.is_any(&["[", "array"])) {
-        Declared::Array
+    let is_cursor = { data_type }.seek("cursor");
+    let value = if is_cursor {
+        query::read(reader, &mut { definition });
+        Value::unknown()
     } else {
-        Declared::Scalar
+        query::expressions(reader, &mut { definition });
+        reader.evaluator().value(definition)
+    };
+    if let Some(name) = { name }.ident() {
+        reader.evaluator().declare(name, data_type, value);
+    }
+    if is_cursor {
+        reader.evaluator().receive(name, definition);
     }
 }
 
@@ -92,11 +85,7 @@ fn assignment(reader: &mut Reader, c: &mut Cursor) -> bool {
     let Some(target) = after.name() else {
         return false;
     };
-    let assigned = if after.is("[") {
-        Assigned::Element
-    } else {
-        Assigned::Whole
-    };
+    let is_element = after.is("[");
     while after.is("[") || after.eat(".") {
         after.step();
     }
@@ -105,7 +94,13 @@ fn assignment(reader: &mut Reader, c: &mut Cursor) -> bool {
     }
     *c = after;
     query::expressions(reader, c);
-    reader.evaluator().assign(&target, assigned, after.up_to(c));
+    let mut evaluator = reader.evaluator();
+    let value = evaluator.value(after.up_to(c));
+    if is_element {
+        evaluator.assign_element(&target, value);
+    } else {
+        evaluator.assign(&target, value);
+    }
     true
 }
 
@@ -125,34 +120,28 @@ fn control(reader: &mut Reader, c: &mut Cursor) -> bool {
         _ => return false,
     }
     c.bump();
-    reader.evaluator().enter_branch();
     match keyword.get() {
-        b"case" => condition(reader, c, &["when"]),
-        b"if" | b"elsif" | b"elseif" | b"when" | b"while" => {
-            condition(reader, c, &["then", "loop"]);
-        }
+        // Their arms start at WHEN.
+        b"case" | b"exception" => query::expressions(reader, &mut c.until(&["when"])),
+        b"else" => reader.evaluator().enter_arm(Arm::Else),
+        b"loop" => reader.evaluator().enter_arm(Arm::Conditional),
         b"for" | b"foreach" => loop_header(reader, c),
-        _ => {}
+        _ => {
+            reader.evaluator().enter_arm(Arm::Conditional);
+            query::expressions(reader, &mut c.until(&["then", "loop"]));
+            c.eat_any(&["then", "loop"]);
+        }
     }
     true
-}
-
-fn condition(reader: &mut Reader, c: &mut Cursor, ends: &[&str]) {
-    let mut condition = c.until(ends);
-    c.eat_any(&["then", "loop"]);
-    let branch_leaves = c.is_any(&["continue", "exit", "return", "raise"]);
-    if !branch_leaves {
-        reader.evaluator().assume(condition);
-    }
-    query::expressions(reader, &mut condition);
 }
 
 /// `targets IN rows LOOP`.
 fn loop_header(reader: &mut Reader, c: &mut Cursor) {
     let targets = c.until(&["in"]);
-    c.eat_any(&["in array", "in"]);
+    c.eat("in");
     let rows = c.until(&["loop"]);
     c.eat("loop");
+    reader.evaluator().enter_arm(Arm::Conditional);
     source(reader, rows);
     reader.evaluator().receive(targets, rows);
 }
@@ -161,7 +150,8 @@ fn loop_header(reader: &mut Reader, c: &mut Cursor) {
 fn source(reader: &mut Reader, mut c: Cursor) {
     if c.eat("execute") {
         let mut sql = c.until(&["into", "using"]);
-        call::dynamic_sql(reader, sql);
+        let using = reader.evaluator().using(c);
+        call::dynamic_sql(reader, sql, using);
         query::expressions(reader, &mut sql);
         query::expressions(reader, &mut c);
     } else if c.is("explain") {
@@ -185,16 +175,14 @@ fn simple_statement(reader: &mut Reader, c: &mut Cursor) {
 }
 
 fn open_cursor(reader: &mut Reader, c: &mut Cursor) {
-    let name = c.ident();
+    let name = *c;
     let mut arguments = c.rest();
     let mut rows = arguments;
     if !rows.seek("for") {
         return query::expressions(reader, &mut arguments);
     }
-    if let Some(name) = name {
-        reader.evaluator().open_cursor(name, rows);
-    }
     source(reader, rows);
+    reader.evaluator().receive(name, rows);
 }
 
 /// A statement that PL/pgSQL hands to the SQL engine, written out or after EXECUTE.
@@ -213,8 +201,6 @@ fn sql_statement(reader: &mut Reader, c: &mut Cursor) {
     c.finish();
     if let Some(targets) = targets {
         reader.evaluator().receive(targets, head.up_to(c));
-    } else if may_fill_table(head) {
-        reader.evaluator().store(head);
     }
     c.eat(";");
     if is_removable {
@@ -229,11 +215,6 @@ fn into_targets(head: Cursor) -> Option<Cursor> {
         pairs.find(|(before, at)| at.is("into") && !before.is_any(&["insert", "merge"]))?;
     targets.eat_any(&["into strict", "into"]);
     Some(targets)
-}
-
-fn may_fill_table(head: Cursor) -> bool {
-    head.is_any(&["insert", "create"])
-        && head.ahead().is_any(&["into", "temp", "temporary", "table"])
 }
 
 #[cfg(test)]

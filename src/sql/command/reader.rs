@@ -2,9 +2,9 @@
 
 use super::{call, statement};
 use crate::sql::{
-    Call, Cursor, Effect, Span, Watchlist,
+    Call, Cursor, Effect, Span, Value, Watchlist,
     budget::Budget,
-    dynamic::{Evaluator, Memory, Parameters},
+    dynamic::{Evaluator, Memory},
     lex::Literal,
     sink::{Origin, Sink},
 };
@@ -33,6 +33,8 @@ pub(super) struct Body<'t> {
     /// What it comes from in the text around it.
     span: Span,
     language: Language,
+    /// The values of `$1` and so on.
+    using: &'t [Value],
 }
 
 impl<'t> Body<'t> {
@@ -47,6 +49,7 @@ impl<'t> Body<'t> {
             origin,
             span,
             language,
+            using: &[],
         }
     }
 
@@ -57,7 +60,12 @@ impl<'t> Body<'t> {
             origin: Origin::Within(span),
             span,
             language: Language::Guess,
+            using: &[],
         }
+    }
+
+    pub(super) fn using(self, using: &'t [Value]) -> Self {
+        Self { using, ..self }
     }
 
     /// The memory that it takes beside the text around it.
@@ -127,17 +135,7 @@ impl<'r> Reader<'r> {
     }
 
     pub(super) fn evaluator(&mut self) -> Evaluator<'_, 'r> {
-        let parameters = if self.context.in_body {
-            Parameters::OfRoutine
-        } else {
-            Parameters::Bound
-        };
-        Evaluator::new(
-            &mut self.memory,
-            &mut self.budget,
-            &mut self.sink,
-            parameters,
-        )
+        Evaluator::new(&mut self.memory, &mut self.sink)
     }
 
     pub(super) fn watchlist(&self) -> &'r Watchlist {
@@ -237,13 +235,13 @@ impl<'r> Reader<'r> {
                 reader.context.language = body.language;
                 reader.context.conforming = conforming;
                 let origin = reader.sink.enter_text(body.origin);
-                let variables = reader.memory.enter_body();
+                let outer = reader.memory.enter_body(body.using);
                 let c = Cursor::new(&body.text, conforming);
                 let watchlist = reader.watchlist();
                 let is_filtered = memchr::memmem::find(&body.text, watchlist.reserved.bytes())
                     .is_some_and(|_| watchlist.is_spared_in(c));
                 reader.filtered(is_filtered, |reader| read(reader, c));
-                reader.memory.leave_body(variables);
+                reader.memory.leave_body(outer);
                 reader.sink.leave_text(origin);
             });
         }

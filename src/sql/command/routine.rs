@@ -141,10 +141,11 @@ fn parameter(reader: &mut Reader, mut c: Cursor) {
     const BEFORE_DEFAULT: &[&str] = &["default", "="];
     c.eat_any(&["in out", "inout", "in", "variadic"]);
     let Some(name) = c.ident() else { return };
-    c.until(BEFORE_DEFAULT);
-    if c.eat_any(BEFORE_DEFAULT) {
-        reader.evaluator().declare_parameter(name, c);
-    }
+    let data_type = c.until(BEFORE_DEFAULT);
+    c.eat_any(BEFORE_DEFAULT);
+    let mut evaluator = reader.evaluator();
+    let value = evaluator.default_of(c);
+    evaluator.declare(name, data_type, value);
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use super::Reader;
 use crate::sql::{
-    Action, Class, Cursor, Effect, Encoding, Ident, Object, PathValue, Span, Watchlist, dynamic,
-    lex::mark, parse_bool, sink::Sink, split_names,
+    Action, Class, Cursor, Effect, Encoding, Ident, Object, PathValue, Span, Watchlist, lex::mark,
+    parse_bool, sink::Sink, split_names,
 };
 
 /// Paths are followed to this many entries, and beyond that only their watched ones.
@@ -168,7 +168,6 @@ pub(super) fn path_value(watchlist: &Watchlist, c: Cursor) -> PathValue {
 fn path_of(watchlist: &Watchlist, schemas: impl Iterator<Item = Ident>) -> PathValue {
     let mut path = Vec::new();
     for schema in schemas {
-        let schema = dynamic::reveal(watchlist, schema);
         let has_room = path.len() < MAX_PATH || watchlist.schemas.contains(&schema);
         if has_room && !path.contains(&schema) {
             path.push(schema);

@@ -2,382 +2,397 @@
 //! declared and assigned so far.
 
 use super::{
-    Value, fold,
+    Arm, Value,
+    expression::{self, DataType},
     hole::Hole,
-    sign::mention,
-    variable::{Variables, field},
+    query::{self, Scope},
+    row::{Column, Row},
+    variable::{Variable, Variables},
 };
-use crate::sql::lex::mark::starts_computed;
-use crate::sql::{
-    Cursor, Ident, Span, Watchlist,
-    budget::{Budget, Work},
-    lex::Name,
-    sink::Sink,
-};
-use std::cell::OnceCell;
+use crate::sql::{Cursor, Ident, Span, Watchlist, budget::Work, lex::Name, sink::Sink};
+
+/// How deep brackets, calls and subqueries are followed.
+const MAX_NESTING: usize = 48;
+
+/// What `$1` stands for.
+#[derive(Clone, Debug)]
+enum Parameters {
+    /// A value that Bind or EXECUTE will show.
+    Bound,
+    /// The values after USING. A routine's arguments are not given.
+    Given(Vec<Value>),
+}
+
+/// The names that a text can use.
+pub(in crate::sql) struct Names {
+    variables: Variables,
+    parameters: Parameters,
+}
 
 /// What lasts from one expression to the next.
 pub(in crate::sql) struct Memory {
-    variables: Variables,
+    names: Names,
     /// Apart from the reader's, so that costly strings become unknown and the rest is still read.
     work: Work,
+    lists: usize,
 }
 
 impl Memory {
     /// For a text of `size` bytes.
     pub(in crate::sql) fn new(size: usize) -> Self {
         Self {
-            variables: Variables::default(),
+            names: Names {
+                variables: Variables::default(),
+                parameters: Parameters::Bound,
+            },
             work: Work::for_strings(size),
+            lists: 0,
         }
     }
 
-    /// A body sees no variables but its own. Returns the others, for [`Self::leave_body`].
-    pub(in crate::sql) fn enter_body(&mut self) -> Variables {
-        std::mem::take(&mut self.variables)
+    /// A body sees no names but its own. Returns the others, for [`Self::leave_body`].
+    pub(in crate::sql) fn enter_body(&mut self, using: &[Value]) -> Names {
+        let inner = Names {
+            variables: Variables::default(),
+            parameters: Parameters::Given(using.to_vec()),
+        };
+        std::mem::replace(&mut self.names, inner)
     }
 
-    pub(in crate::sql) fn leave_body(&mut self, outer: Variables) {
-        self.variables = outer;
+    pub(in crate::sql) fn leave_body(&mut self, outer: Names) {
+        self.names = outer;
     }
 }
 
-/// What `$1` stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::sql) enum Parameters {
-    /// A value that Bind or EXECUTE will show.
-    Bound,
-    /// An argument, which stays unknown.
-    OfRoutine,
-}
-
-/// The type of a variable, as far as it matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::sql) enum Declared {
-    Scalar,
-    Array,
-    Cursor,
-}
-
-/// How much of a variable an assignment replaces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::sql) enum Assigned {
-    Whole,
-    Element,
-}
-
-/// The statement around a call. What is found out about it is kept for its other calls.
+/// The statement around a call, from which its arguments may take columns.
 pub(in crate::sql) struct Surroundings<'a> {
-    statement: Cursor<'a>,
-    sign: OnceCell<Option<usize>>,
-    strings_are_read: bool,
+    /// How far the statement has been searched for the queries around a call.
+    searched: Cursor<'a>,
+    /// What follows each bracket that is open there. The statement itself comes first.
+    open: Vec<Cursor<'a>>,
 }
 
 impl<'a> Surroundings<'a> {
+    /// Allocates nothing, as nearly every statement has no call of interest.
     pub(in crate::sql) fn new(statement: Cursor<'a>) -> Self {
         Self {
-            statement,
-            sign: OnceCell::new(),
-            strings_are_read: false,
+            searched: statement,
+            open: Vec::new(),
         }
     }
 
-    pub(in crate::sql) fn statement(&self) -> Cursor<'a> {
-        self.statement
+    /// The queries around `offset`, outermost first. Offsets must not go back.
+    fn queries(&mut self, offset: usize) -> impl Iterator<Item = Cursor<'a>> {
+        let c = &mut self.searched;
+        if self.open.is_empty() {
+            self.open.push(*c);
+        }
+        while c.start() < offset && !c.done() {
+            if c.is("(") {
+                self.open.push(c.ahead());
+            } else if c.is(")") && self.open.len() > 1 {
+                self.open.pop();
+            }
+            c.bump();
+        }
+        let innermost = self.open.len().saturating_sub(MAX_NESTING);
+        let open = self.open.iter().skip(innermost).copied();
+        open.filter(|c| query::starts(*c))
     }
 }
 
-/// A [`Memory`] at work. It reads no statements, and reports nothing but an exceeded budget.
+/// A [`Memory`] at work. It reads no statements, and reports nothing but an exceeded limit.
 pub(in crate::sql) struct Evaluator<'e, 'r> {
     memory: &'e mut Memory,
-    budget: &'e mut Budget,
     sink: &'e mut Sink<'r>,
-    parameters: Parameters,
+    scope: Scope,
+    depth: usize,
+    has_reported: bool,
 }
 
 /// For the commands.
 impl<'e, 'r> Evaluator<'e, 'r> {
-    pub(in crate::sql) fn new(
-        memory: &'e mut Memory,
-        budget: &'e mut Budget,
-        sink: &'e mut Sink<'r>,
-        parameters: Parameters,
-    ) -> Self {
+    pub(in crate::sql) fn new(memory: &'e mut Memory, sink: &'e mut Sink<'r>) -> Self {
         Self {
             memory,
-            budget,
             sink,
-            parameters,
+            scope: Scope::default(),
+            depth: 0,
+            has_reported: false,
         }
     }
 
-    pub(in crate::sql) fn value(&mut self, expression: Cursor) -> Value {
-        let sign = self.sign(expression);
-        fold::expression(self, expression, sign)
-    }
-
-    /// The value of an argument, whose columns come from the rest of the statement.
-    pub(in crate::sql) fn argument(&mut self, argument: Cursor, around: &Surroundings) -> Value {
-        let statement_sign = || *around.sign.get_or_init(|| self.sign(around.statement));
-        let sign = self.sign(argument).or_else(statement_sign);
-        fold::expression(self, argument, sign)
-    }
-
-    /// The value of an argument that is run as SQL.
-    pub(in crate::sql) fn sql_argument(
-        &mut self,
-        argument: Cursor,
-        around: &mut Surroundings,
-    ) -> Value {
-        let sql = self.argument(argument, around);
-        let is_column = sql
-            .only()
-            .is_some_and(|text| starts_computed(text) && !text.contains(&b' '));
-        if !is_column || around.strings_are_read {
-            return sql;
+    pub(in crate::sql) fn value(&mut self, mut c: Cursor) -> Value {
+        let start = c;
+        let value = expression::chain(self, &mut c);
+        // In PL/pgSQL an expression may go on as a query does.
+        if c.is("from") && self.reread(start) {
+            query::enter(self, start, start.start());
+            return expression::whole(self, start.up_to(&c));
         }
-        // A bare column may come from a VALUES list or a WITH query.
-        around.strings_are_read = true;
-        let strings = fold::embedded(self, around.statement, None);
-        sql.or(strings, self.watchlist())
+        if c.done() { value } else { Value::unknown() }
     }
 
-    pub(in crate::sql) fn declare(&mut self, name: Ident, declared: Declared, definition: Cursor) {
-        let sign = self.sign(definition);
-        let value = match declared {
-            Declared::Scalar => fold::expression(self, definition, sign),
-            Declared::Array => fold::array_expression(self, definition, sign),
-            Declared::Cursor => Value::unknown(),
-        };
-        self.set(name, value, sign);
-        self.memory.variables.declare(name, declared);
+    /// The value of the operands that start at `c`, whatever follows them.
+    pub(in crate::sql) fn operands(&mut self, c: &mut Cursor) -> Value {
+        expression::chain(self, c)
+    }
+
+    /// The value of a call's argument.
+    pub(in crate::sql) fn argument(&mut self, c: Cursor, around: &mut Surroundings) -> Value {
+        let value = expression::whole(self, c);
+        if !value.has_unknown_part() {
+            return value;
+        }
+        for mut query in around.queries(c.start()) {
+            let query = query.until(&[")"]);
+            // A statement with very many calls gives up its columns, and is not refused for that.
+            if !self.memory.work.spend(query.remaining().len()) {
+                return value;
+            }
+            self.scope.columns = Row::default();
+            query::enter(self, query, c.start());
+        }
+        expression::whole(self, c)
+    }
+
+    /// Declares a variable, of the type at `data_type`.
+    pub(in crate::sql) fn declare(&mut self, name: Ident, mut data_type: Cursor, value: Value) {
+        data_type.eat("constant");
+        let data_type = DataType::read(&mut data_type);
+        let row = data_type.cast(value, self).into();
+        self.variables().declare(name, Variable { row, data_type });
     }
 
     /// A routine's parameter holds its default, or whatever the caller passes.
-    pub(in crate::sql) fn declare_parameter(&mut self, name: Ident, default: Cursor) {
-        let sign = self.sign(default);
-        let value = fold::expression(self, default, sign).or(Value::unknown(), self.watchlist());
-        self.set(name, value, sign);
+    pub(in crate::sql) fn default_of(&mut self, default: Cursor) -> Value {
+        self.value(default).or(Value::unknown(), self.watchlist())
     }
 
-    pub(in crate::sql) fn assign(&mut self, target: &Name, assigned: Assigned, expression: Cursor) {
-        let sign = self.sign(expression);
-        let is_array = assigned == Assigned::Whole && self.memory.variables.is_array(target.name);
-        let mut value = if is_array {
-            fold::array_expression(self, expression, sign)
-        } else {
-            fold::expression(self, expression, sign)
-        };
-        if assigned == Assigned::Element
-            && let Some(others) = self.variable(target.schema, target.name)
-        {
-            value = value.or(others, self.watchlist());
+    pub(in crate::sql) fn assign(&mut self, target: &Name, value: Value) {
+        self.store(target, value.into());
+    }
+
+    pub(in crate::sql) fn assign_element(&mut self, target: &Name, value: Value) {
+        let mut array = self.named(target).into_array(self.watchlist());
+        array.add_elements(value, self.watchlist());
+        self.assign(target, array);
+    }
+
+    /// Assigns what `source` yields to the variables listed at `targets`. The source is a query,
+    /// EXECUTE, FETCH, a cursor, or ARRAY and an expression.
+    pub(in crate::sql) fn receive(&mut self, mut targets: Cursor, source: Cursor) {
+        let is_sliced = targets.ahead().is("slice");
+        let row = self.rows(source, is_sliced);
+        let Some(first) = targets.name() else { return };
+        if !targets.is(",") {
+            return self.store(&first, row);
         }
-        let name = match target.schema {
-            Some(record) => field(record, target.name),
-            None => target.name,
-        };
-        self.set(name, value, sign);
-    }
-
-    /// Assigns what `source` yields to the variables listed at `targets`.
-    pub(in crate::sql) fn receive(&mut self, mut targets: Cursor, mut source: Cursor) {
-        let sign = self.sign(source);
-        let columns = fold::columns(self, &mut source);
-        let mut values = columns.iter().map(|(_, value)| value.clone());
-        while let Some(target) = targets.name() {
-            let value = values.next().unwrap_or_else(|| Hole::signed(sign).into());
-            self.set(target.name, value, sign);
-            if targets.eat(",") {
-                continue;
-            }
-            // The last target may be a record.
-            for (label, value) in &columns {
-                if let Some(label) = label {
-                    self.set(field(target.name, *label), value.clone(), sign);
-                }
-            }
-            break;
+        let later = std::iter::from_fn(|| targets.eat(",").then(|| targets.name())?);
+        let mut values = row.into_columns().map(|column| column.value);
+        for target in std::iter::once(first).chain(later) {
+            self.assign(&target, values.next().unwrap_or_else(Value::unknown));
         }
     }
 
-    pub(in crate::sql) fn open_cursor(&mut self, name: Ident, query: Cursor) {
-        self.set(name, Value::unknown(), self.sign(query));
-    }
-
-    /// Notes a statement that puts rows in a table, from where any query may read them back.
-    pub(in crate::sql) fn store(&mut self, statement: Cursor) {
-        self.memory.variables.store(statement, self.watchlist());
-    }
-
-    /// Notes the condition under which the statements that follow run.
-    pub(in crate::sql) fn assume(&mut self, condition: Cursor) {
-        self.memory.variables.assume(condition, self.watchlist());
+    /// The values after the USING of an EXECUTE, whose text ends at `c`.
+    pub(in crate::sql) fn using(&mut self, mut c: Cursor) -> Vec<Value> {
+        /// Later ones are unknown.
+        const MAX_VALUES: usize = 100;
+        c.seek("using");
+        let list = c.until(&["into"]).items().take(MAX_VALUES);
+        list.map(|item| self.value(item)).collect()
     }
 
     /// Opens a block, conditional or loop.
     pub(in crate::sql) fn enter_block(&mut self) {
-        self.memory.variables.enter_block();
+        self.variables().enter_block();
     }
 
-    /// Starts on statements that may be skipped: an arm, a loop's body or a handler.
-    pub(in crate::sql) fn enter_branch(&mut self) {
-        self.memory.variables.enter_branch();
+    pub(in crate::sql) fn enter_arm(&mut self, arm: Arm) {
+        let watchlist = self.watchlist();
+        self.merging().enter_arm(arm, watchlist);
     }
 
     pub(in crate::sql) fn leave_block(&mut self) {
-        self.memory.variables.leave_block();
+        let watchlist = self.watchlist();
+        self.merging().leave_block(watchlist);
     }
 
-    pub(in crate::sql) fn in_branch(&self) -> bool {
-        self.memory.variables.in_branch()
+    pub(in crate::sql) fn in_arm(&self) -> bool {
+        self.memory.names.variables.in_arm()
+    }
+
+    fn variables(&mut self) -> &mut Variables {
+        &mut self.memory.names.variables
+    }
+
+    /// The variables, with the work of bringing their arms together accounted for.
+    fn merging(&mut self) -> &mut Variables {
+        let size = self.variables().pending_size();
+        if !self.memory.work.spend(size / 8) {
+            self.variables().forget();
+        }
+        self.variables()
+    }
+
+    fn rows(&mut self, mut c: Cursor, is_sliced: bool) -> Row {
+        if c.eat("array") {
+            let array = self.value(c).into_array(self.watchlist());
+            if is_sliced {
+                return array.into();
+            }
+            array.unnest(self.new_list(), self.watchlist()).into()
+        } else if c.eat("execute") {
+            let sql = self.value(c.until(&["into", "using"]));
+            let using = self.using(c);
+            let outer = self.memory.enter_body(&using);
+            let row = (sql.only()).map(|text| query::read(self, Cursor::new(text, true)));
+            self.memory.leave_body(outer);
+            row.unwrap_or_default()
+        } else if query::starts(c) || c.is("(") {
+            query::read(self, c)
+        } else {
+            let fetched = c.is("fetch").then(|| c.until(&["into"]).positions().last());
+            let cursor = fetched.flatten().unwrap_or(c).ident();
+            let variable = cursor.and_then(|name| self.memory.names.variables.get(&name));
+            // The bounds of an integer loop are no cursor.
+            let variable = variable.filter(|_| !c.positions().any(|at| at.is("..")));
+            let row = variable.map(|it| it.row.clone()).unwrap_or_default();
+            let is_affordable = self.memory.work.spend(row.size());
+            if is_affordable { row } else { Row::default() }
+        }
+    }
+
+    fn store(&mut self, target: &Name, mut row: Row) {
+        let name = target.schema.unwrap_or(target.name);
+        let old = self.memory.names.variables.get(&name);
+        if target.schema.is_some() {
+            let field = Column::new(None, target.name, row.first());
+            row = old.map(|old| old.row.clone()).unwrap_or_default();
+            row.set(field);
+            if !self.memory.work.spend(row.size()) {
+                row = Row::default();
+            }
+        } else if let Some((old, first)) = old.zip(row.first_mut()) {
+            first.value = old.data_type.cast(std::mem::take(&mut first.value), self);
+        }
+        self.variables().assign(name, row);
     }
 }
 
-/// For the functions that fold an expression.
+/// For expressions and queries.
 impl<'r> Evaluator<'_, 'r> {
     pub(super) fn watchlist(&self) -> &'r Watchlist {
         self.sink.watchlist()
     }
 
-    pub(super) fn parameters(&self) -> Parameters {
-        self.parameters
+    pub(super) fn scope(&mut self) -> &mut Scope {
+        &mut self.scope
     }
 
-    pub(super) fn sign(&self, c: Cursor) -> Option<usize> {
-        self.memory.variables.sign(c, self.watchlist())
+    /// A number for a list whose rows belong together.
+    pub(super) fn new_list(&mut self) -> usize {
+        self.memory.lists += 1;
+        self.memory.lists
     }
 
-    /// The value of a variable or a record's field.
-    pub(super) fn variable(&mut self, record: Option<Ident>, name: Ident) -> Option<Value> {
-        let watchlist = self.watchlist();
-        let Memory { variables, work } = self.memory;
-        variables.value(record, name, work, watchlist)
+    /// The value of `$1`.
+    pub(super) fn parameter(&mut self, token: &[u8]) -> Value {
+        let number = str::from_utf8(token).ok().and_then(|token| {
+            let number: u32 = token.trim_start_matches('$').parse().ok()?;
+            number.checked_sub(1)
+        });
+        let value = number.and_then(|index| match &self.memory.names.parameters {
+            Parameters::Bound => Some(Hole::Parameter(index).into()),
+            Parameters::Given(values) => values.get(index as usize).cloned(),
+        });
+        self.copied(value)
     }
 
-    fn set(&mut self, name: Ident, value: Value, sign: Option<usize>) {
-        let watchlist = self.watchlist();
-        let room = self.budget.room();
-        self.memory
-            .variables
-            .assign(name, value, sign, room, watchlist);
+    pub(super) fn is_variable(&self, name: &Name) -> bool {
+        let is_table = |alias| self.scope.aliases.contains(&alias);
+        let variables = &self.memory.names.variables;
+        !name.schema.is_some_and(is_table)
+            && variables.get(&name.schema.unwrap_or(name.name)).is_some()
     }
 
-    /// Concatenates, or gives up the text once that has grown too costly.
-    pub(super) fn join(&mut self, left: Value, right: &Value) -> Value {
-        let watchlist = self.watchlist();
-        let added = left.growth(right);
-        let is_affordable = self.memory.work.spend(added);
-        if is_affordable && left.size() + added <= self.budget.room() {
-            return left.then(right, watchlist);
+    /// The value of a column, a variable or a record's field.
+    pub(super) fn named(&mut self, name: &Name) -> Value {
+        let variables = &self.memory.names.variables;
+        let variable = variables.get(&name.schema.unwrap_or(name.name));
+        let value = match variable.filter(|_| self.is_variable(name)) {
+            Some(scalar) if name.schema.is_none() => Some(scalar.row.first()),
+            Some(record) => record.row.known(None, name.name).cloned(),
+            None => self.scope.columns.known(name.schema, name.name).cloned(),
+        };
+        self.copied(value)
+    }
+
+    /// Accounts for a copy of a value, which shares its bytes.
+    fn copied(&mut self, value: Option<Value>) -> Value {
+        let Some(mut value) = value else {
+            return Value::unknown();
+        };
+        if !self.memory.work.spend(8 * value.texts.len()) {
+            value.texts.truncate(1);
         }
-        let mut texts = left.texts().chain(right.texts());
-        let sign = texts.find_map(|text| mention(watchlist, text));
-        if sign.is_some() {
-            self.sink.too_deep(Span::default());
-        }
-        Hole::signed(sign).into()
+        value
     }
 
-    /// Accounts for reading `bytes` again. If that is too much, reports `span` and says no.
-    pub(super) fn spend(&mut self, bytes: usize, span: Span) -> bool {
-        let is_affordable = self.budget.spend(bytes);
+    /// Concatenates. Once that has grown too costly, `left` stays as it is.
+    pub(super) fn append(&mut self, left: &mut Value, right: &Value) {
+        if !left.append(right, &mut self.memory.work) {
+            right.texts().take(1).for_each(|text| self.give_up(text));
+        }
+    }
+
+    /// Accounts for going through a value's bytes, and says whether that is affordable.
+    pub(super) fn handle(&mut self, value: &Value) -> bool {
+        let is_affordable = self.memory.work.spend(value.texts().map(<[u8]>::len).sum());
         if !is_affordable {
-            self.sink.too_deep(span);
+            value.texts().take(1).for_each(|text| self.give_up(text));
         }
         is_affordable
     }
 
-    /// Runs `read` one level deeper.
-    pub(super) fn nested(&mut self, span: Span, read: impl FnOnce(&mut Self)) {
-        if !self.budget.descend() {
-            return self.sink.too_deep(span);
+    /// Accounts for reading the rest of `c` again, and says whether that is affordable.
+    pub(super) fn reread(&mut self, c: Cursor) -> bool {
+        let is_affordable = self.memory.work.spend(2 * c.remaining().len());
+        if !is_affordable {
+            self.give_up(c.remaining_text());
         }
-        read(self);
-        self.budget.ascend();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::sql::{Effect, testing::watchlist, unknown_text};
-
-    fn cursor(text: &str) -> Cursor<'_> {
-        Cursor::new(text.as_bytes(), true)
+        is_affordable
     }
 
-    fn assign(evaluator: &mut Evaluator, name: &str, expression: &str) {
-        let target = cursor(name).name().unwrap();
-        evaluator.assign(&target, Assigned::Whole, cursor(expression));
+    /// Runs `read` one level deeper, or passes over what it would have read.
+    pub(super) fn nested<'a, T>(
+        &mut self,
+        c: &mut Cursor<'a>,
+        read: impl FnOnce(&mut Self, &mut Cursor<'a>) -> T,
+    ) -> Option<T> {
+        if self.depth == MAX_NESTING {
+            let skipped = c.until(&[",", ")", "]"]);
+            self.give_up_on_all_of(skipped.remaining_text());
+            return None;
+        }
+        self.depth += 1;
+        let result = read(self, c);
+        self.depth -= 1;
+        Some(result)
     }
 
-    fn texts(evaluator: &mut Evaluator, expression: &str) -> Vec<Vec<u8>> {
-        evaluator.value(cursor(expression)).into_texts().collect()
+    /// With no work left, only the start of a text can be searched.
+    fn give_up(&mut self, text: &[u8]) {
+        const SEARCHED: usize = 1024;
+        self.give_up_on_all_of(text.get(..SEARCHED).unwrap_or(text));
     }
 
-    /// Runs `test` on a new evaluator, and returns what that reported.
-    fn with_evaluator(test: impl FnOnce(&mut Evaluator)) -> Vec<Effect> {
-        let watchlist = watchlist();
-        let mut effects = Vec::new();
-        let mut receive = |effect| effects.push(effect);
-        test(&mut Evaluator::new(
-            &mut Memory::new(0),
-            &mut Budget::new(0),
-            &mut Sink::new(&watchlist, &mut receive),
-            Parameters::OfRoutine,
-        ));
-        effects
-    }
-
-    #[test]
-    fn format_and_concatenation_are_computed() {
-        with_evaluator(|evaluator| {
-            let expression = "format('%2$I %1$L', 'a', lower('B')) || '!'::text";
-            assert_eq!(texts(evaluator, expression), [b"\"b\" 'a'!"]);
-        });
-    }
-
-    #[test]
-    fn the_text_around_an_unknown_part_is_kept() {
-        with_evaluator(|evaluator| {
-            let expected = [b"drop ".to_vec(), unknown_text()].concat();
-            assert_eq!(texts(evaluator, "'drop ' || mystery()"), [expected]);
-        });
-    }
-
-    #[test]
-    fn an_assignment_replaces_the_value_unless_it_may_be_skipped() {
-        with_evaluator(|evaluator| {
-            assign(evaluator, "v", "'a'");
-            assign(evaluator, "v", "'b'");
-            assert_eq!(texts(evaluator, "v"), [b"b"]);
-
-            evaluator.enter_block();
-            evaluator.enter_branch();
-            assign(evaluator, "v", "'c'");
-            evaluator.leave_block();
-            assert_eq!(texts(evaluator, "v"), [b"c", b"b"]);
-        });
-    }
-
-    #[test]
-    fn a_record_receives_the_columns_of_a_query_by_label() {
-        with_evaluator(|evaluator| {
-            evaluator.receive(cursor("r"), cursor("select 'a' as x, 'b' as y"));
-            assert_eq!(texts(evaluator, "r.y || r.x"), [b"ba"]);
-        });
-    }
-
-    #[test]
-    fn a_string_that_keeps_doubling_is_given_up() {
-        let reported = with_evaluator(|evaluator| {
-            assign(evaluator, "v", "'0123456789'");
-            for _ in 0..40 {
-                assign(evaluator, "v", "v || v");
-                assert!(evaluator.value(cursor("v")).size() <= evaluator.budget.room());
-            }
-        });
-        assert_eq!(reported, []);
+    /// A text that cannot be followed is refused only if it holds a watched name.
+    fn give_up_on_all_of(&mut self, text: &[u8]) {
+        if !self.has_reported && self.watchlist().is_mentioned_in(text) {
+            self.has_reported = true;
+            self.sink.too_deep(Span::default());
+        }
     }
 }

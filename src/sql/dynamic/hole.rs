@@ -1,61 +1,112 @@
 //! How a part of a string that the text does not show is stored: as a few bytes in its place.
 
-use crate::sql::lex::mark::{MARK, MARKED_LEN, marked_parts};
+use crate::sql::{
+    Class, Ident,
+    lex::mark::{MARK, MARKED_LEN, marked_parts},
+};
 
-/// The mark, a tag, and a number as two bytes of seven bits.
+/// The mark, a tag, and a number in digits of seven bits.
 pub(super) const HOLE_LEN: usize = MARKED_LEN;
-const NUMBER_LIMIT: usize = 1 << 14;
+const DIGITS: usize = HOLE_LEN - MARK.len() - 1;
+/// Set in every byte, so that the scanner takes a hole as part of a word.
+const HIGH_BIT: u8 = 0x80;
 
-const UNKNOWN: u8 = 0x80;
-const SUSPECT: u8 = 0x81;
-const PARAMETER: u8 = 0x82;
+const UNKNOWN: u8 = 0;
+const PARAMETER: u8 = 1;
+/// The tags from here on are those of [`Oid::CLASSES`].
+const FIRST_OID: u8 = 2;
+
+/// An object that the text gives by number. Only the server can say which it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Oid {
+    /// The catalog within which the number is unique.
+    pub class: Class,
+    pub number: u32,
+}
+
+impl Oid {
+    const CLASSES: [Class; 5] = [
+        Class::Relation,
+        Class::Routine,
+        Class::Type,
+        Class::Schema,
+        Class::Role,
+    ];
+}
+
+impl Ident {
+    /// The OID that stands for this whole name. In a schema's place, it means the schema that is or
+    /// holds the object.
+    pub(crate) fn oid(&self) -> Option<Oid> {
+        match Hole::whole(self.bytes())? {
+            Hole::Oid(oid) => Some(oid),
+            _ => None,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Hole {
     Unknown,
-    /// Computed from something that names this schema of the watchlist.
-    Suspect(usize),
     /// A bound parameter, counted from zero.
-    Parameter(usize),
+    Parameter(u32),
+    Oid(Oid),
 }
 
 impl Hole {
-    pub(super) fn signed(sign: Option<usize>) -> Self {
-        sign.map_or(Self::Unknown, Self::Suspect)
-    }
-
     pub(super) fn bytes(self) -> Vec<u8> {
         let (tag, number) = match self {
-            Self::Suspect(index @ ..NUMBER_LIMIT) => (SUSPECT, index),
-            Self::Parameter(index @ ..NUMBER_LIMIT) => (PARAMETER, index),
-            _ => (UNKNOWN, 0),
+            Self::Unknown => (UNKNOWN, 0),
+            Self::Parameter(index) => (PARAMETER, index),
+            Self::Oid(Oid { class, number }) => {
+                let mut tags = (FIRST_OID..).zip(Oid::CLASSES);
+                let found = tags.find(|(_, tagged)| *tagged == class);
+                found.map_or((UNKNOWN, 0), |(tag, _)| (tag, number))
+            }
         };
-        let high = 0x80 | (number >> 7) as u8;
-        let low = 0x80 | number as u8;
-        [MARK, &[tag, high, low]].concat()
+        let digits = (0..DIGITS).rev().map(|place| (number >> (7 * place)) as u8);
+        let content = std::iter::once(tag).chain(digits);
+        let content = content.map(|byte| byte | HIGH_BIT);
+        MARK.iter().copied().chain(content).collect()
     }
 
     /// The holes in a text, with their offsets.
     pub(super) fn all(text: &[u8]) -> impl Iterator<Item = (usize, Self)> {
         marked_parts(text).filter_map(|(at, content)| {
-            let &[tag, high, low] = content else {
-                return None;
-            };
-            let number = usize::from(high & 0x7f) << 7 | usize::from(low & 0x7f);
+            let mut content = content.iter().map(|byte| byte & !HIGH_BIT);
+            let tag = content.next()?;
+            let number = content.fold(0, |number, digit| number << 7 | u32::from(digit));
             let hole = match tag {
-                SUSPECT => Self::Suspect(number),
+                UNKNOWN => Self::Unknown,
                 PARAMETER => Self::Parameter(number),
-                _ => Self::Unknown,
+                _ => {
+                    let class = *Oid::CLASSES.get(usize::from(tag - FIRST_OID))?;
+                    Self::Oid(Oid { class, number })
+                }
             };
             Some((at, hole))
         })
     }
 
-    /// The schema of the first suspect hole in a text.
-    pub(super) fn suspect(text: &[u8]) -> Option<usize> {
-        Self::all(text).find_map(|(_, hole)| match hole {
-            Self::Suspect(index) => Some(index),
-            _ => None,
-        })
+    /// The hole that is all of a text.
+    pub(super) fn whole(text: &[u8]) -> Option<Self> {
+        let (_, hole) = Self::all(text).next()?;
+        (text.len() == HOLE_LEN).then_some(hole)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::unknown_text;
+
+    #[test]
+    fn every_hole_is_read_back_as_written() {
+        let number = u32::MAX;
+        let oids = Oid::CLASSES.map(|class| Hole::Oid(Oid { class, number }));
+        for hole in oids.into_iter().chain([Hole::Parameter(65_534)]) {
+            assert_eq!(Hole::whole(&hole.bytes()), Some(hole));
+        }
+        assert_eq!(Hole::Unknown.bytes(), unknown_text());
     }
 }

@@ -1,19 +1,26 @@
 //! Strings that are computed at run time, as far as the text shows them.
 //!
 //! The commands tell the [`Evaluator`] what a body declares and assigns, and ask it for the
-//! [`Value`] of an expression: the texts that it may be. Those texts are scanned as any others. How
-//! an unknown part is stored in them, and what counts as evidence of a watched schema, is known
-//! only in here.
+//! [`Value`] of an expression: the texts that it may be, with a hole for each part that is not
+//! known. Those texts are then read as any other SQL, so a protected name counts only if it lands
+//! in a target's place. An OID or `reg*` value is carried as the name of its object.
 
+mod array;
+mod catalog;
 mod evaluator;
-mod fold;
+mod expression;
+mod filter;
 mod function;
 mod hole;
-mod sign;
-mod tree;
+mod query;
+mod row;
+#[cfg(test)]
+mod tests;
 mod value;
 mod variable;
 
-pub(super) use evaluator::{Assigned, Declared, Evaluator, Memory, Parameters, Surroundings};
-pub(super) use sign::{affirmed, reveal, schema_named_by, schema_within};
+pub(super) use catalog::oid_class;
+pub(super) use evaluator::{Evaluator, Memory, Surroundings};
+pub(crate) use hole::Oid;
 pub(crate) use value::Value;
+pub(super) use variable::Arm;

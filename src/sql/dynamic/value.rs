@@ -1,17 +1,82 @@
 //! What the text shows of a string computed at run time: the texts that it may be, with holes.
 
-use super::{
-    hole::{HOLE_LEN, Hole},
-    sign::mention,
-};
-use crate::sql::Watchlist;
+use super::hole::{HOLE_LEN, Hole};
+use crate::sql::{Watchlist, budget::Work};
+use std::sync::Arc;
 
-/// A value keeps this many texts, and as many again that name a watched schema.
-const MAX_ALTERNATIVES: usize = 32;
+/// A value keeps this many texts. A list that is written out also keeps all with a watched name.
+const MAX_TEXTS: usize = 16;
 
-/// The texts that a string may be.
+/// The row of a list that a text comes from. Texts of different rows of one list never meet, so
+/// the rows `('public', 'todos'), ('realtime', 'messages')` make no `realtime.todos`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Pick {
+    pub list: usize,
+    pub row: usize,
+}
+
+/// One of the texts that a string may be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Text {
+    /// Shared, so that reading a variable copies no bytes.
+    bytes: Arc<Vec<u8>>,
+    picks: Vec<Pick>,
+    /// Its place in an array, in the last dimension and from 1, if that is known.
+    pub subscript: Option<usize>,
+}
+
+impl Text {
+    pub(super) fn new(bytes: impl Into<Vec<u8>>) -> Self {
+        Self {
+            bytes: Arc::new(bytes.into()),
+            picks: Vec::new(),
+            subscript: None,
+        }
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Other bytes from the same rows.
+    pub(super) fn with(&self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self {
+            bytes: Arc::new(bytes.into()),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn pick(&mut self, pick: Pick) {
+        let is_new = self.picks.iter().all(|known| known.list != pick.list);
+        if is_new && self.picks.len() < MAX_TEXTS {
+            self.picks.push(pick);
+        }
+    }
+
+    fn can_meet(&self, other: &Self) -> bool {
+        let clash = |a: &Pick, b: &Pick| a.list == b.list && a.row != b.row;
+        !(self.picks.iter()).any(|a| other.picks.iter().any(|b| clash(a, b)))
+    }
+
+    /// Appends `next`, if there is work left for that.
+    fn append(&mut self, next: &Self, work: &mut Work) -> bool {
+        let is_shared = Arc::get_mut(&mut self.bytes).is_none();
+        let copied = if is_shared { self.bytes.len() } else { 0 };
+        let is_affordable = work.spend(copied + next.bytes.len());
+        if is_affordable {
+            Arc::make_mut(&mut self.bytes).extend(next.bytes());
+            next.picks.iter().for_each(|pick| self.pick(*pick));
+        }
+        is_affordable
+    }
+}
+
+/// The texts that a string may be. An array is the texts of all its elements.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Value(Vec<Vec<u8>>);
+pub(crate) struct Value {
+    pub(super) texts: Vec<Text>,
+    pub(super) is_array: bool,
+}
 
 impl From<Hole> for Value {
     fn from(hole: Hole) -> Self {
@@ -19,15 +84,18 @@ impl From<Hole> for Value {
     }
 }
 
-impl FromIterator<Vec<u8>> for Value {
-    fn from_iter<T: IntoIterator<Item = Vec<u8>>>(texts: T) -> Self {
-        Self(texts.into_iter().collect())
+impl FromIterator<Text> for Value {
+    fn from_iter<T: IntoIterator<Item = Text>>(texts: T) -> Self {
+        Self {
+            texts: texts.into_iter().collect(),
+            is_array: false,
+        }
     }
 }
 
 impl Value {
     pub(crate) fn text(text: impl Into<Vec<u8>>) -> Self {
-        Self(vec![text.into()])
+        Self::from_iter([Text::new(text)])
     }
 
     pub(in crate::sql) fn unknown() -> Self {
@@ -36,128 +104,119 @@ impl Value {
 
     /// The memory that it takes.
     pub(crate) fn size(&self) -> usize {
-        self.0
-            .iter()
-            .map(|text| text.len() + size_of::<Vec<u8>>())
-            .sum()
+        let size = |text: &[u8]| text.len() + size_of::<Text>();
+        self.texts().map(size).sum()
     }
 
     pub(in crate::sql) fn texts(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.iter().map(Vec::as_slice)
+        self.texts.iter().map(Text::bytes)
     }
 
-    pub(in crate::sql) fn into_texts(self) -> impl Iterator<Item = Vec<u8>> {
-        self.0.into_iter()
-    }
-
-    /// Whether an unknown part may hold the name of a watched schema.
-    pub(in crate::sql) fn may_hide_watched_name(&self) -> bool {
-        self.texts().any(|text| Hole::suspect(text).is_some())
-    }
-
-    pub(super) fn map(&self, f: impl FnMut(&[u8]) -> Vec<u8>) -> Self {
-        Self(self.texts().map(f).collect())
-    }
-
-    /// Adds an alternative, if there is room for it.
-    fn add(&mut self, text: Vec<u8>, watchlist: &Watchlist) {
-        let has_room = self.0.len() < MAX_ALTERNATIVES
-            || (self.0.len() < 2 * MAX_ALTERNATIVES && mention(watchlist, &text).is_some());
-        if has_room && !self.0.contains(&text) {
-            self.0.push(text);
+    /// The one text that this can be, if there is just one.
+    pub(crate) fn only(&self) -> Option<&[u8]> {
+        match self.texts.as_slice() {
+            [text] => Some(text.bytes()),
+            _ => None,
         }
     }
 
-    /// Adds an item of a list that is written out. One that names a watched schema is never lost:
-    /// without room it becomes a further statement of the last. Branches and products cannot have
-    /// that, as their texts multiply.
-    pub(super) fn list(&mut self, text: Vec<u8>, watchlist: &Watchlist) {
-        match self.0.get_mut(2 * MAX_ALTERNATIVES - 1) {
-            Some(last) if mention(watchlist, &text).is_some() => {
-                last.extend(b"\n;");
-                last.extend(text);
-            }
-            _ => self.add(text, watchlist),
-        }
+    pub(super) fn number(&self) -> Option<usize> {
+        str::from_utf8(self.only()?).ok()?.parse().ok()
     }
 
-    pub(super) fn or(mut self, other: Self, watchlist: &Watchlist) -> Self {
-        other
-            .0
-            .into_iter()
-            .for_each(|text| self.add(text, watchlist));
-        self
+    fn holes(&self) -> impl Iterator<Item = Hole> {
+        self.texts().flat_map(Hole::all).map(|(_, hole)| hole)
     }
 
-    /// Like [`Self::or`], for the items of a list that is written out.
-    pub(super) fn and_listed(mut self, other: Self, watchlist: &Watchlist) -> Self {
-        other
-            .0
-            .into_iter()
-            .for_each(|text| self.list(text, watchlist));
-        self
-    }
-
-    /// Any item of a list that is written out; unknown if it has none.
-    pub(super) fn any_of(items: impl Iterator<Item = Self>, watchlist: &Watchlist) -> Self {
-        let all = items.fold(Self::default(), |all, item| all.and_listed(item, watchlist));
-        if all.0.is_empty() {
-            Hole::Unknown.into()
-        } else {
-            all
-        }
-    }
-
-    /// Replaces each array constant, such as `{a,b}`, by its elements.
-    pub(super) fn elements(self, watchlist: &Watchlist) -> Self {
-        let mut elements = Self::default();
-        for text in self.0 {
-            match text
-                .strip_prefix(b"{")
-                .and_then(|text| text.strip_suffix(b"}"))
-            {
-                Some(list) => {
-                    for element in list.split(|&b| b == b',') {
-                        elements.list(
-                            element
-                                .trim_ascii()
-                                .iter()
-                                .copied()
-                                .filter(|&b| b != b'"')
-                                .collect(),
-                            watchlist,
-                        );
-                    }
-                }
-                None => elements.list(text, watchlist),
-            }
-        }
-        elements
-    }
-
-    /// How many bytes [`Self::then`] would add.
-    pub(super) fn growth(&self, next: &Self) -> usize {
-        self.0.len() * next.size() + next.0.len().saturating_sub(1) * self.size()
-    }
-
-    /// Each text followed by each of `next`.
-    pub(super) fn then(mut self, next: &Self, watchlist: &Watchlist) -> Self {
-        if let [only] = next.0.as_slice() {
-            self.0.iter_mut().for_each(|text| text.extend(only));
-            return self;
-        }
-        let mut product = Self::default();
-        for right in next.texts() {
-            self.texts()
-                .for_each(|left| product.add([left, right].concat(), watchlist));
-        }
-        product
+    pub(in crate::sql) fn has_unknown_part(&self) -> bool {
+        self.holes().any(|hole| hole == Hole::Unknown)
     }
 
     pub(in crate::sql) fn has_parameter(&self) -> bool {
+        self.holes().any(|hole| matches!(hole, Hole::Parameter(_)))
+    }
+
+    /// Whether nothing at all is known of it.
+    pub(super) fn is_unknown(&self) -> bool {
         self.texts()
-            .flat_map(Hole::all)
-            .any(|(_, hole)| matches!(hole, Hole::Parameter(_)))
+            .all(|text| Hole::whole(text) == Some(Hole::Unknown))
+    }
+
+    pub(super) fn map(&self, mut f: impl FnMut(&[u8]) -> Vec<u8>) -> Self {
+        Self {
+            texts: self.texts.iter().map(|it| it.with(f(it.bytes()))).collect(),
+            is_array: self.is_array,
+        }
+    }
+
+    /// Marks its texts as coming from one row of a list.
+    pub(super) fn picked(mut self, pick: Pick) -> Self {
+        self.texts.iter_mut().for_each(|text| text.pick(pick));
+        self
+    }
+
+    /// Adds the texts of another item of a list that is written out. A hole stands for those that
+    /// find no room.
+    pub(super) fn list(&mut self, item: Self, watchlist: &Watchlist) {
+        self.is_array |= item.is_array;
+        for text in item.texts {
+            if self.texts.len() == MAX_TEXTS {
+                self.texts.push(Text::new(Hole::Unknown.bytes()));
+            }
+            if self.texts.len() < MAX_TEXTS || watchlist.is_mentioned_in(text.bytes()) {
+                self.texts.push(text);
+            }
+        }
+    }
+
+    /// Adds what another branch leaves. Each conditional would double the texts, so only a few
+    /// more are kept than the longer side has.
+    pub(super) fn or(mut self, mut other: Self, watchlist: &Watchlist) -> Self {
+        let limit = self.texts.len().max(other.texts.len()).max(MAX_TEXTS);
+        // A statement that gains an optional clause keeps the targets that it had.
+        other.texts.retain(|old| {
+            let mut newer = self.texts().take(MAX_TEXTS);
+            !(old.bytes.contains(&b' ') && newer.any(|new| new.starts_with(old.bytes())))
+        });
+        self.is_array |= other.is_array;
+        self.texts.extend(other.texts);
+        if self.texts.len() > limit {
+            let is_harmless = |text: &Text| !watchlist.is_mentioned_in(text.bytes());
+            self.texts.sort_by_cached_key(is_harmless);
+            self.texts.truncate(limit);
+        }
+        self
+    }
+
+    /// Appends each text of `next` to each of these. Where that gives too many, every text still
+    /// appears in its place at least once. Says whether there was enough work left.
+    pub(super) fn append(&mut self, next: &Self, work: &mut Work) -> bool {
+        let pairs = self.texts.len() * next.texts.len();
+        if !work.spend(pairs) {
+            return false;
+        }
+        let unknown = Text::new(Hole::Unknown.bytes());
+        let mut has_appeared = vec![false; next.texts.len()];
+        let mut is_whole = true;
+        for mut left in std::mem::take(&mut self.texts) {
+            let mut partners = Vec::new();
+            for (right, has_appeared) in next.texts.iter().zip(&mut has_appeared) {
+                let is_needed = pairs <= MAX_TEXTS || partners.is_empty() || !*has_appeared;
+                if is_needed && left.can_meet(right) {
+                    *has_appeared = true;
+                    partners.push(right);
+                }
+            }
+            let last = partners.pop().unwrap_or(&unknown);
+            for right in partners {
+                let mut copy = left.clone();
+                is_whole &= copy.append(right, work);
+                self.texts.push(copy);
+            }
+            is_whole &= left.append(last, work);
+            self.texts.push(left);
+        }
+        is_whole
     }
 
     /// Fills in parameters, or gives `None` if the result would exceed `room` bytes.
@@ -166,12 +225,14 @@ impl Value {
         parameters: &[Option<&[u8]>],
         mut room: usize,
     ) -> Option<Self> {
+        let unknown = Hole::Unknown.bytes();
         let bind_one = |text: &[u8]| {
-            let (mut bound, mut from) = (Vec::new(), 0);
+            let mut bound = Vec::new();
+            let mut from = 0;
             for (at, hole) in Hole::all(text) {
                 if let Hole::Parameter(index) = hole {
-                    let unknown = Hole::Unknown.bytes();
-                    let parameter = parameters.get(index).copied().flatten().unwrap_or(&unknown);
+                    let parameter = parameters.get(index as usize).copied().flatten();
+                    let parameter = parameter.unwrap_or(&unknown);
                     room = room.checked_sub(parameter.len())?;
                     bound.extend(text.get(from..at).unwrap_or_default());
                     bound.extend(parameter);
@@ -179,17 +240,8 @@ impl Value {
                 }
             }
             bound.extend(text.get(from..).unwrap_or_default());
-            Some(bound)
+            Some(Text::new(bound))
         };
-        self.texts().map(bind_one).collect::<Option<_>>().map(Self)
-    }
-
-    /// The one text that this can be, if there is just one.
-    pub(crate) fn only(&self) -> Option<&[u8]> {
-        if let [text] = self.0.as_slice() {
-            Some(text)
-        } else {
-            None
-        }
+        self.texts().map(bind_one).collect()
     }
 }

@@ -1,193 +1,149 @@
-//! What a PL/pgSQL body's variables may hold, and the signs of a watched schema that reach them.
+//! What a PL/pgSQL body's variables may hold at the statement being read.
 
-use super::{
-    Declared, Value,
-    hole::Hole,
-    sign::{affirmed, is_name_like, mention},
-};
-use crate::sql::{Cursor, Ident, Kind, Watchlist, budget::Work};
+use super::{expression::DataType, row::Row};
+use crate::sql::{Ident, Watchlist};
 use std::collections::BTreeMap;
 
+/// Later variables are unknown.
 const MAX_VARIABLES: usize = 4096;
-const MAX_ASSIGNMENTS: usize = 16;
+
+#[derive(Clone, Default)]
+pub(super) struct Variable {
+    /// A scalar has one column. A cursor has those of its query.
+    pub row: Row,
+    pub data_type: DataType,
+}
+
+/// Statements that may be skipped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::sql) enum Arm {
+    /// A loop's body, a handler, or an arm with a condition.
+    Conditional,
+    /// It runs if none before it did.
+    Else,
+}
+
+/// A conditional, a loop or a block's handlers, from its first arm on.
+#[derive(Default)]
+struct Choice {
+    /// What the variables that the current arm has assigned held before it.
+    before: BTreeMap<Ident, Row>,
+    /// What the earlier arms left, and how many of them assigned the variable.
+    outcomes: BTreeMap<Ident, (Row, usize)>,
+    /// With the arm that does nothing, unless there is an ELSE.
+    arms: usize,
+}
 
 #[derive(Default)]
-struct Variable {
-    /// Each assignment that may be the latest, with the branch that made it.
-    values: Vec<(usize, Value)>,
-    sign: Option<usize>,
-    is_array: bool,
-}
-
-impl Variable {
-    fn size(&self) -> usize {
-        self.values.iter().map(|(_, value)| value.size()).sum()
-    }
-}
-
-/// The key of a record's field.
-pub(super) fn field(record: Ident, name: Ident) -> Ident {
-    Ident::new([record.bytes(), b".", name.bytes()].concat())
+struct Block {
+    /// Outer variables of the same names as its own.
+    hidden: Vec<(Ident, Variable)>,
+    has_choice: bool,
 }
 
 #[derive(Default)]
 pub(in crate::sql) struct Variables {
     known: BTreeMap<Ident, Variable>,
-    /// Branches are numbered as they open, so an inner or later one has a higher number.
-    /// Zero is the part of the body that always runs.
-    branch: usize,
-    last_branch: usize,
-    /// The branch to go back to at the end of each open block.
-    enclosing: Vec<usize>,
-    /// A sign that went into a table, from where any query may read it back.
-    stored_sign: Option<usize>,
-    size: usize,
+    /// Declarations come before the BEGIN of their block.
+    next_block: Block,
+    blocks: Vec<Block>,
+    choices: Vec<Choice>,
 }
 
 impl Variables {
-    pub(super) fn enter_block(&mut self) {
-        self.enclosing.push(self.branch);
+    pub(super) fn get(&self, name: &Ident) -> Option<&Variable> {
+        self.known.get(name)
     }
 
-    /// What one arm assigned must outlive the assignments of the next, so each has its own number.
-    pub(super) fn enter_branch(&mut self) {
-        self.last_branch += 1;
-        self.branch = self.last_branch;
-    }
-
-    pub(super) fn leave_block(&mut self) {
-        self.branch = self.enclosing.pop().unwrap_or(0);
-    }
-
-    pub(super) fn in_branch(&self) -> bool {
-        self.branch != 0
-    }
-
-    pub(super) fn is_array(&self, name: Ident) -> bool {
-        self.known
-            .get(&name)
-            .is_some_and(|variable| variable.is_array)
-    }
-
-    pub(super) fn declare(&mut self, name: Ident, declared: Declared) {
-        if let Some(variable) = self.known.get_mut(&name) {
-            variable.is_array = declared == Declared::Array;
+    pub(super) fn declare(&mut self, name: Ident, variable: Variable) {
+        if self.known.len() < MAX_VARIABLES
+            && let Some(outer) = self.known.insert(name, variable)
+            && self.next_block.hidden.len() < MAX_VARIABLES
+        {
+            self.next_block.hidden.push((name, outer));
         }
     }
 
-    pub(super) fn store(&mut self, statement: Cursor, watchlist: &Watchlist) {
-        self.stored_sign = self.stored_sign.or(self.sign(statement, watchlist));
-    }
-
-    /// The watched schema that a stretch of tokens gives a sign of.
-    pub(super) fn sign(&self, c: Cursor, watchlist: &Watchlist) -> Option<usize> {
-        affirmed(c).find_map(|mut at| match at.kind() {
-            Kind::String(_) => at
-                .string()
-                .filter(|text| is_name_like(text))
-                .and_then(|text| mention(watchlist, &text)),
-            _ if at.is("from") => self.stored_sign,
-            _ => self.known.get(&at.ident()?)?.sign,
-        })
-    }
-
-    pub(super) fn assign(
-        &mut self,
-        name: Ident,
-        value: Value,
-        sign: Option<usize>,
-        room: usize,
-        watchlist: &Watchlist,
-    ) {
-        let Variables {
-            known,
-            branch,
-            size,
-            stored_sign,
-            ..
-        } = self;
-        if known.len() >= MAX_VARIABLES && !known.contains_key(&name) {
-            *stored_sign = stored_sign
-                .or(sign)
-                .or_else(|| value.texts().find_map(|text| mention(watchlist, text)));
+    pub(super) fn assign(&mut self, name: Ident, row: Row) {
+        if self.known.len() >= MAX_VARIABLES && !self.known.contains_key(&name) {
             return;
         }
-        let variable = known.entry(name).or_default();
-        let before = variable.size();
-        variable.values.retain(|(made_in, _)| made_in < branch);
-        variable.sign = sign.or(variable.sign.filter(|_| !variable.values.is_empty()));
-        let fits = *size + value.size() <= room / 2;
-        let value = if fits {
-            value
+        let old = std::mem::replace(&mut self.known.entry(name).or_default().row, row);
+        if let Some(choice) = self.choices.last_mut() {
+            choice.before.entry(name).or_insert(old);
+        }
+    }
+
+    pub(super) fn in_arm(&self) -> bool {
+        !self.choices.is_empty()
+    }
+
+    /// Opens a block, conditional or loop.
+    pub(super) fn enter_block(&mut self) {
+        self.blocks.push(std::mem::take(&mut self.next_block));
+    }
+
+    /// Starts an arm, which sees nothing of the ones before it.
+    pub(super) fn enter_arm(&mut self, arm: Arm, watchlist: &Watchlist) {
+        let Some(block) = self.blocks.last_mut() else {
+            return;
+        };
+        if std::mem::replace(&mut block.has_choice, true) {
+            self.finish_arm(watchlist);
         } else {
-            Hole::signed(value.texts().find_map(|text| mention(watchlist, text))).into()
-        };
-        match variable.values.len() {
-            ..MAX_ASSIGNMENTS => variable.values.push((*branch, value)),
-            _ => {
-                if let Some((_, last)) = variable.values.last_mut() {
-                    *last = value.or(std::mem::take(last), watchlist);
-                }
-            }
+            self.choices.push(Choice {
+                arms: 1,
+                ..Choice::default()
+            });
         }
-        *size = *size - before + variable.size();
-    }
-
-    /// Marks the variables of a condition with the sign that it holds.
-    pub(super) fn assume(&mut self, condition: Cursor, watchlist: &Watchlist) {
-        let mut c = condition;
-        while !c.done() {
-            let term = c.until(&["and", "or"]);
-            c.bump();
-            // A subquery's names are columns.
-            if term.positions().any(|at| at.is("select")) {
-                continue;
-            }
-            let Some(sign) = self.sign(term, watchlist) else {
-                continue;
-            };
-            for mut at in term.positions() {
-                if let Some(variable) = at.ident().and_then(|name| self.known.get_mut(&name)) {
-                    variable.sign = Some(sign);
-                }
-            }
+        if let Some(choice) = self.choices.last_mut() {
+            choice.arms += usize::from(arm == Arm::Conditional);
         }
     }
 
-    /// The value of a variable or a record's field.
-    pub(super) fn value(
-        &self,
-        record: Option<Ident>,
-        name: Ident,
-        work: &mut Work,
-        watchlist: &Watchlist,
-    ) -> Option<Value> {
-        let known = &self.known;
-        let owner = known.get(&record.unwrap_or(name));
-        let sign = owner.and_then(|variable| variable.sign);
-        let Some(variable) = record.map_or(owner, |record| known.get(&field(record, name))) else {
-            return owner.map(|_| Hole::signed(sign).into());
+    /// How many bytes the next [`Self::enter_arm`] or [`Self::leave_block`] may have to handle.
+    pub(super) fn pending_size(&self) -> usize {
+        let Some(choice) = self.choices.last() else {
+            return 0;
         };
+        let assigned = choice.before.keys().filter_map(|name| self.known.get(name));
+        let sizes = assigned.map(|variable| variable.row.size());
+        sizes.sum::<usize>() + choice.outcomes.len()
+    }
 
-        if !work.spend(variable.size()) {
-            return Some(Hole::signed(sign).into());
-        }
-        let unknown = Hole::Unknown.bytes();
-        let with_sign = |text: &[u8]| {
-            if text == unknown {
-                Hole::signed(sign).bytes()
-            } else {
-                text.to_vec()
-            }
+    fn finish_arm(&mut self, watchlist: &Watchlist) {
+        let Some(choice) = self.choices.last_mut() else {
+            return;
         };
-        Some(
-            variable
-                .values
-                .iter()
-                .rev()
-                .fold(Value::default(), |all, (_, value)| {
-                    all.or(value.map(with_sign), watchlist)
-                }),
-        )
+        for (name, old) in std::mem::take(&mut choice.before) {
+            let new = std::mem::replace(&mut self.known.entry(name).or_default().row, old);
+            let (outcome, arms) = choice.outcomes.entry(name).or_default();
+            *outcome = new.or(std::mem::take(outcome), watchlist);
+            *arms += 1;
+        }
+    }
+
+    /// Afterwards a variable may hold what any arm left in it.
+    pub(super) fn leave_block(&mut self, watchlist: &Watchlist) {
+        let block = self.blocks.pop().unwrap_or_default();
+        if block.has_choice {
+            self.finish_arm(watchlist);
+            let choice = self.choices.pop().unwrap_or_default();
+            for (name, (mut row, arms)) in choice.outcomes {
+                if let Some(old) = self.known.get(&name).filter(|_| arms < choice.arms) {
+                    row = row.or(old.row.clone(), watchlist);
+                }
+                self.assign(name, row);
+            }
+        }
+        self.known.extend(block.hidden);
+    }
+
+    /// Makes every variable unknown, for when there is no work left to follow them.
+    pub(super) fn forget(&mut self) {
+        self.known.clear();
+        if let Some(choice) = self.choices.last_mut() {
+            *choice = Choice::default();
+        }
     }
 }

@@ -21,8 +21,6 @@ pub(crate) struct Name {
     pub outer: Option<Ident>,
     pub schema: Option<Ident>,
     pub name: Ident,
-    /// Whether the first part is in quotes.
-    pub quoted: bool,
     pub span: Span,
 }
 
@@ -40,7 +38,6 @@ impl Name {
             outer: None,
             schema,
             name,
-            quoted: false,
             span,
         })
     }
@@ -104,6 +101,10 @@ impl<'a> Cursor<'a> {
     /// The bytes from here to the end of the cursor's text.
     pub(crate) fn remaining(&self) -> Span {
         Span::new(self.start(), self.scanner.text.len())
+    }
+
+    pub(crate) fn remaining_text(&self) -> &'a [u8] {
+        self.remaining().of(self.scanner.text)
     }
 
     /// From `start` to the end of the last token read.
@@ -318,12 +319,10 @@ impl<'a> Cursor<'a> {
             self.bump();
         }
         let start = self.start();
-        let quoted = self.kind() != Kind::Word;
         let mut name = Name {
             outer: None,
             schema: None,
             name: self.name_part()?,
-            quoted,
             span: Span::default(),
         };
         while self.eat(".") {

@@ -5,7 +5,7 @@
 pub(in crate::sql) const MARK: &[u8] = b"\xff\xfe\xfd";
 
 /// With the mark. The bytes after it all have the high bit set.
-pub(in crate::sql) const MARKED_LEN: usize = 6;
+pub(in crate::sql) const MARKED_LEN: usize = 9;
 
 /// Stands in SQL text for a part of which nothing is known, such as an unset psql variable.
 pub(crate) fn unknown_text() -> Vec<u8> {

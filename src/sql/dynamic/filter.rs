@@ -1,0 +1,164 @@
+//! What a query's filter says of its columns: `=`, IN and `= ANY`, under AND and OR. Any other
+//! form says nothing, so no way of leaving a schema out needs to be known.
+
+use super::{
+    Evaluator,
+    catalog::{Catalog, SYNONYMS},
+    expression::{self, DataType},
+    query,
+    row::{Column, Row},
+    value::Pick,
+};
+use crate::sql::{Cursor, Ident, lex::Name};
+
+/// How many joins away from the filtered column a value is still followed.
+const ROUNDS: usize = 4;
+/// Later conditions and tables say nothing.
+const MAX_ITEMS: usize = 64;
+
+/// A column as a condition names it.
+#[derive(Clone, Copy)]
+struct Reference {
+    table: Option<Ident>,
+    name: Ident,
+}
+
+/// The conditions that every row of a query meets.
+#[derive(Default)]
+pub(super) struct Filter {
+    selected: Vec<Column>,
+    equal: Vec<(Reference, Reference)>,
+    catalogs: Vec<(Ident, Catalog)>,
+}
+
+impl Filter {
+    /// Notes a table of the FROM list, and says whether it is a catalog.
+    pub(super) fn add_table(&mut self, table: &Ident, alias: Ident) -> bool {
+        let catalog = Catalog::named(table).filter(|_| self.catalogs.len() < MAX_ITEMS);
+        let is_catalog = catalog.is_some();
+        self.catalogs.extend(catalog.map(|it| (alias, it)));
+        is_catalog
+    }
+
+    pub(super) fn read(&mut self, evaluator: &mut Evaluator, mut c: Cursor) {
+        if !evaluator.reread(c) {
+            return;
+        }
+        let first = expression::until(&mut c, &["or"]);
+        if c.done() {
+            return self.conjunction(evaluator, first);
+        }
+        let later = std::iter::from_fn(|| c.eat("or").then(|| expression::until(&mut c, &["or"])));
+        let list = evaluator.new_list();
+        let mut any = Row::default();
+        for (row, arm) in std::iter::once(first).chain(later).enumerate() {
+            let mut filter = Self::default();
+            filter.conjunction(evaluator, arm);
+            for mut column in filter.selected {
+                column.value = column.value.picked(Pick { list, row });
+                any.list(column, evaluator.watchlist());
+            }
+        }
+        self.selected.extend(any.into_columns());
+    }
+
+    /// The ON of an outer join drops no rows, so it only tells which rows belong together.
+    pub(super) fn read_outer_join(&mut self, evaluator: &mut Evaluator, c: Cursor) {
+        let mut filter = Self::default();
+        filter.read(evaluator, c);
+        self.equal.extend(filter.equal);
+    }
+
+    fn conjunction(&mut self, evaluator: &mut Evaluator, mut c: Cursor) {
+        while !c.done() && self.selected.len() + self.equal.len() < MAX_ITEMS {
+            let mut condition = expression::until(&mut c, &["and"]);
+            c.eat("and");
+            let mut after = condition;
+            after.step();
+            if condition.is("(") && after.done() && !query::starts(condition.ahead()) {
+                evaluator.nested(&mut condition, |evaluator, group| {
+                    self.read(evaluator, group.ahead().until(&[")"]));
+                });
+            } else {
+                self.comparison(evaluator, condition);
+            }
+        }
+    }
+
+    fn comparison(&mut self, evaluator: &mut Evaluator, mut c: Cursor) {
+        let left = expression::until(&mut c, &["=", "in"]);
+        let (column, value) = if c.eat_any(&["in", "= any", "= some"]) {
+            let Some(column) = reference(evaluator, left) else {
+                return;
+            };
+            let items = if query::starts(c.ahead()) {
+                expression::bracketed(evaluator, &mut c)
+            } else {
+                c.eat("(");
+                expression::array(evaluator, &mut c)
+            };
+            if !c.done() {
+                return;
+            }
+            // After `= ANY`, the one item may be an array constant.
+            let items = items.element(None, evaluator.watchlist());
+            let list = evaluator.new_list();
+            (column, items.unnest(list, evaluator.watchlist()))
+        } else if c.eat("=") {
+            match (reference(evaluator, left), reference(evaluator, c)) {
+                (Some(left), Some(right)) => return self.equal.push((left, right)),
+                (Some(column), None) => (column, expression::whole(evaluator, c)),
+                (None, Some(column)) => (column, expression::whole(evaluator, left)),
+                (None, None) => return,
+            }
+        } else {
+            return;
+        };
+        self.selected
+            .push(Column::new(column.table, column.name, value));
+    }
+
+    /// Adds to `row` all that follows for its columns.
+    pub(super) fn apply(mut self, evaluator: &mut Evaluator, row: &mut Row) {
+        for column in self.selected {
+            row.narrow(column);
+        }
+        let anywhere = |name| Reference {
+            table: None,
+            name: Ident::new(name),
+        };
+        let synonyms = SYNONYMS.iter().map(|(a, b)| (anywhere(a), anywhere(b)));
+        self.equal.extend(synonyms);
+        for _ in 0..ROUNDS {
+            let before = row.len();
+            for (from, to) in self.equal.iter().flat_map(|&(a, b)| [(a, b), (b, a)]) {
+                if let Some(value) = row.known(from.table, from.name).cloned()
+                    && evaluator.handle(&value)
+                {
+                    row.learn(Column::new(to.table, to.name, value));
+                }
+            }
+            for (alias, catalog) in &self.catalogs {
+                catalog.complete(evaluator, *alias, row);
+            }
+            if row.len() == before {
+                break;
+            }
+        }
+    }
+}
+
+/// The column that is all of `c`, but for casts.
+fn reference(evaluator: &Evaluator, mut c: Cursor) -> Option<Reference> {
+    if !c.at_ident() {
+        return None;
+    }
+    let name: Name = c.name()?;
+    while c.eat("::") {
+        DataType::read(&mut c);
+    }
+    (c.done() && !evaluator.is_variable(&name)).then_some(Reference {
+        table: name.schema,
+        name: name.name,
+    })
+}

@@ -1,0 +1,140 @@
+//! The columns of a query or a record, each with the values that it may have.
+
+use super::{Value, value::Pick};
+use crate::sql::{Cursor, Ident, Watchlist};
+
+/// Later columns are unknown.
+pub(super) const MAX_COLUMNS: usize = 128;
+
+#[derive(Clone)]
+pub(super) struct Column {
+    table: Option<Ident>,
+    pub name: Ident,
+    pub value: Value,
+}
+
+impl Column {
+    pub(super) fn new(table: Option<Ident>, name: Ident, value: Value) -> Self {
+        Self { table, name, value }
+    }
+
+    /// Postgres rejects a name without its table if two tables have it.
+    pub(super) fn is(&self, table: Option<Ident>, name: Ident) -> bool {
+        self.name == name && (self.table.zip(table)).is_none_or(|(has, wanted)| has == wanted)
+    }
+}
+
+/// Columns in order. After a `*` on a table, only those of which something is known.
+#[derive(Clone, Default)]
+pub(super) struct Row(Vec<Column>);
+
+impl From<Value> for Row {
+    fn from(value: Value) -> Self {
+        Self(vec![Column::new(None, Ident::EMPTY, value)])
+    }
+}
+
+impl Row {
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.0.iter().map(|column| column.value.size()).sum()
+    }
+
+    pub(super) fn into_columns(self) -> impl Iterator<Item = Column> {
+        self.0.into_iter()
+    }
+
+    pub(super) fn first(&self) -> Value {
+        (self.0.first()).map_or_else(Value::unknown, |column| column.value.clone())
+    }
+
+    pub(super) fn first_mut(&mut self) -> Option<&mut Column> {
+        self.0.first_mut()
+    }
+
+    pub(super) fn known(&self, table: Option<Ident>, name: Ident) -> Option<&Value> {
+        let columns = self.0.iter().filter(|column| column.is(table, name));
+        columns.map(|it| &it.value).find(|it| !it.is_unknown())
+    }
+
+    pub(super) fn push(&mut self, column: Column) {
+        if self.0.len() < MAX_COLUMNS {
+            self.0.push(column);
+        }
+    }
+
+    fn find(&mut self, other: &Column) -> Option<&mut Value> {
+        let found = self.0.iter_mut().find(|it| it.is(other.table, other.name));
+        found.map(|column| &mut column.value)
+    }
+
+    /// Gives a column a value, unless it has one.
+    pub(super) fn learn(&mut self, column: Column) {
+        if !column.value.is_unknown() && self.known(column.table, column.name).is_none() {
+            self.push(column);
+        }
+    }
+
+    /// Gives a column a value, unless it has one with fewer texts.
+    pub(super) fn narrow(&mut self, column: Column) {
+        match self.find(&column) {
+            _ if column.value.is_unknown() => {}
+            Some(old) if old.is_unknown() || column.value.texts.len() < old.texts.len() => {
+                *old = column.value;
+            }
+            Some(_) => {}
+            None => self.push(column),
+        }
+    }
+
+    /// Replaces a column's value.
+    pub(super) fn set(&mut self, column: Column) {
+        match self.find(&column) {
+            Some(old) => *old = column.value,
+            None => self.push(column),
+        }
+    }
+
+    /// Adds to the texts that a column may have.
+    pub(super) fn list(&mut self, column: Column, watchlist: &Watchlist) {
+        match self.find(&column) {
+            Some(old) => old.list(column.value, watchlist),
+            None => self.push(column),
+        }
+    }
+
+    /// Adds a row of `list`, column by column.
+    pub(super) fn add_row(&mut self, row: Self, pick: Pick, watchlist: &Watchlist) {
+        for (index, mut column) in row.into_columns().enumerate() {
+            column.value = column.value.picked(pick);
+            match self.0.get_mut(index) {
+                Some(old) => old.value.list(column.value, watchlist),
+                None => self.push(column),
+            }
+        }
+    }
+
+    /// What a variable holds if either row may be in it.
+    pub(super) fn or(mut self, other: Self, watchlist: &Watchlist) -> Self {
+        for column in other.0 {
+            match self.find(&column) {
+                Some(old) => *old = std::mem::take(old).or(column.value, watchlist),
+                None => self.push(column),
+            }
+        }
+        self
+    }
+
+    /// Takes the names of the columns from a list in brackets, if one starts at `c`.
+    pub(super) fn rename(&mut self, c: &mut Cursor) {
+        if c.is("(") {
+            for (column, mut name) in self.0.iter_mut().zip(c.ahead().items()) {
+                column.name = name.ident().unwrap_or(Ident::EMPTY);
+            }
+            c.step();
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Which names reach a target's place. `tests/cases/dynamic.jsonl` has whole blocks.
+
+use crate::sql::{
+    Class, Effect, Limit, Oid,
+    testing::{changes, effects},
+};
+
+fn block(declarations: &str, statements: &str) -> String {
+    format!("do $$ declare r record; s text; {declarations} begin {statements} end $$")
+}
+
+fn targets(statements: &str) -> Vec<String> {
+    let mut targets = changes(&block("", statements));
+    targets.sort();
+    targets.dedup();
+    targets
+}
+
+/// What a loop over `query` truncates, if each row gives `arguments` to `format('%I.%I')`.
+fn truncated(query: &str, arguments: &str) -> Vec<String> {
+    let step = format!("execute format('truncate %I.%I', {arguments});");
+    let targets = targets(&format!("for r in {query} loop {step} end loop;"));
+    let names = targets.iter().map(|it| it.replace("Truncate ", ""));
+    names.map(|it| it.replace("<computed name>", "?")).collect()
+}
+
+fn selects_realtime(filter: &str) -> bool {
+    let query = format!("select * from pg_tables t where {filter}");
+    let names = truncated(&query, "r.schemaname, r.tablename");
+    names.iter().any(|name| name.starts_with("realtime."))
+}
+
+#[test]
+fn format_and_concatenation_are_computed() {
+    let step = "execute format('%2$s %1$I', lower('A'), 'truncate') || ('.' || 't')::text;";
+    assert_eq!(targets(step), ["Truncate a.t"]);
+}
+
+#[test]
+fn a_filter_selects_by_equality_and_lists() {
+    for filter in [
+        "schemaname = 'realtime'",
+        "'realtime' = t.schemaname::text and true",
+        "(hasindexes and (schemaname in ('public', 'realtime')))",
+        "schemaname = any ('{public,realtime}') order by 1",
+        "schemaname = any (array['public'] || 'realtime'::text)",
+        "schemaname = 'public' or schemaname = 'realtime'",
+        "schemaname in (select nspname from pg_namespace where oid = 'realtime'::regnamespace)",
+    ] {
+        assert!(selects_realtime(filter), "{filter}");
+    }
+}
+
+#[test]
+fn no_other_filter_is_evidence() {
+    for filter in [
+        "not schemaname = 'realtime'",
+        "schemaname not in ('realtime')",
+        "schemaname in ('realtime') is false",
+        "(schemaname = 'realtime') = false",
+        "schemaname = 'realtime' is not true",
+        "schemaname like 'realtime'",
+        "tablename = 'realtime'",
+        "case when true and schemaname = 'realtime' and true then false else true end",
+        "not exists (select from pg_tables where schemaname = 'realtime')",
+        "true except select * from pg_tables where schemaname = 'realtime'",
+    ] {
+        assert!(!selects_realtime(filter), "{filter}");
+    }
+}
+
+#[test]
+fn a_value_follows_joins_but_not_the_condition_of_an_outer_one() {
+    let schemas = |join| {
+        let query = format!("select c.oid::regclass as t from pg_class c {join}");
+        let step = "execute 'truncate ' || r.t;";
+        targets(&format!("for r in {query} loop {step} end loop;"))
+    };
+    let on = "pg_namespace n on n.oid = c.relnamespace";
+    for join in [
+        format!("join {on} and nspname = 'realtime'"),
+        format!("left outer join {on} where n.nspname = 'realtime'"),
+        ", pg_namespace n where relnamespace = n.oid and nspname = 'realtime'".into(),
+    ] {
+        assert_eq!(schemas(join), ["Truncate realtime.<computed name>"]);
+    }
+    let excluded = format!("left join {on} and nspname = 'realtime' where n.oid is null");
+    assert_eq!(schemas(excluded), ["Truncate <computed name>"]);
+}
+
+#[test]
+fn the_columns_of_a_row_stay_together() {
+    for query in [
+        "select * from (values ('a', 'x'), ('b', 'y')) v (s, t)",
+        "select 'a' s, 'x' t union all select 'b', 'y'",
+        "with v (s, t) as (values ('a', 'x'), ('b', 'y')) select v.* from v",
+        "select * from l where (l.s = 'a' and t = 'x') or (l.s = 'b' and t = 'y')",
+    ] {
+        assert_eq!(truncated(query, "r.s, r.t"), ["a.x", "b.y"], "{query}");
+    }
+}
+
+#[test]
+fn a_watched_name_is_found_however_long_the_lists_are() {
+    let list = |last| {
+        let names: String = (0..500).map(|number| format!("'n{number}', ")).collect();
+        format!("unnest(array[{names} '{last}'])")
+    };
+    let query = format!("select * from {} s1, {} t1", list("realtime"), list("t"));
+    let names = truncated(&query, "r.s1, r.t1");
+    assert!(names.iter().any(|name| name.starts_with("realtime.")));
+}
+
+#[test]
+fn a_variable_holds_what_can_reach_the_statement() {
+    let run = "execute 'truncate ' || s;";
+    for (statements, expected) in [
+        (format!("s := 'a'; s := 'b'; {run}"), "b"),
+        (format!("s := 'a'; if x then s := 'b'; {run} end if;"), "b"),
+        (format!("s := 'a'; if x then s := 'b'; end if; {run}"), "ab"),
+        (
+            format!("s := 'a'; if x then s := 'b'; else {run} end if;"),
+            "a",
+        ),
+        (
+            format!("s := 'a'; case x when 1 then s := 'b'; else s := 'c'; end case; {run}"),
+            "bc",
+        ),
+        (
+            format!("s := 'a'; declare s text := 'b'; begin null; end; {run}"),
+            "a",
+        ),
+        (
+            format!("begin s := 'a'; exception when others then {run} end;"),
+            "a",
+        ),
+        (format!("s := 'a'; select 'b' into s; {run}"), "b"),
+    ] {
+        let expected: Vec<_> = (expected.chars().map(|it| format!("Truncate {it}"))).collect();
+        assert_eq!(targets(&statements), expected, "{statements}");
+    }
+}
+
+#[test]
+fn a_number_is_an_oid_where_a_catalog_or_a_cast_makes_it_one() {
+    let oid = |statements| {
+        effects(&block("id int := 16432;", statements))
+            .into_iter()
+            .find_map(|effect| match effect {
+                Effect::Change(change) => change.object.name.oid(),
+                _ => None,
+            })
+    };
+    let number = 16432;
+    for (statements, class) in [
+        ("execute 'truncate ' || id::regclass;", Class::Relation),
+        ("perform setval(id, 1);", Class::Relation),
+        (
+            "delete from pg_depend; delete from pg_proc where oid = id;",
+            Class::Routine,
+        ),
+        (
+            "select * into r from pg_namespace where oid = id;
+             execute format('drop schema %I', r.nspname);",
+            Class::Schema,
+        ),
+    ] {
+        assert_eq!(oid(statements), Some(Oid { class, number }), "{statements}");
+    }
+    assert_eq!(oid("execute 'truncate t' || id;"), None);
+}
+
+#[test]
+fn a_doubling_string_is_cut_short_and_refused_only_with_a_watched_name() {
+    let doubled = |text| {
+        let steps = "s := s || s;".repeat(40);
+        effects(&block("", &format!("s := '{text}'; {steps} execute s;")))
+    };
+    let is_limit = |effect: &Effect| matches!(effect, Effect::Limit(Limit::Depth, _));
+    let innocent = doubled("truncate t;");
+    assert!(innocent.len() < 20_000 && !innocent.iter().any(is_limit));
+    assert!(doubled("truncate realtime.t;").iter().any(is_limit));
+}
+
+#[test]
+fn a_query_built_from_many_optional_parts_stays_within_the_limits() {
+    let part = "if x then s := s || ' and inserted_at > now() - make_interval(days => 3)'; end if;";
+    let parts = part.repeat(60);
+    let statements = format!("s := 'select * from realtime.messages'; {parts} execute s;");
+    let is_limit = |effect: &Effect| matches!(effect, Effect::Limit(..));
+    assert!(!effects(&block("", &statements)).iter().any(is_limit));
+}
