@@ -120,6 +120,7 @@ fn verb(action: Action) -> &'static str {
         Action::Comment => "a comment or label on",
         Action::Grant | Action::GrantUsage => "changing privileges on",
         Action::Owned => "dropping or moving everything owned by",
+        Action::MoveAll => "ALL IN TABLESPACE, which would move",
         Action::Unknown => "an unknown command on",
         Action::Disable => "disabling",
     }

@@ -125,7 +125,7 @@ pub(crate) struct Applied<'p> {
 }
 
 impl<'p> Applied<'p> {
-    fn schemas(self) -> impl Iterator<Item = &'p Schema> {
+    pub(crate) fn schemas(self) -> impl Iterator<Item = &'p Schema> {
         self.policy
             .schemas
             .iter()

@@ -179,7 +179,7 @@ impl Rule {
     pub(super) fn of(action: Action) -> Self {
         match action {
             Action::Create | Action::MoveIn => Self::CreateObject,
-            Action::Alter => Self::AlterObject,
+            Action::Alter | Action::MoveAll => Self::AlterObject,
             Action::Drop => Self::DropObject,
             Action::EnableRls => Self::EnableRls,
             Action::Index

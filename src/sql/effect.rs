@@ -61,6 +61,8 @@ pub(crate) enum Action {
     GrantUsage,
     /// Dropping, reassigning or moving all that a role owns.
     Owned,
+    /// Moving a relation along with the others of its tablespace.
+    MoveAll,
     /// A command that the reader does not know.
     Unknown,
     /// Turning event triggers off for this session.
@@ -124,6 +126,24 @@ impl fmt::Display for Object {
 pub(crate) struct Change {
     pub action: Action,
     pub object: Object,
+    pub span: Span,
+}
+
+/// The relations that ALL IN TABLESPACE tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RelationKind {
+    Table,
+    Index,
+    MaterializedView,
+}
+
+/// The relations of one kind leave a tablespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct MoveAll {
+    pub kind: RelationKind,
+    pub tablespace: Ident,
+    /// Only those of this role do. Empty for `CURRENT_USER`.
+    pub owner: Option<Ident>,
     pub span: Span,
 }
 
@@ -203,6 +223,7 @@ pub(crate) enum Effect {
         schema: Option<Ident>,
         name: Ident,
     },
+    MoveAll(MoveAll),
     /// A drop that may take along objects that it does not name.
     Cascade,
     DiscardTemp,

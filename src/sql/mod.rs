@@ -17,9 +17,7 @@ mod watchlist;
 
 pub(crate) use budget::MAX_DEPTH;
 pub(crate) use command::{InsertHead, Reader};
-#[cfg_attr(not(test), expect(unused_imports))]
-pub(crate) use dynamic::Oid;
-pub(crate) use dynamic::Value;
+pub(crate) use dynamic::{Oid, Value};
 pub(crate) use effect::*;
 pub(crate) use lex::mark::unknown_text;
 pub(crate) use lex::{

@@ -3,13 +3,27 @@
 //! Every operator, function and type is qualified, so that no path can change the meaning.
 
 use crate::{
-    session::{Catalog, Entry, Question},
-    sql::{Class, Ident},
+    session::{Catalog, Entry, Question, Stored},
+    sql::{Class, Ident, Object, Oid, RelationKind},
 };
+use std::str::FromStr;
 
 const SCHEMAS: &str = "pg_namespace";
+const IDENTITY: &str = "identity";
+const STORAGE: &str = "storage";
 const EQUALS: &str = "operator(pg_catalog.=)";
 const PG_CATALOG_OID: u32 = 11;
+
+const TEMPORARY: &str = "pg_catalog.pg_my_temp_schema()";
+
+/// The values of `pg_class.relkind` that ALL IN TABLESPACE moves.
+const RELATION_KINDS: [(&str, RelationKind); 5] = [
+    ("r", RelationKind::Table),
+    ("p", RelationKind::Table),
+    ("i", RelationKind::Index),
+    ("I", RelationKind::Index),
+    ("m", RelationKind::MaterializedView),
+];
 
 /// Where Postgres keeps one class of objects.
 struct Source {
@@ -19,7 +33,7 @@ struct Source {
     prefix: &'static str,
 }
 
-const SOURCES: [Source; 14] = [
+const SOURCES: [Source; 16] = [
     Source::new(Class::Relation, "pg_class", "rel"),
     Source::new(Class::Type, "pg_type", "typ"),
     Source::new(Class::Routine, "pg_proc", "pro"),
@@ -34,6 +48,9 @@ const SOURCES: [Source; 14] = [
     Source::new(Class::TextSearchParser, "pg_ts_parser", "prs"),
     Source::new(Class::TextSearchTemplate, "pg_ts_template", "tmpl"),
     Source::new(Class::EventTrigger, "pg_event_trigger", "evt"),
+    Source::new(Class::Schema, "pg_namespace", "nsp"),
+    // Unlike `pg_authid`, every role may read it.
+    Source::new(Class::Role, "pg_roles", "rol"),
 ];
 
 impl Source {
@@ -43,6 +60,35 @@ impl Source {
             table,
             prefix,
         }
+    }
+
+    fn of(table: &[u8]) -> Option<&'static Self> {
+        SOURCES
+            .iter()
+            .find(|source| source.table.as_bytes() == table)
+    }
+
+    /// The schema, as `n`, of the objects in a FROM list.
+    fn join_schema(&self) -> String {
+        let prefix = self.prefix;
+        format!("join pg_catalog.pg_namespace n on n.oid {EQUALS} {prefix}namespace")
+    }
+
+    /// Rows of: the tag, catalog, OID, and the names of the schema and the object.
+    fn identities(&self, numbers: &str) -> String {
+        let Self { table, prefix, .. } = self;
+        let name = in_hex(&format!("{prefix}name"));
+        let (schema, join) = if self.class.in_schema() {
+            (in_hex(&schema_name()), self.join_schema())
+        } else {
+            ("''".into(), String::new())
+        };
+        format!(
+            "select '{IDENTITY}', '{table}', o.oid::pg_catalog.text, \
+             pg_catalog.concat_ws(' ', {schema}, {name}), 0, 0, false \
+             from pg_catalog.{table} o {join} \
+             where o.oid {EQUALS} any ('{{{numbers}}}'::pg_catalog.oid[])"
+        )
     }
 
     fn select(&self, is_asked: &str, is_on_path: &str) -> String {
@@ -70,18 +116,63 @@ impl Source {
             Class::Relation => &format!("relkind {EQUALS} any ('{{r,p}}') and not relispartition"),
             _ => "false",
         };
-        let temporary = "pg_catalog.pg_my_temp_schema()";
+        let schema = schema_name();
+        let join = self.join_schema();
         format!(
-            "select '{table}', \
-             case when n.oid {EQUALS} {temporary} then 'pg_temp' else nspname end, \
+            "select '{table}', {schema}, \
              {prefix}name, {signature}::pg_catalog.text, {arguments}, {sturdy} \
-             from pg_catalog.{table} \
-             join pg_catalog.pg_namespace n on n.oid {EQUALS} {prefix}namespace \
+             from pg_catalog.{table} {join} \
              where {prefix}name {is_asked} \
              and (nspname {is_on_path} \
-             or n.oid {EQUALS} any (array[{temporary}, {PG_CATALOG_OID}]))"
+             or n.oid {EQUALS} any (array[{TEMPORARY}, {PG_CATALOG_OID}]))"
         )
     }
+}
+
+/// The name of the schema `n`, as a path spells it.
+fn schema_name() -> String {
+    format!("case when n.oid {EQUALS} {TEMPORARY} then 'pg_temp' else nspname end")
+}
+
+/// A name that the client did not send may have no form in its encoding, and the error would
+/// abort the client's transaction. So it comes in the database's encoding, as hex digits.
+fn in_hex(name: &str) -> String {
+    format!(
+        "pg_catalog.encode(\
+         pg_catalog.convert_to({name}, pg_catalog.getdatabaseencoding()), 'hex')"
+    )
+}
+
+/// Reads names that are [`in_hex`], with a space between them.
+fn names<const N: usize>(value: &[u8]) -> Option<[Ident; N]> {
+    let decode = |digits| hex::decode(digits).ok().map(Ident::new);
+    let names: Option<Vec<_>> = value.split(|byte| *byte == b' ').map(decode).collect();
+    names?.try_into().ok()
+}
+
+fn number<T: FromStr>(value: &[u8]) -> Option<T> {
+    str::from_utf8(value).ok()?.parse().ok()
+}
+
+/// Rows of: the tag, `relkind`, nothing, and the names of a schema, relation, owner and
+/// tablespace. A `reltablespace` of zero is the database's default.
+fn storage(is_asked: &str) -> String {
+    let relation = "pg_catalog.min(relname::pg_catalog.text)";
+    let owner = "pg_catalog.pg_get_userbyid(relowner)";
+    let names = ["nspname", relation, owner, "spcname"]
+        .map(in_hex)
+        .join(", ");
+    format!(
+        "select '{STORAGE}', relkind::pg_catalog.text, '', \
+         pg_catalog.concat_ws(' ', {names}), 0, 0, false \
+         from pg_catalog.pg_class \
+         join pg_catalog.pg_namespace n on n.oid {EQUALS} relnamespace \
+         join pg_catalog.pg_database on datname {EQUALS} pg_catalog.current_database() \
+         join pg_catalog.pg_tablespace t on t.oid {EQUALS} \
+         case when reltablespace {EQUALS} 0 then dattablespace else reltablespace end \
+         where nspname {is_asked} \
+         group by nspname, relkind, relowner, spcname"
+    )
 }
 
 /// `= ANY` of some names. An E'' constant means the same under any setting.
@@ -98,7 +189,8 @@ fn is_any<'a>(names: impl Iterator<Item = &'a Ident>) -> String {
 }
 
 /// Rows of: catalog, schema, name, signature, fewest and most arguments, and a flag. The flag is
-/// whether a schema may be used, or whether a relation is sturdy.
+/// whether a schema may be used, or whether a relation is sturdy. The rows of [`storage`] and
+/// [`Source::identities`] have a tag in the catalog's place, and are padded to the same width.
 pub(super) fn query(question: &Question) -> String {
     let is_on_path = is_any(question.schemas.iter());
     let mut parts = vec![format!(
@@ -116,33 +208,62 @@ pub(super) fn query(question: &Question) -> String {
         if names.peek().is_some() {
             parts.push(source.select(&is_any(names), &is_on_path));
         }
+        let oids = question.oids.iter().filter(|oid| oid.class == source.class);
+        let numbers: Vec<_> = oids.map(|oid| oid.number.to_string()).collect();
+        if !numbers.is_empty() {
+            parts.push(source.identities(&numbers.join(",")));
+        }
+    }
+    if question.storage {
+        parts.push(storage(&is_on_path));
     }
     parts.join(" union all ")
 }
 
-/// Adds a row of the [`query`] to the answer.
-pub(super) fn read_row(answer: &mut Catalog, values: &[&[u8]]) {
-    let &[table, schema, name, signature, fewest, most, flag] = values else {
-        return;
-    };
-    let schema = Ident::new(schema);
-    let flag = flag == b"t";
-    if table == SCHEMAS.as_bytes() && flag {
-        answer.add_usable_schema(schema);
-    }
-    let count = |text: &[u8]| str::from_utf8(text).ok()?.parse().ok();
-    if let Some(source) = SOURCES
-        .iter()
-        .find(|source| source.table.as_bytes() == table)
-        && let Some((fewest, most)) = count(fewest).zip(count(most))
-    {
-        answer.add(Entry {
-            class: source.class,
-            schema,
+/// Adds a row of the [`query`] to the answer. `None` if it says nothing of use.
+pub(super) fn read_row(answer: &mut Catalog, values: &[&[u8]]) -> Option<()> {
+    match *values {
+        [tag, schema, .., flag] if tag == SCHEMAS.as_bytes() => {
+            if flag == b"t" {
+                answer.add_usable_schema(Ident::new(schema));
+            }
+        }
+        [tag, table, oid, in_hex, ..] if tag == IDENTITY.as_bytes() => {
+            let class = Source::of(table)?.class;
+            let [schema, name] = names(in_hex)?;
+            let oid = Oid {
+                class,
+                number: number(oid)?,
+            };
+            let object = Object {
+                schema: class.in_schema().then_some(schema),
+                ..Object::unqualified(class, name)
+            };
+            answer.add_identity(oid, object);
+        }
+        [tag, relkind, _, in_hex, ..] if tag == STORAGE.as_bytes() => {
+            let is_it = |(letter, _): &(&str, _)| letter.as_bytes() == relkind;
+            let (_, kind) = RELATION_KINDS.into_iter().find(is_it)?;
+            let [schema, name, owner, tablespace] = names(in_hex)?;
+            answer.add_stored(Stored {
+                relation: Object {
+                    schema: Some(schema),
+                    ..Object::unqualified(Class::Relation, name)
+                },
+                kind,
+                owner,
+                tablespace,
+            });
+        }
+        [table, schema, name, signature, fewest, most, flag] => answer.add(Entry {
+            class: Source::of(table)?.class,
+            schema: Ident::new(schema),
             name: Ident::new(name),
             signature: signature.to_vec(),
-            arguments: fewest..=most,
-            sturdy: flag,
-        });
+            arguments: number(fewest)?..=number(most)?,
+            sturdy: flag == b"t",
+        }),
+        _ => return None,
     }
+    Some(())
 }

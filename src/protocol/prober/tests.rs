@@ -101,6 +101,7 @@ fn a_look_up_gives_each_setting_and_then_the_catalog() {
     bench.ask(Question {
         schemas: [schema].into(),
         names: [(Class::Relation, name)].into(),
+        ..Question::default()
     });
     assert_eq!(bench.sent(), STATEMENT.repeat(6) + "S");
     for value in ["realtime", "postgres", "none", "on", "UTF8"] {

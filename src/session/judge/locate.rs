@@ -4,8 +4,8 @@ use super::Draft;
 use crate::{
     policy::backstop,
     session::{
-        Inquiry, Oracle, Question,
-        names::{Names, Resolver},
+        Inquiry, Oracle, Question, Stored,
+        names::{Names, Resolver, oid},
         state::Actor,
     },
     sql::{Action, Change, Class, Encoding, Ident, Object},
@@ -83,6 +83,45 @@ impl<'s> Locator<'s> {
         is_installed
     }
 
+    /// Puts real names in the place of OIDs. False while the server has yet to tell them.
+    #[inline]
+    pub(super) fn identify(&mut self, object: &mut Object) -> bool {
+        if oid::oids_of(object).next().is_none() {
+            return true;
+        }
+        let catalog = self.names.catalog();
+        let mut is_settled = true;
+        if self.can_read_catalog() {
+            for oid in oid::oids_of(object) {
+                self.inquiry.question.oids.insert(oid);
+                is_settled &= catalog.is_some_and(|known| known.was_asked(oid));
+            }
+        }
+        if let Some(catalog) = catalog {
+            oid::identify(object, catalog);
+        }
+        self.must_ask |= !is_settled;
+        is_settled
+    }
+
+    /// Where the protected schemas' relations are: nowhere while the server has yet to tell, and
+    /// `None` if it cannot be asked.
+    pub(super) fn storage(&mut self) -> Option<&'s [Stored]> {
+        let known = self.names.catalog().and_then(|catalog| catalog.storage());
+        if !self.can_read_catalog() {
+            return known;
+        }
+        let schemas = self.actor.policy().schemas();
+        self.ask_schemas(schemas.map(|schema| Ident::new(&schema.name)));
+        self.inquiry.question.storage = true;
+        self.must_ask |= known.is_none();
+        Some(known.unwrap_or_default())
+    }
+
+    fn can_read_catalog(&self) -> bool {
+        self.names.oracle() == Oracle::Server && !self.actor.policy().is_wholly_exempt()
+    }
+
     /// Fills in what the text leaves to the session: CURRENT_USER, or the object's schema.
     #[inline]
     pub(super) fn complete(&mut self, change: &mut Change, draft: &Draft) {
@@ -90,7 +129,8 @@ impl<'s> Locator<'s> {
         if object.class == Class::Role && object.name == Ident::EMPTY {
             self.ask_settings();
             object.name = draft.role().unwrap_or(self.actor.role());
-        } else if object.class.in_schema() && object.schema.is_none() {
+        } else if object.class.in_schema() && object.schema.is_none() && object.name.oid().is_none()
+        {
             object.schema = self.schema_of(change.action, object, draft);
         }
     }

@@ -4,6 +4,7 @@ mod definitions;
 mod draft;
 mod findings;
 mod locate;
+mod tablespace;
 
 use super::{
     Batch, Inquiry, Plan,
@@ -15,7 +16,9 @@ use super::{
 };
 use crate::{
     policy::Finding,
-    sql::{Action, Change, Effect, Ident, Lexing, Limit, Object, Reader, Scope, Span, Value},
+    sql::{
+        Action, Change, Effect, Ident, Lexing, Limit, MoveAll, Object, Reader, Scope, Span, Value,
+    },
 };
 use definitions::Definitions;
 use draft::{Draft, SavedPaths, SavedSession};
@@ -158,7 +161,8 @@ impl<'s> Judge<'s> {
         match effect {
             Effect::End(span) => self.findings.end_statement(*span),
             Effect::Change(change) => self.change(change),
-            Effect::Moved { from, schema, name } => self.moved(from, *schema, *name),
+            Effect::Moved { from, schema, name } => self.moved(*from, *schema, *name),
+            Effect::MoveAll(all) => self.move_all(*all),
             Effect::Cascade => self.draft.record(Event::Cascade),
             Effect::DiscardTemp => self.draft.record(Event::DiscardTemp),
             Effect::ResetAll => self.draft.reset_settings(),
@@ -228,7 +232,7 @@ impl<'s> Judge<'s> {
 
     fn change(&mut self, change: &Change) {
         let mut change = *change;
-        if !self.locator.applies(&change) {
+        if !self.locator.applies(&change) || !self.locator.identify(&mut change.object) {
             return;
         }
         self.locator.complete(&mut change, &self.draft);
@@ -245,13 +249,31 @@ impl<'s> Judge<'s> {
         }
     }
 
-    fn moved(&mut self, from: &Object, schema: Option<Ident>, name: Ident) {
-        let to = Object {
-            schema: schema.or_else(|| self.locator.home(from, &self.draft)),
+    fn move_all(&mut self, mut all: MoveAll) {
+        if let Some(mut owned) = tablespace::owned(&all) {
+            self.locator.identify(&mut owned.object);
+            self.locator.complete(&mut owned, &self.draft);
+            all.owner = Some(owned.object.name);
+        }
+        let storage = self.locator.storage();
+        if let Some(finding) = tablespace::judge(&all, storage, self.state.actor.policy()) {
+            self.report(finding);
+        }
+        // It moves the user's own relations too.
+        self.findings.note_allowed_work();
+    }
+
+    fn moved(&mut self, mut from: Object, schema: Option<Ident>, name: Ident) {
+        self.locator.identify(&mut from);
+        let mut to = Object {
+            schema: schema
+                .or(from.schema)
+                .or_else(|| self.locator.home(&from, &self.draft)),
             name,
-            ..*from
+            ..from
         };
-        self.record(Event::Dropped, *from);
+        self.locator.identify(&mut to);
+        self.record(Event::Dropped, from);
         self.record(Event::Created, to);
     }
 

@@ -1,6 +1,6 @@
 //! What judging asks of the server, and what the server answers.
 
-use crate::sql::{Class, Ident};
+use crate::sql::{Class, Ident, Object, Oid, RelationKind};
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
@@ -11,11 +11,14 @@ use std::{
 pub(crate) struct Question {
     pub schemas: BTreeSet<Ident>,
     pub names: BTreeSet<(Class, Ident)>,
+    pub oids: BTreeSet<Oid>,
+    /// Whether it is asked in which tablespaces the relations of `schemas` are.
+    pub storage: bool,
 }
 
 impl Question {
     pub(crate) fn reads_catalog(&self) -> bool {
-        !self.schemas.is_empty() || !self.names.is_empty()
+        !self.schemas.is_empty() || !self.names.is_empty() || !self.oids.is_empty()
     }
 }
 
@@ -42,20 +45,41 @@ pub(crate) struct Entry {
     pub sturdy: bool,
 }
 
+/// A relation that stands for all of its schema, kind, owner and tablespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stored {
+    pub relation: Object,
+    pub kind: RelationKind,
+    pub owner: Ident,
+    pub tablespace: Ident,
+}
+
 /// The answer to a [`Question`]. It tells "there is none" from "that was not asked".
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Catalog {
     /// Whether each schema exists, and the current role may use it.
     usable: BTreeMap<Ident, bool>,
     entries: BTreeMap<(Class, Ident), Vec<Entry>>,
+    asked_oids: BTreeSet<Oid>,
+    identities: BTreeMap<Oid, Object>,
+    storage: Option<Vec<Stored>>,
 }
 
 impl Catalog {
     /// The answer that nothing asked about exists.
-    pub(crate) fn new(Question { schemas, names }: Question) -> Self {
+    pub(crate) fn new(question: Question) -> Self {
+        let Question {
+            schemas,
+            names,
+            oids,
+            storage,
+        } = question;
         Self {
             usable: schemas.into_iter().map(|schema| (schema, false)).collect(),
             entries: names.into_iter().map(|name| (name, Vec::new())).collect(),
+            asked_oids: oids,
+            identities: BTreeMap::new(),
+            storage: storage.then(Vec::new),
         }
     }
 
@@ -69,6 +93,30 @@ impl Catalog {
         if let Some(entries) = self.entries.get_mut(&(entry.class, entry.name)) {
             entries.push(entry);
         }
+    }
+
+    pub(crate) fn add_identity(&mut self, oid: Oid, object: Object) {
+        self.identities.insert(oid, object);
+    }
+
+    pub(crate) fn add_stored(&mut self, stored: Stored) {
+        if let Some(storage) = &mut self.storage {
+            storage.push(stored);
+        }
+    }
+
+    pub(crate) fn was_asked(&self, oid: Oid) -> bool {
+        self.asked_oids.contains(&oid)
+    }
+
+    /// The object that has this OID.
+    pub(crate) fn identity(&self, oid: Oid) -> Option<&Object> {
+        self.identities.get(&oid)
+    }
+
+    /// Where the relations of the schemas are, if that was asked.
+    pub(crate) fn storage(&self) -> Option<&[Stored]> {
+        self.storage.as_deref()
     }
 
     /// The objects of this name, if it was asked about.

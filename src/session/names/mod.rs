@@ -3,10 +3,11 @@
 
 mod catalog;
 mod history;
+pub(super) mod oid;
 mod resolve;
 
 pub(super) use catalog::Answers;
-pub(crate) use catalog::{Catalog, Entry, Question};
+pub(crate) use catalog::{Catalog, Entry, Question, Stored};
 pub(super) use history::{Event, History, Mark};
 pub(super) use resolve::Resolver;
 

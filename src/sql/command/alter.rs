@@ -3,7 +3,7 @@
 use super::{
     computed, create,
     object::{self, Form, Target},
-    privilege, setting, table,
+    privilege, setting, table, tablespace,
 };
 use crate::sql::{Action, Class, Cursor, Effect, Object, sink::Sink};
 
@@ -14,16 +14,13 @@ pub(super) fn alter(sink: &mut Sink, c: &mut Cursor, head: Cursor) {
     if c.eat("system") {
         return setting::stored(sink, *c);
     }
+    if let Some(kind) = tablespace::all_in(c) {
+        return tablespace::move_all(sink, c, kind);
+    }
     let is_extension = c.is("extension");
     let Some(form) = computed::form(c) else {
         return object::unknown(sink, head);
     };
-    if c.eat("all in tablespace") {
-        if c.seek("owned") {
-            privilege::owned(sink, c);
-        }
-        return;
-    }
     c.eat("if exists");
     let Form::Named(class) = form else {
         object::change(sink, c, form, Action::Alter);

@@ -26,6 +26,7 @@ mod rows;
 mod setting;
 mod statement;
 mod table;
+mod tablespace;
 mod transaction;
 
 pub(crate) use reader::Reader;

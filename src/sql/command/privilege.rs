@@ -42,7 +42,7 @@ pub(super) fn default_privileges(sink: &mut Sink, c: &mut Cursor) {
 /// The roles after OWNED BY.
 pub(super) fn owned(sink: &mut Sink, c: &mut Cursor) {
     c.seek("by");
-    for mut role in c.until(&["to", "set"]).items() {
+    for mut role in c.until(&["to"]).items() {
         object::change(sink, &mut role, Form::Named(Class::Role), Action::Owned);
     }
 }
