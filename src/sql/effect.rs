@@ -102,9 +102,12 @@ impl Object {
     }
 
     pub(super) fn named(class: Class, name: &Name) -> Self {
-        Self {
-            schema: name.schema,
-            ..Self::unqualified(class, name.name)
+        match name.schema {
+            Some(schema) => Self {
+                schema: Some(schema),
+                ..Self::unqualified(class, name.name.after_schema())
+            },
+            None => Self::unqualified(class, name.name),
         }
     }
 

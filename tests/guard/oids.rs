@@ -89,8 +89,8 @@ const SHAPES: &[Shape] = &[
          end $$",
     ),
     on_schema(
-        "create-object",
-        "do $$ begin execute format('create table %s.notes ()', OID::regnamespace); end $$",
+        "privileges",
+        "do $$ begin execute format('grant all on schema %s to anon', OID::regnamespace); end $$",
     ),
     on_role(
         "exempt-role",
@@ -102,7 +102,9 @@ const SHAPES: &[Shape] = &[
     on_role(
         "exempt-role",
         "do $$ declare old record; begin
-           with roles as (select r.oid as id, rolname as name, rolconfig as config from pg_roles r)
+           with roles as (
+             select r.oid as id, rolname as name, rolsuper as \"isSuperuser\", c.settings
+             from pg_roles r left join (select oid, rolconfig settings from pg_roles) c on c.oid = r.oid)
            select * into old from roles where id = OID;
            execute(format('alter role %I nologin', old.name));
          end $$",
@@ -180,6 +182,18 @@ fn what_is_allowed_by_name_is_allowed_by_oid() {
     client.run(with_table(&postgres, policy, "realtime.messages"));
     let reply = client.refused(with_table(&postgres, policy, "realtime.subscription"));
     assert_eq!(reply.rule().as_deref(), Some("policy"));
+
+    let in_schema = "do $$ declare t record; begin
+        select relnamespace::regnamespace s, relname into t from pg_class where oid = OID;
+        execute format('COMMAND', t.s, t.relname); end $$";
+    let command =
+        |command| with_table(&postgres, in_schema, "realtime.messages").replace("COMMAND", command);
+    client.run(command(
+        "insert into %1$s.%2$I select * from %1$s.%2$I where false",
+    ));
+    client.refused(command("create table %s.notes ()"));
+    // A table's name alone is not the table.
+    client.run(command("create table %2$I (like %1$s.%2$I)"));
 
     let mut exempt = Client::connect_to(guard.port, "supabase_realtime_admin", "work");
     exempt.run(with_table(&postgres, REVOKE, "realtime.messages"));

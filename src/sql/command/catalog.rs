@@ -80,10 +80,10 @@ fn compared_oid(reader: &mut Reader, catalog: &Name, mut c: Cursor) {
             .map(Ident::new)
             .filter(|it| it.oid().is_some())
         {
-            let holder = Object::unqualified(Class::Schema, oid);
+            let object = Object::unqualified(class, oid);
             reader
                 .sink()
-                .change_object(Action::CatalogWrite, holder, span);
+                .change_object(Action::CatalogWrite, object, span);
         }
     }
 }

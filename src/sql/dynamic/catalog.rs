@@ -8,17 +8,28 @@ use super::{
 use crate::sql::{Class, Ident, Span, lex::Name, quoted, split_names};
 
 /// The columns of a catalog that tell which object a row is about. A catalog may lack some.
+#[derive(Clone, Copy)]
 pub(super) struct Catalog {
     class: Class,
     /// The OID.
-    identity: &'static str,
+    identity: Ident,
     /// By name or by OID.
-    schema: &'static str,
-    name: &'static str,
-    owner: &'static str,
+    schema: Ident,
+    name: Ident,
+    owner: Ident,
     /// The OID of a relation in the same schema.
-    sibling: &'static str,
+    sibling: Ident,
 }
+
+/// Which of a catalog's columns a query has selected, under whatever label.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    class: Class,
+    /// In [`Catalog::columns`].
+    position: usize,
+}
+
+const NO_COLUMN: &str = "-";
 
 /// The tables, then the fields of [`Catalog`] with `-` for none.
 const CATALOGS: &[(&str, Class, &str)] = {
@@ -79,7 +90,7 @@ impl Catalog {
     pub(super) fn named(table: &Ident) -> Option<Self> {
         let is_listed = |tables: &str| tables.split(' ').any(|name| table.is(name));
         let &(_, class, columns) = CATALOGS.iter().find(|(tables, ..)| is_listed(tables))?;
-        let mut columns = columns.split(' ');
+        let mut columns = columns.split(' ').map(Ident::new);
         Some(Self {
             class,
             identity: columns.next()?,
@@ -90,10 +101,46 @@ impl Catalog {
         })
     }
 
+    fn columns(&self) -> [Ident; 5] {
+        [
+            self.identity,
+            self.schema,
+            self.name,
+            self.owner,
+            self.sibling,
+        ]
+    }
+
+    pub(super) fn source(&self, column: Ident) -> Option<Source> {
+        Some(Source {
+            class: self.class,
+            position: self.columns().iter().position(|it| *it == column)?,
+        })
+    }
+
+    /// A subquery that selects columns of a catalog is that catalog with other column names.
+    pub(super) fn selected_by(row: &Row) -> Option<Self> {
+        let mut class = None;
+        let mut labels = [Ident::new(NO_COLUMN); 5];
+        for (label, source) in row.sources() {
+            class = Some(source.class);
+            *labels.get_mut(source.position)? = label;
+        }
+        let [identity, schema, name, owner, sibling] = labels;
+        Some(Self {
+            class: class?,
+            identity,
+            schema,
+            name,
+            owner,
+            sibling,
+        })
+    }
+
     /// Adds to `row` the columns of the table `alias` that follow from those it has.
     pub(super) fn complete(&self, evaluator: &mut Evaluator, alias: Ident, row: &mut Row) {
         let table = Some(alias);
-        let get = |name| row.known(table, Ident::new(name));
+        let get = |name| row.known(table, name);
         let identity = get(self.identity).map(|value| value.as_object(self.class));
         let sibling = get(self.sibling).map(|value| value.as_object(Class::Relation));
         let written = get(self.schema).map(|value| value.as_object(Class::Schema));
@@ -116,8 +163,8 @@ impl Catalog {
         let owner = schema.as_ref().map(|schema| owner(evaluator, schema));
         let common = [(self.schema, schema), (self.owner, owner)];
         for (name, value) in derived.into_iter().chain(common) {
-            if let Some(value) = value.filter(|_| name != "-") {
-                row.learn(Column::new(table, Ident::new(name), value));
+            if let Some(value) = value.filter(|_| !name.is(NO_COLUMN)) {
+                row.learn(Column::new(table, name, value));
             }
         }
     }
@@ -164,7 +211,10 @@ impl Value {
     }
 
     fn object_name(&self) -> Self {
-        self.part(|name| name.schema.map(|_| name.name))
+        self.part(|name| match name.name.oid() {
+            Some(oid) => Some(Ident::new(Hole::NameOf(oid).bytes())),
+            None => name.schema.map(|_| name.name),
+        })
     }
 
     fn part(&self, part: impl Fn(Name) -> Option<Ident>) -> Self {

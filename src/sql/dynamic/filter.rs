@@ -33,11 +33,16 @@ pub(super) struct Filter {
 
 impl Filter {
     /// Notes a table of the FROM list, and says whether it is a catalog.
-    pub(super) fn add_table(&mut self, table: &Ident, alias: Ident) -> bool {
-        let catalog = Catalog::named(table).filter(|_| self.catalogs.len() < MAX_ITEMS);
+    pub(super) fn add_table(&mut self, catalog: Option<Catalog>, alias: Ident) -> bool {
+        let catalog = catalog.filter(|_| self.catalogs.len() < MAX_ITEMS);
         let is_catalog = catalog.is_some();
         self.catalogs.extend(catalog.map(|it| (alias, it)));
         is_catalog
+    }
+
+    /// The first catalog of the FROM list, with its alias.
+    pub(super) fn first_catalog(&self) -> Option<(Ident, Catalog)> {
+        self.catalogs.first().copied()
     }
 
     pub(super) fn read(&mut self, evaluator: &mut Evaluator, mut c: Cursor) {

@@ -15,6 +15,8 @@ const UNKNOWN: u8 = 0;
 const PARAMETER: u8 = 1;
 /// The tags from here on are those of [`Oid::CLASSES`].
 const FIRST_OID: u8 = 2;
+/// The same again, for [`Hole::NameOf`].
+const FIRST_NAME: u8 = FIRST_OID + Oid::CLASSES.len() as u8;
 
 /// An object that the text gives by number. Only the server can say which it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +45,14 @@ impl Ident {
             _ => None,
         }
     }
+
+    /// The same name after a schema. Only there does the bare name of an OID's object mean it.
+    pub(in crate::sql) fn after_schema(self) -> Self {
+        match Hole::whole(self.bytes()) {
+            Some(Hole::NameOf(oid)) => Self::new(Hole::Oid(oid).bytes()),
+            _ => self,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,18 +61,22 @@ pub(super) enum Hole {
     /// A bound parameter, counted from zero.
     Parameter(u32),
     Oid(Oid),
+    /// The name of that object, without its schema.
+    NameOf(Oid),
 }
 
 impl Hole {
     pub(super) fn bytes(self) -> Vec<u8> {
+        let tagged = |first: u8, Oid { class, number }| {
+            let mut tags = (first..).zip(Oid::CLASSES);
+            let found = tags.find(|(_, tagged)| *tagged == class);
+            found.map_or((UNKNOWN, 0), |(tag, _)| (tag, number))
+        };
         let (tag, number) = match self {
             Self::Unknown => (UNKNOWN, 0),
             Self::Parameter(index) => (PARAMETER, index),
-            Self::Oid(Oid { class, number }) => {
-                let mut tags = (FIRST_OID..).zip(Oid::CLASSES);
-                let found = tags.find(|(_, tagged)| *tagged == class);
-                found.map_or((UNKNOWN, 0), |(tag, _)| (tag, number))
-            }
+            Self::Oid(oid) => tagged(FIRST_OID, oid),
+            Self::NameOf(oid) => tagged(FIRST_NAME, oid),
         };
         let digits = (0..DIGITS).rev().map(|place| (number >> (7 * place)) as u8);
         let content = std::iter::once(tag).chain(digits);
@@ -76,13 +90,15 @@ impl Hole {
             let mut content = content.iter().map(|byte| byte & !HIGH_BIT);
             let tag = content.next()?;
             let number = content.fold(0, |number, digit| number << 7 | u32::from(digit));
+            let oid = |first: u8| {
+                let class = *Oid::CLASSES.get(usize::from(tag - first))?;
+                Some(Oid { class, number })
+            };
             let hole = match tag {
                 UNKNOWN => Self::Unknown,
                 PARAMETER => Self::Parameter(number),
-                _ => {
-                    let class = *Oid::CLASSES.get(usize::from(tag - FIRST_OID))?;
-                    Self::Oid(Oid { class, number })
-                }
+                FIRST_OID..FIRST_NAME => Self::Oid(oid(FIRST_OID)?),
+                _ => Self::NameOf(oid(FIRST_NAME)?),
             };
             Some((at, hole))
         })
@@ -103,8 +119,9 @@ mod tests {
     #[test]
     fn every_hole_is_read_back_as_written() {
         let number = u32::MAX;
-        let oids = Oid::CLASSES.map(|class| Hole::Oid(Oid { class, number }));
-        for hole in oids.into_iter().chain([Hole::Parameter(65_534)]) {
+        let oids = Oid::CLASSES.map(|class| Oid { class, number });
+        let holes = [oids.map(Hole::Oid), oids.map(Hole::NameOf)].concat();
+        for hole in holes.into_iter().chain([Hole::Parameter(65_534)]) {
             assert_eq!(Hole::whole(&hole.bytes()), Some(hole));
         }
         assert_eq!(Hole::Unknown.bytes(), unknown_text());

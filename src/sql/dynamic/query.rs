@@ -2,6 +2,7 @@
 
 use super::{
     Evaluator, Value,
+    catalog::{Catalog, Source},
     expression::{self, until},
     filter::Filter,
     row::{Column, MAX_COLUMNS, Row},
@@ -151,7 +152,7 @@ fn select(evaluator: &mut Evaluator, c: &mut Cursor) -> Row {
     c.eat_any(&["distinct", "all"]);
     skip_into(c);
     let items = until(c, CLAUSES);
-    tables(evaluator, *c);
+    let catalog = tables(evaluator, *c);
     let mut row = Row::default();
     for item in items.items().take(MAX_COLUMNS) {
         let table = item.ahead().is_phrase(". *").then_some(item);
@@ -162,7 +163,9 @@ fn select(evaluator: &mut Evaluator, c: &mut Cursor) -> Row {
                 row.push(Column::new(None, column.name, column.value));
             }
         } else {
-            row.push(select_item(evaluator, item));
+            let mut column = select_item(evaluator, item);
+            column.source = catalog.and_then(|(alias, catalog)| source(item, alias, &catalog));
+            row.push(column);
         }
     }
     row
@@ -187,8 +190,17 @@ fn select_item(evaluator: &mut Evaluator, mut c: Cursor) -> Column {
     }
 }
 
-/// Reads FROM and WHERE into the scope.
-fn tables(evaluator: &mut Evaluator, mut c: Cursor) {
+/// The column of a catalog that is all of a selected item, but for its label.
+fn source(mut item: Cursor, alias: Ident, catalog: &Catalog) -> Option<Source> {
+    let column = item.name()?;
+    item.eat("as");
+    item.ident();
+    let is_its_own = item.done() && column.schema.is_none_or(|table| table == alias);
+    catalog.source(column.name).filter(|_| is_its_own)
+}
+
+/// Reads FROM and WHERE into the scope. Gives the first catalog among the tables, with its alias.
+fn tables(evaluator: &mut Evaluator, mut c: Cursor) -> Option<(Ident, Catalog)> {
     skip_into(&mut c);
     let mut filter = Filter::default();
     if c.eat("from") {
@@ -202,8 +214,10 @@ fn tables(evaluator: &mut Evaluator, mut c: Cursor) {
         filter.read(evaluator, until(&mut c, CLAUSES));
     }
     let mut columns = std::mem::take(&mut evaluator.scope().columns);
+    let catalog = filter.first_catalog();
     filter.apply(evaluator, &mut columns);
     evaluator.scope().columns = columns;
+    catalog
 }
 
 /// Reads one table, with the words that join it to those before.
@@ -251,6 +265,7 @@ fn table(evaluator: &mut Evaluator, mut c: Cursor, filter: &mut Filter) -> bool 
         column.name = if is_tree { Ident::new("relid") } else { alias };
     }
     row.rename(&mut c);
+    let catalog = Catalog::selected_by(&row).or_else(|| Catalog::named(&name));
     for column in row.into_columns() {
         if evaluator.handle(&column.value) {
             let column = Column::new(Some(alias), column.name, column.value);
@@ -261,5 +276,5 @@ fn table(evaluator: &mut Evaluator, mut c: Cursor, filter: &mut Filter) -> bool 
     if aliases.len() < MAX_TABLES {
         aliases.push(alias);
     }
-    filter.add_table(&name, alias)
+    filter.add_table(catalog, alias)
 }

@@ -1,6 +1,6 @@
 //! The columns of a query or a record, each with the values that it may have.
 
-use super::{Value, value::Pick};
+use super::{Value, catalog::Source, value::Pick};
 use crate::sql::{Cursor, Ident, Watchlist};
 
 /// Later columns are unknown.
@@ -11,11 +11,18 @@ pub(super) struct Column {
     table: Option<Ident>,
     pub name: Ident,
     pub value: Value,
+    /// Set if it is a column of the first catalog that its query reads.
+    pub source: Option<Source>,
 }
 
 impl Column {
     pub(super) fn new(table: Option<Ident>, name: Ident, value: Value) -> Self {
-        Self { table, name, value }
+        Self {
+            table,
+            name,
+            value,
+            source: None,
+        }
     }
 
     /// Postgres rejects a name without its table if two tables have it.
@@ -45,6 +52,10 @@ impl Row {
 
     pub(super) fn into_columns(self) -> impl Iterator<Item = Column> {
         self.0.into_iter()
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = (Ident, Source)> {
+        self.0.iter().filter_map(|it| Some((it.name, it.source?)))
     }
 
     pub(super) fn first(&self) -> Value {
@@ -111,7 +122,10 @@ impl Row {
         for (index, mut column) in row.into_columns().enumerate() {
             column.value = column.value.picked(pick);
             match self.0.get_mut(index) {
-                Some(old) => old.value.list(column.value, watchlist),
+                Some(old) => {
+                    old.value.list(column.value, watchlist);
+                    old.source = None;
+                }
                 None => self.push(column),
             }
         }
