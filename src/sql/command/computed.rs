@@ -4,44 +4,38 @@
 use super::{
     Reader, alter, create,
     object::{self, ALTERATIONS, Form},
-    privilege, statement,
+    privilege, query, statement,
 };
 use crate::sql::{Action, Class, Cursor, lex::mark, sink::Sink};
-
-const RELATION: Form = Form::Named(Class::Relation);
 
 /// Whether computed words stand here, other than the schema of a name.
 pub(super) fn is_words(c: &Cursor) -> bool {
     mark::starts_computed(c.raw()) && !c.ahead().is(".")
 }
 
+/// With these next, the computed part holds the target too, and they may name a second one.
+const CLAUSES: &str = "add all attach column detach in inherit inherits partition references";
+
+/// With these next, the computed part is the start of a query.
+const QUERY_TAILS: &str = "and as cross distinct except full group having inner intersect join \
+    left limit or order returning right union using where";
+
 /// Reads what follows the computed word at `head`.
-pub(super) fn command(reader: &mut Reader, c: &mut Cursor, head: Cursor) {
-    /// With these, the computed part holds the target too, and they may name a second one.
-    const CLAUSES: &[&str] = &[
-        ".",
-        "add",
-        "all",
-        "attach",
-        "detach",
-        "in",
-        "inherit",
-        "inherits",
-        "partition",
-        "references",
-    ];
+pub(super) fn command<'a>(reader: &mut Reader, c: &mut Cursor<'a>, head: Cursor<'a>) {
+    let mut last_computed = head;
     while is_words(c) {
+        last_computed = *c;
         c.bump();
     }
     let mut after_modifiers = *c;
     create::modifiers(&mut after_modifiers);
-    let mut name = *c;
+    let has_type = object::form(&mut c.clone()).is_some();
 
-    if c.is("only") || c.ahead().is(".") {
-        targets(reader.sink(), c, RELATION);
+    if c.ahead().is(".") {
+        definition(reader, c, head, last_computed);
     } else if follows_grant(*c) {
         privilege::revoke(reader.sink(), c);
-    } else if c.is_any(CLAUSES) || c.is_phrase("set schema") {
+    } else if is_among(c, CLAUSES) || c.is(".") || c.eat_any(&["set schema", "foreign key"]) {
         object::unknown(reader.sink(), head);
     } else if c.is("owned") {
         privilege::owned(reader.sink(), c);
@@ -49,45 +43,52 @@ pub(super) fn command(reader: &mut Reader, c: &mut Cursor, head: Cursor) {
         alter::alter(reader.sink(), c, head);
     } else if after_modifiers.start() != c.start() {
         create::create(reader, c, head);
-    } else if let Some(form) = object::form(&mut name) {
-        definition(reader, c, head, form, name);
-    } else if c.eat("from") {
-        let table = c.relation();
-        reader
-            .sink()
-            .change(Action::Unknown, Class::Relation, table);
-    } else if c.eat("into") {
-        let only_inserts = !c.positions().any(|at| at.is_any(&["update", "delete"]));
-        let action = if only_inserts {
-            Action::Insert
-        } else {
-            Action::Unknown
-        };
-        reader.sink().change(action, Class::Relation, c.relation());
-    } else {
-        // A statement after a prefix such as EXPLAIN, or the tail of a query.
+    } else if c.is_any(&["from", "into"]) {
+        write(reader.sink(), c);
+    } else if statement::is_command(c.raw()) {
+        // The computed part is a prefix, such as EXPLAIN ANALYZE.
         reader.nested(head.span(), |reader| statement::read(reader, c));
+    } else if !c.at_ident() || is_among(c, QUERY_TAILS) {
+        query::read(reader, c);
+    } else {
+        let object_type = if has_type { *c } else { last_computed };
+        definition(reader, c, head, object_type);
     }
+}
+
+fn is_among(c: &Cursor, words: &str) -> bool {
+    words.split(' ').any(|word| c.is(word))
+}
+
+/// Reads from the FROM of a DELETE, or the INTO of an INSERT or MERGE.
+fn write(sink: &mut Sink, c: &mut Cursor) {
+    let only_inserts = c.is("into") && !c.positions().any(|at| at.is_any(&["update", "delete"]));
+    let action = if only_inserts {
+        Action::Insert
+    } else {
+        Action::Unknown
+    };
+    c.bump();
+    sink.change(action, Class::Relation, c.relation());
 }
 
 /// Whether a list of privileges, which may be empty, leads to ON.
 fn follows_grant(mut c: Cursor) -> bool {
     const PRIVILEGES: &str = "all privileges select insert update delete truncate references \
         trigger maintain usage create execute ( ,";
-    while PRIVILEGES.split(' ').any(|word| c.is(word)) {
+    while is_among(&c, PRIVILEGES) {
         c.step();
     }
     c.is("on")
 }
 
-/// Reads from an object's type as CREATE or ALTER, if what follows its `name` belongs to one.
-fn definition<'a>(
-    reader: &mut Reader,
-    c: &mut Cursor<'a>,
-    head: Cursor,
-    form: Form,
-    mut name: Cursor<'a>,
-) {
+/// Reads from an object's type as CREATE or ALTER, if what follows its name belongs to one.
+fn definition<'a>(reader: &mut Reader, c: &mut Cursor<'a>, head: Cursor, object_type: Cursor<'a>) {
+    *c = object_type;
+    let mut name = object_type;
+    let Some(form) = form(&mut name) else {
+        return object::unknown(reader.sink(), head);
+    };
     name.eat("concurrently");
     name.eat("if exists");
     let mut next = name;
@@ -97,19 +98,14 @@ fn definition<'a>(
     }
     let is_on_table = next.is("on") && !matches!(form, Form::Named(_));
     if next.done() || is_on_table || next.is_any(&[",", "cascade", "restrict", "restart"]) {
-        *c = name;
-        targets(reader.sink(), c, form);
+        for mut item in name.items() {
+            object::change(reader.sink(), &mut item, form, Action::Unknown);
+        }
     } else if next.is_any(ALTERATIONS) && !next.is_any(&["of", "not"]) {
         alter::alter(reader.sink(), c, head);
     } else if !next.is("in") {
         // `TABLE name IN …` is a LOCK.
         create::create(reader, c, head);
-    }
-}
-
-fn targets(sink: &mut Sink, c: &mut Cursor, form: Form) {
-    for mut item in c.items() {
-        object::change(sink, &mut item, form, Action::Unknown);
     }
 }
 
@@ -128,6 +124,7 @@ pub(super) fn form(c: &mut Cursor) -> Option<Form> {
         c.bump();
     }
     let mut next = *c;
+    next.eat("concurrently");
     next.eat_any(&["if exists", "if not exists"]);
     next.name();
     if next.is_any(&["before", "after", "instead"]) {
@@ -144,7 +141,7 @@ pub(super) fn form(c: &mut Cursor) -> Option<Form> {
         };
         Some(Form::OnTable(action))
     } else {
-        Some(RELATION)
+        Some(Form::Named(Class::Relation))
     }
 }
 
@@ -175,6 +172,12 @@ mod tests {
             ("%s index on s.t (a)", &["Index s.t"]),
             ("%s trigger g after insert on s.t", &["Trigger s.t"]),
             ("%s select, update (a) on s.t to r", &["Grant s.t"]),
+            ("%s if exists s.t", &["Unknown s.t"]),
+            ("%s if not exists s.t (a int)", &["Create s.t"]),
+            ("%s i on s.t (a)", &["Index s.t"]),
+            ("%s p on s.t for select using (true)", &["Policy s.t"]),
+            ("%s u.t set schema s", &["Alter u.t", "MoveIn s"]),
+            ("%s, d as (delete from s.t) select", &["Delete s.t"]),
             ("%s from s.t", &["Unknown s.t"]),
             ("%s into s.t select * from s.u", &["Insert s.t"]),
             ("%s delete from s.t", &["Delete s.t"]),

@@ -7,9 +7,6 @@
 use super::{Reader, prose, reader::Body, statement};
 use crate::sql::{Span, is_word_byte};
 
-const COMMANDS: &str = "alter begin call cluster comment copy create delete do drop explain grant \
-    import insert merge prepare reassign refresh revoke security select set truncate update with";
-
 /// Functions and statements that take a message. So do classes such as `ValueError`.
 const MESSAGE_CALLS: &str = "error exception fatal warning warn notice info log debug print die";
 const MESSAGE_STATEMENTS: &str = "throw die warn";
@@ -88,9 +85,7 @@ fn is_block(before: &[u8]) -> bool {
 fn begins_like_statement(text: &[u8]) -> bool {
     let text = text.trim_ascii_start();
     let word = text.split(|byte| !is_word_byte(*byte)).next();
-    text.starts_with(b"--")
-        || text.starts_with(b"/*")
-        || word.is_some_and(|word| is_among(word, COMMANDS))
+    text.starts_with(b"--") || text.starts_with(b"/*") || word.is_some_and(statement::is_command)
 }
 
 fn last_word(text: &[u8]) -> &[u8] {

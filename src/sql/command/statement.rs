@@ -78,6 +78,16 @@ pub(super) fn read(reader: &mut Reader, c: &mut Cursor) {
     query::expressions(reader, c);
 }
 
+/// Whether a word begins a command that may change something, or a text of several.
+pub(super) fn is_command(word: &[u8]) -> bool {
+    const COMMANDS: &str = "alter begin call cluster comment copy create delete do drop explain \
+        grant import insert merge prepare reassign refresh revoke security select set truncate \
+        update with";
+    COMMANDS
+        .split(' ')
+        .any(|command| word.eq_ignore_ascii_case(command.as_bytes()))
+}
+
 fn begins_query(keyword: &[u8]) -> bool {
     matches!(
         keyword,
