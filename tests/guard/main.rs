@@ -13,6 +13,7 @@ mod ecosystem;
 mod faults;
 mod harness;
 mod limits;
+mod loops;
 mod model;
 mod monitoring;
 mod oids;
