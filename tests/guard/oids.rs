@@ -70,6 +70,19 @@ const SHAPES: &[Shape] = &[
         "catalog-write",
         "update pg_class set relrowsecurity = true where oid = OID",
     ),
+    on_table(
+        "catalog-write",
+        "update pg_class set relrowsecurity = true where oid in (1, OID)",
+    ),
+    on_table(
+        "catalog-write",
+        "update pg_attribute set attnotnull = false where attrelid = any ('{1,OID}') and attnum = 2",
+    ),
+    on_schema(
+        "catalog-write",
+        "update pg_attribute set attnotnull = false
+         where attrelid in (select oid from pg_class where relnamespace = OID)",
+    ),
     on_schema(
         "drop-object",
         "do $$ declare id oid := 'OID'; old record; cascade bool := 't'; begin

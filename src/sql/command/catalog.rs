@@ -31,6 +31,8 @@ pub(super) fn write(reader: &mut Reader, catalog: &Name, statement: Cursor) {
         sink.change_object(Action::CatalogWrite, Object::ALL_TRIGGERS, catalog.span);
     }
     let mut c = statement;
+    // A comparison inside another is not read, which would take quadratic time.
+    let mut compared = statement;
     while !c.done() {
         if c.eat_any(NEGATIONS) {
             c.eat_any(&["all", "any"]);
@@ -39,7 +41,10 @@ pub(super) fn write(reader: &mut Reader, catalog: &Name, statement: Cursor) {
             c.bump();
             c.step();
         } else {
-            compared_oid(reader, catalog, c);
+            if c.start() >= compared.start() {
+                compared = c;
+                compared_oid(reader, catalog, &mut compared);
+            }
             operand(reader, &mut c);
         }
     }
@@ -66,25 +71,32 @@ fn is_negated_again(c: Cursor) -> bool {
     start.any(|mut at| at.is("not") || at.eat_any(NEGATIONS))
 }
 
-/// `oid = 16432`, or the same with a variable.
-fn compared_oid(reader: &mut Reader, catalog: &Name, mut c: Cursor) {
+/// `oid = 16432`, `oid in (16432, 16440)`, or the same with variables.
+fn compared_oid(reader: &mut Reader, catalog: &Name, c: &mut Cursor) {
     let class = (c.name()).and_then(|column| dynamic::oid_class(&catalog.name, &column.name));
-    if let Some(class) = class
-        && c.eat("=")
-        && !c.is("(")
+    let Some(class) = class else { return };
+    let is_list = c.eat_any(&["in", "= any", "= some"]);
+    let is_single = !is_list && c.eat("=") && !c.is("(");
+    // A subquery's own comparisons are read in their turn.
+    if !(is_list || is_single) || c.is_phrase("( select") {
+        return;
+    }
+    let span = c.span();
+    let value = if is_list {
+        reader.evaluator().listed(c)
+    } else {
+        reader.evaluator().operands(c)
+    };
+    let value = value.as_object(class);
+    for oid in value
+        .texts()
+        .map(Ident::new)
+        .filter(|it| it.oid().is_some())
     {
-        let span = c.span();
-        let value = reader.evaluator().operands(&mut c).as_object(class);
-        for oid in value
-            .texts()
-            .map(Ident::new)
-            .filter(|it| it.oid().is_some())
-        {
-            let object = Object::unqualified(class, oid);
-            reader
-                .sink()
-                .change_object(Action::CatalogWrite, object, span);
-        }
+        let object = Object::unqualified(class, oid);
+        reader
+            .sink()
+            .change_object(Action::CatalogWrite, object, span);
     }
 }
 

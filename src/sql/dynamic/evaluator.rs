@@ -138,6 +138,19 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         expression::chain(self, c)
     }
 
+    /// Any of the values in the brackets after IN or `= ANY`.
+    pub(in crate::sql) fn listed(&mut self, c: &mut Cursor) -> Value {
+        let items = if query::starts(c.ahead()) {
+            expression::bracketed(self, c)
+        } else {
+            c.eat("(");
+            expression::array(self, c)
+        };
+        let item = items.element(None, self.watchlist());
+        // After `= ANY`, the one item may be an array constant.
+        item.element(None, self.watchlist())
+    }
+
     /// The value of a call's argument.
     pub(in crate::sql) fn argument(&mut self, c: Cursor, around: &mut Surroundings) -> Value {
         let value = expression::whole(self, c);

@@ -96,17 +96,10 @@ impl Filter {
             let Some(column) = reference(evaluator, left) else {
                 return;
             };
-            let items = if query::starts(c.ahead()) {
-                expression::bracketed(evaluator, &mut c)
-            } else {
-                c.eat("(");
-                expression::array(evaluator, &mut c)
-            };
+            let items = evaluator.listed(&mut c);
             if !c.done() {
                 return;
             }
-            // After `= ANY`, the one item may be an array constant.
-            let items = items.element(None, evaluator.watchlist());
             let list = evaluator.new_list();
             (column, items.unnest(list, evaluator.watchlist()))
         } else if c.eat("=") {
