@@ -1,4 +1,4 @@
-//! Judges a script's statements in order, as one session with no server to ask.
+//! Judges a script's statements in order, with no server to ask.
 
 use super::{
     script::{Item, Script, Window},
@@ -12,6 +12,19 @@ use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use std::{io, sync::Arc};
 
+/// What the sources so far have left in the database. Each pass over the sources starts its own.
+pub(super) struct History {
+    session: FileSession,
+}
+
+impl History {
+    pub(super) fn new(policy: &Arc<Policy>) -> Self {
+        Self {
+            session: FileSession::new(Arc::clone(policy)),
+        }
+    }
+}
+
 /// An item of a script, while it is in the window.
 pub(super) struct Judged<'a> {
     pub item: &'a Item,
@@ -22,28 +35,29 @@ pub(super) struct Judged<'a> {
     pub progress: &'a ProgressBar,
 }
 
-/// Shows each item of a source to `visit`. An error names the source.
+/// Shows each item of a source to `visit`, and adds the source to the history. An error names the source.
 pub(super) fn each_item(
-    policy: &Arc<Policy>,
+    history: &mut History,
     source: &Source,
     visit: impl FnMut(Judged) -> io::Result<()>,
 ) -> Result<()> {
-    walk(policy, source, visit).with_context(|| source.name().to_owned())
+    walk(history, source, visit).with_context(|| source.name().to_owned())
 }
 
 fn walk(
-    policy: &Arc<Policy>,
+    history: &mut History,
     source: &Source,
     mut visit: impl FnMut(Judged) -> io::Result<()>,
 ) -> Result<()> {
     let text = source.open()?;
     let mut script = Script::new(Window::new(text.reader));
-    let mut session = FileSession::new(Arc::clone(policy));
+    let session = &mut history.session;
+    session.reconnect();
     while let Some(item) = script.next(session.lexing())? {
         let mut findings = Vec::new();
         if let Item::Statement(statement) = &item {
             if statement.reconnects() {
-                session = FileSession::new(Arc::clone(policy));
+                session.reconnect();
             }
             findings = session.run(&statement.sql(script.window()));
             findings.sort_by_key(|finding| finding.span.start);

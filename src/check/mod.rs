@@ -13,6 +13,7 @@ mod source;
 use crate::policy::Policy;
 use anyhow::Result;
 use fix::Plan;
+use judge::History;
 pub(crate) use report::Format;
 use report::{Diagnostic, Outcome, Reporter};
 use script::Item;
@@ -39,11 +40,18 @@ pub(crate) fn run(
 ) -> Result<bool> {
     let mut sources = paths::sources(paths)?;
     let mut reporter = Reporter::new(format, report_stream(action, &sources))?;
+    let mut history = History::new(&policy);
     let no_cuts = Plan::default();
     match action {
         Action::Report => {
             for source in &sources {
-                report(&policy, source, &no_cuts, Outcome::Found, &mut reporter)?;
+                report(
+                    &mut history,
+                    source,
+                    &no_cuts,
+                    Outcome::Found,
+                    &mut reporter,
+                )?;
             }
         }
         Action::Fix => {
@@ -53,7 +61,7 @@ pub(crate) fn run(
                 reporter.write(diagnostic, Outcome::Removed)?;
             }
             for source in &sources {
-                report(&policy, source, &no_cuts, Outcome::Left, &mut reporter)?;
+                report(&mut history, source, &no_cuts, Outcome::Left, &mut reporter)?;
             }
         }
         Action::Diff => {
@@ -61,7 +69,7 @@ pub(crate) fn run(
             for (source, plan) in sources.iter().zip(&plans) {
                 fix::diff(source, plan, &mut BufWriter::new(io::stdout().lock()))?;
                 reporter.count_removable(plan.diagnostics().count());
-                report(&policy, source, plan, Outcome::Left, &mut reporter)?;
+                report(&mut history, source, plan, Outcome::Left, &mut reporter)?;
             }
         }
     }
@@ -84,13 +92,13 @@ fn report_stream(action: Action, sources: &[Source]) -> Box<dyn Write> {
 
 /// Reports the findings in a source, except those that `plan` would cut out of it.
 fn report(
-    policy: &Arc<Policy>,
+    history: &mut History,
     source: &Source,
     plan: &Plan,
     outcome: Outcome,
     reporter: &mut Reporter<impl Write>,
 ) -> Result<()> {
-    judge::each_item(policy, source, |judged| {
+    judge::each_item(history, source, |judged| {
         let Item::Statement(statement) = judged.item else {
             return Ok(());
         };

@@ -3,14 +3,14 @@
 use super::{
     Batch, Standing,
     judge::{Judge, Judged},
-    names::{History, Names},
+    names::{Event, History, Names},
     state::State,
 };
 use crate::{
     policy::{Finding, Policy},
     sql::Lexing,
 };
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 const DEFAULT_PATH: &[u8] = b"\"$user\", public";
 
@@ -30,6 +30,16 @@ impl FileSession {
             lexing: Lexing::default(),
             history: History::default(),
         }
+    }
+
+    /// Starts a new session. Of the old one, only what it left in the database remains.
+    pub(crate) fn reconnect(&mut self) {
+        let mut history = mem::take(&mut self.history);
+        history.push(Event::DiscardTemp);
+        *self = Self {
+            history,
+            ..Self::new(self.state.actor.shared_policy())
+        };
     }
 
     /// How the next statement is cut into tokens.

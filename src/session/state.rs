@@ -50,6 +50,10 @@ impl Actor {
         self.policy.applied_to(self.login)
     }
 
+    pub(super) fn shared_policy(&self) -> Arc<Policy> {
+        Arc::clone(&self.policy)
+    }
+
     pub(super) fn set_policy(&mut self, policy: Arc<Policy>) {
         self.policy = policy;
         self.set_role(self.role);

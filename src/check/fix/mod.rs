@@ -9,7 +9,7 @@ mod rewrite;
 #[cfg(test)]
 mod tests;
 
-use super::source::Source;
+use super::{judge::History, source::Source};
 use crate::policy::Policy;
 use anyhow::Result;
 pub(super) use diff::diff;
@@ -22,9 +22,10 @@ pub(super) fn plan(policy: &Arc<Policy>, sources: &mut [Source]) -> Result<Vec<P
     for source in &mut *sources {
         source.make_rereadable()?;
     }
+    let mut history = History::new(policy);
     let mut plans = sources
         .iter()
-        .map(|source| Plan::of(policy, source))
+        .map(|source| Plan::of(policy, &mut history, source))
         .collect::<Result<Vec<_>>>()?;
     let needed = needed::objects(policy, sources, &plans)?;
     for plan in &mut plans {

@@ -4,7 +4,7 @@
 use super::{Plan, cut::OwnObject};
 use crate::{
     check::{
-        judge::{self, Judged},
+        judge::{self, History, Judged},
         script::Item,
         source::Source,
     },
@@ -27,8 +27,9 @@ pub(super) fn objects(
     if references.candidates.is_empty() {
         return Ok(BTreeSet::new());
     }
+    let mut history = History::new(policy);
     for (source, plan) in sources.iter().zip(plans) {
-        judge::each_item(policy, source, |judged| {
+        judge::each_item(&mut history, source, |judged| {
             references.collect(&judged, plan, policy);
             Ok(())
         })?;

@@ -3,7 +3,7 @@
 use super::cut::{self, Cut, OwnObject};
 use crate::{
     check::{
-        judge,
+        judge::{self, History},
         report::Diagnostic,
         script::{CopyData, Item, Statement, Window},
         source::Source,
@@ -11,7 +11,7 @@ use crate::{
     policy::{Finding, Policy},
 };
 use anyhow::Result;
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub(crate) struct Plan {
@@ -21,14 +21,14 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// Cuts out everything that the source's findings call removable.
-    pub(super) fn of(policy: &Arc<Policy>, source: &Source) -> Result<Self> {
+    pub(super) fn of(policy: &Policy, history: &mut History, source: &Source) -> Result<Self> {
         let mut planner = Planner {
             policy,
             source,
             cuts: Vec::new(),
             cut_copy: None,
         };
-        judge::each_item(policy, source, |judged| {
+        judge::each_item(history, source, |judged| {
             match judged.item {
                 Item::Statement(statement) => {
                     planner.statement(statement, judged.findings, judged.window);

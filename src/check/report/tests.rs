@@ -10,7 +10,8 @@ fn report(format: Format, outcome: Outcome, file: &str, script: &str) -> String 
     let mut reporter = Reporter::new(format, &mut out).unwrap();
     let source = Source::holding(file, script);
     let no_cuts = Plan::default();
-    crate::check::report(&Arc::default(), &source, &no_cuts, outcome, &mut reporter).unwrap();
+    let mut history = crate::check::History::new(&Arc::default());
+    crate::check::report(&mut history, &source, &no_cuts, outcome, &mut reporter).unwrap();
     reporter.finish(1, Action::Fix).unwrap();
     String::from_utf8(out).unwrap()
 }
