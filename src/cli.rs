@@ -69,6 +69,9 @@ struct Check {
     /// Show what --fix would change, and write nothing
     #[arg(long, conflicts_with_all = ["fix", "format"])]
     diff: bool,
+    /// Read matching files as history only: never report or fix them. May be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
     /// Files, directories of .sql files, or - for stdin
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -133,8 +136,13 @@ fn serve(flags: &Options, file: Option<&Path>) -> Result<ExitCode> {
 
 impl Check {
     fn run(self, file: Option<&Path>) -> Result<ExitCode> {
-        let policy = config::read(file)?.policy();
-        check::run(policy.into(), &self.paths, self.action(), self.format).map(exit_code)
+        let options = config::read(file)?;
+        let exclusions = [
+            check::Exclusion::new(Path::new(""), &self.exclude)?,
+            check::Exclusion::new(config::directory(file), options.exclude())?,
+        ];
+        let policy = options.policy().into();
+        check::run(policy, &self.paths, &exclusions, self.action(), self.format).map(exit_code)
     }
 
     fn action(&self) -> check::Action {

@@ -1,6 +1,7 @@
 //! Judges a script's statements in order, with no server to ask.
 
 use super::{
+    ignore::Ignores,
     script::{Item, Script, Window},
     source::Source,
 };
@@ -8,7 +9,7 @@ use crate::{
     policy::{Finding, Policy},
     session::FileSession,
 };
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::ProgressBar;
 use std::{io, sync::Arc};
 
@@ -28,32 +29,36 @@ impl History {
 /// An item of a script, while it is in the window.
 pub(super) struct Judged<'a> {
     pub item: &'a Item,
-    /// In the order of the text. Only a statement has any.
+    /// In the order of the text, without those that are ignored. Only a statement has any.
     pub findings: Vec<Finding>,
     pub window: &'a mut Window,
     /// To be suspended by whoever writes to the terminal.
     pub progress: &'a ProgressBar,
 }
 
-/// Shows each item of a source to `visit`, and adds the source to the history. An error names the source.
+/// Shows each item of a source to `visit`, and adds the source to the history. What is wrong with
+/// the source itself is returned as a [`Failure`](super::source::Failure).
 pub(super) fn each_item(
-    history: &mut History,
-    source: &Source,
-    visit: impl FnMut(Judged) -> io::Result<()>,
-) -> Result<()> {
-    walk(history, source, visit).with_context(|| source.name().to_owned())
-}
-
-fn walk(
     history: &mut History,
     source: &Source,
     mut visit: impl FnMut(Judged) -> io::Result<()>,
 ) -> Result<()> {
-    let text = source.open()?;
+    let text = match source.open() {
+        Ok(text) => text,
+        Err(_) if source.is_excluded() => return Ok(()),
+        Err(cause) => return Err(source.failure(&cause).into()),
+    };
+    let mut ignores = Ignores::new(source.is_excluded());
     let mut script = Script::new(Window::new(text.reader));
     let session = &mut history.session;
     session.reconnect();
-    while let Some(item) = script.next(session.lexing())? {
+    let ending = loop {
+        let lexing = session.lexing();
+        let item = match script.next(lexing) {
+            Ok(Some(item)) => item,
+            Ok(None) => break Ok(()),
+            Err(cause) => break Err(cause),
+        };
         let mut findings = Vec::new();
         if let Item::Statement(statement) = &item {
             if statement.reconnects() {
@@ -65,12 +70,14 @@ fn walk(
                 script.allow(statement);
             }
         }
+        ignores.apply(&item, &mut findings, script.window(), lexing);
         visit(Judged {
             item: &item,
             findings,
             window: script.window(),
             progress: &text.progress,
         })?;
-    }
-    Ok(())
+    };
+    let checked = ignores.finish(ending, script.window(), session.lexing());
+    checked.map_err(|cause| source.failure(&cause).into())
 }

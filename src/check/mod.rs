@@ -1,9 +1,12 @@
 //! `realtime-guard check`: the proxy's policy and findings for SQL files, with no database.
 //!
 //! [`paths`] finds each [`source`], [`script`] reads it as psql would, and [`judge`] gives each
-//! statement its findings. [`fix`] removes what it can, and [`report`] writes the outcome.
+//! statement its findings, less those that [`ignore`] and [`exclude`] silence. [`fix`] removes what
+//! it can, and [`report`] writes the outcome.
 
+mod exclude;
 mod fix;
+mod ignore;
 mod judge;
 mod paths;
 mod report;
@@ -11,13 +14,14 @@ mod script;
 mod source;
 
 use crate::policy::Policy;
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
+pub(crate) use exclude::Exclusion;
 use fix::Plan;
 use judge::History;
 pub(crate) use report::Format;
-use report::{Diagnostic, Outcome, Reporter};
+use report::{Diagnostic, Outcome, Reporter, counted, printable};
 use script::Item;
-use source::Source;
+use source::{Failure, Source};
 use std::{
     io::{self, BufWriter, Write},
     path::PathBuf,
@@ -35,45 +39,105 @@ pub(crate) enum Action {
 pub(crate) fn run(
     policy: Arc<Policy>,
     paths: &[PathBuf],
+    exclusions: &[Exclusion],
     action: Action,
     format: Format,
 ) -> Result<bool> {
-    let mut sources = paths::sources(paths)?;
+    let found = paths::find(paths, exclusions);
+    for warning in &found.warnings {
+        writeln!(io::stderr(), "warning: {}", printable(warning))?;
+    }
+    let mut changed = Vec::new();
+    let result = check(&policy, found, action, format, &mut changed);
+    if changed.is_empty() {
+        return result;
+    }
+    result.with_context(|| {
+        format!(
+            "--fix has already changed {}",
+            printable(&changed.join(", "))
+        )
+    })
+}
+
+/// Adds the name of each file that it replaces to `changed`.
+fn check(
+    policy: &Arc<Policy>,
+    found: paths::Found,
+    action: Action,
+    format: Format,
+    changed: &mut Vec<String>,
+) -> Result<bool> {
+    let paths::Found {
+        mut sources,
+        mut failures,
+        ..
+    } = found;
     let mut reporter = Reporter::new(format, report_stream(action, &sources))?;
-    let mut history = History::new(&policy);
+    let mut plans = Vec::new();
+    if action != Action::Report && failures.is_empty() {
+        plans = set_aside(fix::plan(policy, &mut sources), &mut failures)?.unwrap_or_default();
+    }
+    // A file that cannot be read may hold what makes a removal unsafe, so then nothing is fixed.
+    let action_taken = if failures.is_empty() {
+        action
+    } else {
+        Action::Report
+    };
+    if action_taken == Action::Fix {
+        fix::apply(&mut sources, &plans, changed)?;
+        for diagnostic in plans.iter().flat_map(Plan::diagnostics) {
+            reporter.write(diagnostic, Outcome::Removed)?;
+        }
+        // The files now read as fixed.
+        plans.clear();
+    }
+    let outcome = match action_taken {
+        Action::Report => Outcome::Found,
+        Action::Fix | Action::Diff => Outcome::Left,
+    };
+    let mut history = History::new(policy);
     let no_cuts = Plan::default();
-    match action {
-        Action::Report => {
-            for source in &sources {
-                report(
-                    &mut history,
-                    source,
-                    &no_cuts,
-                    Outcome::Found,
-                    &mut reporter,
-                )?;
-            }
+    for (index, source) in sources.iter().enumerate() {
+        let plan = plans.get(index).unwrap_or(&no_cuts);
+        if action_taken == Action::Diff {
+            fix::diff(source, plan, &mut BufWriter::new(io::stdout().lock()))?;
+            reporter.count_removable(plan.diagnostics().count());
         }
-        Action::Fix => {
-            let plans = fix::plan(&policy, &mut sources)?;
-            fix::apply(&mut sources, &plans)?;
-            for diagnostic in plans.iter().flat_map(Plan::diagnostics) {
-                reporter.write(diagnostic, Outcome::Removed)?;
-            }
-            for source in &sources {
-                report(&mut history, source, &no_cuts, Outcome::Left, &mut reporter)?;
-            }
-        }
-        Action::Diff => {
-            let plans = fix::plan(&policy, &mut sources)?;
-            for (source, plan) in sources.iter().zip(&plans) {
-                fix::diff(source, plan, &mut BufWriter::new(io::stdout().lock()))?;
-                reporter.count_removable(plan.diagnostics().count());
-                report(&mut history, source, plan, Outcome::Left, &mut reporter)?;
-            }
+        let reported = report(&mut history, source, plan, outcome, &mut reporter);
+        if set_aside(reported, &mut failures)?.is_some() {
+            reporter.count_file(source);
         }
     }
-    Ok(reporter.finish(sources.len(), action)?)
+    let is_clean = reporter.finish(action_taken, &failures)?;
+    if failures.is_empty() {
+        return Ok(is_clean);
+    }
+    for failure in &failures {
+        writeln!(io::stderr(), "error: {}", printable(&failure.to_string()))?;
+    }
+    let consequence = if action == action_taken {
+        ""
+    } else {
+        ", so --fix changes nothing"
+    };
+    bail!(
+        "could not check {}{consequence}",
+        counted(failures.len(), "file")
+    )
+}
+
+/// Keeps one file's failure for the end of the run, and passes any other error on.
+fn set_aside<T>(result: Result<T>, failures: &mut Vec<Failure>) -> Result<Option<T>> {
+    let failure = match result {
+        Ok(value) => return Ok(Some(value)),
+        Err(error) => error.downcast::<Failure>()?,
+    };
+    // Planning and reporting both read the file.
+    if !failures.contains(&failure) {
+        failures.push(failure);
+    }
+    Ok(None)
 }
 
 /// Stdout, unless that carries a diff or fixed SQL.

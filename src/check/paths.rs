@@ -1,51 +1,135 @@
 //! Turns the paths on the command line into the sources to check.
 
-use super::source::{RESTORE_FIRST, Source};
-use anyhow::{Context, Result, ensure};
+use super::{
+    Exclusion,
+    source::{Failure, RESTORE_FIRST, Source, unreadable},
+};
 use std::{
-    fs,
+    collections::{HashMap, HashSet, hash_map::Entry},
+    fs, io,
     path::{Path, PathBuf},
 };
-use walkdir::{DirEntry, WalkDir};
 
-/// The files among and under `paths`; those of a directory in name order.
-pub(super) fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
-    let mut sources = Vec::new();
+/// How many of the entries that were passed over a warning names.
+const NAMED_IN_WARNING: usize = 10;
+
+#[derive(Default)]
+pub(super) struct Found {
+    /// Each file once, where it was first reached; those of a directory in name order.
+    pub sources: Vec<Source>,
+    /// The directories that could not be searched.
+    pub failures: Vec<Failure>,
+    pub warnings: Vec<String>,
+}
+
+/// The files among and under `paths`.
+pub(super) fn find(paths: &[PathBuf], exclusions: &[Exclusion]) -> Found {
+    let mut search = Search {
+        exclusions,
+        found: Found::default(),
+        indexes: HashMap::new(),
+    };
     for path in paths {
         if path == Path::new("-") {
-            sources.push(Source::stdin());
+            search.found.sources.push(Source::stdin());
+        } else if path.is_dir() {
+            search.directory(path);
         } else {
-            add(path, &mut sources)?;
+            search.file(path);
         }
     }
-    Ok(sources)
+    search.found
 }
 
-fn add(path: &Path, sources: &mut Vec<Source>) -> Result<()> {
-    let metadata = fs::metadata(path).with_context(|| unreadable(path))?;
-    if metadata.is_dir() {
-        return add_directory(path, sources);
+struct Search<'a> {
+    exclusions: &'a [Exclusion],
+    found: Found,
+    /// Each file's place among the sources, by its real path.
+    indexes: HashMap<PathBuf, usize>,
+}
+
+impl Search<'_> {
+    fn directory(&mut self, directory: &Path) {
+        let mut walk = Walk::default();
+        walk.enter(directory);
+        if walk.files.is_empty() && walk.failures.is_empty() {
+            let warning = nothing_found(directory, &walk.passed_over);
+            self.found.warnings.push(warning);
+        }
+        for file in &walk.files {
+            self.file(file);
+        }
+        let failures = walk.failures.into_iter();
+        let failures = failures.filter(|(path, _)| !is_excluded(self.exclusions, path));
+        let failures = failures.map(|(path, cause)| Failure::of_path(&path, cause));
+        self.found.failures.extend(failures);
     }
-    sources.push(Source::file(path));
-    Ok(())
-}
 
-fn add_directory(directory: &Path, sources: &mut Vec<Source>) -> Result<()> {
-    refuse_dump(directory)?;
-    let entries = WalkDir::new(directory).min_depth(1).sort_by_file_name();
-    for entry in entries.into_iter().filter_entry(|entry| !is_hidden(entry)) {
-        let entry = entry.map_err(|error| explain(error, directory))?;
-        if entry.file_type().is_dir() {
-            refuse_dump(entry.path())?;
-        } else if is_sql(entry.path()) {
-            add(entry.path(), sources)?;
+    fn file(&mut self, path: &Path) {
+        // A pipe has no real path, and a file that is missing fails when it is opened.
+        let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let sources = &mut self.found.sources;
+        let index = match self.indexes.entry(real) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                sources.push(Source::file(path));
+                *new.insert(sources.len() - 1)
+            }
+        };
+        if is_excluded(self.exclusions, path)
+            && let Some(source) = sources.get_mut(index)
+        {
+            source.exclude();
         }
     }
-    Ok(())
 }
 
-fn is_hidden(entry: &DirEntry) -> bool {
-    entry.file_name().as_encoded_bytes().starts_with(b".")
+fn is_excluded(exclusions: &[Exclusion], path: &Path) -> bool {
+    exclusions.iter().any(|exclusion| exclusion.covers(path))
+}
+
+/// What is under one directory, following symbolic links.
+#[derive(Default)]
+struct Walk {
+    files: Vec<PathBuf>,
+    passed_over: Vec<PathBuf>,
+    failures: Vec<(PathBuf, String)>,
+    /// Real paths. Links may lead to a directory many times, or in a circle.
+    entered: HashSet<PathBuf>,
+}
+
+impl Walk {
+    fn enter(&mut self, directory: &Path) {
+        // Such a dump holds no .sql file, so it would pass as clean.
+        if directory.join("toc.dat").exists() {
+            let cause = format!("this is a directory-format dump; {RESTORE_FIRST}");
+            self.failures.push((directory.to_owned(), cause));
+        } else if let Err(error) = self.list(directory) {
+            let cause = unreadable(&error);
+            self.failures.push((directory.to_owned(), cause));
+        }
+    }
+
+    fn list(&mut self, directory: &Path) -> io::Result<()> {
+        if !self.entered.insert(fs::canonicalize(directory)?) {
+            return Ok(());
+        }
+        let mut entries = fs::read_dir(directory)?.collect::<io::Result<Vec<_>>>()?;
+        entries.sort_by_cached_key(fs::DirEntry::file_name);
+        for entry in entries {
+            let path = entry.path();
+            if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                self.passed_over.push(path);
+            } else if entry.file_type()?.is_dir() || path.is_dir() {
+                self.enter(&path);
+            } else if is_sql(&path) {
+                self.files.push(path);
+            } else {
+                self.passed_over.push(path);
+            }
+        }
+        Ok(())
+    }
 }
 
 fn is_sql(path: &Path) -> bool {
@@ -53,29 +137,24 @@ fn is_sql(path: &Path) -> bool {
         .is_some_and(|extension| extension.eq_ignore_ascii_case("sql"))
 }
 
-/// A directory-format dump holds no .sql file, so it would pass as clean.
-fn refuse_dump(directory: &Path) -> Result<()> {
-    ensure!(
-        !directory.join("toc.dat").exists(),
-        "{} is a directory-format dump; {RESTORE_FIRST}",
-        directory.display()
-    );
-    Ok(())
-}
-
-fn explain(error: walkdir::Error, directory: &Path) -> anyhow::Error {
-    let advice = unreadable(error.path().unwrap_or(directory));
-    let cause = match error.io_error() {
-        Some(cause) => cause.to_string(),
-        None => error.to_string(),
+fn nothing_found(directory: &Path, passed_over: &[PathBuf]) -> String {
+    let warning = format!("found no .sql file in {}", directory.display());
+    if passed_over.is_empty() {
+        return warning;
+    }
+    let names: Vec<_> = passed_over
+        .iter()
+        .take(NAMED_IN_WARNING)
+        .map(|path| path.strip_prefix(directory).unwrap_or(path))
+        .map(Path::to_string_lossy)
+        .collect();
+    let more = match passed_over.len() - names.len() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
     };
-    anyhow::Error::msg(cause).context(advice)
-}
-
-fn unreadable(path: &Path) -> String {
     format!(
-        "cannot read {}; check the path and its permissions",
-        path.display()
+        "{warning}; passed over {}{more}. To check such a file, name it",
+        names.join(", ")
     )
 }
 
@@ -83,30 +162,37 @@ fn unreadable(path: &Path) -> String {
 mod tests {
     use super::*;
 
-    fn names_among(files: &[&str]) -> Result<Vec<String>> {
-        let root = tempfile::tempdir()?;
+    fn found_among(files: &[&str]) -> (Found, String) {
+        let root = tempfile::tempdir().unwrap();
         for file in files {
             let path = root.path().join(file);
-            fs::create_dir_all(path.parent().unwrap())?;
-            fs::write(path, "")?;
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "").unwrap();
         }
         let prefix = format!("{}/", root.path().display());
-        let sources = sources(&[root.path().to_owned()])?;
-        let names = sources.iter().map(|s| s.name().replace(&prefix, ""));
-        Ok(names.collect())
+        (find(&[root.path().to_owned()], &[]), prefix)
     }
 
     #[test]
     fn a_directory_yields_its_visible_sql_files_in_name_order() {
         let files = ["c.sql", "b/z.SQL", "a.sql", "a.md", ".d.sql", ".git/e.sql"];
-        assert_eq!(names_among(&files).unwrap(), ["a.sql", "b/z.SQL", "c.sql"]);
+        let (found, prefix) = found_among(&files);
+        let names = found.sources.iter().map(|s| s.name().replace(&prefix, ""));
+        assert_eq!(names.collect::<Vec<_>>(), ["a.sql", "b/z.SQL", "c.sql"]);
     }
 
     #[test]
     fn a_directory_format_dump_is_refused_at_any_depth() {
         for file in ["toc.dat", "backups/monday/toc.dat"] {
-            let error = names_among(&[file]).unwrap_err();
-            assert!(error.to_string().contains("directory-format dump"));
+            let (found, _) = found_among(&[file]);
+            assert!(found.failures[0].message.contains("directory-format dump"));
         }
+    }
+
+    #[test]
+    fn a_warning_counts_what_it_has_no_room_to_name() {
+        let passed_over = vec![PathBuf::from("d/a.txt"); NAMED_IN_WARNING + 2];
+        let warning = nothing_found(Path::new("d"), &passed_over);
+        assert!(warning.contains(", a.txt and 2 more."), "{warning}");
     }
 }

@@ -2,9 +2,10 @@
 
 use super::report::printable;
 use crate::text::Form;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::{
+    fmt,
     fs::File,
     io::{self, Read, Seek},
     path::{Path, PathBuf},
@@ -21,7 +22,31 @@ const MIN_SIZE_FOR_PROGRESS: u64 = 16 << 20;
 pub(super) struct Source {
     name: String,
     origin: Origin,
+    /// It is read as history, and neither reported nor fixed.
+    is_excluded: bool,
 }
+
+/// Why a file or a directory could not be checked. Unlike other errors, it does not end the run.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub(super) struct Failure {
+    pub file: String,
+    pub message: String,
+}
+
+impl Failure {
+    pub(super) fn of_path(path: &Path, message: String) -> Self {
+        let file = name_of(path);
+        Self { file, message }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.file, self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
 
 enum Origin {
     File(PathBuf),
@@ -42,8 +67,9 @@ pub(super) struct Text {
 impl Source {
     pub(super) fn file(path: &Path) -> Self {
         Self {
-            name: path.strip_prefix(".").unwrap_or(path).display().to_string(),
+            name: name_of(path),
             origin: Origin::File(path.to_owned()),
+            is_excluded: false,
         }
     }
 
@@ -51,12 +77,28 @@ impl Source {
         Self {
             name: "<stdin>".into(),
             origin: Origin::Stdin,
+            is_excluded: false,
         }
     }
 
     /// As it is shown.
     pub(super) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(super) fn exclude(&mut self) {
+        self.is_excluded = true;
+    }
+
+    pub(super) fn is_excluded(&self) -> bool {
+        self.is_excluded
+    }
+
+    pub(super) fn failure(&self, cause: &anyhow::Error) -> Failure {
+        Failure {
+            file: self.name.clone(),
+            message: format!("{cause:#}"),
+        }
     }
 
     /// `None` for stdin.
@@ -70,8 +112,9 @@ impl Source {
     /// Makes sure that the source can be opened more than once.
     pub(super) fn make_rereadable(&mut self) -> Result<()> {
         if let Some(path) = self.path() {
+            // A file that is missing fails when it is opened, like any that cannot be read.
             ensure!(
-                path.is_file(),
+                path.is_file() || !path.exists(),
                 "{} is not a regular file; give it on stdin, as -",
                 self.name
             );
@@ -90,7 +133,8 @@ impl Source {
 
     pub(super) fn open(&self) -> Result<Text> {
         let progress = self.progress_bar();
-        let mut bytes = progress.wrap_read(self.bytes()?);
+        let bytes = self.bytes().map_err(|error| anyhow!(unreadable(&error)))?;
+        let mut bytes = progress.wrap_read(bytes);
         let mut start = Vec::new();
         bytes.by_ref().take(START).read_to_end(&mut start)?;
         let form = Form::of(&start);
@@ -136,8 +180,19 @@ impl Source {
         Self {
             name: name.into(),
             origin: Origin::SavedStdin(file),
+            is_excluded: false,
         }
     }
+}
+
+fn name_of(path: &Path) -> String {
+    let short = path.strip_prefix(".").ok();
+    let short = short.filter(|short| !short.as_os_str().is_empty());
+    short.unwrap_or(path).display().to_string()
+}
+
+pub(super) fn unreadable(error: &io::Error) -> String {
+    format!("cannot read it; check the path and its permissions: {error}")
 }
 
 /// Such a file would show no forbidden statement, and so pass as clean.

@@ -22,7 +22,7 @@ pub(crate) fn read(path: Option<&Path>) -> Result<Options> {
     let text = read_text(path)?;
     let mut options: Options =
         toml::from_str(&text).map_err(|error| locate(&error, path, &text))?;
-    let directory = path.parent().unwrap_or(Path::new(""));
+    let directory = directory(Some(path));
     let files = [
         &mut options.audit_log,
         &mut options.baseline,
@@ -36,6 +36,11 @@ pub(crate) fn read(path: Option<&Path>) -> Result<Options> {
         }
     }
     Ok(options)
+}
+
+/// Where the relative paths in a config file start from.
+pub(crate) fn directory(file: Option<&Path>) -> &Path {
+    file.and_then(Path::parent).unwrap_or(Path::new(""))
 }
 
 /// An error with its file, its line's number and that line, unless it may hold a password.

@@ -170,11 +170,22 @@ pub(crate) struct Options {
     pub(super) tcp_keepalive: Option<Time>,
 
     #[arg(skip)]
+    #[serde(default)]
+    exclude: Vec<String>,
+
+    #[arg(skip)]
     pub(super) executors: Option<Vec<String>>,
 
     #[arg(skip)]
     #[serde(default)]
     pub(super) schemas: BTreeMap<Name, SchemaOptions>,
+}
+
+impl Options {
+    /// The globs of the files that `check` reads as history only.
+    pub(crate) fn exclude(&self) -> &[String] {
+        &self.exclude
+    }
 }
 
 /// clap is not given the defaults themselves: it would put them over the file's values.

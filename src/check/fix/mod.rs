@@ -6,6 +6,7 @@ mod lines;
 mod needed;
 mod plan;
 mod rewrite;
+mod staging;
 #[cfg(test)]
 mod tests;
 

@@ -1,6 +1,6 @@
 //! `--format github`: the workflow commands that GitHub Actions shows as annotations.
 
-use super::{Diagnostic, Outcome};
+use super::{Diagnostic, Failure, Outcome};
 
 pub(super) fn annotation(diagnostic: &Diagnostic, outcome: Outcome) -> String {
     let Diagnostic { start, end, .. } = diagnostic;
@@ -17,6 +17,12 @@ pub(super) fn annotation(diagnostic: &Diagnostic, outcome: Outcome) -> String {
     let rule = diagnostic.finding.rule.name();
     let message = escape_message(&diagnostic.advice(outcome));
     format!("::{level} {place},title=realtime-guard {rule}::{message}\n")
+}
+
+pub(super) fn failure(failure: &Failure) -> String {
+    let file = escape_property(&failure.file);
+    let message = escape_message(&failure.message);
+    format!("::error file={file},title=realtime-guard::{message}\n")
 }
 
 /// GitHub undoes these escapes and no others, so this is not percent-encoding.

@@ -1,19 +1,21 @@
 //! `--format json`. Users' scripts read these fields, so none is renamed or removed.
 
-use super::{Diagnostic, Outcome, document::Findings};
+use super::{Diagnostic, Failure, Outcome, document::Findings};
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub(super) struct Report {
+pub(super) struct Report<'f> {
     version: u32,
     findings: Findings,
+    errors: &'f [Failure],
 }
 
-impl Report {
-    pub(super) fn empty() -> Self {
+impl<'f> Report<'f> {
+    pub(super) fn outline(errors: &'f [Failure]) -> Self {
         Self {
             version: 1,
             findings: [],
+            errors,
         }
     }
 }

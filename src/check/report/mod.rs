@@ -9,11 +9,14 @@ mod sarif;
 mod tests;
 mod text;
 
-use super::Action;
+use super::{
+    Action,
+    source::{Failure, Source},
+};
 pub(super) use diagnostic::{Diagnostic, Outcome};
 use document::Document;
 use std::io::{self, Write};
-pub(super) use text::printable;
+pub(super) use text::{counted, printable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -33,6 +36,8 @@ enum Writer {
 
 #[derive(Default)]
 struct Counts {
+    checked_files: usize,
+    excluded_files: usize,
     /// Reported, and still in the files.
     found: usize,
     removed: usize,
@@ -51,9 +56,9 @@ impl<W: Write> Reporter<W> {
     pub(super) fn new(format: Format, out: W) -> io::Result<Self> {
         let writer = match format {
             Format::Text => Writer::Text,
-            Format::Json => Writer::Json(Document::new(&json::Report::empty())?),
+            Format::Json => Writer::Json(Document::new(&json::Report::outline(&[]), "findings")?),
             Format::Github => Writer::Github,
-            Format::Sarif => Writer::Sarif(Document::new(&sarif::Log::empty())?),
+            Format::Sarif => Writer::Sarif(Document::new(&sarif::Log::outline(&[]), "results")?),
         };
         Ok(Self {
             writer,
@@ -81,12 +86,22 @@ impl<W: Write> Reporter<W> {
         self.counts.removable += count;
     }
 
+    /// Counts a file that did not fail.
+    pub(super) fn count_file(&mut self, source: &Source) {
+        if source.is_excluded() {
+            self.counts.excluded_files += 1;
+        } else {
+            self.counts.checked_files += 1;
+        }
+    }
+
     /// Says whether nothing forbidden is left.
-    pub(super) fn finish(mut self, files: usize, action: Action) -> io::Result<bool> {
+    pub(super) fn finish(mut self, action: Action, failures: &[Failure]) -> io::Result<bool> {
         let ending = match self.writer {
-            Writer::Text => text::summary(files, &self.counts, action),
-            Writer::Json(document) | Writer::Sarif(document) => document.ending(),
-            Writer::Github => String::new(),
+            Writer::Text => text::summary(&self.counts, action),
+            Writer::Json(document) => document.ending(&json::Report::outline(failures))?,
+            Writer::Sarif(document) => document.ending(&sarif::Log::outline(failures))?,
+            Writer::Github => failures.iter().map(github::failure).collect(),
         };
         self.out.write_all(ending.as_bytes())?;
         self.out.flush()?;

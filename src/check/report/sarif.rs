@@ -1,6 +1,6 @@
 //! `--format sarif`: the part of SARIF 2.1.0 that code scanning needs.
 
-use super::{Diagnostic, Outcome, document::Findings};
+use super::{Diagnostic, Failure, Outcome, document::Findings};
 use crate::policy::Rule;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -27,6 +27,22 @@ struct Run {
     tool: Tool,
     column_kind: &'static str,
     results: Findings,
+    invocations: [Invocation; 1],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Invocation {
+    execution_successful: bool,
+    tool_execution_notifications: Vec<Notification>,
+}
+
+/// A file that could not be checked.
+#[derive(Serialize)]
+struct Notification {
+    level: &'static str,
+    locations: [Location; 1],
+    message: Message,
 }
 
 #[derive(Serialize)]
@@ -74,7 +90,8 @@ struct Location {
 #[serde(rename_all = "camelCase")]
 struct PhysicalLocation {
     artifact_location: ArtifactLocation,
-    region: Region,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    region: Option<Region>,
 }
 
 #[derive(Serialize)]
@@ -92,7 +109,7 @@ struct Region {
 }
 
 impl Log {
-    pub(super) fn empty() -> Self {
+    pub(super) fn outline(failures: &[Failure]) -> Self {
         let driver = Driver {
             name: "realtime-guard",
             rules: Rule::all().map(Descriptor::of).collect(),
@@ -105,7 +122,29 @@ impl Log {
                 tool: Tool { driver },
                 column_kind: "unicodeCodePoints",
                 results: [],
+                invocations: [Invocation {
+                    execution_successful: failures.is_empty(),
+                    tool_execution_notifications: failures.iter().map(Notification::of).collect(),
+                }],
             }],
+        }
+    }
+}
+
+impl Notification {
+    fn of(failure: &Failure) -> Self {
+        let physical_location = PhysicalLocation {
+            artifact_location: ArtifactLocation {
+                uri: uri(&failure.file),
+            },
+            region: None,
+        };
+        Self {
+            level: "error",
+            locations: [Location { physical_location }],
+            message: Message {
+                text: escape(&failure.message),
+            },
         }
     }
 }
@@ -130,12 +169,12 @@ impl Entry {
             artifact_location: ArtifactLocation {
                 uri: uri(&diagnostic.file),
             },
-            region: Region {
+            region: Some(Region {
                 end_column: diagnostic.end.column,
                 end_line: diagnostic.end.line,
                 start_column: diagnostic.start.column,
                 start_line: diagnostic.start.line,
-            },
+            }),
         };
         Self {
             level: match outcome {

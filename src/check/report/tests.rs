@@ -12,7 +12,8 @@ fn report(format: Format, outcome: Outcome, file: &str, script: &str) -> String 
     let no_cuts = Plan::default();
     let mut history = crate::check::History::new(&Arc::default());
     crate::check::report(&mut history, &source, &no_cuts, outcome, &mut reporter).unwrap();
-    reporter.finish(1, Action::Fix).unwrap();
+    reporter.count_file(&source);
+    reporter.finish(Action::Fix, &[]).unwrap();
     String::from_utf8(out).unwrap()
 }
 

@@ -59,7 +59,7 @@ fn removal(diagnostic: &Diagnostic) -> String {
     ))
 }
 
-pub(super) fn summary(files: usize, counts: &Counts, action: Action) -> String {
+pub(super) fn summary(counts: &Counts, action: Action) -> String {
     let findings = |count| counted(count, "finding");
     let left = counts.found;
     let result = match action {
@@ -70,10 +70,14 @@ pub(super) fn summary(files: usize, counts: &Counts, action: Action) -> String {
             format!("--fix would remove {removable} and leave {left}")
         }
     };
-    format!("Checked {}: {result}.\n", counted(files, "file"))
+    let files = counted(counts.checked_files, "file");
+    match counts.excluded_files {
+        0 => format!("Checked {files}: {result}.\n"),
+        excluded => format!("Checked {files} ({excluded} excluded): {result}.\n"),
+    }
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
     format!("{count} {noun}{plural}")
 }

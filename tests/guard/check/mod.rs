@@ -1,5 +1,8 @@
 //! `realtime-guard check`.
 
+mod ignoring;
+mod repository;
+
 use crate::{
     cases::{PROXY_FILES, load},
     harness::{Postgres, Run, guard_command, read, stack},
