@@ -1,6 +1,6 @@
 //! `--exclude` and `exclude`: the files that are read as history only.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use globset::{Glob, GlobBuilder, GlobSet};
 use std::{
     fs,
@@ -25,6 +25,13 @@ impl Exclusion {
         for pattern in patterns {
             let invalid = || format!("cannot exclude `{pattern}`");
             let pattern = pattern.trim_end_matches('/');
+            // Either would leave files unchecked that were meant to be checked.
+            ensure!(!pattern.is_empty(), "a glob to exclude is empty");
+            ensure!(
+                !pattern.starts_with('!'),
+                "{}: ! is not supported",
+                invalid()
+            );
             if pattern.starts_with("**/") || !pattern.contains('/') {
                 floating.push(glob(&format!("**/{pattern}")).with_context(invalid)?);
                 continue;

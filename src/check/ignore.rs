@@ -207,22 +207,28 @@ impl Comments {
     /// At depth 0 the text is one statement. Deeper, it is a body, whose semicolons end scopes.
     fn scan(&mut self, text: &[u8], offset: usize, depth: usize) {
         let mut scanner = Scanner::new(text, self.lexing.conforming);
+        // The comments whose statement has not ended, each with the nesting at which it stands.
         let mut open = Vec::new();
+        let mut nesting = 0;
         let mut previous: [&[u8]; 3] = [b""; 3];
         loop {
             let gap_start = scanner.position;
             let token = scanner.token();
             let gap = Span::new(gap_start, token.span.start).of(text);
-            open.extend(directives(gap).map(|(at, directive)| Comment {
-                start: offset + gap_start + at,
-                directive,
-                scope: Span::new(offset + token.span.start, offset + text.len()),
-            }));
+            for (at, directive) in directives(gap) {
+                let comment = Comment {
+                    start: offset + gap_start + at,
+                    directive,
+                    scope: Span::new(offset + token.span.start, offset + text.len()),
+                };
+                open.push((comment, nesting));
+            }
             let raw = token.span.of(text);
             match token.kind {
-                Kind::End => return self.found.append(&mut open),
+                Kind::End => break,
+                Kind::Word => nesting += change_in_nesting(previous[2], raw),
                 Kind::Punct(b';') if depth > 0 => {
-                    for mut comment in open.drain(..) {
+                    while let Some((mut comment, _)) = open.pop_if(|(_, at)| *at >= nesting) {
                         comment.scope.end = offset + token.span.end;
                         self.found.push(comment);
                     }
@@ -238,14 +244,30 @@ impl Comments {
             }
             previous = [previous[1], previous[2], raw];
         }
+        self.found
+            .extend(open.into_iter().map(|(comment, _)| comment));
     }
+}
+
+/// PL/pgSQL's blocks, conditions and loops hold statements of their own, up to an END.
+fn change_in_nesting(previous: &[u8], word: &[u8]) -> isize {
+    const OPENERS: &[&str] = &["begin", "if", "loop", "for", "foreach", "while"];
+    const BEFORE_STATEMENT: &[&str] = &["", ";", ">>", "begin", "then", "else", "loop"];
+    let opens = (is_any(word, OPENERS) && is_any(previous, BEFORE_STATEMENT))
+        || (is_any(word, &["case"]) && !is_any(previous, &["end"]));
+    isize::from(opens) - isize::from(is_any(word, &["end"]))
+}
+
+fn is_any(token: &[u8], words: &[&str]) -> bool {
+    words
+        .iter()
+        .any(|word| token.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 /// Whether a string after these tokens is the body of a DO block or of a routine.
 fn opens_body([third_last, second_last, last]: [&[u8]; 3]) -> bool {
-    last.eq_ignore_ascii_case(b"do")
-        || last.eq_ignore_ascii_case(b"as")
-        || (third_last.eq_ignore_ascii_case(b"do") && second_last.eq_ignore_ascii_case(b"language"))
+    is_any(last, &["do", "as"])
+        || (is_any(third_last, &["do"]) && is_any(second_last, &["language"]))
 }
 
 fn line_end(text: &[u8], from: usize) -> usize {

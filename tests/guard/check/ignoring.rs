@@ -53,6 +53,23 @@ fn in_a_block_the_other_statements_are_still_reported_and_fixed() {
 }
 
 #[test]
+fn a_comment_before_a_compound_statement_covers_all_of_it_and_no_more() {
+    for (opening, closing) in [
+        ("if true then drop table if exists t; else", "end if;"),
+        (
+            "for i in 1..2 loop perform case when true then 1 end;",
+            "end loop;",
+        ),
+        ("<<again>> loop if true then exit; end if;", "end loop;"),
+        ("begin null; exception when others then", "end;"),
+        ("case when true then null; else", "end case;"),
+    ] {
+        let script = format!("do $$ begin\n{IGNORE_RLS}{opening}\n{RLS}{closing}\n{RLS}end $$;");
+        assert_eq!(findings(&script), ["6:13 enable-rls"], "{script}");
+    }
+}
+
+#[test]
 fn another_rule_is_reported_but_the_statement_stays_with_its_comment() {
     let script = format!("{IGNORE_RLS}{DROP}");
     assert_eq!(findings(&script), ["2:12 drop-object"]);
@@ -172,9 +189,14 @@ fn a_glob_matches_no_more_than_it_says() {
         let (_, output) = check(root.path(), &["--exclude", glob, path]);
         assert!(output.contains("Checked 2 files: 2"), "{glob}: {output}");
     }
-    let (code, output) = check(root.path(), &["--exclude", "db/[", "."]);
-    assert_eq!(code, 2);
-    assert!(output.contains("cannot exclude `db/[`"), "{output}");
+    for (glob, cause) in [
+        ("db/[", "cannot exclude `db/[`"),
+        ("", "is empty"),
+        ("!2.sql", "! is not supported"),
+    ] {
+        let (code, output) = check(root.path(), &["--exclude", glob, "."]);
+        assert!(code == 2 && output.contains(cause), "{output}");
+    }
 }
 
 #[test]
@@ -187,6 +209,23 @@ fn the_config_files_globs_start_from_its_directory_and_flags_add_to_them() {
     assert_eq!(check(&db, &["--config", "../guard.toml", "."]).0, 1);
     let both = ["--config", "../guard.toml", "--exclude", "2.sql", "."];
     assert_eq!(check(&db, &both).0, 0);
+}
+
+#[test]
+fn excluded_and_ignored_files_still_count_as_history() {
+    let create = "create table public.messages (id int);\n";
+    let directory = directory_with(&[
+        ("1.sql", format!("{create}{RLS}").as_bytes()),
+        ("2.sql", format!("{IGNORE_FILE}{create}{RLS}").as_bytes()),
+        (
+            "3.sql",
+            b"set search_path = public, realtime; alter table messages add x int;",
+        ),
+    ]);
+    let code = |arguments| check(directory.path(), arguments).0;
+    assert_eq!(code(&["3.sql"][..]), 1);
+    assert_eq!(code(&["--exclude", "1.sql", "1.sql", "3.sql"]), 0);
+    assert_eq!(code(&["2.sql", "3.sql"]), 0);
 }
 
 #[test]
