@@ -10,7 +10,7 @@ const ALLOWANCE: usize = 4 << 20;
 /// Work allowed to any text, however short.
 const LEAST_WORK: usize = 256 << 10;
 
-/// How many more bytes may be handled. It is never refilled.
+/// How many more bytes may be handled.
 #[derive(Debug)]
 pub(super) struct Work(usize);
 
@@ -24,6 +24,11 @@ impl Work {
     /// For reading parts of a text of `size` bytes again.
     fn for_reading(size: usize) -> Self {
         Self(Self::for_strings(size).0.saturating_mul(4))
+    }
+
+    /// Adds the share of a text of `size` bytes.
+    pub(super) fn add_share(&mut self, size: usize) {
+        self.0 = self.0.saturating_add(size.saturating_mul(WORK_FACTOR));
     }
 
     /// Accounts for `bytes`, and says whether any work is left.

@@ -37,9 +37,14 @@ pub(super) fn write(reader: &mut Reader, catalog: &Name, statement: Cursor) {
         if c.eat_any(NEGATIONS) {
             c.eat_any(&["all", "any"]);
             c.step();
-        } else if c.is_phrase("not (") && !is_negated_again(c.ahead()) {
-            c.bump();
-            c.step();
+        } else if c.eat_any(&["is not", "not exists"]) {
+            // What follows these may still select.
+        } else if c.eat("not") {
+            let mut condition = c.until(AFTER_CONDITION);
+            let selects = is_negated_again(condition);
+            while selects && !condition.done() {
+                operand(reader, &mut condition);
+            }
         } else {
             if c.start() >= compared.start() {
                 compared = c;
@@ -64,7 +69,9 @@ const NEGATIONS: &[&str] = &[
     "is distinct from",
 ];
 
-/// Whether the first condition in the brackets at `c` is itself negative.
+const AFTER_CONDITION: &[&str] = &["and", "or", "then", "from", "where", "returning", ",", ")"];
+
+/// Whether the first condition at `c` is itself negative.
 fn is_negated_again(c: Cursor) -> bool {
     const CONDITION_LENGTH: usize = 8;
     let mut start = c.positions().take(CONDITION_LENGTH);
@@ -164,5 +171,20 @@ mod tests {
             ["Delete pg_namespace", "CatalogWrite realtime"]
         );
         assert_eq!(delete("<> 'realtime'"), ["Delete pg_namespace"]);
+    }
+
+    #[test]
+    fn not_leaves_out_its_own_condition_only() {
+        for (filter, selects) in [
+            ("not nspname = any (array['auth', 'realtime'])", false),
+            ("not (nspname = 'realtime')", false),
+            ("not nspname <> 'realtime'", true),
+            ("not (not nspname = 'realtime')", true),
+            ("not a and nspname = 'realtime'", true),
+            ("nspname is not distinct from 'realtime'", true),
+        ] {
+            let changes = changes(&format!("delete from pg_namespace where {filter}"));
+            assert_eq!(changes.len() > 1, selects, "{filter}");
+        }
     }
 }

@@ -94,12 +94,10 @@ fn assignment(reader: &mut Reader, c: &mut Cursor) -> bool {
     }
     *c = after;
     query::expressions(reader, c);
-    let mut evaluator = reader.evaluator();
-    let value = evaluator.value(after.up_to(c));
     if is_element {
-        evaluator.assign_element(&target, value);
+        reader.evaluator().assign_element(&target, after.up_to(c));
     } else {
-        evaluator.assign(&target, value);
+        reader.evaluator().assign(&target, after.up_to(c));
     }
     true
 }

@@ -224,6 +224,9 @@ impl<'r> Reader<'r> {
         if !self.budget.hold(body.own_size()) {
             return self.sink.too_deep(body.span);
         }
+        if self.depth() == 0 {
+            self.memory.add_share(body.text.len());
+        }
         let current = self.context.conforming;
         let is_ambiguous = self.strings_in_doubt && body.text.contains(&b'\\');
         let other = is_ambiguous.then_some(!current);

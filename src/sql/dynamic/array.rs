@@ -58,6 +58,17 @@ impl Value {
         element
     }
 
+    /// Any of its elements. It meets only those at the same place in other arrays of `list`.
+    pub(super) fn parallel_element(self, list: usize, watchlist: &Watchlist) -> Self {
+        let mut array = self.into_array(watchlist);
+        for text in &mut array.texts {
+            if let Some(row) = text.subscript {
+                text.pick(Pick { list, row });
+            }
+        }
+        array.element(None, watchlist)
+    }
+
     /// Its elements, each as a row of `list`.
     pub(super) fn unnest(self, list: usize, watchlist: &Watchlist) -> Self {
         let mut rows = self.element(None, watchlist);

@@ -7,12 +7,16 @@ use super::{
     hole::Hole,
     query::{self, Scope},
     row::{Column, Row},
+    value::Pick,
     variable::{Variable, Variables},
 };
 use crate::sql::{Cursor, Ident, Span, Watchlist, budget::Work, lex::Name, sink::Sink};
 
 /// How deep brackets, calls and subqueries are followed.
 const MAX_NESTING: usize = 48;
+
+/// How many calls of one statement may take columns from it. Each reads the statement again.
+const MAX_CALLS: usize = 16;
 
 /// What `$1` stands for.
 #[derive(Clone, Debug)]
@@ -50,6 +54,11 @@ impl Memory {
         }
     }
 
+    /// An outermost body brings work of its own, whatever the ones before it have used up.
+    pub(in crate::sql) fn add_share(&mut self, size: usize) {
+        self.work.add_share(size);
+    }
+
     /// A body sees no names but its own. Returns the others, for [`Self::leave_body`].
     pub(in crate::sql) fn enter_body(&mut self, using: &[Value]) -> Names {
         let inner = Names {
@@ -70,6 +79,7 @@ pub(in crate::sql) struct Surroundings<'a> {
     searched: Cursor<'a>,
     /// What follows each bracket that is open there. The statement itself comes first.
     open: Vec<Cursor<'a>>,
+    calls: usize,
 }
 
 impl<'a> Surroundings<'a> {
@@ -78,6 +88,7 @@ impl<'a> Surroundings<'a> {
         Self {
             searched: statement,
             open: Vec::new(),
+            calls: 0,
         }
     }
 
@@ -154,12 +165,12 @@ impl<'e, 'r> Evaluator<'e, 'r> {
     /// The value of a call's argument.
     pub(in crate::sql) fn argument(&mut self, c: Cursor, around: &mut Surroundings) -> Value {
         let value = expression::whole(self, c);
-        if !value.has_unknown_part() {
+        if !value.has_unknown_part() || around.calls == MAX_CALLS {
             return value;
         }
+        around.calls += 1;
         for mut query in around.queries(c.start()) {
             let query = query.until(&[")"]);
-            // A statement with very many calls gives up its columns, and is not refused for that.
             if !self.memory.work.spend(query.remaining().len()) {
                 return value;
             }
@@ -182,14 +193,26 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         self.value(default).or(Value::unknown(), self.watchlist())
     }
 
-    pub(in crate::sql) fn assign(&mut self, target: &Name, value: Value) {
+    /// Assigns the expression at `c`.
+    pub(in crate::sql) fn assign(&mut self, target: &Name, c: Cursor) {
+        let mut value = self.named(target);
+        let mut tail = c;
+        let grows = target.schema.is_none() && tail.ident() == Some(target.name) && tail.eat("||");
+        if grows && !value.is_array {
+            let tail = self.value(tail);
+            // Once the variable lets go of its bytes, they grow in place and are not copied.
+            self.store(target, Row::default());
+            value = expression::concatenate(self, value, tail);
+        } else {
+            value = self.value(c);
+        }
         self.store(target, value.into());
     }
 
-    pub(in crate::sql) fn assign_element(&mut self, target: &Name, value: Value) {
+    pub(in crate::sql) fn assign_element(&mut self, target: &Name, c: Cursor) {
         let mut array = self.named(target).into_array(self.watchlist());
-        array.add_elements(value, self.watchlist());
-        self.assign(target, array);
+        array.add_elements(self.value(c), self.watchlist());
+        self.store(target, array.into());
     }
 
     /// Assigns what `source` yields to the variables listed at `targets`. The source is a query,
@@ -204,7 +227,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         let later = std::iter::from_fn(|| targets.eat(",").then(|| targets.name())?);
         let mut values = row.into_columns().map(|column| column.value);
         for target in std::iter::once(first).chain(later) {
-            self.assign(&target, values.next().unwrap_or_else(Value::unknown));
+            self.store(&target, values.next().unwrap_or_else(Value::unknown).into());
         }
     }
 
@@ -224,7 +247,8 @@ impl<'e, 'r> Evaluator<'e, 'r> {
 
     pub(in crate::sql) fn enter_arm(&mut self, arm: Arm) {
         let watchlist = self.watchlist();
-        self.merging().enter_arm(arm, watchlist);
+        let number = self.new_list();
+        self.merging().enter_arm(arm, number, watchlist);
     }
 
     pub(in crate::sql) fn leave_block(&mut self) {
@@ -260,9 +284,16 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             let sql = self.value(c.until(&["into", "using"]));
             let using = self.using(c);
             let outer = self.memory.enter_body(&using);
-            let row = (sql.only()).map(|text| query::read(self, Cursor::new(text, true)));
+            let list = self.new_list();
+            let mut rows = Row::default();
+            for (row, text) in sql.texts().enumerate() {
+                let columns = query::read(self, Cursor::new(text, true));
+                rows = columns
+                    .picked(Pick { list, row })
+                    .or(rows, self.watchlist());
+            }
             self.memory.leave_body(outer);
-            row.unwrap_or_default()
+            rows
         } else if query::starts(c) || c.is("(") {
             query::read(self, c)
         } else {

@@ -2,6 +2,7 @@
 
 use super::{Evaluator, Value, function, query, value::Pick};
 use crate::sql::{Class, Cursor, Kind, lex::Name};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 /// Words that may follow an expression. Any other makes it part of something that is not followed.
 const ENDS: &[&str] = &[",", ")", "]", "when", "then", "else", "end"];
@@ -80,12 +81,18 @@ pub(super) fn chain(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
     let mut value = operand(evaluator, c);
     while c.eat_any(&["||", "operator ( pg_catalog . || )"]) {
         let next = operand(evaluator, c);
-        if value.is_array || next.is_array {
-            value = value.into_array(evaluator.watchlist());
-            value.add_elements(next, evaluator.watchlist());
-        } else {
-            evaluator.append(&mut value, &next);
-        }
+        value = concatenate(evaluator, value, next);
+    }
+    value
+}
+
+/// `value || next`.
+pub(super) fn concatenate(evaluator: &mut Evaluator, mut value: Value, next: Value) -> Value {
+    if value.is_array || next.is_array {
+        value = value.into_array(evaluator.watchlist());
+        value.add_elements(next, evaluator.watchlist());
+    } else {
+        evaluator.append(&mut value, &next);
     }
     value
 }
@@ -98,13 +105,27 @@ fn operand(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
         } else if c.eat("collate") {
             c.name();
         } else if c.is("[") {
-            let mut subscript = None;
-            while c.is("[") {
-                subscript = evaluator.nested(c, bracketed).and_then(|it| it.number());
-            }
-            value = value.element(subscript, evaluator.watchlist());
+            value = element(evaluator, value, c);
         } else {
             return value;
+        }
+    }
+}
+
+/// Reads subscripts. A variable among them counts through the array, whatever it starts from.
+fn element(evaluator: &Evaluator, array: Value, c: &mut Cursor) -> Value {
+    let mut last = *c;
+    while c.is("[") {
+        last = c.ahead().until(&["]"]);
+        c.step();
+    }
+    let subscript = last.remaining_text().trim_ascii();
+    match Value::text(subscript).number() {
+        Some(number) => array.element(Some(number), evaluator.watchlist()),
+        None => {
+            // Arrays that are read with the same subscript make one list.
+            let list = BuildHasherDefault::<DefaultHasher>::new().hash_one(subscript);
+            array.parallel_element(list as usize, evaluator.watchlist())
         }
     }
 }

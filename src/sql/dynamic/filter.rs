@@ -92,6 +92,9 @@ impl Filter {
 
     fn comparison(&mut self, evaluator: &mut Evaluator, mut c: Cursor) {
         let left = expression::until(&mut c, &["=", "in"]);
+        if left.is("(") && left.ahead().items().nth(1).is_some() {
+            return self.row_comparison(evaluator, left, c);
+        }
         let (column, value) = if c.eat_any(&["in", "= any", "= some"]) {
             let Some(column) = reference(evaluator, left) else {
                 return;
@@ -114,6 +117,49 @@ impl Filter {
         };
         self.selected
             .push(Column::new(column.table, column.name, value));
+    }
+
+    /// `(a, b) = (…)` or `(a, b) IN (…)`, with `c` at the operator.
+    fn row_comparison(&mut self, evaluator: &mut Evaluator, mut columns: Cursor, mut c: Cursor) {
+        let items = columns.ahead().items().take(MAX_ITEMS);
+        let is_list = c.is("in");
+        c.bump();
+        let mut right = c;
+        columns.step();
+        c.step();
+        if !columns.done() || !c.done() || !right.is("(") {
+            return;
+        }
+        let rows = if query::starts(right.ahead()) {
+            evaluator
+                .nested(&mut right, query::bracketed)
+                .unwrap_or_default()
+        } else if is_list {
+            query::values(evaluator, &mut right.ahead())
+        } else {
+            query::values(evaluator, &mut right)
+        };
+        for (item, Column { value, .. }) in items.zip(rows.into_columns()) {
+            let column = reference(evaluator, item);
+            self.selected
+                .extend(column.map(|it| Column::new(it.table, it.name, value)));
+        }
+    }
+
+    /// The columns after the USING of an inner join to the last of `tables`.
+    pub(super) fn read_using(&mut self, tables: &[Ident], columns: Cursor) {
+        let Some((joined, earlier)) = tables.split_last() else {
+            return;
+        };
+        for name in columns.items().filter_map(|mut item| item.ident()) {
+            let of = |table: &Ident| Reference {
+                table: Some(*table),
+                name,
+            };
+            let room = MAX_ITEMS.saturating_sub(self.equal.len());
+            let pairs = earlier.iter().map(|table| (of(table), of(joined)));
+            self.equal.extend(pairs.take(room));
+        }
     }
 
     /// Adds to `row` all that follows for its columns.

@@ -39,6 +39,19 @@ pub(super) fn apply(evaluator: &mut Evaluator, name: &[u8], arguments: &[Value])
         (b"trim" | b"btrim", [value]) => value.map(|text| text.trim_ascii().to_vec()),
         (b"ltrim", [value]) => value.map(|text| text.trim_ascii_start().to_vec()),
         (b"rtrim", [value]) => value.map(|text| text.trim_ascii_end().to_vec()),
+        (b"rtrim", [value, end]) if let Some(end) = end.only() => value.map(|text| {
+            let cut = text.iter().rev().take_while(|byte| end.contains(byte));
+            Span::new(0, text.len() - cut.count()).of(text).to_vec()
+        }),
+        (b"split_part", [value, separator, place])
+            if let (Some(separator), Some(place @ 1..)) =
+                (pattern(name, separator), place.number()) =>
+        {
+            value.map(|text| {
+                let part = split(text, separator).nth(place - 1);
+                part.map_or_else(|| Hole::Unknown.bytes(), <[u8]>::to_vec)
+            })
+        }
         (b"chr", [code]) => {
             let byte = code.number().and_then(|code| u8::try_from(code).ok());
             byte.filter(u8::is_ascii)
@@ -87,7 +100,7 @@ pub(super) fn apply(evaluator: &mut Evaluator, name: &[u8], arguments: &[Value])
             }
             any
         }
-        (b"string_agg" | b"nullif" | b"min" | b"max", [value, ..]) => value.clone(),
+        (b"string_agg" | b"min" | b"max", [value, ..]) => value.clone(),
         (b"pg_get_userbyid", [role]) => role.as_object(Class::Role),
         (
             b"pg_get_serial_sequence"
@@ -126,6 +139,9 @@ fn split<'t>(text: &'t [u8], separator: &'t [u8]) -> impl Iterator<Item = &'t [u
 fn join(evaluator: &mut Evaluator, separator: &Value, parts: &[Value]) -> Value {
     let mut value = Value::text("");
     for (index, part) in parts.iter().enumerate() {
+        if !evaluator.handle(part) {
+            break;
+        }
         if index > 0 {
             evaluator.append(&mut value, separator);
         }

@@ -127,7 +127,7 @@ fn term(evaluator: &mut Evaluator, c: &mut Cursor) -> Row {
     }
 }
 
-fn values(evaluator: &mut Evaluator, c: &mut Cursor) -> Row {
+pub(super) fn values(evaluator: &mut Evaluator, c: &mut Cursor) -> Row {
     let list = evaluator.new_list();
     let mut rows = Row::default();
     for row in 0.. {
@@ -204,10 +204,7 @@ fn tables(evaluator: &mut Evaluator, mut c: Cursor) -> Option<(Ident, Catalog)> 
     skip_into(&mut c);
     let mut filter = Filter::default();
     if c.eat("from") {
-        let mut from = until(&mut c, CLAUSES);
-        while !from.done() {
-            joined_table(evaluator, &mut from, &mut filter);
-        }
+        joined_tables(evaluator, until(&mut c, CLAUSES), &mut filter);
     }
     skip_into(&mut c);
     if c.eat("where") {
@@ -218,6 +215,12 @@ fn tables(evaluator: &mut Evaluator, mut c: Cursor) -> Option<(Ident, Catalog)> 
     filter.apply(evaluator, &mut columns);
     evaluator.scope().columns = columns;
     catalog
+}
+
+fn joined_tables(evaluator: &mut Evaluator, mut c: Cursor, filter: &mut Filter) {
+    while !c.done() {
+        joined_table(evaluator, &mut c, filter);
+    }
 }
 
 /// Reads one table, with the words that join it to those before.
@@ -232,14 +235,40 @@ fn joined_table(evaluator: &mut Evaluator, c: &mut Cursor, filter: &mut Filter) 
     c.eat("join");
     c.eat_any(&["lateral", "only"]);
     let mut item = until(c, BETWEEN_TABLES);
-    let is_catalog = table(evaluator, until(&mut item, &["on", "using"]), filter);
-    if item.eat("on") {
+    let mut source = until(&mut item, &["on", "using"]);
+    let is_join = source.is("(")
+        && source
+            .positions()
+            .find(|at| !at.is("("))
+            .is_some_and(|at| !starts(at));
+    if is_join && !is_outer && evaluator.reread(source) {
+        evaluator.nested(&mut source, |evaluator, join| {
+            joined_tables(evaluator, join.ahead().until(&[")"]), filter);
+        });
+    }
+    let is_catalog = !is_join && table(evaluator, source, filter);
+    if !is_outer && item.eat("using (") {
+        filter.read_using(&evaluator.scope().aliases, item);
+    } else if item.eat("on") {
         if !is_outer {
             filter.read(evaluator, item);
         } else if is_catalog {
             filter.read_outer_join(evaluator, item);
         }
     }
+}
+
+/// Reads the arguments of an `unnest` that makes a column of each.
+fn parallel_arrays(evaluator: &mut Evaluator, c: &mut Cursor) -> Row {
+    let list = evaluator.new_list();
+    let mut row = Row::default();
+    for item in c.ahead().items() {
+        let array = expression::whole(evaluator, item);
+        let value = array.parallel_element(list, evaluator.watchlist());
+        row.push(Column::new(None, Ident::EMPTY, value));
+    }
+    c.step();
+    row
 }
 
 /// Reads a table, function or subquery with its alias, and says whether it is a catalog.
@@ -249,6 +278,11 @@ fn table(evaluator: &mut Evaluator, mut c: Cursor, filter: &mut Filter) -> bool 
     let is_function = name != Ident::EMPTY && after_name.is("(");
     let mut row = if c.kind() == Kind::Punct(b'(') {
         evaluator.nested(&mut c, bracketed).unwrap_or_default()
+    } else if is_function && name.is("unnest") && after_name.ahead().items().nth(1).is_some() {
+        c = after_name;
+        evaluator
+            .nested(&mut c, parallel_arrays)
+            .unwrap_or_default()
     } else if is_function {
         expression::chain(evaluator, &mut c).into()
     } else {

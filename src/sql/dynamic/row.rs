@@ -131,6 +131,16 @@ impl Row {
         }
     }
 
+    /// Marks its names as belonging together. Statements are left out, as [`Value::or`] lets one
+    /// stand for another.
+    pub(super) fn picked(mut self, pick: Pick) -> Self {
+        let texts = self.0.iter_mut().flat_map(|it| &mut it.value.texts);
+        for name in texts.filter(|text| !text.bytes().contains(&b' ')) {
+            name.pick(pick);
+        }
+        self
+    }
+
     /// What a variable holds if either row may be in it.
     pub(super) fn or(mut self, other: Self, watchlist: &Watchlist) -> Self {
         for column in other.0 {

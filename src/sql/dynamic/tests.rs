@@ -44,6 +44,7 @@ fn a_filter_selects_by_equality_and_lists() {
         "(hasindexes and (schemaname in ('public', 'realtime')))",
         "schemaname = any ('{public,realtime}') order by 1",
         "schemaname = any (array['public'] || 'realtime'::text)",
+        "(schemaname, tablename) = ('realtime', 'messages')",
         "schemaname = 'public' or schemaname = 'realtime'",
         "schemaname in (select nspname from pg_namespace where oid = 'realtime'::regnamespace)",
     ] {
@@ -61,6 +62,7 @@ fn no_other_filter_is_evidence() {
         "schemaname = 'realtime' is not true",
         "schemaname like 'realtime'",
         "tablename = 'realtime'",
+        "(schemaname, tablename) not in (('realtime', 'messages'))",
         "case when true and schemaname = 'realtime' and true then false else true end",
         "not exists (select from pg_tables where schemaname = 'realtime')",
         "true except select * from pg_tables where schemaname = 'realtime'",
@@ -79,6 +81,8 @@ fn a_value_follows_joins_but_not_the_condition_of_an_outer_one() {
     let on = "pg_namespace n on n.oid = c.relnamespace";
     for join in [
         format!("join {on} and nspname = 'realtime'"),
+        format!("join (pg_am a join {on}) on true where nspname = 'realtime'"),
+        "join (select 'realtime'::regnamespace relnamespace) n using (relnamespace)".into(),
         format!("left outer join {on} where n.nspname = 'realtime'"),
         ", pg_namespace n where relnamespace = n.oid and nspname = 'realtime'".into(),
     ] {
@@ -92,11 +96,61 @@ fn a_value_follows_joins_but_not_the_condition_of_an_outer_one() {
 fn the_columns_of_a_row_stay_together() {
     for query in [
         "select * from (values ('a', 'x'), ('b', 'y')) v (s, t)",
+        "select * from l where (l.s, t) in (('a', 'x'), ('b', 'y'))",
+        "select * from unnest(array['a', 'b'], '{x,y}'::text[]) u (s, t)",
+        "select a[i] s, b[i] t from (select array['a', 'b'] a, array['x', 'y'] b) v",
         "select 'a' s, 'x' t union all select 'b', 'y'",
         "with v (s, t) as (values ('a', 'x'), ('b', 'y')) select v.* from v",
         "select * from l where (l.s = 'a' and t = 'x') or (l.s = 'b' and t = 'y')",
     ] {
         assert_eq!(truncated(query, "r.s, r.t"), ["a.x", "b.y"], "{query}");
+    }
+}
+
+#[test]
+fn what_one_arm_assigns_stays_together() {
+    let choice = "if c then s := 'a'; t := 'x'; else s := 'b'; t := 'y'; end if;";
+    let statements = format!("{choice} execute format('truncate %I.%I', s, t);");
+    assert_eq!(targets(&statements), ["Truncate a.x", "Truncate b.y"]);
+}
+
+#[test]
+fn a_counter_reaches_every_element() {
+    let statements = "l := array['a', 'b']; i := 1;
+        while i < 3 loop execute 'truncate ' || l[i]; i := i + 1; end loop;";
+    assert_eq!(targets(statements), ["Truncate a", "Truncate b"]);
+}
+
+#[test]
+fn each_text_of_a_dynamic_query_gives_its_rows() {
+    let statements = "foreach s in array array['a.x', 'b.x'] loop
+        for r in execute format('select * from l where n = %L', split_part(s, '.', 1)) loop
+            execute rtrim('truncate ' || r.n || ', ', ', ');
+        end loop; end loop;";
+    assert_eq!(targets(statements), ["Truncate a", "Truncate b"]);
+}
+
+#[test]
+fn a_costly_statement_is_not_refused_and_leaves_later_blocks_their_work() {
+    let setval = "select setval(pg_get_serial_sequence('t', 'id'), max(id)) from t";
+    let append = "s := s || 'insert into t values (realtime.topic());';";
+    let later = block(
+        "",
+        "for r in select * from pg_tables where schemaname = 'realtime' loop
+            execute format('truncate %I.t', r.schemaname); end loop;",
+    );
+    for costly in [
+        [setval; 500].join(" union all "),
+        block("", &format!("s := ''; {} execute s;", append.repeat(500))),
+        block("", &format!("s := 'a'; {}", "s := s || s;".repeat(40))),
+    ] {
+        let sql = format!("{costly}; {later}");
+        assert!(
+            !effects(&sql)
+                .iter()
+                .any(|it| matches!(it, Effect::Limit(..)))
+        );
+        assert_eq!(changes(&sql).last().unwrap(), "Truncate realtime.t");
     }
 }
 

@@ -7,9 +7,12 @@ use std::sync::Arc;
 /// A value keeps this many texts. A list that is written out also keeps all with a watched name.
 const MAX_TEXTS: usize = 16;
 
+/// What a concatenation costs beside its bytes, for its allocations.
+const APPEND_COST: usize = 16;
+
 /// The row of a list that a text comes from. Texts of different rows of one list never meet, so
 /// the rows `('public', 'todos'), ('realtime', 'messages')` make no `realtime.todos`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Pick {
     pub list: usize,
     pub row: usize,
@@ -192,7 +195,7 @@ impl Value {
     /// appears in its place at least once. Says whether there was enough work left.
     pub(super) fn append(&mut self, next: &Self, work: &mut Work) -> bool {
         let pairs = self.texts.len() * next.texts.len();
-        if !work.spend(pairs) {
+        if !work.spend(APPEND_COST + pairs) {
             return false;
         }
         let unknown = Text::new(Hole::Unknown.bytes());

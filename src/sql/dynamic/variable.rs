@@ -1,6 +1,6 @@
 //! What a PL/pgSQL body's variables may hold at the statement being read.
 
-use super::{expression::DataType, row::Row};
+use super::{expression::DataType, row::Row, value::Pick};
 use crate::sql::{Ident, Watchlist};
 use std::collections::BTreeMap;
 
@@ -32,6 +32,8 @@ struct Choice {
     outcomes: BTreeMap<Ident, (Row, usize)>,
     /// With the arm that does nothing, unless there is an ELSE.
     arms: usize,
+    /// The current arm. What one arm assigns never meets what another does.
+    pick: Pick,
 }
 
 #[derive(Default)]
@@ -83,8 +85,8 @@ impl Variables {
         self.blocks.push(std::mem::take(&mut self.next_block));
     }
 
-    /// Starts an arm, which sees nothing of the ones before it.
-    pub(super) fn enter_arm(&mut self, arm: Arm, watchlist: &Watchlist) {
+    /// Starts an arm, which sees nothing of the ones before it. No other has its `number`.
+    pub(super) fn enter_arm(&mut self, arm: Arm, number: usize, watchlist: &Watchlist) {
         let Some(block) = self.blocks.last_mut() else {
             return;
         };
@@ -93,11 +95,16 @@ impl Variables {
         } else {
             self.choices.push(Choice {
                 arms: 1,
+                pick: Pick {
+                    list: number,
+                    row: 0,
+                },
                 ..Choice::default()
             });
         }
         if let Some(choice) = self.choices.last_mut() {
             choice.arms += usize::from(arm == Arm::Conditional);
+            choice.pick.row = number;
         }
     }
 
@@ -118,7 +125,9 @@ impl Variables {
         for (name, old) in std::mem::take(&mut choice.before) {
             let new = std::mem::replace(&mut self.known.entry(name).or_default().row, old);
             let (outcome, arms) = choice.outcomes.entry(name).or_default();
-            *outcome = new.or(std::mem::take(outcome), watchlist);
+            *outcome = new
+                .picked(choice.pick)
+                .or(std::mem::take(outcome), watchlist);
             *arms += 1;
         }
     }
