@@ -1,7 +1,7 @@
 //! The policy as the JSON that the backstop's functions read.
 
 use super::Installation;
-use crate::policy::{Allowance, Policy, Rule};
+use crate::policy::{Allowance, Policy, SchemaAllowance};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,6 @@ struct Document<'a> {
     rules: Rules<'a>,
     /// A regular expression that any command matches which names a protected schema.
     mention: String,
-    remedies: BTreeMap<&'a str, &'a str>,
 }
 
 /// Who may do what. It has one form, whatever the order in the config and on the command line.
@@ -36,9 +35,10 @@ pub(super) struct SchemaRules {
     /// By LIKE pattern for the table's name.
     allow: BTreeMap<String, BTreeSet<Allowance>>,
     allow_grant_usage: bool,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    allow_on_schema: BTreeSet<SchemaAllowance>,
 }
 
-/// The JSON, with no `$` in it, so that it can stand between dollar quotes.
 pub(super) fn render(installation: &Installation) -> serde_json::Result<String> {
     let rules = Rules {
         exempt_roles: installation
@@ -60,12 +60,15 @@ pub(super) fn render(installation: &Installation) -> serde_json::Result<String> 
             .collect(),
         mention: mention(rules.schemas.keys().copied()),
         rules,
-        remedies: Rule::all()
-            .filter(|rule| !rule.is_limit())
-            .map(|rule| (rule.name(), rule.remedy()))
-            .collect(),
     };
-    Ok(serde_json::to_string_pretty(&document)?.replace('$', "\\u0024"))
+    quotable(&document)
+}
+
+/// JSON with no `$` or `@` in it, so that it can stand between dollar quotes and holds no
+/// placeholder.
+pub(super) fn quotable(value: &impl Serialize) -> serde_json::Result<String> {
+    let json = serde_json::to_string_pretty(value)?;
+    Ok(json.replace('$', "\\u0024").replace('@', "\\u0040"))
 }
 
 pub(super) fn schemas(policy: &Policy) -> BTreeMap<&str, SchemaRules> {
@@ -78,6 +81,7 @@ pub(super) fn schemas(policy: &Policy) -> BTreeMap<&str, SchemaRules> {
         let rules = SchemaRules {
             allow: allow.collect(),
             allow_grant_usage: schema.allow_grant_usage,
+            allow_on_schema: schema.allow_on_schema.clone(),
         };
         schemas.insert(schema.name.as_str(), rules);
     }

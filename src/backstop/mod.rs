@@ -5,6 +5,7 @@ pub(crate) mod apply;
 mod document;
 mod home;
 pub(crate) mod installed;
+mod remedies;
 mod script;
 
 use crate::{policy::Policy, protocol::Mode};
@@ -27,7 +28,11 @@ impl Installation<'_> {
             self.policy.configured().all(|schema| schema.name != home),
             "the backstop cannot be installed in {home}, which it protects"
         );
-        Ok(script::installation(&document::render(self)?, self.home))
+        Ok(script::installation(
+            &document::render(self)?,
+            &remedies::render(self.policy)?,
+            self.home,
+        ))
     }
 
     /// One line for each role that the policy expects to change a schema, and that would be

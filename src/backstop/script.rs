@@ -9,6 +9,7 @@
 //! | `@functions` | An array of the functions' names in this schema |
 //! | `@policy`, `@format`, `@release` | The policy's JSON, and two of its fields |
 //! | `@remedy` | The remedy of the rule `backstop`, as a constant |
+//! | `@wording` | The JSON of all the remedies |
 //! | `@remove`, `@status` | The files of those names |
 
 use super::{
@@ -51,7 +52,7 @@ pub(super) fn status() -> String {
     for_any_home(STATUS)
 }
 
-pub(super) fn installation(policy: &str, home: &Home) -> String {
+pub(super) fn installation(policy: &str, wording: &str, home: &Home) -> String {
     let schema = if home.is_own() {
         OWN_SCHEMA
     } else {
@@ -78,7 +79,8 @@ pub(super) fn installation(policy: &str, home: &Home) -> String {
         .replace("@own.", &format!("@home.{}", home.prefix()))
         .replace("@home", &home.quoted())
         .replace("@schema", home.name())
-        // Last, because the names in it may hold anything.
+        // Last, because the names in them may hold anything.
+        .replace("@wording", wording)
         .replace("@policy", policy)
 }
 
@@ -112,8 +114,8 @@ mod tests {
         let elsewhere = "extensions".parse().unwrap();
         for script in [
             removal(),
-            installation("{}", &Home::default()),
-            installation("{}", &elsewhere),
+            installation("{}", "{}", &Home::default()),
+            installation("{}", "{}", &elsewhere),
         ] {
             assert!(!script.replace("@>", "").contains('@'));
         }

@@ -4,8 +4,8 @@ use super::{
     Options,
     values::{Name, Network},
 };
-use crate::policy::{Allowance, EXECUTORS, Policy, Schema};
-use std::collections::BTreeMap;
+use crate::policy::{Allowance, EXECUTORS, Policy, Schema, SchemaAllowance};
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -16,6 +16,7 @@ pub(super) struct SchemaOptions {
     exempt_networks: Option<Vec<Network>>,
     objects: Option<Vec<String>>,
     allow_grant_usage: Option<bool>,
+    allow_on_schema: Option<BTreeSet<SchemaAllowance>>,
     allow: Option<BTreeMap<String, Vec<Allowance>>>,
 }
 
@@ -36,6 +37,7 @@ impl SchemaOptions {
         }
         schema.objects = self.objects.unwrap_or(schema.objects);
         schema.allow_grant_usage = self.allow_grant_usage.unwrap_or(schema.allow_grant_usage);
+        schema.allow_on_schema = self.allow_on_schema.unwrap_or(schema.allow_on_schema);
         schema.allow = self.allow.unwrap_or(schema.allow);
         Some(schema)
     }

@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     inventory::{Aspect, Class, Facts, Inventory, Object, PUBLIC, Privilege},
-    policy::{Allowance, Policy, Schema},
-    sql::Ident,
+    policy::{Allowance, Policy, Schema, SchemaAllowance},
+    sql::{Action, Ident},
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -286,9 +286,16 @@ impl Comparison<'_> {
                 damage.push(Damage::MissingGrant(grant));
             }
         }
+        let schema = self.subject.schema;
         for mut grant in surplus(object, found, expected) {
-            if object.class == Class::Schema && self.subject.schema.allow_grant_usage {
+            if object.class == Class::Schema && schema.allows_on_itself(Action::GrantUsage) {
                 grant.privileges.remove(&Privilege::Usage);
+            }
+            if schema
+                .allow_on_schema
+                .contains(&SchemaAllowance::FunctionGrants)
+            {
+                grant.privileges.remove(&Privilege::Execute);
             }
             let is_rightful_owner = expected.owner.as_ref() == Some(&grant.grantee);
             if is_compared(&grant.grantee) && !is_rightful_owner && !grant.privileges.is_empty() {

@@ -32,6 +32,9 @@ pub(super) struct Record {
     /// This is a further finding of a message that an earlier record stands for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continuation: bool,
+    /// The one that the client was given. The log does not keep it.
+    #[serde(skip)]
+    pub remedy: Option<&'static str>,
 }
 
 mod rfc3339 {
@@ -98,7 +101,12 @@ impl Record {
             server_pid: occasion.server_pid,
             statement,
             continuation: false,
+            remedy: Some(finding.remedy),
         }
+    }
+
+    pub(super) fn remedy(&self) -> &'static str {
+        self.remedy.unwrap_or(self.rule.remedy())
     }
 
     /// The record on a line of the audit log, if it is one that this release understands.

@@ -15,6 +15,8 @@ pub(crate) struct Finding {
     pub table: Option<String>,
     /// What was refused, such as "dropping realtime.messages".
     pub summary: String,
+    /// What to do instead.
+    pub remedy: &'static str,
     /// Where the object is named.
     pub span: Span,
     pub statement: Span,
@@ -32,6 +34,7 @@ impl Finding {
             name: None,
             table: None,
             summary,
+            remedy: rule.remedy(),
             span,
             statement: span,
             removable: None,
@@ -91,14 +94,14 @@ impl Finding {
             "realtime-guard does not allow {} (rule {}). {}",
             self.summary,
             self.rule.name(),
-            self.rule.remedy()
+            self.remedy
         )
     }
 }
 
 fn verb(action: Action) -> &'static str {
     match action {
-        Action::Create => "creating",
+        Action::Create | Action::CreateIfMissing => "creating",
         Action::MoveIn => "putting objects into",
         Action::Alter => "altering",
         Action::Drop => "dropping",
@@ -118,7 +121,11 @@ fn verb(action: Action) -> &'static str {
         Action::Setval => "setting the sequence",
         Action::CatalogWrite => "a catalog write that concerns",
         Action::Comment => "a comment or label on",
-        Action::Grant | Action::GrantUsage => "changing privileges on",
+        Action::Grant
+        | Action::GrantUsage
+        | Action::ChangeUsage
+        | Action::GrantOnRoutines
+        | Action::OwnDefaultPrivileges => "changing privileges on",
         Action::Owned => "dropping or moving everything owned by",
         Action::MoveAll => "ALL IN TABLESPACE, which would move",
         Action::Unknown => "an unknown command on",

@@ -2,6 +2,8 @@
 
 pub(crate) mod backstop;
 mod finding;
+pub(crate) mod pattern;
+pub(crate) mod remedy;
 mod rule;
 mod schema;
 mod startup;
@@ -10,7 +12,7 @@ use crate::sql::{Action, Change, Class, Ident, Object, Watchlist};
 pub(crate) use backstop::BACKSTOP;
 pub(crate) use finding::Finding;
 pub(crate) use rule::Rule;
-pub(crate) use schema::{Allowance, Schema};
+pub(crate) use schema::{Allowance, Schema, SchemaAllowance};
 use std::net::IpAddr;
 
 /// Functions that run an argument as SQL, unless the config says otherwise.
@@ -162,7 +164,10 @@ impl<'p> Applied<'p> {
         } else {
             rule
         };
-        Some(Finding::new(rule, &schema.name, change))
+        Some(Finding {
+            remedy: remedy::of(rule, schema, change),
+            ..Finding::new(rule, &schema.name, change)
+        })
     }
 
     fn owned_by(self, role: &Ident) -> Option<&'p Schema> {
@@ -182,7 +187,13 @@ impl<'p> Applied<'p> {
             _ => self.protected(object.schema.as_ref()?)?,
         };
         let is_allowed = match object.class {
-            Class::Schema => action == Action::GrantUsage && schema.allow_grant_usage,
+            Class::Schema => schema.allows_on_itself(action),
+            Class::Routine => {
+                action == Action::Grant
+                    && schema
+                        .allow_on_schema
+                        .contains(&SchemaAllowance::FunctionGrants)
+            }
             Class::Relation => match Allowance::of(action) {
                 // The table may be one whose policies are the user's to write.
                 Some(Allowance::Policy) if object.name.is_computed() => true,

@@ -48,7 +48,8 @@ pub(crate) enum Rule {
 
 struct Definition {
     kind: Kind,
-    /// What to do instead.
+    /// What to do instead, in words that hold for any object of any schema. `remedy` has those for
+    /// particular cases.
     remedy: &'static str,
 }
 
@@ -70,46 +71,51 @@ impl Rule {
         match self {
             Self::CreateObject => Definition {
                 kind: Kind::Change,
-                remedy: "Put your own tables, helper functions and types in public or another \
-                    schema of yours: a name taken here can break a later migration of \
-                    the schema's service.",
+                remedy: "Keep your own tables, helper functions and types in public or another \
+                    schema of yours, and leave the others to the schema's service. For \
+                    repairs, run `realtime-guard doctor`.",
             },
             Self::AlterObject => Definition {
                 kind: Kind::Change,
-                remedy: "Delete this statement. The schema's service alters its objects in \
-                    its own migrations.",
+                remedy: "Leave the objects of the schema's service to its own migrations. An \
+                    administrator can move one of yours out with ALTER ... SET SCHEMA \
+                    public, over a direct connection to Postgres. For repairs, run \
+                    `realtime-guard doctor`.",
             },
             Self::DropObject => Definition {
                 kind: Kind::Change,
-                remedy: "Delete this statement, or take this name out of its list. The \
-                    schema's service needs the object.",
+                remedy: "Leave the objects of the schema's service out of this statement. An \
+                    administrator can drop one of yours over a direct connection to \
+                    Postgres. For repairs, run `realtime-guard doctor`.",
             },
             Self::EnableRls => Definition {
                 kind: Kind::ChangeNeedingOwner,
-                remedy: "Row level security is already on for the tables that take your \
-                    policies, so delete this line and keep the policies. Confirm it with \
-                    pg_class.relrowsecurity.",
+                remedy: "Delete this line: the schema's service decides which of its tables \
+                    have row level security. pg_class.relrowsecurity shows whether it is \
+                    on.",
             },
             Self::AttachToTable => Definition {
                 kind: Kind::Change,
-                remedy: "Put indexes, triggers, rules, statistics and foreign keys on a table \
-                    of your own in public.",
+                remedy: "Put your own indexes, triggers, rules and statistics on a table of \
+                    yours in public, and let foreign keys refer to such a table. Leave \
+                    those of the schema's service to it. For repairs, run `realtime-guard \
+                    doctor`.",
             },
             Self::Partition => Definition {
                 kind: Kind::Change,
-                remedy: "Delete this statement. Realtime makes its own partitions; to copy a \
-                    table's columns, use CREATE TABLE with LIKE.",
+                remedy: "Leave this table's partitions and inheritance to the schema's service. \
+                    To copy its columns, use CREATE TABLE with LIKE.",
             },
             Self::Policy => Definition {
                 kind: Kind::Change,
-                remedy: "Put the policy on a table that takes policies. For Realtime, that is \
-                    realtime.messages.",
+                remedy: "Put the policy on a table of your own, or have an administrator add \
+                    policy to this table's entry under allow in the guard's config.",
             },
             Self::WriteRows => Definition {
                 kind: Kind::Change,
-                remedy: "Leave these rows to the schema's service, which also removes old \
-                    ones. To broadcast, call realtime.send() or insert into \
-                    realtime.messages.",
+                remedy: "Leave this data to the schema's service, and keep your own in public. \
+                    In a list or loop, leave the schema out. For repairs, run \
+                    `realtime-guard doctor`.",
             },
             Self::CatalogWrite => Definition {
                 kind: Kind::Change,
@@ -118,17 +124,19 @@ impl Rule {
             },
             Self::Comment => Definition {
                 kind: Kind::Change,
-                remedy: "Delete this statement. Comments on your own policies are allowed.",
+                remedy: "Delete this statement, and leave the schema's comments and labels to \
+                    its service.",
             },
             Self::Privileges => Definition {
                 kind: Kind::Change,
-                remedy: "Take the schema out of this statement: its service sets the grants. \
-                    Control access with policies, such as on realtime.messages.",
+                remedy: "Take the schema and its objects out of this statement, and leave their \
+                    grants to its service. If a grant is missing, run `realtime-guard \
+                    doctor`.",
             },
             Self::OwnedObjects => Definition {
                 kind: Kind::Change,
-                remedy: "This role owns the schema. Name the objects that you mean one by one \
-                    instead.",
+                remedy: "Name the objects that you mean one by one instead, and leave out those \
+                    of the schema.",
             },
             Self::ExemptRole => Definition {
                 kind: Kind::Change,
@@ -178,7 +186,7 @@ impl Rule {
     /// The rule that an action on a protected schema, or on an object in it, falls under.
     pub(super) fn of(action: Action) -> Self {
         match action {
-            Action::Create | Action::MoveIn => Self::CreateObject,
+            Action::Create | Action::CreateIfMissing | Action::MoveIn => Self::CreateObject,
             Action::Alter | Action::MoveAll => Self::AlterObject,
             Action::Drop => Self::DropObject,
             Action::EnableRls => Self::EnableRls,
@@ -196,7 +204,11 @@ impl Rule {
             | Action::Setval => Self::WriteRows,
             Action::CatalogWrite => Self::CatalogWrite,
             Action::Comment => Self::Comment,
-            Action::Grant | Action::GrantUsage => Self::Privileges,
+            Action::Grant
+            | Action::GrantUsage
+            | Action::ChangeUsage
+            | Action::GrantOnRoutines
+            | Action::OwnDefaultPrivileges => Self::Privileges,
             Action::Owned => Self::OwnedObjects,
             Action::Unknown => Self::UnknownCommand,
             Action::Disable | Action::WatchedTrigger => Self::Backstop,

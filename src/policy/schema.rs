@@ -1,10 +1,10 @@
 //! One protected schema: who may change it, what it holds, and what stays allowed in it.
 
-use super::Login;
+use super::{Login, pattern};
 use crate::sql::{Action, Ident};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Something that may stay allowed on a table of a protected schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -38,6 +38,17 @@ impl Allowance {
     }
 }
 
+/// Something that may stay allowed in a protected schema, and concerns no one table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum SchemaAllowance {
+    /// Granting and revoking USAGE on the schema, and its grant option.
+    Usage,
+    FunctionGrants,
+    OwnDefaultPrivileges,
+    CreateIfNotExists,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Schema {
     pub name: String,
@@ -48,13 +59,18 @@ pub(crate) struct Schema {
     /// Patterns for the names of its objects, for when no server can be asked.
     pub objects: Vec<String>,
     pub allow_grant_usage: bool,
+    pub allow_on_schema: BTreeSet<SchemaAllowance>,
     /// By pattern for the table's name.
     pub allow: BTreeMap<String, Vec<Allowance>>,
 }
 
+pub(super) const DAILY_PARTITION: &str = "messages_####_##_##";
+
 const REALTIME_OBJECTS: &[&str] = &[
     "messages",
-    "messages_20*_*_*",
+    DAILY_PARTITION,
+    "messages_####_##_##_pkey",
+    "messages_####_##_##_inserted_at_topic_idx",
     "messages_inserted_at_topic_index",
     "messages_pkey",
     "schema_migrations",
@@ -64,7 +80,7 @@ const REALTIME_OBJECTS: &[&str] = &[
     "subscription_pkey",
     "pk_subscription",
     "ix_realtime_subscription_entity",
-    "subscription_subscription_id_*",
+    "subscription_subscription_id_entity_filters_*",
     "action",
     "equality_op",
     "user_defined_filter",
@@ -83,6 +99,7 @@ const REALTIME_OBJECTS: &[&str] = &[
     "subscription_check_filters",
     "to_regrole",
     "topic",
+    "wal2json_escape_identifier",
 ];
 
 impl Schema {
@@ -125,12 +142,25 @@ impl Schema {
     pub(crate) fn lists(&self, name: &Ident) -> bool {
         self.objects
             .iter()
-            .any(|pattern| matches(pattern, name.bytes()))
+            .any(|entry| pattern::lists(entry, name.bytes()))
+    }
+
+    /// Whether an action that names the schema, and no object in it, is allowed.
+    pub(crate) fn allows_on_itself(&self, action: Action) -> bool {
+        let allowance = match action {
+            Action::GrantUsage if self.allow_grant_usage => return true,
+            Action::GrantUsage | Action::ChangeUsage => SchemaAllowance::Usage,
+            Action::GrantOnRoutines => SchemaAllowance::FunctionGrants,
+            Action::OwnDefaultPrivileges => SchemaAllowance::OwnDefaultPrivileges,
+            Action::CreateIfMissing => SchemaAllowance::CreateIfNotExists,
+            _ => return false,
+        };
+        self.allow_on_schema.contains(&allowance)
     }
 
     pub(crate) fn allows(&self, table: &Ident, allowance: Allowance) -> bool {
-        self.allow.iter().any(|(pattern, allowed)| {
-            allowed.contains(&allowance) && matches(pattern, table.bytes())
+        self.allow.iter().any(|(tables, allowed)| {
+            allowed.contains(&allowance) && pattern::matches(tables, table.bytes())
         })
     }
 }
@@ -139,30 +169,10 @@ fn ascii(name: &[u8]) -> impl Iterator<Item = u8> {
     name.iter().copied().filter(u8::is_ascii)
 }
 
-/// `*` stands for any run of characters.
-fn matches(pattern: &str, name: &[u8]) -> bool {
-    let Some((prefix, rest)) = pattern.split_once('*') else {
-        return pattern.as_bytes() == name;
-    };
-    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(mut inner) = name
-        .strip_prefix(prefix.as_bytes())
-        .and_then(|name| name.strip_suffix(suffix.as_bytes()))
-    else {
-        return false;
-    };
-    for part in middle.split('*') {
-        let Some(start) = memchr::memmem::find(inner, part.as_bytes()) else {
-            return false;
-        };
-        inner = inner.get(start + part.len()..).unwrap_or_default();
-    }
-    true
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::inventory::{Class, Reference};
 
     #[test]
     fn an_exempt_role_is_exempt_only_from_the_listed_networks() {
@@ -182,21 +192,30 @@ mod tests {
     }
 
     #[test]
-    fn a_star_matches_any_run_of_characters() {
-        for (pattern, name, expected) in [
-            ("a", "a", true),
-            ("a", "ab", false),
-            ("a*", "a", true),
-            ("*", "", true),
-            ("a*a", "a", false),
-            ("a*b*c", "axbxc", true),
-            ("a*b*c", "axc", false),
-        ] {
-            assert_eq!(
-                matches(pattern, name.as_bytes()),
-                expected,
-                "{pattern} on {name}"
-            );
+    fn every_name_that_realtime_has_at_any_level_is_listed() {
+        let schema = Schema::realtime();
+        let levels = Reference::built_in().unwrap().levels();
+        for object in levels.flat_map(|level| level.inventory.objects.keys()) {
+            let has_name_in_schema = match object.class {
+                Class::Schema | Class::Column | Class::Trigger => false,
+                // A primary key has an index of its name.
+                Class::Constraint => {
+                    object.name.ends_with("_pkey") || object.name.starts_with("pk_")
+                }
+                _ => true,
+            };
+            let is_listed = schema.lists(&Ident::new(&object.name));
+            assert!(is_listed || !has_name_in_schema, "{object}");
         }
+    }
+
+    #[test]
+    fn only_a_days_name_is_a_partition_of_realtimes() {
+        let lists = |name| Schema::realtime().lists(&Ident::new(name));
+        assert!(lists("messages_2026_07_01"));
+        assert!(lists("messages_2026_07_01_pkey"));
+        assert!(!lists("messages_archive"));
+        assert!(!lists("messages_2026_q1_archive"));
+        assert!(!lists("messages_2026_07_01_backup"));
     }
 }

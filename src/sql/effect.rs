@@ -36,6 +36,8 @@ impl Class {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
     Create,
+    /// CREATE SCHEMA IF NOT EXISTS.
+    CreateIfMissing,
     MoveIn,
     Alter,
     Drop,
@@ -59,6 +61,12 @@ pub(crate) enum Action {
     Comment,
     Grant,
     GrantUsage,
+    /// Revoking USAGE on a schema, or granting it with the grant option.
+    ChangeUsage,
+    /// GRANT or REVOKE on all the routines of a schema.
+    GrantOnRoutines,
+    /// Changing the privileges of what the user will create in a schema.
+    OwnDefaultPrivileges,
     /// Dropping, reassigning or moving all that a role owns.
     Owned,
     /// Moving a relation along with the others of its tablespace.

@@ -30,7 +30,8 @@ pub const PRESETS: [(&str, &[&str], &[&str]); 2] = [
         ],
         &[
             "grant create on schema realtime to anon",
-            "revoke usage on schema realtime from anon",
+            "revoke all on schema realtime from supabase_realtime_admin",
+            "grant all on all tables in schema realtime to anon",
             "truncate realtime.schema_migrations",
             "alter table realtime.messages enable row level security, drop column event",
             "alter table realtime.messages disable row level security",

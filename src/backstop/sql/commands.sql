@@ -51,6 +51,16 @@ begin
   end if;
 end $$;
 
+-- An object's own name, without its schema or arguments.
+create function @own.name_of(class_id oid, object_id oid) returns name language plpgsql stable as $$
+begin
+  return case class_id
+    when 'pg_class'::regclass then (select relname from pg_class where oid = object_id)
+    when 'pg_proc'::regclass then (select proname from pg_proc where oid = object_id)
+    when 'pg_type'::regclass then (select typname from pg_type where oid = object_id)
+    else (pg_identify_object(class_id, object_id, 0)).name::name end;
+end $$;
+
 -- The rule that the proxy would name for a command on a protected object.
 create function @own.rule_of(tag text, object_type text, class_id oid, object_id oid, relation_id oid, notes jsonb)
 returns text language plpgsql stable as $$
@@ -81,6 +91,7 @@ declare
   place constant record := @own.place(class_id, object_id, reported_schema);
   schema constant name := coalesce(notes -> 'homes' ->> (class_id || ' ' || object_id), place.schema);
   rule text;
+  subject name;
 begin
   if @own.protects(schema) is not true then
     if object_type in ('table', 'foreign table') then
@@ -101,7 +112,13 @@ begin
     or rule = 'attach-to-table' and object_type = 'trigger' and @own.allows(schema, place.relation, 'trigger') then
     return;
   end if;
-  perform @own.refuse(rule, format('%s on %s', tag, identity), schema, place.relation);
+  subject := case
+    when object_type = 'schema' then ''
+    when tag = 'CREATE INDEX' then (
+      select relname from pg_index join pg_class c on c.oid = indrelid where indexrelid = object_id)
+    else coalesce(notes -> 'names' ->> (class_id || ' ' || object_id), place.relation,
+      @own.name_of(class_id, object_id)) end;
+  perform @own.refuse(rule, format('%s on %s', tag, identity), schema, place.relation, subject);
 
   -- The command stands. Tables that came in need the trigger, and those that left must lose it.
   if object_type in ('schema', 'extension') then

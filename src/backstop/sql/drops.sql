@@ -31,7 +31,8 @@ begin
         or not (dropped.original or dropped.normal);
     end if;
     perform @own.refuse(rule, format('dropping %s %s', dropped.object_type, dropped.object_identity),
-      dropped.schema, case when dropped.classid = 'pg_class'::regclass then dropped.relation end);
+      dropped.schema, case when dropped.classid = 'pg_class'::regclass then dropped.relation end,
+      case when dropped.object_type = 'schema' then '' else coalesce(dropped.object_name, dropped.relation) end);
 
     if rule = 'backstop' then
       perform @own.cover(format('%I.%I', dropped.schema, dropped.relation)::regclass::oid);

@@ -23,7 +23,7 @@ returns table (key text, acl text, writer xid, schema name, relation name) langu
     from member join pg_type t on classid = 'pg_type'::regclass and oid = objid
   union all select 'routine ' || oid, proacl::text, p.xmin, schema, null
     from member join pg_proc p on classid = 'pg_proc'::regclass and oid = objid
-  union all select 'default ' || schema || ' ' || oid, defaclacl::text, d.xmin, schema, null
+  union all select 'default ' || defaclrole || ' ' || oid || ' ' || schema, defaclacl::text, d.xmin, schema, null
     from member join pg_default_acl d on classid = 'pg_default_acl'::regclass and oid = objid
 $$;
 
@@ -51,25 +51,51 @@ language sql stable as $$
       where privilege_type <> 'USAGE' or is_grantable)
 $$;
 
+create function @own.only_changes_usage(before aclitem[], after aclitem[]) returns boolean
+language sql stable as $$
+  select not exists (
+    select from aclexplode(before) b full join aclexplode(after) a
+      using (grantor, grantee, privilege_type, is_grantable)
+    where privilege_type <> 'USAGE' and (a.grantor is null or b.grantor is null))
+$$;
+
 create function @own.check_privileges(tag text, before jsonb) returns void language plpgsql as $$
 declare
   changed record;
+  kind text;
+  -- Of the object, or for default privileges of their role.
+  id oid;
+  rules jsonb;
 begin
   for changed in
     select * from @own.privileges() p full join jsonb_each_text(before) b using (key)
     where p.acl is distinct from b.value
   loop
+    kind := substring(changed.key from '^([a-z ]+) ');
+    id := substring(changed.key from '[0-9]+');
     if changed.schema is null then
       -- Revoking the last default privilege deletes its row.
-      continue when tag not in ('ALTER DEFAULT PRIVILEGES', 'DROP OWNED') or changed.key not like 'default %';
-      changed.schema := substring(changed.key from '^default (.*) [0-9]+$');
+      continue when tag not in ('ALTER DEFAULT PRIVILEGES', 'DROP OWNED') or kind <> 'default';
+      changed.schema := substring(changed.key from '^default [0-9]+ [0-9]+ (.*)$');
     elsif not @own.wrote(changed.writer) or @own.allows(changed.schema, changed.relation, 'grant') then
       continue;
-    elsif changed.key like 'schema %' then
-      continue when @own.policy() -> 'schemas' -> changed.schema ->> 'allow_grant_usage' = 'true'
+    end if;
+
+    rules := @own.policy() -> 'schemas' -> changed.schema;
+    if kind = 'schema' then
+      continue when rules ->> 'allow_grant_usage' = 'true'
         and @own.only_adds_usage(changed.value::aclitem[], changed.acl::aclitem[]);
+      continue when rules -> 'allow_on_schema' ? 'usage'
+        and @own.only_changes_usage(changed.value::aclitem[], changed.acl::aclitem[]);
+    elsif kind = 'routine' then
+      continue when rules -> 'allow_on_schema' ? 'function_grants';
+    elsif kind = 'default' then
+      continue when rules -> 'allow_on_schema' ? 'own_default_privileges'
+        and pg_get_userbyid(id) in (session_user, current_setting('role'), 'postgres');
     end if;
     perform @own.refuse('privileges', format('%s that changes privileges in schema %I', tag, changed.schema),
-      changed.schema, changed.relation);
+      changed.schema, changed.relation, case kind
+        when 'routine' then @own.name_of('pg_proc'::regclass, id)
+        when 'type' then @own.name_of('pg_type'::regclass, id) end);
   end loop;
 end $$;

@@ -7,8 +7,10 @@ create function @own.commands() returns jsonb language sql stable as $$
 $$;
 
 -- Raises the guard's error, or in audit mode sends it as a warning. An exempt login gets neither.
-create function @own.refuse(rule text, summary text, schema name, relation name) returns void
-language plpgsql as $$
+-- The remedy goes by the subject: the object's name, or '' for the schema itself. Without one, it
+-- goes by the relation.
+create function @own.refuse(rule text, summary text, schema name, relation name, subject name default null)
+returns void language plpgsql as $$
 declare
   -- The proxy sets this at login. A setting cannot be made to not exist again, so any value binds
   -- the session, but for the schemas that the value lists.
@@ -18,6 +20,9 @@ declare
     select from pg_stat_get_activity(pg_backend_pid())
     where @own.policy() -> 'exempt_roles' ? pg_get_userbyid(usesysid));
   is_audit boolean;
+  wording jsonb;
+  standing text;
+  remedy text;
   message text;
   detail text;
 begin
@@ -31,8 +36,19 @@ begin
   end if;
   message := case when (rule, schema, relation) = ('enable-rls', 'realtime', 'messages')
     then 'must be owner of table messages' else 'permission denied for schema ' || schema end;
-  detail := format('realtime-guard backstop does not allow %s (rule %s). %s',
-    summary, rule, @own.policy() -> 'remedies' ->> rule);
+  wording := $wording$@wording$wording$;
+  subject := coalesce(subject, relation);
+  standing := case
+    when subject = '' then 'schema'
+    when subject ~ (wording -> 'objects' ->> schema) then 'listed'
+    when subject !~ (wording -> 'objects' ->> schema) then 'unlisted' end;
+  select entry ->> 'text' into remedy
+  from jsonb_array_elements(wording -> 'remedies') with ordinality entries (entry, position)
+  where entry -> 'rules' ? rule
+    and (not entry ? 'standing' or entry ->> 'standing' = standing)
+    and (not entry ? 'realtime' or schema = 'realtime' and subject ~ (entry ->> 'realtime'))
+  order by position limit 1;
+  detail := format('realtime-guard backstop does not allow %s (rule %s). %s', summary, rule, remedy);
 
   -- The proxy counts its sessions' refusals by the fields of the error. On a direct connection a
   -- sequence counts them: nothing else outlasts the rollback.

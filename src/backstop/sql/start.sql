@@ -88,6 +88,11 @@ begin
       select jsonb_build_object('homes', jsonb_object_agg(classid || ' ' || objid, schema)) into notes from (
         select * from @own.members()
         union all select nspname, 'pg_namespace'::regclass, oid from @own.schemas()) member;
+      if coalesce(shown, 'rename') ~* 'rename' then
+        select notes || jsonb_build_object(
+          'names', jsonb_object_agg(classid || ' ' || objid, @own.name_of(classid, objid))) into notes
+        from @own.members();
+      end if;
       if tag = 'ALTER TABLE' and coalesce(shown, current_query()) ~* 'enable[[:space:]]+row' then
         select notes || jsonb_build_object('shapes', jsonb_object_agg(objid, @own.shape(objid))) into notes
         from @own.members() join pg_class c on classid = 'pg_class'::regclass and c.oid = objid

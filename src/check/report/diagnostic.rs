@@ -50,6 +50,6 @@ impl Diagnostic {
             Outcome::Found | Outcome::Left => "",
             Outcome::Removed => "Removed: ",
         };
-        format!("{prefix}{}. {}", self.title(), self.finding.rule.remedy())
+        format!("{prefix}{}. {}", self.title(), self.finding.remedy)
     }
 }

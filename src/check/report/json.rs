@@ -47,7 +47,7 @@ impl<'d> Entry<'d> {
             line: diagnostic.start.line,
             message: finding.message(),
             object: &finding.object,
-            remedy: finding.rule.remedy(),
+            remedy: finding.remedy,
             removed: outcome == Outcome::Removed,
             rule: finding.rule.name(),
             schema: &finding.schema,

@@ -44,7 +44,7 @@ fn annotated(diagnostic: &Diagnostic, note: Option<&str>) -> String {
         title.element(origin).element(snippet)
     };
     let group = group
-        .element(Level::HELP.message(finding.rule.remedy()))
+        .element(Level::HELP.message(finding.remedy))
         .elements(note.map(|note| Level::NOTE.message(note)));
     Renderer::styled().render(&[group])
 }

@@ -1,7 +1,7 @@
 //! Recognises the backstop in the server's errors and notices.
 
 use crate::{
-    policy::{Finding, Policy, Rule, backstop},
+    policy::{Finding, Policy, Rule, backstop, remedy},
     protocol::wire::{Body, tag::field},
     sql::{Span, display},
 };
@@ -62,6 +62,7 @@ fn raised(error: Body, policy: &Policy) -> Option<Finding> {
         schema: schema.to_owned(),
         object,
         table,
+        remedy: remedy::ending(rule, &detail),
         ..Finding::bare(rule, summary, Span::default())
     })
 }

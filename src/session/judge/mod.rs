@@ -243,7 +243,7 @@ impl<'s> Judge<'s> {
             None => self.findings.note_allowed_work(),
         }
         match change.action {
-            Action::Create => self.record(Event::Created, change.object),
+            Action::Create | Action::CreateIfMissing => self.record(Event::Created, change.object),
             Action::Drop => self.record(Event::Dropped, change.object),
             _ => {}
         }

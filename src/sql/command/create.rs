@@ -154,11 +154,15 @@ fn extension(sink: &mut Sink, c: &mut Cursor) {
 fn schema(reader: &mut Reader, c: &mut Cursor) {
     // The elements of CREATE SCHEMA have no separator, but begin with a reserved word.
     const ELEMENT_STARTS: &[&str] = &["create", "grant"];
-    c.eat("if not exists");
+    let action = if c.eat("if not exists") {
+        Action::CreateIfMissing
+    } else {
+        Action::Create
+    };
     c.eat("authorization");
     let start = c.start();
     let form = Form::Named(Class::Schema);
-    let Some(schema) = object::change(reader.sink(), c, form, Action::Create) else {
+    let Some(schema) = object::change(reader.sink(), c, form, action) else {
         return;
     };
     c.until(ELEMENT_STARTS);
