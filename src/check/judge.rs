@@ -2,12 +2,12 @@
 
 use super::{
     ignore::Ignores,
-    script::{Item, Script, Window},
+    script::{Directive, Item, Script, Statement, Window},
     source::Source,
 };
 use crate::{
     policy::{Finding, Policy},
-    session::FileSession,
+    session::{Branch, FileSession},
 };
 use anyhow::Result;
 use indicatif::ProgressBar;
@@ -51,20 +51,17 @@ pub(super) fn each_item(
     let mut ignores = Ignores::new(source.is_excluded());
     let mut script = Script::new(Window::new(text.reader));
     let session = &mut history.session;
-    session.reconnect();
+    session.begin_script();
     let ending = loop {
         let lexing = session.lexing();
-        let item = match script.next(lexing) {
+        let mut item = match script.next(lexing) {
             Ok(Some(item)) => item,
             Ok(None) => break Ok(()),
             Err(cause) => break Err(cause),
         };
         let mut findings = Vec::new();
-        if let Item::Statement(statement) = &item {
-            if statement.reconnects() {
-                session.reconnect();
-            }
-            findings = session.run(&statement.sql(script.window()));
+        if let Item::Statement(statement) = &mut item {
+            findings = run(session, statement, script.window());
             findings.sort_by_key(|finding| finding.span.start);
             if findings.is_empty() {
                 script.allow(statement);
@@ -80,4 +77,39 @@ pub(super) fn each_item(
     };
     let checked = ignores.finish(ending, script.window(), session.lexing());
     checked.map_err(|cause| source.failure(&cause).into())
+}
+
+/// Runs every reading of a statement. The first that has findings becomes the statement.
+fn run(session: &mut FileSession, statement: &mut Statement, window: &Window) -> Vec<Finding> {
+    for directive in statement.directives() {
+        match directive {
+            Directive::Connect(database) => session.reconnect(*database),
+            Directive::Branch(branch) => session.branch(*branch),
+            Directive::Set { .. } | Directive::MayForget(_) | Directive::Bind(_) => {}
+        }
+    }
+    let stands_alone = statement.stands_alone();
+    let alternatives = statement.take_alternatives();
+    let has_alternatives = !alternatives.is_empty();
+    if has_alternatives {
+        session.branch(Branch::If);
+    }
+    let mut findings = session.run(&statement.sql(window));
+    for alternative in alternatives {
+        session.branch(Branch::Else);
+        let found = session.run(&alternative.sql(window));
+        if findings.is_empty() && !found.is_empty() {
+            findings = found;
+            *statement = alternative;
+        }
+    }
+    if has_alternatives {
+        session.branch(Branch::End);
+    }
+    if !stands_alone {
+        for finding in &mut findings {
+            finding.removable = None;
+        }
+    }
+    findings
 }

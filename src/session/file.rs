@@ -3,22 +3,43 @@
 use super::{
     Batch, Standing,
     judge::{Judge, Judged},
-    names::{Event, History, Names},
+    names::{Databases, Names},
+    path::Paths,
     state::State,
 };
 use crate::{
     policy::{Finding, Policy},
-    sql::Lexing,
+    sql::{Ident, Lexing},
 };
 use std::{mem, sync::Arc};
 
 const DEFAULT_PATH: &[u8] = b"\"$user\", public";
 
+/// A point at which a script's course divides or joins. Which arm runs is not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Branch {
+    If,
+    Elif,
+    Else,
+    End,
+}
+
+#[derive(Debug)]
+struct Fork {
+    /// What each arm starts from.
+    before: Paths,
+    /// What the arms before the current one may have left.
+    after: Option<Paths>,
+    has_else: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct FileSession {
     state: State,
     lexing: Lexing,
-    history: History,
+    databases: Databases,
+    /// The open conditionals, innermost last.
+    forks: Vec<Fork>,
 }
 
 impl FileSession {
@@ -28,18 +49,50 @@ impl FileSession {
         Self {
             state,
             lexing: Lexing::default(),
-            history: History::default(),
+            databases: Databases::default(),
+            forks: Vec::new(),
         }
     }
 
-    /// Starts a new session. Of the old one, only what it left in the database remains.
-    pub(crate) fn reconnect(&mut self) {
-        let mut history = mem::take(&mut self.history);
-        history.push(Event::DiscardTemp);
+    /// Starts the session of another script. What earlier ones left in the database remains.
+    pub(crate) fn begin_script(&mut self) {
+        self.forks.clear();
+        self.reconnect(Some(Ident::EMPTY));
+    }
+
+    /// Starts a new session within a script, in the same database unless another is named.
+    pub(crate) fn reconnect(&mut self, database: Option<Ident>) {
+        self.databases.reconnect(database);
         *self = Self {
-            history,
+            databases: mem::take(&mut self.databases),
+            forks: mem::take(&mut self.forks),
             ..Self::new(self.state.actor.shared_policy())
         };
+    }
+
+    /// Each arm starts with the path from before the first, and any may give the path after them.
+    pub(crate) fn branch(&mut self, branch: Branch) {
+        let paths = &mut self.state.paths;
+        if branch == Branch::If {
+            return self.forks.push(Fork {
+                before: paths.clone(),
+                after: None,
+                has_else: false,
+            });
+        }
+        let Some(mut fork) = self.forks.pop() else {
+            return;
+        };
+        if let Some(after) = &fork.after {
+            paths.include(after);
+        }
+        if branch != Branch::End {
+            fork.after = Some(mem::replace(paths, fork.before.clone()));
+            fork.has_else |= branch == Branch::Else;
+            self.forks.push(fork);
+        } else if !fork.has_else {
+            paths.include(&fork.before);
+        }
     }
 
     /// How the next statement is cut into tokens.
@@ -62,14 +115,16 @@ impl FileSession {
         if let Some(paths) = aftermath.paths {
             self.state.paths = paths;
         }
-        self.state.paths.end_of_batch();
+        self.state.paths.end_of_script_statement();
         if let Some(role) = aftermath.role {
             self.state.actor.set_role(role);
         }
         for definition in aftermath.definitions {
             self.state.statements.confirm(definition);
         }
-        self.history.extend(aftermath.history);
+        for event in aftermath.history.events() {
+            self.databases.apply(*event, self.state.paths.candidates());
+        }
         self.lexing = Lexing {
             conforming: aftermath.conforming.unwrap_or(self.lexing.conforming),
             encoding: aftermath.encoding.unwrap_or(self.lexing.encoding),
@@ -78,7 +133,7 @@ impl FileSession {
     }
 
     fn judge(&self, text: &[u8]) -> Judged {
-        let names = Names::File(&self.history);
+        let names = Names::File(&self.databases);
         let mut judge = Judge::new(&self.state, names, self.lexing, Batch::default());
         judge.read(text, self.lexing, None);
         judge.finish()

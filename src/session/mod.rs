@@ -13,7 +13,7 @@ mod prepared;
 mod state;
 mod verdict;
 
-pub(crate) use file::FileSession;
+pub(crate) use file::{Branch, FileSession};
 pub(crate) use judge::Input;
 pub(crate) use live::{Fate, Goal, LiveSession, Proposal, Situation};
 pub(crate) use names::{Catalog, Entry, Oracle, Question, Stored};

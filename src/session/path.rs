@@ -229,6 +229,36 @@ impl Paths {
         }
     }
 
+    /// A statement of a script has run. psql commits it, but a migration tool wraps the file in a
+    /// transaction, so a SET LOCAL outside a block may or may not still hold.
+    pub(super) fn end_of_script_statement(&mut self) {
+        if !self.in_block {
+            self.current |= self.on_commit;
+            self.on_rollback = self.on_commit;
+        }
+        self.unconfirmed = Set::EMPTY;
+    }
+
+    /// Adds the values that the path has after another course of events.
+    pub(super) fn include(&mut self, other: &Self) {
+        for (slot, path) in other.table.iter().enumerate() {
+            let theirs = Set::of(slot);
+            if !other.all().meets(theirs) {
+                continue;
+            }
+            let ours = self.intern(path.clone());
+            let outcomes = [other.current, other.on_commit, other.on_rollback];
+            for (set, other_set) in self.outcomes().into_iter().zip(outcomes) {
+                if other_set.meets(theirs) {
+                    *set |= ours;
+                }
+            }
+        }
+        if other.may_be_unknown() {
+            self.lose();
+        }
+    }
+
     /// An error does not say which of the unconfirmed statements ran, so any of them may have.
     pub(super) fn failed(&mut self) {
         self.aborted = true;

@@ -238,6 +238,8 @@ pub(crate) enum Effect {
     /// A drop that may take along objects that it does not name.
     Cascade,
     DiscardTemp,
+    /// A new temporary table lasts only to the end of the transaction.
+    OnCommitDrop(Object),
     /// Every setting goes back to the value that the session started with.
     ResetAll,
     /// The statement may also act on objects that its text does not show.

@@ -21,8 +21,8 @@ pub(crate) use dynamic::{Oid, Value};
 pub(crate) use effect::*;
 pub(crate) use lex::mark::unknown_text;
 pub(crate) use lex::{
-    Cursor, Encoding, Ident, Lexing, Quoting, Span, display, is_word_byte, parse_bool, quoted,
-    redact, split_names,
+    Cursor, Encoding, Ident, Lexing, Quoting, Span, Token, display, is_word_byte, parse_bool,
+    quoted, redact, split_names,
 };
 pub use lex::{Kind, Scanner};
 pub(crate) use watchlist::Watchlist;

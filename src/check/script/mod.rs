@@ -1,7 +1,9 @@
 //! Walks a script as psql would, in constant memory: statements, meta-commands and COPY data.
 
 mod copy_data;
+mod gset;
 mod meta_command;
+mod psql;
 mod split;
 mod statement;
 #[cfg(test)]
@@ -12,10 +14,11 @@ mod window;
 use crate::sql::{InsertHead, Lexing, Span};
 use anyhow::{Result, anyhow};
 pub(super) use copy_data::CopyData;
-use memchr::memchr;
+use memchr::memchr2;
+use psql::Psql;
+pub(super) use split::Directive;
 use split::{Piece, Split, split};
 pub(super) use statement::Statement;
-use variables::Variables;
 pub(super) use window::{Excerpt, Position, Window};
 
 /// So much of a long line after a statement is as good as all of it.
@@ -34,7 +37,7 @@ pub(super) struct Script {
     window: Window,
     /// Where the next item begins.
     position: usize,
-    variables: Variables,
+    psql: Psql,
     /// COPY data starts on the line after its statement; the rest of that line is still SQL.
     data_at: Option<usize>,
     /// Up to where multibyte characters have been made safe to scan.
@@ -48,7 +51,7 @@ impl Script {
         Self {
             window,
             position: 0,
-            variables: Variables::default(),
+            psql: Psql::default(),
             data_at: None,
             masked: 0,
             allowed: None,
@@ -61,7 +64,7 @@ impl Script {
 
     /// Says that the latest statement was allowed, which spares judging its repeats.
     pub(super) fn allow(&mut self, statement: &Statement) {
-        if statement.is_sent_as_written() && self.data_at.is_none() {
+        if statement.is_sent_as_written() && statement.stands_alone() && self.data_at.is_none() {
             self.allowed = InsertHead::of(&statement.sql(&self.window));
         }
     }
@@ -76,15 +79,15 @@ impl Script {
             let sql_end = self.data_at.unwrap_or(usize::MAX);
             let text = self.window.get(self.position, sql_end);
             let is_all_read = self.window.at_end() || self.data_at.is_some();
-            match split(text, lexing, &self.variables) {
+            match split(text, lexing, &self.psql.variables, 0) {
                 Split::Finished(piece) if is_all_read || self.has_rest_of_line(&piece) => {
-                    return Ok(Some(self.take_statement(piece)));
+                    return self.take_statement(piece, lexing).map(Some);
                 }
                 Split::Unfinished(piece) if is_all_read && piece.is_empty() => {
                     return self.take_data();
                 }
                 Split::Unfinished(piece) if is_all_read => {
-                    return Ok(Some(self.take_statement(piece)));
+                    return self.take_statement(piece, lexing).map(Some);
                 }
                 Split::Unterminated(start) if is_all_read => {
                     return Err(self.unterminated(self.position + start));
@@ -105,7 +108,7 @@ impl Script {
     fn has_rest_of_line(&self, piece: &Piece) -> bool {
         let rest = self.window.tail(self.position + piece.end);
         let is_enough = !piece.reads_data && rest.len() > ENOUGH_OF_LINE;
-        is_enough || memchr(b'\n', rest).is_some()
+        is_enough || line_len(rest).is_some()
     }
 
     fn take_repeats(&mut self, lexing: Lexing) -> Option<Span> {
@@ -115,15 +118,28 @@ impl Script {
         (self.position > start).then_some(Span::new(start, self.position))
     }
 
-    fn take_statement(&mut self, mut piece: Piece) -> Item {
+    fn take_statement(&mut self, piece: Piece, lexing: Lexing) -> Result<Item> {
         let lead = self.position;
         self.position += piece.end;
-        self.variables.take_from(&mut piece.assignments);
-        if piece.reads_data {
-            let line_end = memchr(b'\n', self.window.tail(self.position));
-            self.data_at = Some(line_end.map_or(self.window.end(), |at| self.position + at + 1));
+        let text = self.window.get(lead, self.position);
+        let others = (1..piece.readings).filter_map(|reading| {
+            match split(text, lexing, &self.psql.variables, reading) {
+                Split::Finished(piece) | Split::Unfinished(piece) => Some(piece),
+                Split::Unterminated(_) => None,
+            }
+        });
+        let alternatives = others.map(|piece| Statement::new(lead, piece)).collect();
+        let mut statement = Statement::new(lead, piece);
+        statement.alternatives = alternatives;
+        if let Err(error) = self.psql.run(&mut statement, &self.window, lexing) {
+            let line = self.window.position(statement.span().start).line;
+            return Err(error.context(format!("line {line}")));
         }
-        Item::Statement(Statement::new(lead, piece))
+        if statement.reads_data() {
+            let len = line_len(self.window.tail(self.position));
+            self.data_at = Some(len.map_or(self.window.end(), |len| self.position + len));
+        }
+        Ok(Item::Statement(statement))
     }
 
     /// The SQL has run out: COPY data follows, or the script is over.
@@ -144,5 +160,15 @@ impl Script {
         };
         let Position { line, column } = self.window.position(start);
         anyhow!("line {line}, column {column}: unterminated {what}; close it and run again")
+    }
+}
+
+/// The length of the first line, with its LF, CRLF or CR. `None` if the text does not show it.
+fn line_len(text: &[u8]) -> Option<usize> {
+    let at = memchr2(b'\n', b'\r', text)?;
+    match text.get(at..)? {
+        b"\r" => None,
+        [b'\r', b'\n', ..] => Some(at + 2),
+        _ => Some(at + 1),
     }
 }

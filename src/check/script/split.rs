@@ -1,14 +1,13 @@
 //! Finds where psql would end a statement, and what it would put in place of its own syntax.
 
 use super::{
-    meta_command::{self, MetaCommand},
+    meta_command::{self, Dispatch, MetaCommand},
     variables::{Scope, Variables},
 };
-use crate::sql::{Kind, Lexing, Scanner, Span};
-
-/// Around a query, these make a block that does what `\gexec` does with it.
-const GEXEC_OPENING: &[u8] = b"do $gexec$ declare line text; begin for line in ";
-const GEXEC_CLOSING: &[u8] = b" loop execute line; end loop; end $gexec$";
+use crate::{
+    session::Branch,
+    sql::{Ident, Kind, Lexing, Scanner, Span, quoted, unknown_text},
+};
 
 /// A stretch of script that psql acts on at once. Offsets are from its start.
 #[derive(Debug, Default)]
@@ -19,10 +18,35 @@ pub(super) struct Piece {
     pub end: usize,
     /// In order.
     pub edits: Vec<Edit>,
-    /// Variables set on the way.
-    pub assignments: Variables,
+    /// In order. They take effect before the SQL is sent.
+    pub directives: Vec<Directive>,
+    pub dispatch: Dispatch,
     pub reads_data: bool,
-    pub reconnects: bool,
+    /// A meta-command that is no part of it ended it.
+    pub is_interrupted: bool,
+    /// How many ways there are to read it, by the values that its variables may have.
+    pub readings: usize,
+}
+
+/// What a meta-command changes in psql itself.
+#[derive(Debug)]
+pub(crate) enum Directive {
+    Set {
+        name: Vec<u8>,
+        value: Vec<u8>,
+    },
+    MayForget(Vec<u8>),
+    Bind(Binding),
+    Branch(Branch),
+    /// To the same database, unless it names one.
+    Connect(Option<Ident>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Binding {
+    /// A prepared statement that runs in place of the query buffer.
+    pub(super) statement: Option<Vec<u8>>,
+    pub(super) parameters: Vec<Vec<u8>>,
 }
 
 impl Piece {
@@ -40,7 +64,7 @@ pub(super) struct Edit {
 }
 
 impl Edit {
-    fn new(start: usize, end: usize, replacement: impl Into<Vec<u8>>) -> Self {
+    pub(super) fn new(start: usize, end: usize, replacement: impl Into<Vec<u8>>) -> Self {
         Self {
             span: Span::new(start, end),
             replacement: replacement.into(),
@@ -56,13 +80,16 @@ pub(super) enum Split {
     Unterminated(usize),
 }
 
-/// The first piece of `text`.
-pub(super) fn split(text: &[u8], lexing: Lexing, variables: &Variables) -> Split {
+/// The first piece of `text`, in one of its [readings](Piece::readings).
+pub(super) fn split(text: &[u8], lexing: Lexing, variables: &Variables, reading: usize) -> Split {
     let splitter = Splitter {
         text,
         scanner: Scanner::new(text, lexing.conforming),
-        scope: Scope::new(variables),
-        piece: Piece::default(),
+        scope: Scope::new(variables, reading),
+        piece: Piece {
+            dispatch: Dispatch::Send,
+            ..Piece::default()
+        },
     };
     splitter.run()
 }
@@ -78,6 +105,8 @@ struct Splitter<'a> {
 #[derive(PartialEq)]
 enum Flow {
     Ends,
+    /// It starts the next piece.
+    Interrupts,
     Continues,
 }
 
@@ -121,6 +150,10 @@ impl Splitter<'_> {
                     self.scanner.position = end;
                     match self.meta_command(Span::new(start, end)) {
                         Flow::Continues => {}
+                        Flow::Interrupts => {
+                            let end = self.piece.sql.end;
+                            return Split::Finished(self.end_at(end));
+                        }
                         Flow::Ends if end < self.text.len() => {
                             return Split::Finished(self.end_at(end));
                         }
@@ -137,7 +170,7 @@ impl Splitter<'_> {
     fn end_at(self, end: usize) -> Piece {
         Piece {
             end,
-            assignments: self.scope.into_assignments(),
+            readings: self.scope.readings(),
             ..self.piece
         }
     }
@@ -152,37 +185,88 @@ impl Splitter<'_> {
     }
 
     fn meta_command(&mut self, span: Span) -> Flow {
-        let command = span.of(self.text).get(1..).unwrap_or_default();
+        let text = span.of(self.text);
         let follows_sql = self.piece.sql.len() > 0;
-        match MetaCommand::parse(command) {
-            MetaCommand::Send => return Flow::Ends,
-            MetaCommand::Gexec if follows_sql => {
-                let Span { start, end } = self.piece.sql;
-                let edits = &mut self.piece.edits;
-                edits.insert(0, Edit::new(start, start, GEXEC_OPENING));
-                edits.push(Edit::new(end, end, GEXEC_CLOSING));
-                return Flow::Ends;
+        let (command, arguments) = MetaCommand::parse(text);
+        let arguments = match command {
+            MetaCommand::Copy | MetaCommand::Other | MetaCommand::Branch(_) => Vec::new(),
+            _ => self.scope.arguments(arguments),
+        };
+        let first = arguments.first().cloned().unwrap_or_default();
+        let dispatch = match command {
+            MetaCommand::Dispatch(dispatch) => dispatch,
+            MetaCommand::Gset => Dispatch::Gset(first),
+            MetaCommand::Parse => Dispatch::Parse(first),
+            // It runs at once, whatever the query buffer holds.
+            MetaCommand::Copy if follows_sql => {
+                self.piece.is_interrupted = true;
+                return Flow::Interrupts;
             }
-            MetaCommand::Copy if !follows_sql => {
-                self.piece.sql = span;
-                self.piece.edits = vec![Edit::new(span.start, span.start + 1, "")];
-                self.piece.reads_data = reads_data(command);
+            MetaCommand::Copy => {
+                self.piece.reads_data = reads_data(text.get(1..).unwrap_or_default());
+                self.stand_for(span, Edit::new(span.start, span.start + 1, ""))
             }
-            MetaCommand::Connect => self.piece.reconnects = true,
-            MetaCommand::Set { name, values } => self.scope.set(name, values),
-            MetaCommand::Gexec | MetaCommand::Copy | MetaCommand::Other => {}
-        }
-        if !follows_sql {
-            return Flow::Ends;
-        }
-        self.piece.edits.push(Edit::new(span.start, span.end, " "));
-        Flow::Continues
+            MetaCommand::Encoding if !follows_sql && !first.is_empty() => {
+                let sql = [b"set names ", &*quoted(&first, b'\'')].concat();
+                self.stand_for(span, Edit::new(span.start, span.end, sql))
+            }
+            other => {
+                let directive = directive(&other, arguments);
+                if let Some(Directive::Set { name, value }) = &directive {
+                    self.scope.set(name, value);
+                }
+                self.piece.directives.extend(directive);
+                if follows_sql {
+                    self.piece.edits.push(Edit::new(span.start, span.end, " "));
+                    return Flow::Continues;
+                }
+                Dispatch::Nothing
+            }
+        };
+        self.piece.dispatch = dispatch;
+        Flow::Ends
     }
+
+    /// Makes a meta-command the piece's SQL.
+    fn stand_for(&mut self, span: Span, edit: Edit) -> Dispatch {
+        self.piece.sql = span;
+        self.piece.edits = vec![edit];
+        Dispatch::Own
+    }
+}
+
+fn directive(command: &MetaCommand, arguments: Vec<Vec<u8>>) -> Option<Directive> {
+    let mut arguments = arguments.into_iter();
+    Some(match command {
+        MetaCommand::Set => Directive::Set {
+            name: arguments.next()?,
+            value: arguments.flatten().collect(),
+        },
+        MetaCommand::Forget => Directive::Set {
+            name: arguments.next_back()?,
+            value: unknown_text(),
+        },
+        MetaCommand::Getenv => Directive::MayForget(arguments.next()?),
+        MetaCommand::Bind => Directive::Bind(Binding {
+            statement: None,
+            parameters: arguments.collect(),
+        }),
+        MetaCommand::BindNamed => Directive::Bind(Binding {
+            statement: Some(arguments.next()?),
+            parameters: arguments.collect(),
+        }),
+        MetaCommand::Branch(branch) => Directive::Branch(*branch),
+        MetaCommand::Connect => {
+            let database = arguments.find(|argument| !argument.starts_with(b"-reuse-previous"));
+            Directive::Connect(database.filter(|name| name != b"-").map(Ident::new))
+        }
+        _ => return None,
+    })
 }
 
 /// Whether a COPY statement is FROM STDIN.
 fn reads_data(copy: &[u8]) -> bool {
-    match split(copy, Lexing::default(), &Variables::default()) {
+    match split(copy, Lexing::default(), &Variables::default(), 0) {
         Split::Finished(piece) | Split::Unfinished(piece) => piece.reads_data,
         Split::Unterminated(_) => false,
     }

@@ -1,13 +1,21 @@
 //! A statement both as the script has it and as the server would get it, and the way between them.
 
-use super::{Window, split::Piece};
+use super::{
+    Window,
+    meta_command::Dispatch,
+    split::{Directive, Edit, Piece},
+};
 use crate::sql::Span;
-use std::borrow::Cow;
+use std::{borrow::Cow, iter, mem};
 
 pub(crate) struct Statement {
     lead: usize,
     /// Its offsets are from `lead`.
-    piece: Piece,
+    pub(super) piece: Piece,
+    /// The same text, read with the other values that its variables may have.
+    pub(super) alternatives: Vec<Self>,
+    /// What it sends comes from elsewhere in the script.
+    is_replaced: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -18,7 +26,12 @@ enum Side {
 
 impl Statement {
     pub(super) fn new(lead: usize, piece: Piece) -> Self {
-        Self { lead, piece }
+        Self {
+            lead,
+            piece,
+            alternatives: Vec::new(),
+            is_replaced: false,
+        }
     }
 
     /// Where the comments and white space before it begin.
@@ -36,9 +49,63 @@ impl Statement {
         self.piece.reads_data
     }
 
-    /// Whether psql opens a new session before sending it.
-    pub(crate) fn reconnects(&self) -> bool {
-        self.piece.reconnects
+    /// What its meta-commands do before it is sent.
+    pub(crate) fn directives(&self) -> &[Directive] {
+        &self.piece.directives
+    }
+
+    /// Whether cutting it out would take away nothing but the SQL that was judged.
+    pub(crate) fn stands_alone(&self) -> bool {
+        self.alternatives.is_empty()
+            && self.piece.directives.is_empty()
+            && !self.is_replaced
+            && !self.piece.is_interrupted
+            && !matches!(self.piece.dispatch, Dispatch::Gset(_))
+    }
+
+    pub(super) fn readings(&self) -> impl Iterator<Item = &Self> {
+        iter::once(self).chain(&self.alternatives)
+    }
+
+    /// Leaves it with its first reading, and gives the others.
+    pub(crate) fn take_alternatives(&mut self) -> Vec<Self> {
+        mem::take(&mut self.alternatives)
+    }
+
+    /// Gives it a reading for each text. Any place in these is located at the whole statement.
+    pub(super) fn send_instead(&mut self, texts: impl IntoIterator<Item = Vec<u8>>) {
+        let whole = Span::new(self.piece.sql.start, self.piece.end);
+        let edits = |text| vec![Edit::new(whole.start, whole.end, text)];
+        let mut texts = texts.into_iter();
+        let first = texts.next().unwrap_or_default();
+        self.piece.reads_data &= !first.is_empty();
+        self.piece.sql = whole;
+        self.piece.edits = edits(first);
+        self.is_replaced = true;
+        let alternatives = texts.map(|text| Piece {
+            sql: whole,
+            end: whole.end,
+            edits: edits(text),
+            ..Piece::default()
+        });
+        self.alternatives = alternatives
+            .map(|piece| Self::new(self.lead, piece))
+            .collect();
+    }
+
+    pub(super) fn send_nothing(&mut self) {
+        self.send_instead([]);
+    }
+
+    /// Puts SQL around what it sends.
+    pub(super) fn wrap(&mut self, opening: &[u8], closing: &[u8]) {
+        let Span { start, end } = self.piece.sql;
+        self.piece.edits.insert(0, Edit::new(start, start, opening));
+        self.piece.edits.push(Edit::new(end, end, closing));
+        self.piece.reads_data = false;
+        for alternative in &mut self.alternatives {
+            alternative.wrap(opening, closing);
+        }
     }
 
     pub(super) fn is_sent_as_written(&self) -> bool {

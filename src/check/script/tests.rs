@@ -110,3 +110,34 @@ fn copy_data_streams_through_a_window_that_does_not_grow() {
     }
     assert_eq!(script.window().position(text.len()).line, 10_003);
 }
+
+#[test]
+fn a_line_end_counts_once_wherever_a_read_ends() {
+    for line_end in ["\r\n", "\r"] {
+        let text = format!("{}'", format!("select 1;{line_end}").repeat(60));
+        for block in 1..=text.len() {
+            let error = read(&text, block).unwrap_err().to_string();
+            assert!(error.starts_with("line 61, column 1:"), "{block}: {error}");
+        }
+    }
+}
+
+#[test]
+fn the_previous_query_and_bound_values_are_sent_again() {
+    assert_reads(
+        "select $1, '$1' \\parse p\nselect 2;\n\\g\n\\bind_named p 'a b' \\g\n",
+        &["select 2", "select 2", "select 'a b', '$1'"],
+    );
+}
+
+#[test]
+fn past_a_limit_the_error_says_where() {
+    let long = format!("select '{}';\n\\gexec\n", "x".repeat(1 << 20));
+    for (text, start) in [
+        (long, "line 2: a query of more than 1 MiB"),
+        ("\\if a\n".repeat(257), "line 257: \\if is nested"),
+    ] {
+        let error = format!("{:#}", read(&text, 4096).unwrap_err());
+        assert!(error.starts_with(start), "{error}");
+    }
+}

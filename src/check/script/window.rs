@@ -2,7 +2,7 @@
 
 use crate::sql::{Span, display};
 use anyhow::{Result, ensure};
-use memchr::{memchr, memchr_iter, memrchr};
+use memchr::{memchr_iter, memchr2, memrchr2};
 use std::io::Read;
 
 /// The least that is read at once.
@@ -22,9 +22,9 @@ pub(crate) struct Position {
 impl Position {
     /// Where `text` ends, if it starts here.
     pub(crate) fn after(self, text: &[u8]) -> Self {
-        match memrchr(b'\n', text) {
+        match memrchr2(b'\n', b'\r', text) {
             Some(last) => Self {
-                line: self.line + memchr_iter(b'\n', text).count(),
+                line: self.line + line_ends(text),
                 column: 1 + characters(text.get(last + 1..).unwrap_or_default()),
             },
             None => Self {
@@ -33,6 +33,12 @@ impl Position {
             },
         }
     }
+}
+
+/// A line ends in LF, CRLF or CR.
+fn line_ends(text: &[u8]) -> usize {
+    let lone_returns = memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n'));
+    memchr_iter(b'\n', text).count() + lone_returns.count()
 }
 
 fn characters(text: &[u8]) -> usize {
@@ -145,16 +151,21 @@ impl Window {
         self.character_start(offset.saturating_sub(CONTEXT).max(self.start.offset))
     }
 
-    /// The start of the UTF-8 character that holds `offset`.
+    /// The start of the UTF-8 character, or the CRLF, that holds `offset`.
     fn character_start(&self, offset: usize) -> usize {
-        let continues = |at| matches!(self.tail(at), [0x80..=0xbf, ..]);
+        let continues = |at| matches!(self.tail(at), [0x80..=0xbf, ..]) || self.splits_line_end(at);
         let earliest = offset.saturating_sub(3).max(self.start.offset);
         (earliest..=offset)
             .rfind(|&at| !continues(at))
             .unwrap_or(offset)
     }
 
+    fn splits_line_end(&self, offset: usize) -> bool {
+        self.get(offset.saturating_sub(1), offset + 1) == b"\r\n"
+    }
+
     pub(crate) fn position(&mut self, offset: usize) -> Position {
+        let offset = offset - usize::from(self.splits_line_end(offset));
         let from = if self.latest.offset <= offset {
             self.latest
         } else {
@@ -167,11 +178,11 @@ impl Window {
 
     pub(crate) fn excerpt(&self, span: Span) -> Excerpt {
         let before = self.get(self.context_start(span.start), span.start);
-        let line_start = memrchr(b'\n', before).map_or(0, |at| at + 1);
+        let line_start = memrchr2(b'\n', b'\r', before).map_or(0, |at| at + 1);
         let before = before.get(line_start..).unwrap_or_default();
 
         let rest = self.get(span.start, self.character_start(span.start + 2 * CONTEXT));
-        let line_end = memchr(b'\n', rest).unwrap_or(rest.len());
+        let line_end = memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
         let rest = rest.get(..line_end).unwrap_or_default().trim_ascii_end();
         let (marked, after) = rest.split_at(span.len().min(rest.len()));
         Excerpt {

@@ -15,6 +15,7 @@ pub(super) struct Draft<'s> {
     aftermath: Aftermath,
     /// A BEGIN of this message is in force.
     in_own_transaction: bool,
+    is_of_file: bool,
 }
 
 pub(super) struct SavedPaths(Paths);
@@ -28,11 +29,12 @@ pub(super) struct SavedSession {
 
 impl<'s> Draft<'s> {
     #[inline]
-    pub(super) fn new(paths_before: &'s Paths) -> Self {
+    pub(super) fn new(paths_before: &'s Paths, is_of_file: bool) -> Self {
         Self {
             paths_before,
             aftermath: Aftermath::default(),
             in_own_transaction: false,
+            is_of_file,
         }
     }
 
@@ -79,26 +81,30 @@ impl<'s> Draft<'s> {
     }
 
     pub(super) fn transaction(&mut self, transaction: Transaction) {
+        self.follow_names(transaction);
         let in_block = self.paths().in_block();
         match transaction {
             Transaction::Begin => self.in_own_transaction |= !in_block,
-            Transaction::Commit { chain } => {
-                // A temporary table may be ON COMMIT DROP.
-                self.record(Event::DiscardTemp);
+            Transaction::Commit { chain } | Transaction::Rollback { chain } => {
                 self.in_own_transaction &= chain;
             }
-            Transaction::Rollback { chain } => {
-                self.roll_back_names();
-                self.in_own_transaction &= chain;
-            }
-            Transaction::RollbackTo(_) => self.roll_back_names(),
-            Transaction::Savepoint(_) | Transaction::Release(_) => {}
+            Transaction::RollbackTo(_) | Transaction::Savepoint(_) | Transaction::Release(_) => {}
         }
         self.aftermath.ends_transaction = matches!(
             transaction,
             Transaction::Commit { .. } | Transaction::Rollback { .. }
         );
         self.paths_mut().apply(transaction);
+    }
+
+    fn follow_names(&mut self, transaction: Transaction) {
+        match transaction {
+            _ if self.is_of_file => self.record(Event::Transaction(transaction)),
+            // A temporary table that the catalog showed may be ON COMMIT DROP.
+            Transaction::Commit { .. } => self.record(Event::DiscardTemp),
+            Transaction::Rollback { .. } | Transaction::RollbackTo(_) => self.roll_back_names(),
+            Transaction::Begin | Transaction::Savepoint(_) | Transaction::Release(_) => {}
+        }
     }
 
     fn roll_back_names(&mut self) {

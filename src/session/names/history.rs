@@ -1,6 +1,6 @@
-//! What statements have created and dropped, as far as that changes the meaning of a later name.
+//! What a message has created and dropped, as far as that changes the meaning of a later name.
 
-use crate::sql::Object;
+use crate::sql::{Object, Transaction};
 
 /// Only names that a protected schema also has are recorded, so this is seldom approached.
 const MAX_EVENTS: usize = 1024;
@@ -10,6 +10,10 @@ pub(in crate::session) enum Event {
     Created(Object),
     /// Without a schema, from whichever unprotected one held it.
     Dropped(Object),
+    /// The temporary table lasts only to the end of the transaction.
+    OnCommitDrop(Object),
+    /// Only in a file, where it is known what a transaction has done.
+    Transaction(Transaction),
     Cascade,
     DiscardTemp,
     /// Anything that the catalog showed outside the protected schemas may be gone.
@@ -24,7 +28,7 @@ pub(in crate::session) struct History(Vec<Event>);
 pub(in crate::session) struct Mark(usize);
 
 impl History {
-    pub(super) fn events(&self) -> &[Event] {
+    pub(in crate::session) fn events(&self) -> &[Event] {
         &self.0
     }
 
@@ -36,12 +40,6 @@ impl History {
             self.0.push(event);
         } else if matches!(event, Event::Dropped(_)) && self.0.last() != Some(&Event::Doubt) {
             self.0.push(Event::Doubt);
-        }
-    }
-
-    pub(in crate::session) fn extend(&mut self, later: Self) {
-        for event in later.0 {
-            self.push(event);
         }
     }
 

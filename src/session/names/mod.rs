@@ -1,13 +1,16 @@
 //! What an unqualified name means. The knowledge has two sources: a server's [`Answers`], which
-//! go stale, and a file's [`History`], which grows.
+//! go stale, and the [`Databases`] as scripts have left them. A message's own doings are its
+//! [`History`].
 
 mod catalog;
+mod database;
 mod history;
 pub(super) mod oid;
 mod resolve;
 
 pub(super) use catalog::Answers;
 pub(crate) use catalog::{Catalog, Entry, Question, Stored};
+pub(super) use database::Databases;
 pub(super) use history::{Event, History, Mark};
 pub(super) use resolve::Resolver;
 
@@ -25,7 +28,7 @@ pub(crate) enum Oracle {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Names<'a> {
     Live(&'a Answers, Oracle),
-    File(&'a History),
+    File(&'a Databases),
 }
 
 impl<'a> Names<'a> {
@@ -48,10 +51,10 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn events(self) -> &'a [Event] {
+    fn scripted(self) -> Option<&'a Databases> {
         match self {
-            Self::Live(..) => &[],
-            Self::File(history) => history.events(),
+            Self::Live(..) => None,
+            Self::File(databases) => Some(databases),
         }
     }
 }

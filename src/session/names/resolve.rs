@@ -89,7 +89,7 @@ impl Resolver<'_> {
     }
 
     fn latest_first(&self) -> impl Iterator<Item = &Event> {
-        self.before.events().iter().chain(self.since.events()).rev()
+        self.since.events().iter().rev()
     }
 
     fn schema_exists(&self, entry: &Ident) -> bool {
@@ -107,6 +107,7 @@ impl Resolver<'_> {
         let assumed = schema != Ident::EMPTY
             && (!entry.is("$user") || self.policy.protected(&schema).is_some());
         by_history
+            .or_else(|| self.before.scripted()?.has_schema(schema))
             .or_else(|| self.before.catalog()?.usable(&schema))
             .unwrap_or(assumed)
     }
@@ -129,18 +130,24 @@ impl Resolver<'_> {
             Event::Doubt => Some(false),
             _ => None,
         });
-        by_history.unwrap_or(entry.is_some())
+        by_history.unwrap_or_else(|| entry.is_some() || self.was_scripted(object, schema))
+    }
+
+    fn was_scripted(&self, object: &Object, schema: Ident) -> bool {
+        let databases = self.before.scripted();
+        databases.is_some_and(|databases| databases.holds(schema, object))
     }
 
     fn was_created(&self, object: &Object, schema: Ident) -> bool {
-        self.latest_first().any(|event| match event {
-            Event::Created(other) => {
-                other.class == object.class
-                    && other.name == object.name
-                    && other.schema == Some(schema)
-            }
-            _ => false,
-        })
+        self.was_scripted(object, schema)
+            || self.latest_first().any(|event| match event {
+                Event::Created(other) => {
+                    other.class == object.class
+                        && other.name == object.name
+                        && other.schema == Some(schema)
+                }
+                _ => false,
+            })
     }
 }
 

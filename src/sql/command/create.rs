@@ -57,7 +57,11 @@ pub(super) fn create(reader: &mut Reader, c: &mut Cursor, head: Cursor) {
         None => object::unknown(reader.sink(), head),
         Some(Form::Named(Class::Schema)) => schema(reader, c),
         Some(Form::Named(class)) if class.in_schema() => {
+            let name = *c;
             named(reader.sink(), c, class, persistence);
+            if persistence == Persistence::Temporary {
+                on_commit_drop(reader.sink(), name);
+            }
             match class {
                 Class::Routine if has_body => routine::definition(reader, c),
                 Class::Relation => relation(reader, c),
@@ -84,6 +88,16 @@ pub(super) fn named(sink: &mut Sink, c: &mut Cursor, class: Class, persistence: 
         object.schema.get_or_insert(Ident::new("pg_temp"));
     }
     sink.change_object(Action::Create, object, name.span);
+}
+
+/// Reads a temporary relation's definition, from its name on, for that clause.
+fn on_commit_drop(sink: &mut Sink, mut c: Cursor) {
+    c.eat("if not exists");
+    let Some(name) = c.name() else { return };
+    let mut definition = c.until(&["as"]);
+    if definition.seek("on") && definition.eat("commit drop") {
+        sink.emit(Effect::OnCommitDrop(Object::named(Class::Relation, &name)));
+    }
 }
 
 /// What follows the name of a new table, view or sequence.

@@ -1,6 +1,8 @@
 //! `realtime-guard check`.
 
+mod history;
 mod ignoring;
+mod psql;
 mod repository;
 
 use crate::{

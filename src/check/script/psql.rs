@@ -1,0 +1,174 @@
+//! What psql keeps from one statement to the next, and what it sends for a piece in its light.
+
+use super::{
+    Statement, Window, gset,
+    meta_command::Dispatch,
+    split::{Binding, Directive},
+    variables::Variables,
+};
+use crate::sql::{Lexing, Scanner, Span, quoted};
+use anyhow::{Context, Result};
+use std::{collections::HashMap, iter};
+
+/// Around a query, these make a block that does what `\gexec` does with it.
+const GEXEC_OPENING: &[u8] = b"do $gexec$ declare line text; begin for line in ";
+const GEXEC_CLOSING: &[u8] = b" loop execute line; end loop; end $gexec$";
+
+/// The longest query that is kept for a lone `\g` or `\gexec`, or given its `\bind` values.
+const MAX_QUERY: usize = 1 << 20;
+
+/// Each reading of a query. `None` for one that is too long.
+type Query = Vec<Option<Vec<u8>>>;
+
+#[derive(Default)]
+pub(super) struct Psql {
+    pub variables: Variables,
+    previous: Query,
+    /// What `\parse` has named.
+    prepared: HashMap<Vec<u8>, Query>,
+    /// For the next query.
+    binding: Option<Binding>,
+}
+
+impl Psql {
+    /// Acts on a statement's meta-commands, and makes its SQL what the server would get.
+    pub(super) fn run(
+        &mut self,
+        statement: &mut Statement,
+        window: &Window,
+        lexing: Lexing,
+    ) -> Result<()> {
+        self.follow_directives(statement)?;
+        let dispatch = statement.piece.dispatch.clone();
+        match dispatch {
+            Dispatch::Nothing | Dispatch::Own => return Ok(()),
+            Dispatch::Discard => {
+                statement.send_nothing();
+                return Ok(());
+            }
+            _ => {}
+        }
+        let has_sql = statement.piece.sql.len() > 0;
+        if has_sql {
+            self.remember(statement, window);
+        }
+        let binding = self.binding.take().unwrap_or_default();
+        if let Some(name) = &binding.statement {
+            match self.prepared.get(name) {
+                Some(query) => send(query, &binding.parameters, statement, lexing)?,
+                None => statement.send_instead([execute(name, &binding.parameters)]),
+            }
+        } else if !binding.parameters.is_empty() || (!has_sql && dispatch != Dispatch::Send) {
+            send(&self.previous, &binding.parameters, statement, lexing)?;
+        }
+        match dispatch {
+            Dispatch::Gexec => statement.wrap(GEXEC_OPENING, GEXEC_CLOSING),
+            Dispatch::Parse(name) => {
+                self.prepared.insert(name, self.previous.clone());
+                statement.send_nothing();
+            }
+            Dispatch::Describe => statement.send_nothing(),
+            Dispatch::Gset(prefix) => self.gset(&prefix, statement, window, lexing),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn follow_directives(&mut self, statement: &Statement) -> Result<()> {
+        for (index, directive) in statement.piece.directives.iter().enumerate() {
+            match directive {
+                Directive::Set { name, .. } => {
+                    let values = statement.readings().filter_map(|reading| {
+                        match reading.piece.directives.get(index)? {
+                            Directive::Set { value, .. } => Some(value.clone()),
+                            _ => None,
+                        }
+                    });
+                    self.variables.set(name.clone(), values);
+                }
+                Directive::MayForget(name) => self.variables.may_forget(name),
+                Directive::Bind(binding) => self.binding = Some(binding.clone()),
+                Directive::Branch(branch) => self.variables.branch(*branch)?,
+                Directive::Connect(_) => self.binding = None,
+            }
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, statement: &Statement, window: &Window) {
+        let texts = statement.readings().map(|reading| reading.sql(window));
+        let kept = texts.map(|sql| (sql.len() <= MAX_QUERY).then(|| sql.into_owned()));
+        self.previous.clear();
+        self.previous.extend(kept);
+    }
+
+    fn gset(&mut self, prefix: &[u8], statement: &Statement, window: &Window, lexing: Lexing) {
+        let mut values = HashMap::<_, Vec<_>>::new();
+        for reading in statement.readings() {
+            for column in gset::columns(&reading.sql(window), lexing.conforming) {
+                let name = [prefix, column.name.bytes()].concat();
+                values.entry(name).or_default().push(column.value);
+            }
+        }
+        for (name, values) in values {
+            self.variables.set(name, values);
+        }
+    }
+}
+
+/// Makes a statement send a query that was kept.
+fn send(
+    query: &Query,
+    parameters: &[Vec<u8>],
+    statement: &mut Statement,
+    lexing: Lexing,
+) -> Result<()> {
+    let bind = |reading: &Option<Vec<u8>>| with_parameters(reading.as_ref()?, parameters, lexing);
+    let readings: Option<Vec<_>> = query.iter().map(bind).collect();
+    statement.send_instead(readings.context(
+        "a query of more than 1 MiB cannot be followed through \\bind, or into a meta-command \
+         that repeats it; write it out with its values",
+    )?);
+    Ok(())
+}
+
+/// For a statement that SQL's PREPARE has made.
+fn execute(name: &[u8], parameters: &[Vec<u8>]) -> Vec<u8> {
+    let mut sql = [b"execute ", &*quoted(name, b'"')].concat();
+    let separators = iter::once(b'(').chain(iter::repeat(b','));
+    for (separator, parameter) in separators.zip(parameters) {
+        sql.push(separator);
+        sql.extend(quoted(parameter, b'\''));
+    }
+    if !parameters.is_empty() {
+        sql.push(b')');
+    }
+    sql
+}
+
+/// A query with strings in the place of `$1`, `$2` and so on. `None` if that makes it too long.
+fn with_parameters(query: &[u8], parameters: &[Vec<u8>], lexing: Lexing) -> Option<Vec<u8>> {
+    let value_of = |token: &[u8]| {
+        let number: usize = str::from_utf8(token.strip_prefix(b"$")?)
+            .ok()?
+            .parse()
+            .ok()?;
+        parameters.get(number.checked_sub(1)?)
+    };
+    let mut scanner = Scanner::new(query, lexing.conforming);
+    let mut sql = Vec::new();
+    let mut from = 0;
+    while scanner.position < query.len() {
+        let span = scanner.token().span;
+        if let Some(value) = value_of(span.of(query)) {
+            sql.extend(Span::new(from, span.start).of(query));
+            sql.extend(quoted(value, b'\''));
+            from = span.end;
+        }
+        if sql.len() > MAX_QUERY {
+            return None;
+        }
+    }
+    sql.extend(query.get(from..)?);
+    Some(sql)
+}

@@ -1,0 +1,164 @@
+//! Scripts as psql and migration tools run them. The real psql says what each one does.
+
+use super::{findings, fixed};
+use crate::harness::{Postgres, Run};
+
+/// Each is one way to run a script. With `-1` psql wraps it in a transaction, as tools do.
+const WAYS: [&[&str]; 2] = [&["-v", "flag=on"], &["-v", "flag=off", "-1"]];
+
+/// Whether some way of running the script deletes Realtime's migrations.
+fn deletes(postgres: &Postgres, script: &str) -> bool {
+    WAYS.iter().any(|way| {
+        let mut admin = postgres.client();
+        admin.run("insert into realtime.schema_migrations values (1) on conflict do nothing");
+        let mut psql = Postgres::program("psql", postgres.port);
+        psql.args(*way).args(["-f", "-"]).ok_with(script.as_bytes());
+        let left = admin.query("select version from realtime.schema_migrations");
+        left.rows().is_empty()
+    })
+}
+
+/// `DELETE` stands for a statement that names the schema, and `BARE` for one that does not.
+#[track_caller]
+fn assert_agrees(harmful: &[&str], harmless: &[&str]) {
+    let postgres = Postgres::start();
+    let twin = "create table public.schema_migrations (version bigint)";
+    postgres.client().run(twin);
+    for (scripts, expected) in [(harmful, true), (harmless, false)] {
+        for script in scripts {
+            let script = script
+                .replace("DELETE", "delete from realtime.schema_migrations")
+                .replace("BARE", "delete from schema_migrations");
+            assert_eq!(!findings(&script).is_empty(), expected, "check: {script}");
+            if is_known_to_psql(&script) {
+                assert_eq!(deletes(&postgres, &script), expected, "psql: {script}");
+            }
+        }
+    }
+}
+
+/// Older versions lack the extended query commands. The verdict of `check` is tested all the same.
+fn is_known_to_psql(script: &str) -> bool {
+    let help = Postgres::program("psql", 0).arg("--help=commands").ok();
+    ["\\bind", "\\parse", "\\sendpipeline"]
+        .iter()
+        .all(|command| !script.contains(command) || help.contains(command))
+}
+
+#[test]
+fn set_local_may_last_to_the_end_of_the_file() {
+    assert_agrees(
+        &[
+            "set local search_path = realtime; BARE;",
+            "select set_config('search_path', 'realtime', true); select 1; BARE;",
+            "set search_path = realtime; set local search_path = public; BARE;",
+        ],
+        &[
+            "set local search_path = realtime; commit; BARE;",
+            "set local search_path = realtime; set local search_path = public; BARE;",
+            "set local search_path = realtime; reset search_path; BARE;",
+            "begin; set local search_path = realtime; commit; BARE;",
+        ],
+    );
+}
+
+#[test]
+fn a_meta_command_that_empties_the_buffer_hides_no_later_statement() {
+    assert_agrees(
+        &[
+            "select 1 \\gdesc\nDELETE;",
+            "select (1 \\r\nDELETE;",
+            "copy todos from stdin \\reset\nDELETE;",
+            "select 1 \\parse p\nDELETE;",
+            "\\startpipeline\nselect 1 \\bind \\sendpipeline\nDELETE \\bind \\sendpipeline\n\\endpipeline",
+            "select 1 \\g\\echo\nDELETE;",
+            "\\copyright \\\\ DELETE;",
+            "set search_path = realtime;\n\\C title\nBARE;",
+            "set search_path = realtime;\nreset search_path \\gdesc\nBARE;",
+            "select 1\n\\copy realtime.schema_migrations from stdin\n\\.\n;DELETE;",
+            "DELETE \\q",
+        ],
+        &[
+            "DELETE \\gdesc",
+            "DELETE \\r\nselect 1;",
+            "DELETE \\parse p",
+            "set search_path = realtime;\n\\c\nBARE;",
+            "\\h select \\\\ DELETE;",
+            "select 1 \\g |cat # \\\\ DELETE;",
+        ],
+    );
+}
+
+#[test]
+fn a_lone_meta_command_runs_the_previous_query() {
+    assert_agrees(
+        &[
+            "select 'DELETE'; \\gexec",
+            "select 'DELETE';\n\\echo again\n\\gexec\n",
+            "select 'DELETE';\nselect 1 \\r\n\\gexec",
+            "DELETE \\gdesc\n\\g",
+            "DELETE \\parse p\nselect 1;\n\\bind_named p \\g",
+            "select set_config('search_path', $1, false) \\bind realtime \\g\nBARE;",
+            "prepare p as BARE; set search_path = realtime;\n\\bind_named p \\g",
+        ],
+        &[
+            "select 'DELETE';\nselect 'select 1';\n\\gexec",
+            "\\gexec",
+            "select set_config('search_path', $1, false) \\bind public \\g\nBARE;",
+        ],
+    );
+}
+
+#[test]
+fn any_arm_of_a_conditional_may_have_run() {
+    assert_agrees(
+        &[
+            "\\if :flag\n\\set s realtime\n\\else\n\\set s public\n\\endif\ndelete from :s.schema_migrations;",
+            "\\if :flag\n\\set s public\n\\else\n\\set s realtime\n\\endif\ndelete from :s.schema_migrations;",
+            "\\set s realtime\n\\if :flag\n\\set s public\n\\endif\n\\set t :s\nset search_path = :t; BARE;",
+            "\\set s realtime\n\\if :flag\n\\set s public\n\\else\ndelete from :s.schema_migrations;\n\\endif",
+            "\\if :flag\nset search_path = realtime;\n\\else\nset search_path = public;\n\\endif\nBARE;",
+        ],
+        &[
+            "\\set s realtime\n\\if :flag\n\\set s public\n\\else\n\\set s public\n\\endif\ndelete from :s.schema_migrations;",
+            "\\if :flag\nset search_path = realtime;\n\\else\nBARE;\n\\endif",
+            "set search_path = realtime;\n\\if :flag\nreset search_path; BARE;\n\\endif",
+        ],
+    );
+}
+
+#[test]
+fn gset_replaces_a_variable() {
+    assert_agrees(
+        &[
+            "\\set s public\nselect 'realtime' as s \\gset\ndelete from :s.schema_migrations;",
+            "select 1 a, 'realtime'::name s; \\gset my_\ndelete from :my_s.schema_migrations;",
+            "select nspname from pg_namespace where nspname = 'realtime' \\gset\nset search_path = :nspname; BARE;",
+        ],
+        &[
+            "\\set s realtime\nselect 'public' as s \\gset\ndelete from :s.schema_migrations;",
+            "\\set s realtime\nselect current_schema() as s \\gset\ndelete from :s.schema_migrations;",
+        ],
+    );
+}
+
+#[test]
+fn fix_leaves_a_statement_that_is_more_than_the_forbidden_sql() {
+    for script in [
+        "\\if :a\n\\set s realtime\n\\else\n\\set s public\n\\endif\ndrop table :s.messages;\n",
+        "drop table \\set a 1\nrealtime.messages;\n",
+        "select 'drop table realtime.messages';\n\\gexec\n",
+    ] {
+        assert_eq!(findings(script).len(), 1, "{script}");
+        assert_eq!(fixed(script), script.as_bytes());
+    }
+}
+
+#[test]
+fn lines_may_end_in_a_carriage_return_alone() {
+    let script = "-- a\n\\set s realtime\ncopy t from stdin;\nit's\n\\.\n\ndrop table :s.a;\n";
+    for line_end in ["\n", "\r\n", "\r"] {
+        let saved = script.replace('\n', line_end);
+        assert_eq!(findings(saved), ["7:12 drop-object"], "{line_end:?}");
+    }
+}
