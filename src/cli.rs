@@ -60,15 +60,19 @@ enum Command {
 }
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("fixing").args(["fix", "diff"]))]
 struct Check {
     #[arg(long, value_enum, default_value = "text")]
     format: check::Format,
-    /// Remove the forbidden statements from the files; stdin is fixed to stdout
+    /// Remove the forbidden statements that hold nothing of yours; stdin is fixed to stdout
     #[arg(long)]
     fix: bool,
     /// Show what --fix would change, and write nothing
     #[arg(long, conflicts_with_all = ["fix", "format"])]
     diff: bool,
+    /// With --fix or --diff: also remove your own objects, rows and grants in protected schemas
+    #[arg(long, requires = "fixing")]
+    unsafe_fixes: bool,
     /// Read matching files as history only: never report or fix them. May be repeated
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
@@ -142,7 +146,20 @@ impl Check {
             check::Exclusion::new(config::directory(file), options.exclude())?,
         ];
         let policy = options.policy().into();
-        check::run(policy, &self.paths, &exclusions, self.action(), self.format).map(exit_code)
+        let reach = if self.unsafe_fixes {
+            check::Fix::Unsafe
+        } else {
+            check::Fix::Safe
+        };
+        check::run(
+            policy,
+            &self.paths,
+            &exclusions,
+            self.action(),
+            reach,
+            self.format,
+        )
+        .map(exit_code)
     }
 
     fn action(&self) -> check::Action {

@@ -1,6 +1,7 @@
 //! Judges a script's statements in order, with no server to ask.
 
 use super::{
+    fix::{Fixes, Triage},
     ignore::Ignores,
     script::{Directive, Item, Script, Statement, Window},
     source::Source,
@@ -16,12 +17,14 @@ use std::{io, sync::Arc};
 /// What the sources so far have left in the database. Each pass over the sources starts its own.
 pub(super) struct History {
     session: FileSession,
+    triage: Triage,
 }
 
 impl History {
     pub(super) fn new(policy: &Arc<Policy>) -> Self {
         Self {
             session: FileSession::new(Arc::clone(policy)),
+            triage: Triage::new(Arc::clone(policy)),
         }
     }
 }
@@ -31,6 +34,7 @@ pub(super) struct Judged<'a> {
     pub item: &'a Item,
     /// In the order of the text, without those that are ignored. Only a statement has any.
     pub findings: Vec<Finding>,
+    pub fixes: Fixes,
     pub window: &'a mut Window,
     /// To be suspended by whoever writes to the terminal.
     pub progress: &'a ProgressBar,
@@ -43,6 +47,7 @@ pub(super) fn each_item(
     source: &Source,
     mut visit: impl FnMut(Judged) -> io::Result<()>,
 ) -> Result<()> {
+    history.triage.begin(source);
     let text = match source.open() {
         Ok(text) => text,
         Err(_) if source.is_excluded() => return Ok(()),
@@ -60,9 +65,13 @@ pub(super) fn each_item(
             Err(cause) => break Err(cause),
         };
         let mut findings = Vec::new();
+        let mut fixes = Fixes::default();
         if let Item::Statement(statement) = &mut item {
             findings = run(session, statement, script.window());
             findings.sort_by_key(|finding| finding.span.start);
+            fixes = history
+                .triage
+                .fixes(statement, &findings, script.window(), lexing);
             if findings.is_empty() {
                 script.allow(statement);
             }
@@ -71,6 +80,7 @@ pub(super) fn each_item(
         visit(Judged {
             item: &item,
             findings,
+            fixes,
             window: script.window(),
             progress: &text.progress,
         })?;

@@ -16,6 +16,7 @@ mod source;
 use crate::policy::Policy;
 use anyhow::{Context, Result, bail};
 pub(crate) use exclude::Exclusion;
+pub(crate) use fix::Fix;
 use fix::Plan;
 use judge::History;
 pub(crate) use report::Format;
@@ -35,12 +36,14 @@ pub(crate) enum Action {
     Diff,
 }
 
-/// Says whether the files are clean, or with [`Action::Fix`] whether they are now.
+/// Says whether the files are clean, or with [`Action::Fix`] whether they are now. Fixes are
+/// applied, or shown, up to `reach`.
 pub(crate) fn run(
     policy: Arc<Policy>,
     paths: &[PathBuf],
     exclusions: &[Exclusion],
     action: Action,
+    reach: Fix,
     format: Format,
 ) -> Result<bool> {
     let found = paths::find(paths, exclusions);
@@ -48,7 +51,7 @@ pub(crate) fn run(
         writeln!(io::stderr(), "warning: {}", printable(warning))?;
     }
     let mut changed = Vec::new();
-    let result = check(&policy, found, action, format, &mut changed);
+    let result = check(&policy, found, action, reach, format, &mut changed);
     if changed.is_empty() {
         return result;
     }
@@ -65,6 +68,7 @@ fn check(
     policy: &Arc<Policy>,
     found: paths::Found,
     action: Action,
+    reach: Fix,
     format: Format,
     changed: &mut Vec<String>,
 ) -> Result<bool> {
@@ -76,7 +80,8 @@ fn check(
     let mut reporter = Reporter::new(format, report_stream(action, &sources))?;
     let mut plans = Vec::new();
     if action != Action::Report && failures.is_empty() {
-        plans = set_aside(fix::plan(policy, &mut sources), &mut failures)?.unwrap_or_default();
+        plans =
+            set_aside(fix::plan(policy, &mut sources, reach), &mut failures)?.unwrap_or_default();
     }
     // A file that cannot be read may hold what makes a removal unsafe, so then nothing is fixed.
     let action_taken = if failures.is_empty() {
@@ -94,7 +99,7 @@ fn check(
     }
     let outcome = match action_taken {
         Action::Report => Outcome::Found,
-        Action::Fix | Action::Diff => Outcome::Left,
+        Action::Fix | Action::Diff => Outcome::Left(reach),
     };
     let mut history = History::new(policy);
     let no_cuts = Plan::default();
@@ -169,7 +174,8 @@ fn report(
         for finding in judged.findings {
             let span = statement.locate(finding.span);
             if !plan.removes(span.start) {
-                let diagnostic = Diagnostic::new(source, finding, span, judged.window);
+                let fix = judged.fixes.of(&finding);
+                let diagnostic = Diagnostic::new(source, finding, fix, span, judged.window);
                 let write = || reporter.write(&diagnostic, outcome);
                 judged.progress.suspend(write)?;
             }

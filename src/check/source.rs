@@ -109,6 +109,10 @@ impl Source {
         }
     }
 
+    pub(super) fn is_rereadable(&self) -> bool {
+        matches!(self.origin, Origin::SavedStdin(_)) || self.path().is_some_and(Path::is_file)
+    }
+
     /// Makes sure that the source can be opened more than once.
     pub(super) fn make_rereadable(&mut self) -> Result<()> {
         if let Some(path) = self.path() {

@@ -74,7 +74,7 @@ fn with_its_lines(span: Span, window: &Window) -> Span {
 /// -- Name: messages; Type: TABLE; Schema: realtime; Owner: postgres
 /// --
 /// ```
-fn dump_header_len(lead: &[u8]) -> Option<usize> {
+pub(super) fn dump_header_len(lead: &[u8]) -> Option<usize> {
     const BORDER: &[u8] = b"--";
     let mut len = 0;
     let mut upwards = lead

@@ -9,6 +9,7 @@ mod rewrite;
 mod staging;
 #[cfg(test)]
 mod tests;
+mod triage;
 
 use super::{judge::History, source::Source};
 use crate::policy::Policy;
@@ -17,16 +18,19 @@ pub(super) use diff::diff;
 pub(super) use plan::Plan;
 pub(super) use rewrite::apply;
 use std::sync::Arc;
+pub(crate) use triage::Fix;
+pub(super) use triage::{Fixes, Triage};
 
-/// A plan for each source, in order. Every source is read before any is changed.
-pub(super) fn plan(policy: &Arc<Policy>, sources: &mut [Source]) -> Result<Vec<Plan>> {
+/// A plan for each source, in order, with the fixes up to `reach`. Every source is read before any
+/// is changed.
+pub(super) fn plan(policy: &Arc<Policy>, sources: &mut [Source], reach: Fix) -> Result<Vec<Plan>> {
     for source in &mut *sources {
         source.make_rereadable()?;
     }
     let mut history = History::new(policy);
     let mut plans = sources
         .iter()
-        .map(|source| Plan::of(policy, &mut history, source))
+        .map(|source| Plan::of(policy, &mut history, source, reach))
         .collect::<Result<Vec<_>>>()?;
     let needed = needed::objects(policy, sources, &plans)?;
     for plan in &mut plans {

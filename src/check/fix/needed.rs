@@ -1,5 +1,5 @@
 //! Finds the user's own objects in a protected schema that statements which stay refer to,
-//! directly or through one another. Removing such a helper would break what calls it.
+//! directly or through one another. Even `--unsafe-fixes` leaves such a helper.
 
 use super::{Plan, cut::OwnObject};
 use crate::{

@@ -1,6 +1,9 @@
 //! The cuts for one source: which findings can be removed, and what goes with each.
 
-use super::cut::{self, Cut, OwnObject};
+use super::{
+    Fix, Fixes,
+    cut::{self, Cut, OwnObject},
+};
 use crate::{
     check::{
         judge::{self, History},
@@ -20,18 +23,24 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// Cuts out everything that the source's findings call removable.
-    pub(super) fn of(policy: &Policy, history: &mut History, source: &Source) -> Result<Self> {
+    /// Cuts out every finding whose fix is within `reach`.
+    pub(super) fn of(
+        policy: &Policy,
+        history: &mut History,
+        source: &Source,
+        reach: Fix,
+    ) -> Result<Self> {
         let mut planner = Planner {
             policy,
             source,
+            reach,
             cuts: Vec::new(),
             cut_copy: None,
         };
         judge::each_item(history, source, |judged| {
             match judged.item {
                 Item::Statement(statement) => {
-                    planner.statement(statement, judged.findings, judged.window);
+                    planner.statement(statement, judged.findings, &judged.fixes, judged.window);
                 }
                 Item::Data(data) => planner.data(data),
                 Item::Repeats(_) => {}
@@ -71,30 +80,40 @@ impl Plan {
 struct Planner<'a> {
     policy: &'a Policy,
     source: &'a Source,
+    reach: Fix,
     cuts: Vec<Cut>,
     /// Which of the cuts is a COPY whose data is still to come.
     cut_copy: Option<usize>,
 }
 
 impl Planner<'_> {
-    fn statement(&mut self, statement: &Statement, findings: Vec<Finding>, window: &mut Window) {
+    fn statement(
+        &mut self,
+        statement: &Statement,
+        findings: Vec<Finding>,
+        fixes: &Fixes,
+        window: &mut Window,
+    ) {
         let first_cut = self.cuts.len();
         for finding in findings {
-            self.finding(statement, finding, window);
+            let fix = fixes.of(&finding);
+            if fix <= self.reach {
+                self.finding(statement, finding, fix, window);
+            }
         }
         if statement.reads_data() {
             self.cut_copy = (self.cuts.len() > first_cut).then_some(first_cut);
         }
     }
 
-    fn finding(&mut self, statement: &Statement, finding: Finding, window: &mut Window) {
+    fn finding(&mut self, statement: &Statement, finding: Finding, fix: Fix, window: &mut Window) {
         let Some(removable) = finding.removable else {
             return;
         };
         let span = cut::extent(statement, removable, window);
-        let own_object = OwnObject::of(&finding, self.policy);
+        let own_object = OwnObject::of(&finding, self.policy).filter(|_| fix != Fix::Safe);
         let marked = statement.locate(finding.span);
-        let diagnostic = Diagnostic::new(self.source, finding, marked, window);
+        let diagnostic = Diagnostic::new(self.source, finding, fix, marked, window);
         match self.cuts.last_mut() {
             Some(last) if last.span == span => last.diagnostics.push(diagnostic),
             _ => self.cuts.push(Cut {

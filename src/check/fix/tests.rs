@@ -7,7 +7,7 @@ const FORBIDDEN: &str = "alter table realtime.messages enable row level security
 fn output(script: &str, write: impl Fn(&Source, &Plan, &mut Vec<u8>) -> Result<()>) -> String {
     let source = Source::holding("a.sql", script);
     let policy = Arc::default();
-    let plan = Plan::of(&policy, &mut History::new(&policy), &source).unwrap();
+    let plan = Plan::of(&policy, &mut History::new(&policy), &source, Fix::Safe).unwrap();
     let mut out = Vec::new();
     write(&source, &plan, &mut out).unwrap();
     String::from_utf8(out).unwrap()

@@ -5,7 +5,7 @@ use super::{Diagnostic, Failure, Outcome};
 pub(super) fn annotation(diagnostic: &Diagnostic, outcome: Outcome) -> String {
     let Diagnostic { start, end, .. } = diagnostic;
     let level = match outcome {
-        Outcome::Found | Outcome::Left => "error",
+        Outcome::Found | Outcome::Left(_) => "error",
         Outcome::Removed => "notice",
     };
     let file = escape_property(&diagnostic.file);

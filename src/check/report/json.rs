@@ -1,6 +1,7 @@
 //! `--format json`. Users' scripts read these fields, so none is renamed or removed.
 
 use super::{Diagnostic, Failure, Outcome, document::Findings};
+use crate::check::Fix;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -26,6 +27,7 @@ pub(super) struct Entry<'d> {
     end_column: usize,
     end_line: usize,
     file: &'d str,
+    fix: Fix,
     line: usize,
     message: String,
     object: &'d str,
@@ -44,6 +46,7 @@ impl<'d> Entry<'d> {
             end_column: diagnostic.end.column,
             end_line: diagnostic.end.line,
             file: &diagnostic.file,
+            fix: diagnostic.fix(outcome),
             line: diagnostic.start.line,
             message: finding.message(),
             object: &finding.object,

@@ -75,7 +75,7 @@ impl<W: Write> Reporter<W> {
             Writer::Sarif(document) => document.entry(&sarif::Entry::new(diagnostic, outcome))?,
         };
         match outcome {
-            Outcome::Found | Outcome::Left => self.counts.found += 1,
+            Outcome::Found | Outcome::Left(_) => self.counts.found += 1,
             Outcome::Removed => self.counts.removed += 1,
         }
         self.out.write_all(entry.as_bytes())

@@ -1,6 +1,7 @@
 //! `--format sarif`: the part of SARIF 2.1.0 that code scanning needs.
 
 use super::{Diagnostic, Failure, Outcome, document::Findings};
+use crate::check::Fix;
 use crate::policy::Rule;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -77,7 +78,13 @@ pub(super) struct Entry {
     level: &'static str,
     locations: [Location; 1],
     message: Message,
+    properties: Properties,
     rule_id: &'static str,
+}
+
+#[derive(Serialize)]
+struct Properties {
+    fix: Fix,
 }
 
 #[derive(Serialize)]
@@ -178,12 +185,15 @@ impl Entry {
         };
         Self {
             level: match outcome {
-                Outcome::Found | Outcome::Left => "error",
+                Outcome::Found | Outcome::Left(_) => "error",
                 Outcome::Removed => "note",
             },
             locations: [Location { physical_location }],
             message: Message {
                 text: escape(&diagnostic.advice(outcome)),
+            },
+            properties: Properties {
+                fix: diagnostic.fix(outcome),
             },
             rule_id: diagnostic.finding.rule.name(),
         }

@@ -1,7 +1,7 @@
 //! Each format, given names that would break out of it.
 
 use super::*;
-use crate::check::{fix::Plan, source::Source};
+use crate::check::{Fix, fix::Plan, source::Source};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ fn text_lists_a_removal_on_one_line_that_cannot_steer_the_terminal() {
 #[test]
 fn text_gives_the_true_column_far_into_a_long_line() {
     let script = format!("/* {} */ drop schema realtime;", "é".repeat(500));
-    let text = report(Format::Text, Outcome::Left, "a.sql", &script);
+    let text = report(Format::Text, Outcome::Left(Fix::Safe), "a.sql", &script);
     assert!(text.contains("a.sql:1:520"), "{text}");
     assert!(text.contains("--fix leaves this"), "{text}");
 }

@@ -4,8 +4,6 @@ use super::{Counts, Diagnostic, Outcome};
 use crate::check::{Action, script::Position};
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 
-const WHY_LEFT: &str = "--fix leaves this, because removing it could lose your own work";
-
 /// Text from a file must not steer the terminal.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}")
@@ -13,13 +11,14 @@ pub(crate) fn printable(text: &str) -> String {
 
 pub(super) fn entry(diagnostic: &Diagnostic, outcome: Outcome) -> String {
     match outcome {
-        Outcome::Found => annotated(diagnostic, None) + "\n\n",
-        Outcome::Left => annotated(diagnostic, Some(WHY_LEFT)) + "\n\n",
+        Outcome::Found | Outcome::Left(_) => {
+            annotated(diagnostic, diagnostic.fix_note(outcome)) + "\n\n"
+        }
         Outcome::Removed => removal(diagnostic) + "\n",
     }
 }
 
-fn annotated(diagnostic: &Diagnostic, note: Option<&str>) -> String {
+fn annotated(diagnostic: &Diagnostic, note: &str) -> String {
     let finding = &diagnostic.finding;
     let Position { line, column } = diagnostic.start;
     let file = printable(&diagnostic.file);
@@ -45,7 +44,7 @@ fn annotated(diagnostic: &Diagnostic, note: Option<&str>) -> String {
     };
     let group = group
         .element(Level::HELP.message(finding.remedy))
-        .elements(note.map(|note| Level::NOTE.message(note)));
+        .element(Level::NOTE.message(note));
     Renderer::styled().render(&[group])
 }
 

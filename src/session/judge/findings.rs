@@ -2,13 +2,15 @@
 //! rid of it. Nothing is cut that also does *allowed work*: a change that the policy lets pass.
 
 use super::Draft;
-use crate::{policy::Finding, sql::Span};
+use crate::{policy::Finding, session::names::Names, sql::Span};
 
+/// For a client's message. A file's findings are all kept, so that one run can fix them all.
 const MAX_FINDINGS: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Findings {
     list: Vec<Finding>,
+    max: usize,
     first_is_in_own_transaction: bool,
     statements: u64,
     current: Statement,
@@ -31,11 +33,23 @@ pub(super) struct StepStart {
 }
 
 impl Findings {
+    #[inline]
+    pub(super) fn new(names: Names) -> Self {
+        let max = match names {
+            Names::Live(..) => MAX_FINDINGS,
+            Names::File(_) => usize::MAX,
+        };
+        Self {
+            max,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn report(&mut self, finding: Finding, draft: &Draft) {
         if self.list.is_empty() {
             self.first_is_in_own_transaction = draft.in_own_transaction();
         }
-        if self.list.len() < MAX_FINDINGS && self.list.last() != Some(&finding) {
+        if self.list.len() < self.max && self.list.last() != Some(&finding) {
             self.list.push(finding);
         }
     }

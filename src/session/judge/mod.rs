@@ -97,7 +97,7 @@ impl<'s> Judge<'s> {
             draft: Draft::new(&state.paths, matches!(names, Names::File(_))),
             locator: Locator::new(&state.actor, names, lexing.encoding),
             definitions: Definitions::new(&state.statements, batch),
-            findings: Findings::default(),
+            findings: Findings::new(names),
         }
     }
 

@@ -1,5 +1,6 @@
 //! `realtime-guard check`.
 
+mod fixing;
 mod history;
 mod ignoring;
 mod psql;
@@ -65,11 +66,20 @@ fn findings(script: impl AsRef<[u8]>) -> Vec<String> {
         .collect()
 }
 
-/// A script after `--fix`, which a second run must leave alone.
 fn fixed(script: impl AsRef<[u8]>) -> Vec<u8> {
+    fixed_with(&[], script)
+}
+
+fn fixed_unsafely(script: impl AsRef<[u8]>) -> Vec<u8> {
+    fixed_with(&["--unsafe-fixes"], script)
+}
+
+/// A script after `--fix`, which a second run must leave alone.
+fn fixed_with(flags: &[&str], script: impl AsRef<[u8]>) -> Vec<u8> {
     let fix = |script: &[u8]| {
         guard_command()
             .args(["check", "--fix", "-"])
+            .args(flags)
             .feed(script)
             .stdout
     };
@@ -269,7 +279,7 @@ fn a_run_of_like_inserts_hides_nothing() {
         "{helper}insert into jobs values ('');\n\
          insert into jobs values ('select realtime.mine()');\n"
     );
-    assert_eq!(fixed(&script), script.as_bytes());
+    assert_eq!(fixed_unsafely(&script), script.as_bytes());
 }
 
 #[test]
@@ -286,7 +296,7 @@ fn nothing_depends_on_where_a_read_ends() {
     for shift in 0..tail.len() {
         let padding = format!("select '{}';\n", "x".repeat((256 << 10) - 11 - shift));
         assert!(
-            fixed(format!("{padding}{tail}"))
+            fixed_unsafely(format!("{padding}{tail}"))
                 == format!("{padding}\\set s realtime\nselect 'é';\n").as_bytes(),
             "{shift}"
         );
@@ -294,13 +304,13 @@ fn nothing_depends_on_where_a_read_ends() {
 }
 
 #[test]
-fn fix_removes_forbidden_statements_and_never_the_users_work() {
+fn even_unsafe_fixes_leave_what_allowed_work_needs() {
     let policy = "create policy p on realtime.messages using (realtime.outer_helper());\n";
     let helpers = "create function realtime.inner_helper() returns bool return true;\n\
         create function realtime.outer_helper() returns bool return \
         realtime.inner_helper();\n";
     assert_eq!(
-        fixed(format!(
+        fixed_unsafely(format!(
             "{helpers}create function realtime.unused() returns int return 1;\n{policy}"
         )),
         format!("{helpers}{policy}").as_bytes()
@@ -333,7 +343,7 @@ fn fix_removes_forbidden_statements_and_never_the_users_work() {
          end $$;",
         "copy realtime.subscription from stdin;\ncreate table mine ();",
     ] {
-        assert_eq!(fixed(left), left.as_bytes(), "{left}");
+        assert_eq!(fixed_unsafely(left), left.as_bytes(), "{left}");
         assert_eq!(findings(left).len(), 1, "{left}");
     }
 }
@@ -341,7 +351,7 @@ fn fix_removes_forbidden_statements_and_never_the_users_work() {
 #[test]
 fn fix_keeps_mode_and_links_and_diff_shows_the_same_change() {
     let script = format!(
-        "{MIGRATION}{}select 1; truncate\n realtime.a; select 2;\ndrop schema realtime",
+        "{MIGRATION}{}select 1; truncate\n realtime.messages; select 2;\ndrop schema realtime",
         "select 0;\n".repeat(9)
     );
     let directory = directory_with(&[

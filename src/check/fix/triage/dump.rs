@@ -1,0 +1,91 @@
+//! Whether a source was written by pg_dump, and which partitions of `realtime.messages` it holds.
+
+use super::cursor;
+use crate::{
+    check::{
+        script::{Item, Script, Window},
+        source::Source,
+    },
+    inventory::Reference,
+    policy::BACKSTOP,
+    sql::{Ident, Lexing},
+};
+use anyhow::Result;
+use std::collections::BTreeSet;
+
+/// Realtime's one partitioned table.
+pub(super) const MESSAGES: &str = "messages";
+
+/// It stands among the SETs with which every dump begins.
+const PREAMBLE: &[u8] = b"SELECT pg_catalog.set_config('search_path', '', false)";
+
+#[derive(Default)]
+pub(super) struct Dump {
+    is_recognised: bool,
+    attached: BTreeSet<Ident>,
+}
+
+impl Dump {
+    /// pg_dump creates a partition as a plain table, and only later attaches it.
+    pub(super) fn look_ahead(source: &Source) -> Self {
+        // What is wrong with a source is reported when it is judged.
+        let attached = source.is_rereadable().then(|| attached(source).ok());
+        Self {
+            is_recognised: false,
+            attached: attached.flatten().unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn notice(&mut self, statement: &[u8]) {
+        self.is_recognised |= statement.starts_with(PREAMBLE);
+    }
+
+    pub(super) fn is_recognised(&self) -> bool {
+        self.is_recognised
+    }
+
+    /// Whether a table of `realtime` is a partition of [`MESSAGES`]: by the name that Realtime
+    /// gives them, or because this dump says so.
+    pub(super) fn is_partition(&self, table: &Ident) -> bool {
+        let shape = |byte: &u8| if byte.is_ascii_digit() { b'0' } else { *byte };
+        let day = table.bytes().strip_prefix(MESSAGES.as_bytes());
+        day.is_some_and(|day| day.iter().map(shape).eq(*b"_0000_00_00"))
+            || self.attached.contains(table)
+    }
+}
+
+/// Reads no further than to a dump's first rows, or to the first sign that this is no dump.
+fn attached(source: &Source) -> Result<BTreeSet<Ident>> {
+    let mut script = Script::new(Window::new(source.open()?.reader));
+    let mut dump = Dump::default();
+    while let Some(Item::Statement(statement)) = script.next(Lexing::default())? {
+        let sql = statement.sql(script.window());
+        dump.notice(&sql);
+        let first = cursor(&sql);
+        let may_be_dump = dump.is_recognised || first.done() || first.is("set");
+        if !may_be_dump || first.is("insert") {
+            break;
+        }
+        dump.attached.extend(attached_by(&sql));
+    }
+    Ok(dump.attached)
+}
+
+fn attached_by(sql: &[u8]) -> Option<Ident> {
+    let mut c = cursor(sql);
+    let parent = c.eat("alter table").then(|| c.relation())??;
+    let partition = c.eat("attach partition").then(|| c.name())??;
+    let realtime = Some(Ident::new(Reference::SCHEMA));
+    let is_of_messages = parent.schema == realtime && parent.name.is(MESSAGES);
+    (is_of_messages && partition.schema == realtime).then_some(partition.name)
+}
+
+/// Whether this is the statement with which pg_dump follows each of the backstop's triggers.
+pub(super) fn enables_backstop(sql: &[u8]) -> bool {
+    let mut c = cursor(sql);
+    c.eat("alter table")
+        && c.relation().is_some()
+        && c.eat("enable always trigger")
+        && c.ident().is_some_and(|trigger| trigger.is(BACKSTOP))
+        && c.done()
+}

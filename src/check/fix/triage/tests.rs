@@ -1,0 +1,93 @@
+//! Statements, and the fix that each gets.
+
+use super::*;
+use crate::{
+    check::judge::{History, each_item},
+    inventory::{Aspect, Class, Name, Reference},
+    policy::{EXECUTORS, Schema},
+};
+
+const PREAMBLE: &str = "SELECT pg_catalog.set_config('search_path', '', false);\n";
+
+fn fixes(policy: &Arc<Policy>, script: &str) -> Vec<Fix> {
+    let mut fixes = Vec::new();
+    let source = Source::holding("a.sql", script);
+    each_item(&mut History::new(policy), &source, |judged| {
+        fixes.extend(judged.findings.iter().map(|it| judged.fixes.of(it)));
+        Ok(())
+    })
+    .unwrap();
+    fixes
+}
+
+/// Asserts the fix of the last finding in each line, which is a script.
+#[track_caller]
+fn assert_each(policy: Policy, expected: Fix, scripts: &str) {
+    let policy = policy.into();
+    let is_wrong = |script: &&str| {
+        let script = script.replace("DUMP;", PREAMBLE);
+        fixes(&policy, &script).last() != Some(&expected)
+    };
+    let wrong: Vec<_> = scripts.lines().map(str::trim).filter(is_wrong).collect();
+    assert!(wrong.is_empty(), "not {expected:?}: {wrong:#?}");
+}
+
+#[test]
+fn what_concerns_only_realtimes_own_objects_is_safe() {
+    assert_each(Policy::default(), Fix::Safe, include_str!("safe.txt"));
+}
+
+#[test]
+fn what_may_be_the_users_is_unsafe() {
+    assert_each(Policy::default(), Fix::Unsafe, include_str!("unsafe.txt"));
+}
+
+#[test]
+fn in_another_schema_the_list_of_objects_decides_and_rows_are_the_users() {
+    let policy = || {
+        let auth = Schema {
+            owner: Some("auth_admin".into()),
+            objects: ["users", "uid", "schema_migrations"].map(Into::into).into(),
+            ..Schema::new("auth")
+        };
+        Policy::new(vec![auth], EXECUTORS)
+    };
+    let safe = "create table auth.users (id uuid)
+        alter table only auth.users add constraint users_pkey primary key (id)
+        alter function auth.uid() owner to auth_admin
+        insert into auth.schema_migrations (version) values ('1')";
+    assert_each(policy(), Fix::Safe, safe);
+    let left = "create table auth.profiles (id uuid)
+        alter table auth.users add column plan text
+        create index by_plan on auth.users (plan)
+        grant select on auth.users to anon
+        insert into auth.users values ('a')";
+    assert_each(policy(), Fix::Unsafe, left);
+}
+
+#[test]
+fn every_object_owner_and_grant_of_every_level_is_known() {
+    let mut statements = std::collections::BTreeSet::new();
+    let levels = Reference::built_in().unwrap().levels();
+    for (object, facts) in levels.flat_map(|level| &level.inventory.objects) {
+        let table = object.table().map(|it| it.to_string()).unwrap_or_default();
+        let name = Name(&object.name);
+        let aspect = |aspect| facts.aspects.get(&aspect).cloned().unwrap_or_default();
+        let definition = aspect(Aspect::Definition);
+        let named = format!("{} {object}", object.class.keyword());
+        statements.insert(match object.class {
+            Class::Column => format!("alter table {table} add {name} {}", aspect(Aspect::Type)),
+            Class::Constraint => format!("alter table {table} add constraint {name} {definition}"),
+            Class::Index | Class::Trigger => definition,
+            _ => format!("drop {named}"),
+        });
+        let owner = facts.owner.iter();
+        statements.extend(owner.map(|owner| format!("alter {named} owner to {owner}")));
+        for (role, privileges) in &facts.grants {
+            let grant = |privilege| format!("grant {privilege} on {named} to {role}");
+            statements.extend(privileges.iter().map(grant));
+        }
+    }
+    let scripts = Vec::from_iter(statements).join("\n");
+    assert_each(Policy::default(), Fix::Safe, &scripts);
+}
