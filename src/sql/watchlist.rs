@@ -25,7 +25,7 @@ impl Watchlist {
     /// such a text can hold any.
     pub(super) fn is_mentioned_in(&self, text: &[u8]) -> bool {
         let mut names = self.schemas.iter().chain(&self.roles);
-        names.any(|name| occurrences(text, name).next().is_some())
+        names.any(|name| has_word(text, name))
     }
 
     /// The schema that stands as a word in a name, a pattern or an array of them.
@@ -34,14 +34,8 @@ impl Watchlist {
         if text.split(|&byte| byte == b',').any(has_space) {
             return None;
         }
-        let is_gap = |at: Option<usize>| {
-            let byte = at.and_then(|at| text.get(at));
-            byte.is_none_or(|&byte| byte == b'$' || !byte.is_ascii() || !is_word_byte(byte))
-        };
-        self.schemas.iter().copied().find(|name| {
-            let length = name.bytes().len();
-            occurrences(text, name).any(|at| is_gap(at.checked_sub(1)) && is_gap(Some(at + length)))
-        })
+        let mut schemas = self.schemas.iter().copied();
+        schemas.find(|name| has_word(text, name))
     }
 
     /// A call without a schema may reach an executor in any.
@@ -81,13 +75,20 @@ impl Watchlist {
     }
 }
 
-/// The offsets of a name in a text, in any letter case.
-fn occurrences<'t>(text: &'t [u8], name: &'t Ident) -> impl Iterator<Item = usize> {
+/// Whether a name stands in a text as a whole word, in any letter case.
+fn has_word(text: &[u8], name: &Ident) -> bool {
+    let is_gap = |at: Option<usize>| {
+        let byte = at.and_then(|at| text.get(at));
+        byte.is_none_or(|&byte| byte == b'$' || !byte.is_ascii() || !is_word_byte(byte))
+    };
     let name = name.bytes();
     let first = name.first().copied().unwrap_or_default();
-    let starts = memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), text);
-    starts.filter(move |&at| {
+    let mut starts =
+        memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), text);
+    starts.any(|at| {
         let candidate = text.get(at..at + name.len());
         candidate.is_some_and(|candidate| candidate.eq_ignore_ascii_case(name))
+            && is_gap(at.checked_sub(1))
+            && is_gap(Some(at + name.len()))
     })
 }

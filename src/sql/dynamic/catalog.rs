@@ -57,6 +57,10 @@ const CATALOGS: &[(&str, Class, &str)] = {
 const STATISTICS: &str = "pg_stat_all_tables pg_stat_user_tables";
 const INDEX_STATISTICS: &str = "pg_stat_all_indexes pg_stat_user_indexes";
 
+pub(super) const SCHEMA_COLUMNS: &[&str] =
+    &["schemaname", "nspname", "relnamespace", "table_schema"];
+pub(super) const TABLE_COLUMNS: &[&str] = &["tablename", "relname", "table_name"];
+
 /// Columns of the information schema that always hold the same schema.
 pub(super) const SYNONYMS: &[(&str, &str)] = &[
     ("trigger_schema", "event_object_schema"),

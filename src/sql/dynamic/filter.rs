@@ -3,7 +3,7 @@
 
 use super::{
     Evaluator,
-    catalog::{Catalog, SYNONYMS},
+    catalog::{Catalog, SCHEMA_COLUMNS, SYNONYMS, TABLE_COLUMNS},
     expression::{self, DataType},
     query,
     row::{Column, Row},
@@ -87,6 +87,19 @@ impl Filter {
             } else {
                 self.comparison(evaluator, condition);
             }
+        }
+        self.drop_unpaired_names();
+    }
+
+    /// A list of schemas beside a list of tables does not say that each table is in each schema.
+    fn drop_unpaired_names(&mut self) {
+        let is_among = |column: &Column, names: &[&str]| names.iter().any(|it| column.name.is(it));
+        let mut columns = self.selected.iter();
+        if let Some(schemas) = columns.find(|column| is_among(column, SCHEMA_COLUMNS)) {
+            let schemas = schemas.value.clone();
+            self.selected.retain(|column| {
+                !(is_among(column, TABLE_COLUMNS) && column.value.varies_apart_from(&schemas))
+            });
         }
     }
 

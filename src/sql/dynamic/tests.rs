@@ -244,3 +244,23 @@ fn a_query_built_from_many_optional_parts_stays_within_the_limits() {
     let is_limit = |effect: &Effect| matches!(effect, Effect::Limit(..));
     assert!(!effects(&block("", &statements)).iter().any(is_limit));
 }
+
+#[test]
+fn separate_lists_of_schemas_and_tables_make_no_pairs() {
+    let query =
+        "select * from pg_policies where schemaname in ('a', 'b') and tablename in ('x', 'y')";
+    assert_eq!(
+        truncated(query, "r.schemaname, r.tablename"),
+        ["a.?", "b.?"]
+    );
+}
+
+#[test]
+fn a_long_list_of_names_that_only_begin_like_a_watched_one_stays_within_the_limits() {
+    let names: String = (0..2000).map(|it| format!("'realtime_{it}', ")).collect();
+    let columns = "c, ".repeat(2000);
+    let step = format!("execute format('create index on %I ({columns} d)', s);");
+    let statements = format!("foreach s in array array[{names} 't'] loop {step} end loop;");
+    let is_limit = |effect: &Effect| matches!(effect, Effect::Limit(..));
+    assert!(!effects(&block("", &statements)).iter().any(is_limit));
+}

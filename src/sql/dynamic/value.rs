@@ -152,6 +152,14 @@ impl Value {
         }
     }
 
+    /// Whether both have several texts, which are not the columns of one list of rows.
+    pub(super) fn varies_apart_from(&self, other: &Self) -> bool {
+        match (self.texts.as_slice(), other.texts.as_slice()) {
+            ([first, _, ..], [_, .., last]) => first.can_meet(last),
+            _ => false,
+        }
+    }
+
     /// Marks its texts as coming from one row of a list.
     pub(super) fn picked(mut self, pick: Pick) -> Self {
         self.texts.iter_mut().for_each(|text| text.pick(pick));
