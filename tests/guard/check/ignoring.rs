@@ -229,6 +229,24 @@ fn excluded_and_ignored_files_still_count_as_history() {
 }
 
 #[test]
+fn unsafe_fixes_leave_what_is_ignored_or_excluded() {
+    let own = "create table realtime.audit_log (id int);\n";
+    let ignored = format!("-- realtime-guard: ignore create-object\n{own}");
+    let directory = directory_with(&[
+        ("1.sql", own.as_bytes()),
+        (
+            "2.sql",
+            format!("{ignored}create table realtime.other ();\n").as_bytes(),
+        ),
+    ]);
+    let arguments = ["--fix", "--unsafe-fixes", "--exclude", "1.sql", "."];
+    let (code, output) = check(directory.path(), &arguments);
+    assert_eq!(code, 0, "{output}");
+    assert_eq!(content(directory.path(), "1.sql"), own);
+    assert_eq!(content(directory.path(), "2.sql"), ignored);
+}
+
+#[test]
 fn an_excluded_file_may_be_malformed() {
     let directory = directory_with(&[("1.sql", b"select 'open"), ("2.sql", b"PGDMP")]);
     let (code, output) = check(directory.path(), &["--fix", "--exclude", "*.sql", "."]);
