@@ -110,7 +110,7 @@ fn run(session: &mut FileSession, statement: &mut Statement, window: &Window) ->
         let found = session.run(&alternative.sql(window));
         if findings.is_empty() && !found.is_empty() {
             findings = found;
-            *statement = alternative;
+            statement.read_as(alternative);
         }
     }
     if has_alternatives {

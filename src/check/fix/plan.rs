@@ -8,7 +8,7 @@ use crate::{
     check::{
         judge::{self, History},
         report::Diagnostic,
-        script::{CopyData, Item, Statement, Window},
+        script::{Buffer, CopyData, Item, Statement, Window},
         source::Source,
     },
     policy::{Finding, Policy},
@@ -36,6 +36,7 @@ impl Plan {
             reach,
             cuts: Vec::new(),
             cut_copy: None,
+            before_query: 0,
         };
         judge::each_item(history, source, |judged| {
             match judged.item {
@@ -84,6 +85,8 @@ struct Planner<'a> {
     cuts: Vec<Cut>,
     /// Which of the cuts is a COPY whose data is still to come.
     cut_copy: Option<usize>,
+    /// How many of the cuts came before psql's previous query.
+    before_query: usize,
 }
 
 impl Planner<'_> {
@@ -94,6 +97,15 @@ impl Planner<'_> {
         fixes: &Fixes,
         window: &mut Window,
     ) {
+        match statement.buffer() {
+            Buffer::Untouched => {}
+            Buffer::Filled => self.before_query = self.cuts.len(),
+            // Without its query, a lone `\g` would run an earlier one again.
+            Buffer::Reused => {
+                self.cuts.truncate(self.before_query);
+                self.cut_copy = None;
+            }
+        }
         let first_cut = self.cuts.len();
         for finding in findings {
             let fix = fixes.of(&finding);

@@ -6,6 +6,9 @@ use crate::sql::{Cursor, Ident, Kind, Scanner, Span, Token, unknown_text};
 const OPENINGS: [&str; 2] = ["select", "returning"];
 const ENDINGS: [&str; 6] = ["from", "where", "union", "order", "limit", "group"];
 
+/// Postgres refuses a query with more.
+const MAX_COLUMNS: usize = 1664;
+
 pub(super) struct Column {
     pub name: Ident,
     pub value: Vec<u8>,
@@ -19,6 +22,7 @@ pub(super) fn columns(sql: &[u8], conforming: bool) -> Vec<Column> {
     let mut parts = after_opening.split(|token| query.is_any(token, &ENDINGS));
     let list = parts.next().unwrap_or_default();
     list.split(|token| token.kind == Kind::Punct(b','))
+        .take(MAX_COLUMNS)
         .filter_map(|item| query.column(item))
         .collect()
 }

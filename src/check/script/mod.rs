@@ -18,7 +18,7 @@ use memchr::memchr2;
 use psql::Psql;
 pub(super) use split::Directive;
 use split::{Piece, Split, split};
-pub(super) use statement::Statement;
+pub(super) use statement::{Buffer, Statement};
 pub(super) use window::{Excerpt, Position, Window};
 
 /// So much of a long line after a statement is as good as all of it.

@@ -1,14 +1,14 @@
 //! What psql keeps from one statement to the next, and what it sends for a piece in its light.
 
 use super::{
-    Statement, Window, gset,
+    Buffer, Statement, Window, gset,
     meta_command::Dispatch,
     split::{Binding, Directive},
     variables::Variables,
 };
 use crate::sql::{Lexing, Scanner, Span, quoted};
 use anyhow::{Context, Result};
-use std::{collections::HashMap, iter};
+use std::{collections::HashMap, iter, rc::Rc};
 
 /// Around a query, these make a block that does what `\gexec` does with it.
 const GEXEC_OPENING: &[u8] = b"do $gexec$ declare line text; begin for line in ";
@@ -18,7 +18,7 @@ const GEXEC_CLOSING: &[u8] = b" loop execute line; end loop; end $gexec$";
 const MAX_QUERY: usize = 1 << 20;
 
 /// Each reading of a query. `None` for one that is too long.
-type Query = Vec<Option<Vec<u8>>>;
+type Query = Rc<[Option<Vec<u8>>]>;
 
 #[derive(Default)]
 pub(super) struct Psql {
@@ -48,9 +48,11 @@ impl Psql {
             }
             _ => {}
         }
-        let has_sql = statement.piece.sql.len() > 0;
-        if has_sql {
+        if statement.piece.sql.len() > 0 {
             self.remember(statement, window);
+            statement.buffer = Buffer::Filled;
+        } else if dispatch != Dispatch::Send {
+            statement.buffer = Buffer::Reused;
         }
         let binding = self.binding.take().unwrap_or_default();
         if let Some(name) = &binding.statement {
@@ -58,13 +60,13 @@ impl Psql {
                 Some(query) => send(query, &binding.parameters, statement, lexing)?,
                 None => statement.send_instead([execute(name, &binding.parameters)]),
             }
-        } else if !binding.parameters.is_empty() || (!has_sql && dispatch != Dispatch::Send) {
+        } else if !binding.parameters.is_empty() || statement.buffer == Buffer::Reused {
             send(&self.previous, &binding.parameters, statement, lexing)?;
         }
         match dispatch {
             Dispatch::Gexec => statement.wrap(GEXEC_OPENING, GEXEC_CLOSING),
             Dispatch::Parse(name) => {
-                self.prepared.insert(name, self.previous.clone());
+                self.prepared.insert(name, Rc::clone(&self.previous));
                 statement.send_nothing();
             }
             Dispatch::Describe => statement.send_nothing(),
@@ -98,8 +100,7 @@ impl Psql {
     fn remember(&mut self, statement: &Statement, window: &Window) {
         let texts = statement.readings().map(|reading| reading.sql(window));
         let kept = texts.map(|sql| (sql.len() <= MAX_QUERY).then(|| sql.into_owned()));
-        self.previous.clear();
-        self.previous.extend(kept);
+        self.previous = kept.collect();
     }
 
     fn gset(&mut self, prefix: &[u8], statement: &Statement, window: &Window, lexing: Lexing) {

@@ -16,6 +16,15 @@ pub(crate) struct Statement {
     pub(super) alternatives: Vec<Self>,
     /// What it sends comes from elsewhere in the script.
     is_replaced: bool,
+    pub(super) buffer: Buffer,
+}
+
+/// What a statement has to do with psql's previous query, which a lone `\g` runs again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Buffer {
+    Untouched,
+    Filled,
+    Reused,
 }
 
 #[derive(Clone, Copy)]
@@ -31,6 +40,7 @@ impl Statement {
             piece,
             alternatives: Vec::new(),
             is_replaced: false,
+            buffer: Buffer::Untouched,
         }
     }
 
@@ -54,6 +64,10 @@ impl Statement {
         &self.piece.directives
     }
 
+    pub(crate) fn buffer(&self) -> Buffer {
+        self.buffer
+    }
+
     /// Whether cutting it out would take away nothing but the SQL that was judged.
     pub(crate) fn stands_alone(&self) -> bool {
         self.alternatives.is_empty()
@@ -65,6 +79,11 @@ impl Statement {
 
     pub(super) fn readings(&self) -> impl Iterator<Item = &Self> {
         iter::once(self).chain(&self.alternatives)
+    }
+
+    /// Takes on the SQL of one of its alternatives.
+    pub(crate) fn read_as(&mut self, alternative: Self) {
+        self.piece.edits = alternative.piece.edits;
     }
 
     /// Leaves it with its first reading, and gives the others.

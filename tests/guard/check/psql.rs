@@ -75,11 +75,11 @@ fn a_meta_command_that_empties_the_buffer_hides_no_later_statement() {
             "\\copyright \\\\ DELETE;",
             "set search_path = realtime;\n\\C title\nBARE;",
             "set search_path = realtime;\nreset search_path \\gdesc\nBARE;",
-            "select 1\n\\copy realtime.schema_migrations from stdin\n\\.\n;DELETE;",
             "DELETE \\q",
         ],
         &[
             "DELETE \\gdesc",
+            "create temp table t (a text);\nselect 1\n\\copy t from stdin\n; DELETE;\n\\.\n;",
             "DELETE \\r\nselect 1;",
             "DELETE \\parse p",
             "set search_path = realtime;\n\\c\nBARE;",
@@ -152,6 +152,25 @@ fn fix_leaves_a_statement_that_is_more_than_the_forbidden_sql() {
         assert_eq!(findings(script).len(), 1, "{script}");
         assert_eq!(fixed(script), script.as_bytes());
     }
+}
+
+#[test]
+fn fix_leaves_a_query_that_a_lone_meta_command_repeats() {
+    let script = "insert into todos default values;\ndrop table realtime.messages;\n\\g\n";
+    assert_eq!(findings(script), ["2:12 drop-object", "3:1 drop-object"]);
+    assert_eq!(fixed(script), script.as_bytes());
+}
+
+#[test]
+fn copy_runs_in_the_middle_of_a_query() {
+    let script = "select 1\n\\copy realtime.subscription from 'rows'\n;";
+    assert_eq!(findings(script), ["2:7 write-rows"]);
+}
+
+#[test]
+fn encoding_changes_how_later_statements_are_read() {
+    let script = b"\\encoding SJIS\nselect E'\x95\x5c';\ndrop schema realtime;";
+    assert_eq!(findings(script), ["3:13 drop-object"]);
 }
 
 #[test]
