@@ -63,7 +63,7 @@ fn attached(source: &Source) -> Result<BTreeSet<Ident>> {
         dump.notice(&sql);
         let first = cursor(&sql);
         let may_be_dump = dump.is_recognised || first.done() || first.is("set");
-        if !may_be_dump || first.is("insert") {
+        if !may_be_dump || first.is_any(&["insert", "copy"]) {
             break;
         }
         dump.attached.extend(attached_by(&sql));
