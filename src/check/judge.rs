@@ -65,18 +65,22 @@ pub(super) fn each_item(
             Err(cause) => break Err(cause),
         };
         let mut findings = Vec::new();
-        let mut fixes = Fixes::default();
         if let Item::Statement(statement) = &mut item {
             findings = run(session, statement, script.window());
             findings.sort_by_key(|finding| finding.span.start);
-            fixes = history
-                .triage
-                .fixes(statement, &findings, script.window(), lexing);
             if findings.is_empty() {
                 script.allow(statement);
             }
         }
+        let all = findings.clone();
         ignores.apply(&item, &mut findings, script.window(), lexing);
+        let fixes = match &item {
+            Item::Statement(statement) => {
+                let triage = &mut history.triage;
+                triage.fixes(statement, &all, &findings, script.window(), lexing)
+            }
+            Item::Repeats(_) | Item::Data(_) => Fixes::default(),
+        };
         visit(Judged {
             item: &item,
             findings,

@@ -54,16 +54,20 @@ pub(super) fn extent(statement: &Statement, removable: Span, window: &Window) ->
 
 /// A statement that has its lines to itself takes them along.
 fn with_its_lines(span: Span, window: &Window) -> Span {
-    let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r');
+    let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t');
     let before = window.get(0, span.start).iter().rev();
     let start = span.start - before.take_while(is_blank).count();
     let end = span.end + window.tail(span.end).iter().take_while(is_blank).count();
-    let starts_line = start == 0 || window.get(start - 1, start) == b"\n";
-    match window.tail(end).first() {
-        Some(b'\n') if starts_line => Span::new(start, end + 1),
-        None if starts_line => Span::new(start, end),
-        _ => span,
-    }
+    // In a file with mixed line ends, a lone CR never takes the place of an LF, nor the reverse.
+    let line_end_len = match (window.get(start.saturating_sub(1), start), window.tail(end)) {
+        (b"" | b"\n", [b'\r', b'\n', ..]) => 2,
+        (b"" | b"\n", [b'\n', ..]) => 1,
+        (b"\r", [b'\r', b'\n', ..]) => return span,
+        (b"" | b"\r", [b'\r', ..]) => 1,
+        (b"" | b"\n" | b"\r", []) => 0,
+        _ => return span,
+    };
+    Span::new(start, end + line_end_len)
 }
 
 /// The length of the comment with which pg_dump begins an entry, if `lead` ends in one:

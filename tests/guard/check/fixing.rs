@@ -61,6 +61,43 @@ fn a_stand_in_keeps_its_row_level_security_from_a_later_file() {
 }
 
 #[test]
+fn what_puts_right_an_excluded_or_ignored_change_stays() {
+    let topic = "create function realtime.topic() returns text return 'a';\n";
+    let disable = "alter table realtime.messages disable row level security";
+    for (earlier, later, stays) in [
+        (format!("{disable};"), ENABLE_RLS, true),
+        (
+            format!("do $$ begin execute '{disable}'; end $$;"),
+            ENABLE_RLS,
+            true,
+        ),
+        ("drop function realtime.topic();".into(), topic, true),
+        ("drop schema realtime cascade;".into(), topic, true),
+        (ENABLE_RLS.into(), ENABLE_RLS, false),
+    ] {
+        let ignore = "-- realtime-guard: ignore alter-object, drop-object, enable-rls\n";
+        for (comment, excluded) in [("", "1.sql"), (ignore, "none")] {
+            let earlier = format!("{comment}{earlier}");
+            let files = [("1.sql", earlier.as_bytes()), ("2.sql", later.as_bytes())];
+            let directory = directory_with(&files);
+            let (code, report) = check(directory.path(), &["--fix", "--exclude", excluded, "."]);
+            let left = fs::read_to_string(directory.path().join("2.sql")).unwrap();
+            let expected = if stays { (1, later) } else { (0, "") };
+            assert_eq!((code, left.as_str()), expected, "{earlier}\n{report}");
+        }
+    }
+}
+
+#[test]
+fn a_statement_takes_its_line_along_however_lines_end() {
+    for line_end in ["\n", "\r\n", "\r"] {
+        let script = format!("{ENABLE_RLS}-- mine\n  {ENABLE_RLS}select 1;\n");
+        let expected = "-- mine\nselect 1;\n".replace('\n', line_end);
+        assert_eq!(fixed(script.replace('\n', line_end)), expected.as_bytes());
+    }
+}
+
+#[test]
 fn every_format_says_which_fix_applies() {
     let script = format!(
         "{ENABLE_RLS}create table realtime.mine ();\ndrop table todos, realtime.messages;\n"

@@ -1,7 +1,10 @@
 //! A statement that stays can make later ones the user's, though they look like the service's: the
 //! GRANT after a REVOKE, or the ENABLE ROW LEVEL SECURITY on a stand-in for plain Postgres.
 
-use super::dump::{Dump, MESSAGES};
+use super::{
+    cursor,
+    dump::{Dump, MESSAGES},
+};
 use crate::{
     policy::{Finding, Rule},
     sql::{Cursor, Ident},
@@ -11,9 +14,9 @@ use std::collections::{BTreeMap, BTreeSet};
 /// What the user has taken over.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
-    /// They made the schema themselves.
+    /// They made or dropped the schema themselves.
     Schema,
-    /// They made this object.
+    /// They made this object, or changed it in a way that a later statement may undo.
     Object(Ident),
     /// They revoked a privilege on this object, or with `None` on the schema or all that it holds.
     Privileges(Option<Ident>),
@@ -28,6 +31,10 @@ impl Claim {
             // A function of the user's may be an overload, which shares only its name.
             Rule::CreateObject if finding.table.is_none() => None,
             Rule::CreateObject => finding.name.map(Self::Object),
+            // Realtime leaves it off on its other tables.
+            Rule::EnableRls if finding.table.as_deref() != Some(MESSAGES) => {
+                finding.name.map(Self::Object)
+            }
             Rule::Privileges if statement.is("grant") => None,
             Rule::Privileges => Some(Self::Privileges(finding.name)),
             Rule::Comment | Rule::WriteRows => None,
@@ -36,6 +43,15 @@ impl Claim {
             _ => subject(finding, dump).map(Self::Rows),
         }
     }
+}
+
+/// Why `--fix` leaves a statement.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stays {
+    /// It may be the user's work.
+    AsUsers,
+    /// It concerns only the service's objects, but is excluded or ignored.
+    AsException,
 }
 
 /// By schema.
@@ -50,6 +66,23 @@ impl Claims {
                 let claims = self.0.entry(finding.schema.clone()).or_default();
                 claims.insert(claim);
             }
+        }
+    }
+
+    /// Takes note of the objects that a statement leaves missing or out of order. A later one that
+    /// puts them right is no needless copy.
+    pub(super) fn add_displaced(&mut self, findings: &[Finding], statement: Cursor, stays: Stays) {
+        if !displaces(statement, stays) {
+            return;
+        }
+        for finding in findings {
+            let claim = match (finding.name, finding.rule) {
+                (Some(name), _) => Claim::Object(name),
+                (None, Rule::DropObject | Rule::AlterObject) => Claim::Schema,
+                (None, _) => continue,
+            };
+            let claims = self.0.entry(finding.schema.clone()).or_default();
+            claims.insert(claim);
         }
     }
 
@@ -71,6 +104,23 @@ impl Claims {
             || has(finding.name.map(Claim::Object))
             || has(subject.map(Claim::Object))
     }
+}
+
+fn displaces(mut statement: Cursor, stays: Stays) -> bool {
+    if statement.eat("execute") {
+        let sql = statement.string();
+        return sql.is_some_and(|sql| displaces(cursor(&sql), stays));
+    }
+    let is_users = stays == Stays::AsUsers;
+    if statement.eat("drop") {
+        // The table is as it was without what the user had put on it.
+        return !(is_users && statement.is_any(&["trigger", "policy", "rule"]));
+    }
+    let is_displacing = |at: Cursor| {
+        at.is_any(&["drop", "disable", "detach", "force", "rename"])
+            || (is_users && at.is_phrase("owner to"))
+    };
+    statement.is("alter") && statement.positions().any(is_displacing)
 }
 
 /// The finding's object, or the table of which that is a partition.

@@ -20,12 +20,12 @@ use crate::{
         source::Source,
     },
     policy::{Finding, Policy, Rule},
-    sql::{Cursor, Lexing, Span},
+    sql::{Cursor, Lexing, Span, is_word_byte},
 };
-use claims::Claims;
+use claims::{Claims, Stays};
 use dump::Dump;
 use statement::Recogniser;
-use std::sync::Arc;
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 /// What it takes to be rid of a finding, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -76,10 +76,12 @@ impl Triage {
         self.dump = Dump::look_ahead(source);
     }
 
+    /// `reported` is what exclusions and ignore comments have left of `findings`.
     pub(crate) fn fixes(
         &mut self,
         statement: &Statement,
         findings: &[Finding],
+        reported: &[Finding],
         window: &Window,
         lexing: Lexing,
     ) -> Fixes {
@@ -95,16 +97,32 @@ impl Triage {
         let is_readable = lexing.conforming || !sql.contains(&b'\\');
         let has_header = dump_header_len(window.get(statement.lead(), span.start)).is_some();
         let in_dump = has_header || self.dump.is_recognised();
+        let removables = reported.iter().filter_map(|finding| finding.removable);
+        let reported: BTreeSet<_> = removables.map(|span| span.start).collect();
+        let counts_rows = LazyCell::new(|| counts_rows(&sql));
         let mut safe = Vec::new();
         for group in findings.chunk_by(|one, next| one.removable == next.removable) {
-            match group.first().and_then(|finding| finding.removable) {
-                Some(span)
-                    if is_plain && is_readable && self.is_safe(group, span, &sql, in_dump) =>
-                {
-                    safe.push(span)
+            let removable = group.first().and_then(|finding| finding.removable);
+            let text = cursor(removable.map_or(&*sql, |span| span.of(&sql)));
+            let writes = group.iter().any(|finding| finding.rule == Rule::WriteRows);
+            let is_safe = |span: &Span| {
+                let is_counted = writes && span.start > 0 && *counts_rows;
+                is_plain && is_readable && !is_counted && self.is_safe(group, *span, &sql, in_dump)
+            };
+            let stays = match removable.filter(is_safe) {
+                Some(span) if reported.contains(&span.start) => {
+                    safe.push(span);
+                    continue;
                 }
-                Some(span) => self.claims.add(group, cursor(span.of(&sql)), &self.dump),
-                None => self.claims.add(group, cursor(&sql), &self.dump),
+                Some(_) => Stays::AsException,
+                None => Stays::AsUsers,
+            };
+            if stays == Stays::AsUsers {
+                self.claims.add(group, text, &self.dump);
+            }
+            // A dump puts back what it takes away.
+            if !in_dump {
+                self.claims.add_displaced(group, text, stays);
             }
         }
         Fixes(safe)
@@ -130,6 +148,12 @@ impl Triage {
         let is_claimed = |finding| self.claims.cover(finding, &self.dump);
         !findings.iter().any(is_claimed) && recogniser.accepts(removable.of(sql))
     }
+}
+
+/// Whether a block may ask how many rows one of its steps has written.
+fn counts_rows(block: &[u8]) -> bool {
+    let mut words = block.split(|&byte| !is_word_byte(byte));
+    words.any(|word| word.eq_ignore_ascii_case(b"found") || word.eq_ignore_ascii_case(b"row_count"))
 }
 
 /// Takes `standard_conforming_strings` to be on.

@@ -96,6 +96,8 @@ impl Recogniser<'_> {
         // It is a stand-in, unless the Supabase CLI has put these words into a dump.
         require(!is_conditional || self.in_dump || self.stock.is_partition(&target.name))?;
         match class {
+            // It can only succeed where the service is missing.
+            Class::Schema if !self.in_dump => None,
             Class::Schema if c.eat("authorization") => self.administrator(c),
             Class::Schema => require(c.done()),
             Class::Table => self.create_table(&target.name, c),

@@ -18,6 +18,9 @@ use std::{
 /// Supabase's own roles, which own the services' objects or get every privilege on them.
 const ADMINISTRATORS: [&str; 3] = ["supabase_admin", "postgres", "dashboard_user"];
 
+/// The roles of Supabase's API, to which dumps grant by name what PUBLIC has anyway.
+const API_ROLES: [&str; 3] = ["anon", "authenticated", "service_role"];
+
 /// The tables in which services list their migrations.
 const MIGRATION_TABLES: [&str; 2] = ["schema_migrations", "migrations"];
 
@@ -146,14 +149,21 @@ impl<'a> Stock<'a> {
         REALTIME.keys().any(is_it) || (class == Class::Index && self.is_implied_index(name))
     }
 
-    /// Whether these columns are too few for any `messages` that Realtime has had.
+    /// Whether these columns are too few for any such table that Realtime has had.
     pub(super) fn is_sketch(&self, table: &Ident, columns: &[Ident]) -> bool {
-        let is_missing = |object: &Object| {
-            object.class == Class::Column
-                && object.table.as_deref() == Some(MESSAGES)
-                && !columns.iter().any(|column| column.is(&object.name))
+        let table = match self.is_partition(table) {
+            true => Ident::new(MESSAGES),
+            false => *table,
         };
-        table.is(MESSAGES) && levels().all(|level| level.inventory.objects.keys().any(is_missing))
+        let is_its_column = |object: &&Object| {
+            object.class == Class::Column && object.table.as_deref().is_some_and(|it| table.is(it))
+        };
+        let is_given = |object: &Object| columns.iter().any(|column| column.is(&object.name));
+        !levels().any(|level| {
+            let objects = level.inventory.objects.keys();
+            let mut expected = objects.filter(is_its_column).peekable();
+            expected.peek().is_some() && expected.all(is_given)
+        })
     }
 
     /// Realtime's rows are bookkeeping or pass in days. Those of Auth or Storage are users' data.
@@ -189,8 +199,14 @@ impl<'a> Stock<'a> {
             Class::Type => privilege.or(Some(Privilege::Usage)),
             _ => privilege,
         };
+        // A grant to the user's own role outlasts a REVOKE from PUBLIC, which may be in any file.
+        let is_api_role = API_ROLES.iter().any(|name| role.is(name));
         let is_it = |&(grantee, granted): &(&str, Privilege)| {
-            Some(granted) == privilege && (grantee == PUBLIC || role.is(grantee))
+            let is_for_role = match grantee {
+                PUBLIC => is_api_role || role.is("public"),
+                _ => role.is(grantee),
+            };
+            Some(granted) == privilege && is_for_role
         };
         self.has_inventory() && self.entries(on).flatten().any(is_it)
     }

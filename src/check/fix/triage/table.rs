@@ -70,7 +70,7 @@ impl Recogniser<'_> {
             self.administrator(c)
         } else if c.eat("enable row level security") {
             require(self.stock.has_row_security(table))
-        } else if c.eat_any(&["attach partition", "detach partition"]) {
+        } else if c.eat("attach partition") {
             let partition = self.stock.read(Class::Table, &mut c)?;
             require(self.stock.is_partition(&partition.name))
         } else if c.eat_any(&["enable trigger", "disable trigger"]) {
