@@ -10,10 +10,11 @@
 use super::script::{Item, Statement, Window};
 use crate::{
     policy::{Finding, Rule},
-    sql::{Kind, Lexing, MAX_DEPTH, Quoting, Scanner, Span, display},
+    sql::{Cursor, Kind, Lexing, MAX_DEPTH, Quoting, Scanner, Span, display},
 };
 use anyhow::{Result, anyhow, bail, ensure};
 use memchr::{memchr, memchr_iter, memchr2};
+use std::mem;
 
 const PREFIX: &[u8] = b"realtime-guard:";
 
@@ -24,6 +25,8 @@ pub(super) struct Ignores {
     has_findings: bool,
     /// Past the latest item.
     read: usize,
+    /// The rules of comments that only meta-commands have followed so far.
+    waiting: Vec<Rule>,
     first_mistake: Option<anyhow::Error>,
 }
 
@@ -40,6 +43,7 @@ impl Ignores {
             file_is_ignored: is_excluded,
             has_findings: false,
             read: 0,
+            waiting: Vec::new(),
             first_mistake: None,
         }
     }
@@ -55,7 +59,19 @@ impl Ignores {
         self.read = match item {
             Item::Statement(statement) => {
                 let text = Span::new(statement.lead(), statement.span().end);
-                let ignores = self.read_comments(text, window, lexing);
+                let mut ignores = self.read_comments(text, window, lexing);
+                if !self.waiting.is_empty() {
+                    ignores.push(Ignore {
+                        rules: mem::take(&mut self.waiting),
+                        scope: statement.span(),
+                    });
+                }
+                if !ignores.is_empty() && Cursor::new(&statement.sql(window), true).done() {
+                    let rules = ignores.iter().flat_map(|ignore| &ignore.rules);
+                    self.waiting = Rule::all()
+                        .filter(|rule| rules.clone().any(|it| it == rule))
+                        .collect();
+                }
                 findings.retain_mut(|finding| is_reported(finding, statement, &ignores));
                 text.end
             }

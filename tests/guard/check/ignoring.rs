@@ -265,3 +265,13 @@ fn the_proxy_honours_none_of_these() {
         assert_eq!(client.refused(sql).rule().unwrap(), "enable-rls");
     }
 }
+
+#[test]
+fn an_ignore_comment_reaches_past_meta_commands_to_one_statement() {
+    let kept = format!("-- realtime-guard: ignore drop-object\n\\echo a\n\\set b 1\n{DROP}");
+    assert_eq!(fixed(&kept), kept.as_bytes());
+    let script = format!("{kept}{DROP}");
+    let directory = directory_with(&[("a.sql", script.as_bytes())]);
+    let (code, report) = check(directory.path(), &["a.sql"]);
+    assert!(code == 1 && report.contains("1 finding."), "{report}");
+}

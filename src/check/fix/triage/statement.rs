@@ -80,6 +80,8 @@ impl Recogniser<'_> {
     }
 
     fn create(&self, mut c: Cursor) -> Option<()> {
+        // A name alone does not tell a copy from the user's overload or stand-in.
+        require(self.in_dump || self.stock.has_inventory())?;
         c.eat_any(&["or replace", "unique"]);
         if c.eat("trigger") {
             self.trigger(&mut c)?;

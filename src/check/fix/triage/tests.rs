@@ -52,12 +52,14 @@ fn in_another_schema_the_list_of_objects_decides_and_rows_are_the_users() {
         };
         Policy::new(vec![auth], EXECUTORS)
     };
-    let safe = "create table auth.users (id uuid)
+    let safe = "DUMP; create table auth.users (id uuid)
         alter table only auth.users add constraint users_pkey primary key (id)
         alter function auth.uid() owner to auth_admin
         insert into auth.schema_migrations (version) values ('1')";
     assert_each(policy(), Fix::Safe, safe);
     let left = "create table auth.profiles (id uuid)
+        create table auth.users (id uuid, plan text)
+        create function auth.uid(token text) returns uuid return null
         alter table auth.users add column plan text
         create index by_plan on auth.users (plan)
         grant select on auth.users to anon
