@@ -9,10 +9,9 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use std::{convert::Infallible, fmt::Display, sync::Arc, time::Duration};
-use tokio::{net::TcpStream, sync::Semaphore};
+use std::{convert::Infallible, fmt::Display, pin::pin, sync::Arc, time::Duration};
+use tokio::{net::TcpStream, sync::Notify};
 
-const MAX_CONNECTIONS: usize = 256;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -25,7 +24,6 @@ pub(crate) struct Admin<Check> {
     monitor: Arc<Monitor>,
     /// Asks the proxy how it is.
     check: Check,
-    connections: Arc<Semaphore>,
 }
 
 impl<Check, Checking> Admin<Check>
@@ -34,31 +32,30 @@ where
     Checking: Future<Output = Vitals> + Send,
 {
     pub(crate) fn new(monitor: Arc<Monitor>, check: Check) -> Arc<Self> {
-        Arc::new(Self {
-            monitor,
-            check,
-            connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-        })
+        Arc::new(Self { monitor, check })
     }
 
-    /// Answers one request on a task of its own.
-    pub(crate) fn serve(self: &Arc<Self>, socket: TcpStream) {
-        let Ok(permit) = Arc::clone(&self.connections).try_acquire_owned() else {
-            return;
-        };
-        let admin = Arc::clone(self);
-        tokio::spawn(async move {
-            let service =
-                service_fn(|request| async { Ok::<_, Infallible>(admin.respond(request).await) });
-            let serving = http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(HEADER_TIMEOUT)
-                .keep_alive(false)
-                .half_close(true)
-                .serve_connection(TokioIo::new(socket), service);
-            let _ = tokio::time::timeout(CONNECTION_TIMEOUT, serving).await;
-            drop(permit);
+    /// Answers one request, unless `dismissal` comes before it.
+    pub(crate) async fn serve(&self, socket: TcpStream, dismissal: impl Future<Output = ()>) {
+        let asked = Notify::new();
+        let service = service_fn(|request| async {
+            asked.notify_one();
+            Ok::<_, Infallible>(self.respond(request).await)
         });
+        let serving = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .keep_alive(false)
+            .half_close(true)
+            .serve_connection(TokioIo::new(socket), service);
+        let mut serving = pin!(tokio::time::timeout(CONNECTION_TIMEOUT, serving));
+        tokio::select! {
+            biased;
+            _ = &mut serving => return,
+            () = asked.notified() => {}
+            () = dismissal => return,
+        }
+        let _ = serving.await;
     }
 
     async fn respond(&self, request: Request<Incoming>) -> Response<String> {

@@ -4,11 +4,11 @@ use super::{
     Lapse, Outcome, Output, Rules,
     binding::Binding,
     gate::{Gate, Objection, Passage, View},
-    ledger::{Delivery, Event, Handling, Ledger, Reply, Request},
+    ledger::{Delivery, Event, Handling, Ledger, Pipeline, Reply, Request},
     outbox::{Nonce, Outbox, StandIn},
     prober::{Answer, Prober},
     settings::{Doubt, Settings},
-    startup::Replication,
+    startup::{self, Replication},
     wire::{
         Arrival, Body, Budget, ClientFrames, Disposal, Fatal, Holding, ServerFrames,
         TransactionStatus, Visibility,
@@ -44,6 +44,8 @@ pub(crate) struct Connection {
     settings: Settings,
     binding: Binding,
     nonce: Nonce,
+    /// The body of BackendKeyData.
+    cancel_key: Box<[u8]>,
     is_terminated: bool,
 }
 
@@ -66,6 +68,7 @@ impl Connection {
             prober: Prober::new(replication),
             settings: Settings::default(),
             nonce: Nonce(nonce),
+            cancel_key: Box::default(),
             is_terminated: false,
         }
     }
@@ -88,6 +91,28 @@ impl Connection {
     /// Whether the client stands between two messages, so that one of the guard's may follow.
     pub(crate) fn can_interject(&self) -> bool {
         self.from_server.is_between_frames()
+    }
+
+    /// Whether work of the client's could commit, or has unseen, even if the server got no more.
+    pub(crate) fn may_commit(&self) -> bool {
+        self.ledger.may_commit()
+    }
+
+    /// Whether the client has had the outcome of all that could commit, and can be sent a FATAL.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.can_interject() && !self.may_commit()
+    }
+
+    /// What makes the server send the replies that it keeps for a Sync, when none will come.
+    pub(crate) fn last_flush(&self) -> Vec<u8> {
+        if self.ledger.pipeline() == Pipeline::Synced || !self.from_client.is_between_frames() {
+            return Vec::new();
+        }
+        message::FLUSH.to_vec()
+    }
+
+    pub(crate) fn cancel_request(&self) -> Vec<u8> {
+        startup::cancel_request(&self.cancel_key)
     }
 
     pub(crate) fn is_copying(&self) -> bool {
@@ -327,7 +352,10 @@ impl Connection {
         let is_fencing = self.prober.is_fencing();
         match tag_of(frame) {
             backend::PARAMETER_STATUS => self.settings.report(body),
-            backend::BACKEND_KEY_DATA => self.gate.set_server_pid(body.u32().unwrap_or(0)),
+            backend::BACKEND_KEY_DATA => {
+                self.cancel_key = body.0.into();
+                self.gate.set_server_pid(body.u32().unwrap_or(0));
+            }
             backend::NOTIFICATION_RESPONSE => {}
             backend::ERROR_RESPONSE if is_fatal(body) => {}
             // A notice comes at any time, and so must not resolve a doubt.

@@ -102,6 +102,12 @@ pub(crate) fn encode(parameters: &[(&str, &str)]) -> Vec<u8> {
     [&len.to_be_bytes(), &version.to_be_bytes(), body.as_bytes()].concat()
 }
 
+/// A CancelRequest, from the body of a BackendKeyData.
+pub(crate) fn cancel_request(key: &[u8]) -> Vec<u8> {
+    let len = (MIN_PACKET + key.len()) as u32;
+    [&len.to_be_bytes(), &CANCEL_REQUEST_CODE.to_be_bytes(), key].concat()
+}
+
 /// A valid StartupMessage with one more parameter. Coming last, it overrides any namesake.
 pub(crate) fn with_parameter(packet: &[u8], name: &str, value: &str) -> Result<Vec<u8>, Fatal> {
     let added = format!("{name}\0{value}\0\0");

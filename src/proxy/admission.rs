@@ -29,6 +29,14 @@ pub(super) fn check_network(settings: &Settings, address: IpAddr) -> Result<(), 
     Err(Failure::denied(format!("{address} is not in allow_from")))
 }
 
+/// Whether a socket is worth a task. A balancer's clients are checked once it has named them.
+pub(super) fn check_peer(settings: &Settings, address: IpAddr) -> Result<(), Failure> {
+    if is_balancer(settings, address) {
+        return Ok(());
+    }
+    check_network(settings, address)
+}
+
 /// Whether a startup packet may be sent on to the server.
 pub(super) fn check_startup(
     settings: &Settings,

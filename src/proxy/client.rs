@@ -2,21 +2,38 @@
 
 use super::{
     Settings,
+    descriptors::Shares,
     failure::Failure,
     handshake::{Handshake, Request},
     login::{self, LoggedIn},
     newcomer::Newcomer,
     relay::Relay,
-    slots::{Slot, Slots},
+    slots::Slot,
     state::{Phase, Shared, State},
     stream::{self, Wire},
 };
-use crate::{monitor::Client, protocol::Connection};
+use crate::{
+    monitor::{Cause, Client},
+    protocol::Connection,
+};
 use std::{net::SocketAddr, sync::Arc, time::Duration};
-use tokio::{net::TcpStream, sync::watch, time::sleep};
+use tokio::{
+    net::TcpStream,
+    sync::watch,
+    time::{sleep, timeout},
+};
 
-/// How long a login under way, or a cancel request, may go on after SIGTERM.
+/// How long a handshake or a login under way may go on after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// A socket that the supervisor has found room for.
+pub(super) struct Accepted {
+    pub socket: std::net::TcpStream,
+    pub address: SocketAddr,
+    /// Its slot in the lobby.
+    pub room: Slot,
+    pub shares: Shares,
+}
 
 /// A client that has logged in.
 struct Opened {
@@ -26,13 +43,18 @@ struct Opened {
 }
 
 pub(super) async fn serve(
-    socket: std::net::TcpStream,
-    address: SocketAddr,
+    accepted: Accepted,
     mut state: watch::Receiver<State>,
     shared: Arc<Shared>,
 ) {
+    let Accepted {
+        socket,
+        address,
+        room: _room,
+        shares,
+    } = accepted;
     // Opening and closing are boxed, so that an idle connection keeps none of their memory.
-    let opening = Box::pin(open(socket, address, &mut state, &shared));
+    let opening = Box::pin(open(socket, address, shares, &mut state, &shared));
     let Some(Opened {
         mut relay,
         connection,
@@ -50,6 +72,7 @@ pub(super) async fn serve(
 async fn open(
     socket: std::net::TcpStream,
     address: SocketAddr,
+    shares: Shares,
     state: &mut watch::Receiver<State>,
     shared: &Arc<Shared>,
 ) -> Option<Opened> {
@@ -57,35 +80,61 @@ async fn open(
     let socket = TcpStream::from_std(socket).ok()?;
     settings.tcp.apply(&socket).ok()?;
     let mut client = Newcomer::new(Wire::new(socket), address);
-    let outcome = tokio::select! {
-        outcome = greet(&mut client, &settings, &shared.slots) => outcome,
-        () = sleep(settings.auth_timeout) => Err(Failure::auth_timeout()),
-        () = end_of_grace(state) => Err(Failure::shutdown()),
-    };
-    let last_words = match outcome {
-        Ok(Some(logged_in)) => return Opened::new(client, logged_in, &settings, shared),
-        Ok(None) => Vec::new(),
+    let greeting = greet(&mut client, &settings, shares, state, shared);
+    let outcome = timeout(settings.auth_timeout, greeting).await;
+    let last_words = match outcome.unwrap_or_else(|_| Err(Failure::auth_timeout())) {
+        Ok(Greeted::Session(logged_in)) => {
+            return Opened::new(client, *logged_in, settings, shared);
+        }
+        Ok(Greeted::Done) => Vec::new(),
+        Ok(Greeted::Dismissed) => {
+            shared.monitor.connection_failed(Cause::Limit);
+            return None;
+        }
         Err(failure) => failure.record(&shared.monitor, client.address),
     };
-    stream::close(client.wire.stream, &last_words).await;
+    tokio::select! {
+        () = stream::close(client.wire.stream, &last_words) => {}
+        () = shared.lobby.dismissal() => {}
+    }
     None
 }
 
-/// `None` if the client asked for no session.
+enum Greeted {
+    Session(Box<LoggedIn>),
+    /// The client asked for no session.
+    Done,
+    /// The client had not said what it wants when its room was needed.
+    Dismissed,
+}
+
 async fn greet(
     client: &mut Newcomer,
     settings: &Settings,
-    slots: &Slots,
-) -> Result<Option<LoggedIn>, Failure> {
-    match Handshake::new(client, settings).run().await? {
-        Request::Nothing => Ok(None),
+    shares: Shares,
+    state: &mut watch::Receiver<State>,
+    shared: &Shared,
+) -> Result<Greeted, Failure> {
+    let request = tokio::select! {
+        biased;
+        request = Handshake::new(client, settings).run() => request?,
+        () = shared.lobby.dismissal() => return Ok(Greeted::Dismissed),
+        () = end_of_grace(state) => return Err(Failure::shutdown()),
+    };
+    let is_draining = state.borrow().phase != Phase::Serving;
+    match request {
+        Request::Nothing => Ok(Greeted::Done),
         Request::Cancel { packet } => {
             login::cancel(client.address.ip(), &packet, settings).await?;
-            Ok(None)
+            Ok(Greeted::Done)
         }
+        Request::Session { .. } if is_draining => Err(Failure::draining()),
         Request::Session { startup, packet } => {
-            let logged_in = login::log_in(client, *startup, &packet, settings, slots).await?;
-            Ok(Some(logged_in))
+            let login = login::log_in(client, *startup, &packet, settings, &shared.slots, shares);
+            tokio::select! {
+                logged_in = login => Ok(Greeted::Session(Box::new(logged_in?))),
+                () = end_of_grace(state) => Err(Failure::shutdown()),
+            }
         }
     }
 }
@@ -99,7 +148,7 @@ impl Opened {
     fn new(
         client: Newcomer,
         logged_in: LoggedIn,
-        settings: &Settings,
+        settings: Arc<Settings>,
         shared: &Arc<Shared>,
     ) -> Option<Self> {
         let startup = logged_in.startup;
@@ -116,7 +165,13 @@ impl Opened {
             database: startup.database,
             address: client.address,
         };
-        let relay = Relay::new(client.wire, logged_in.server, who, Arc::clone(shared));
+        let relay = Relay::new(
+            client.wire,
+            logged_in.server,
+            who,
+            settings,
+            Arc::clone(shared),
+        );
         Some(Self {
             relay: Box::new(relay),
             connection: Box::new(connection),

@@ -11,6 +11,7 @@ pub(super) const PROTOCOL_VIOLATION: &str = "08P01";
 pub(super) const INVALID_AUTHORIZATION: &str = "28000";
 const TOO_MANY_CONNECTIONS: &str = "53300";
 const QUERY_CANCELED: &str = "57014";
+pub(super) const CANNOT_CONNECT_NOW: &str = "57P03";
 
 /// Tells the guard's errors from the server's.
 const PREFIX: &str = "realtime-guard: ";
@@ -21,6 +22,8 @@ pub(super) enum Failure {
     Silent(Cause),
     /// The client and the log are told.
     Fatal(Cause, Fatal),
+    /// Only the log is told.
+    Withheld(Cause, Fatal),
 }
 
 impl Failure {
@@ -35,6 +38,16 @@ impl Failure {
     pub(super) fn too_many() -> Self {
         let message = "too many connections; max_connections is reached";
         Self::new(Cause::Limit, TOO_MANY_CONNECTIONS, message)
+    }
+
+    pub(super) fn out_of_descriptors() -> Self {
+        let message = "too many connections for the guard's limit on open files";
+        Self::new(Cause::Limit, TOO_MANY_CONNECTIONS, message)
+    }
+
+    pub(super) fn draining() -> Self {
+        let message = "the guard is shutting down";
+        Self::new(Cause::Shutdown, CANNOT_CONNECT_NOW, message)
     }
 
     pub(super) fn tls(reason: impl Display) -> Self {
@@ -61,27 +74,32 @@ impl Failure {
         Self::Fatal(Cause::Shutdown, Fatal::shutdown())
     }
 
-    /// The same failure, where the client can no longer be told.
-    pub(super) fn silenced(self) -> Self {
-        Self::Silent(self.cause())
+    /// The same failure, where the client cannot or must not be told.
+    pub(super) fn withheld(self) -> Self {
+        match self {
+            Self::Fatal(cause, fatal) => Self::Withheld(cause, fatal),
+            untold => untold,
+        }
     }
 
     fn cause(&self) -> Cause {
         match self {
-            Self::Silent(cause) | Self::Fatal(cause, _) => *cause,
+            Self::Silent(cause) | Self::Fatal(cause, _) | Self::Withheld(cause, _) => *cause,
         }
     }
 
     /// Counts and logs the failure, and returns the bytes that the client is to be sent, if any.
     pub(super) fn record(self, monitor: &Monitor, client: SocketAddr) -> Vec<u8> {
         monitor.connection_failed(self.cause());
-        let Self::Fatal(cause, fatal) = self else {
-            return Vec::new();
-        };
-        if cause != Cause::Shutdown {
+        if let Self::Fatal(cause, fatal) | Self::Withheld(cause, fatal) = &self
+            && *cause != Cause::Shutdown
+        {
             tracing::warn!(%client, "{}", fatal.message.trim_start_matches(PREFIX));
         }
-        fatal.encode()
+        match self {
+            Self::Fatal(_, fatal) => fatal.encode(),
+            Self::Silent(_) | Self::Withheld(..) => Vec::new(),
+        }
     }
 }
 

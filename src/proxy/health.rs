@@ -3,6 +3,7 @@
 
 use super::{
     Upstream,
+    failure::CANNOT_CONNECT_NOW,
     slots::Slots,
     state::{Phase, State},
 };
@@ -24,7 +25,6 @@ use tokio::sync::{Mutex, watch};
 
 const PARAMETERS: [(&str, &str); 2] =
     [("user", "postgres"), ("application_name", "realtime-guard")];
-const CANNOT_CONNECT_NOW: &str = "57P03";
 
 /// However often the admin listener is asked, Postgres is asked at most this often.
 const FRESH_FOR: Duration = Duration::from_millis(500);

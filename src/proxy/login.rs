@@ -3,6 +3,7 @@
 
 use super::{
     Settings, admission,
+    descriptors::Shares,
     failure::Failure,
     newcomer::Newcomer,
     slots::{Slot, Slots},
@@ -45,6 +46,7 @@ pub(super) async fn log_in(
     packet: &[u8],
     settings: &Settings,
     slots: &Slots,
+    shares: Shares,
 ) -> Result<LoggedIn, Failure> {
     let login = Login {
         role: startup.user,
@@ -52,9 +54,7 @@ pub(super) async fn log_in(
     };
     let marker = settings.rules.marker(login);
     admission::check_startup(settings, client, &startup, &marker)?;
-    let slot = slots
-        .take(settings.max_connections)
-        .ok_or_else(Failure::too_many)?;
+    let slot = take_slot(slots, settings, shares)?;
     let started = start(packet, &marker, settings).await?;
     let server = authenticate(client, started, settings).await?;
     Ok(LoggedIn {
@@ -63,6 +63,15 @@ pub(super) async fn log_in(
         login,
         slot,
     })
+}
+
+fn take_slot(slots: &Slots, settings: &Settings, shares: Shares) -> Result<Slot, Failure> {
+    if shares.sessions < settings.max_connections {
+        let slot = slots.take(shares.sessions);
+        return slot.ok_or_else(Failure::out_of_descriptors);
+    }
+    let slot = slots.take(settings.max_connections);
+    slot.ok_or_else(Failure::too_many)
 }
 
 /// Sends the client's packet with the marker, or without it if a pooler rejects that. The

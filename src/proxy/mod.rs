@@ -1,15 +1,18 @@
 //! The tokio shell around [`crate::protocol`]: listen, TLS, relay, reload, drain. Knows no SQL.
 //!
-//! The `supervisor` takes each socket from a `listener` and gives it to a `worker`, where a
-//! `client` task sees it through the `handshake`, the `login` and then the `relay`.
+//! The `supervisor` takes each socket from a `listener`, finds it room in the `lobby` and gives it
+//! to a `worker`, where a `client` task sees it through the `handshake`, the `login` and then
+//! the `relay`.
 
 mod address;
 mod admission;
 mod client;
+mod descriptors;
 mod failure;
 mod handshake;
 mod health;
 mod listener;
+mod lobby;
 mod login;
 mod newcomer;
 mod relay;

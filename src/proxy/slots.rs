@@ -1,26 +1,33 @@
-//! `max_connections`: a client takes a slot to log in, and holds it until its session ends.
+//! A count with a limit, such as that of sessions: a client takes a slot to log in, and holds it
+//! until its session ends.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use tokio::sync::watch;
 
 /// The slots of all threads. Its clones share one count.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Slots {
-    taken: Arc<AtomicUsize>,
+    taken: watch::Sender<usize>,
 }
 
 impl Slots {
     /// The limit comes with each call, because a reload may change it.
     pub(super) fn take(&self, limit: usize) -> Option<Slot> {
-        let one_more = |taken| (taken < limit).then_some(taken + 1);
-        self.taken.fetch_update(Relaxed, Relaxed, one_more).ok()?;
-        Some(Slot(self.clone()))
+        let has_taken = self.taken.send_if_modified(|taken| {
+            let is_free = *taken < limit;
+            *taken += usize::from(is_free);
+            is_free
+        });
+        has_taken.then(|| Slot(self.clone()))
     }
 
     pub(super) fn taken(&self) -> usize {
-        self.taken.load(Relaxed)
+        *self.taken.borrow()
+    }
+
+    /// Waits until fewer than `limit` are taken.
+    pub(super) async fn fewer_than(&self, limit: usize) {
+        let mut taken = self.taken.subscribe();
+        let _ = taken.wait_for(|&taken| taken < limit).await;
     }
 }
 
@@ -30,7 +37,7 @@ pub(super) struct Slot(Slots);
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.taken.fetch_sub(1, Relaxed);
+        self.0.taken.send_modify(|taken| *taken -= 1);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a connection is given by the process around it.
 
-use super::{Settings, slots::Slots};
+use super::{Settings, lobby::Lobby, slots::Slots};
 use crate::{
     monitor::{Monitor, Traffic},
     protocol::Budget,
@@ -10,9 +10,9 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
     Serving,
-    /// Each connection closes once it is idle.
+    /// Each session closes once it is idle. New connections can only cancel.
     Draining,
-    /// The time to drain is up.
+    /// The time to drain is up, and what still runs is cancelled.
     Closing,
 }
 
@@ -30,4 +30,5 @@ pub(super) struct Shared {
     pub traffic: Arc<Traffic>,
     pub budget: Arc<Budget>,
     pub slots: Slots,
+    pub lobby: Lobby,
 }

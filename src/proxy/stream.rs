@@ -11,9 +11,34 @@ use tokio::{
     net::TcpStream,
 };
 
-pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
+pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {
+    /// The TCP socket that it runs over, if any.
+    fn tcp(&self) -> Option<&TcpStream> {
+        None
+    }
+}
 
-impl<S: AsyncRead + AsyncWrite + Unpin + Send> Socket for S {}
+impl Socket for TcpStream {
+    fn tcp(&self) -> Option<&TcpStream> {
+        Some(self)
+    }
+}
+
+impl Socket for tokio_rustls::server::TlsStream<Stream> {
+    fn tcp(&self) -> Option<&TcpStream> {
+        self.get_ref().0.tcp()
+    }
+}
+
+impl Socket for tokio_rustls::client::TlsStream<Stream> {
+    fn tcp(&self) -> Option<&TcpStream> {
+        self.get_ref().0.tcp()
+    }
+}
+
+impl Socket for tokio::net::UnixStream {}
+
+impl Socket for tokio::io::Empty {}
 
 pub(super) type Stream = Box<dyn Socket>;
 

@@ -1,10 +1,12 @@
 //! The main thread: starts the workers, hands them connections, and acts on signals.
 
 use super::{
-    Settings,
-    failure::Failure,
+    Settings, admission,
+    client::Accepted,
+    descriptors::{self, Shares},
     health::Health,
     listener::Listener,
+    lobby::Lobby,
     slots::Slots,
     state::{Phase, Shared, State},
     worker::Worker,
@@ -15,15 +17,15 @@ use crate::{
     watch::Watch,
 };
 use anyhow::{Context, Result};
-use rustix::process::{Resource, getrlimit, setrlimit};
 use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::{
     net::TcpStream,
     signal::unix::{SignalKind, signal},
     sync::watch,
+    time::timeout,
 };
 
-/// How long connections have to say goodbye once the time to drain is up.
+/// How long connections have to cancel their work and say goodbye once the time to drain is up.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 /// Past `max_connections` there is still room for cancel requests, and for saying that the limit
@@ -34,20 +36,13 @@ const SPARE_SOCKETS: usize = 256;
 pub(crate) fn serve(load: impl Fn() -> Result<Settings>) -> Result<()> {
     let settings = Arc::new(load()?);
     let _log = monitor::start_logging();
-    raise_descriptor_limit();
+    descriptors::raise_limit();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(run(settings, load));
     runtime.shutdown_background();
     outcome
-}
-
-/// Each connection takes two descriptors, and the usual soft limit is 1,024.
-fn raise_descriptor_limit() {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    let _ = setrlimit(Resource::Nofile, limit);
 }
 
 async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Result<()> {
@@ -72,23 +67,29 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
         env!("CARGO_PKG_VERSION"),
         overview(&settings),
     );
+    supervisor.warn_of_shortage();
     supervisor.watch.configure(settings.watch.clone())?;
     supervisor.serve_admin(admin);
 
-    loop {
-        tokio::select! {
-            (socket, address) = clients.accept() => supervisor.dispatch(socket, address),
-            _ = hangup.recv() => supervisor.reload(load()),
-            () = told_to_stop() => break,
+    let serve_and_drain = async {
+        loop {
+            tokio::select! {
+                _ = hangup.recv() => supervisor.reload(load()),
+                () = told_to_stop() => break,
+            }
         }
-    }
-    drop(clients);
-    // A second signal cuts the draining short.
+        // A second signal cuts the draining short.
+        tokio::select! {
+            () = supervisor.drain() => {}
+            () = told_to_stop() => {}
+        }
+    };
+    // The port stays open while sessions drain, for their cancel requests.
     tokio::select! {
-        () = supervisor.drain() => {}
-        () = told_to_stop() => {}
+        () = supervisor.serve_clients(clients) => {}
+        () = serve_and_drain => {}
     }
-    supervisor.wind_down(Phase::Closing, CLOSING_TIME).await;
+    supervisor.close().await;
     supervisor.monitor.flush();
     Ok(())
 }
@@ -107,6 +108,8 @@ struct Supervisor {
     state: watch::Sender<State>,
     workers: Vec<Worker>,
     slots: Slots,
+    lobby: Lobby,
+    shares: Shares,
     monitor: Arc<Monitor>,
     watch: Arc<Watch>,
 }
@@ -117,6 +120,7 @@ impl Supervisor {
         let monitor = Arc::new(monitor);
         let budget = Budget::new(settings.fixed.max_buffered_size);
         let slots = Slots::default();
+        let lobby = Lobby::default();
         let state = State {
             settings: Arc::clone(settings),
             phase: Phase::Serving,
@@ -128,6 +132,7 @@ impl Supervisor {
                 traffic: monitor.new_traffic(),
                 budget: Arc::clone(&budget),
                 slots: slots.clone(),
+                lobby: lobby.clone(),
             };
             workers.push(Worker::start(state.clone(), shared).context("cannot start a thread")?);
         }
@@ -135,6 +140,8 @@ impl Supervisor {
             state: watch::Sender::new(state),
             workers,
             slots,
+            lobby,
+            shares: Shares::of_unused().context("cannot count the open files")?,
             monitor,
             watch: Arc::default(),
         })
@@ -142,6 +149,15 @@ impl Supervisor {
 
     fn settings(&self) -> Arc<Settings> {
         Arc::clone(&self.state.borrow().settings)
+    }
+
+    fn warn_of_shortage(&self) {
+        let sessions = self.shares.sessions;
+        if sessions < self.settings().max_connections {
+            tracing::warn!(
+                "the limit on open files allows {sessions} sessions, fewer than max_connections"
+            );
+        }
     }
 
     fn publish(&self, change: impl FnOnce(&mut State)) {
@@ -160,33 +176,55 @@ impl Supervisor {
         let admin = Admin::new(Arc::clone(&self.monitor), move || {
             Arc::clone(&health).check()
         });
+        let limit = self.shares.admin;
         tokio::spawn(async move {
+            let lobby = Lobby::default();
             loop {
                 let (socket, _) = listener.accept().await;
-                admin.serve(socket);
+                let room = lobby.admit(limit).await;
+                let admin = Arc::clone(&admin);
+                let lobby = lobby.clone();
+                tokio::spawn(async move {
+                    admin.serve(socket, lobby.dismissal()).await;
+                    drop(room);
+                });
             }
         });
     }
 
-    /// Gives a connection to the least busy worker.
-    fn dispatch(&self, socket: TcpStream, address: SocketAddr) {
+    async fn serve_clients(&self, listener: Listener) {
+        loop {
+            let (socket, address) = listener.accept().await;
+            self.dispatch(socket, address).await;
+        }
+    }
+
+    /// Turns a connection away, or gives it to the least busy worker once there is room.
+    async fn dispatch(&self, socket: TcpStream, address: SocketAddr) {
         self.monitor.connection_accepted();
         let Ok(mut socket) = socket.into_std() else {
             return;
         };
-        match self.workers.iter().min_by_key(|worker| worker.load()) {
-            Some(worker) if self.has_room() => worker.adopt(socket, address),
-            _ => {
-                let refusal = Failure::too_many().record(&self.monitor, address);
-                let _ = socket.write(&refusal);
-            }
+        if let Err(failure) = admission::check_peer(&self.settings(), address.ip()) {
+            let _ = socket.write(&failure.record(&self.monitor, address));
+            return;
+        }
+        let room = self.lobby.admit(self.max_sockets()).await;
+        if let Some(worker) = self.workers.iter().min_by_key(|worker| worker.load()) {
+            worker.adopt(Accepted {
+                socket,
+                address,
+                room,
+                shares: self.shares,
+            });
         }
     }
 
-    fn has_room(&self) -> bool {
-        let sockets: usize = self.workers.iter().map(Worker::load).sum();
-        let sessions = self.settings().max_connections;
-        sockets < sessions.saturating_mul(2).saturating_add(SPARE_SOCKETS)
+    /// A reload may have lowered `max_connections` below the sessions that are open.
+    fn max_sockets(&self) -> usize {
+        let sessions = self.settings().max_connections.max(self.slots.taken());
+        let wanted = sessions.saturating_mul(2).saturating_add(SPARE_SOCKETS);
+        wanted.min(self.shares.clients)
     }
 
     fn reload(&self, loaded: Result<Settings>) {
@@ -215,6 +253,7 @@ impl Supervisor {
         }
         self.publish(|state| state.settings = Arc::new(settings));
         tracing::info!("reloaded; now {overview}");
+        self.warn_of_shortage();
         Ok(())
     }
 
@@ -224,17 +263,22 @@ impl Supervisor {
             "shutting down; open transactions have {} to finish",
             humantime::format_duration(time)
         );
-        self.wind_down(Phase::Draining, time).await;
+        self.publish(|state| state.phase = Phase::Draining);
+        let _ = timeout(time, self.slots.fewer_than(1)).await;
     }
 
-    /// Enters a phase, and waits up to `time` for the last connection to close.
-    async fn wind_down(&self, phase: Phase, time: Duration) {
-        self.publish(|state| state.phase = phase);
+    /// Has each connection end its work, and waits for the last to close.
+    async fn close(&self) {
+        self.publish(|state| state.phase = Phase::Closing);
         let all_closed = async {
             for worker in &self.workers {
                 worker.emptied().await;
             }
         };
-        let _ = tokio::time::timeout(time, all_closed).await;
+        let _ = timeout(CLOSING_TIME, all_closed).await;
+        let sessions = self.slots.taken();
+        if sessions > 0 {
+            tracing::warn!(sessions, "closing sessions whose work may still commit");
+        }
     }
 }

@@ -2,14 +2,10 @@
 //! a message wakes no other thread and shares no counter.
 
 use super::{
-    client,
+    client::{self, Accepted},
     state::{Shared, State},
 };
-use std::{
-    io,
-    net::{SocketAddr, TcpStream},
-    sync::Arc,
-};
+use std::{io, sync::Arc};
 use tokio::{runtime, sync::watch};
 
 pub(super) struct Worker {
@@ -37,11 +33,10 @@ impl Worker {
         Ok(worker)
     }
 
-    pub(super) fn adopt(&self, socket: TcpStream, address: SocketAddr) {
+    pub(super) fn adopt(&self, accepted: Accepted) {
         let state = self.state.subscribe();
         let shared = Arc::clone(&self.shared);
-        self.runtime
-            .spawn(client::serve(socket, address, state, shared));
+        self.runtime.spawn(client::serve(accepted, state, shared));
     }
 
     /// How many connections it has, logged in or not.

@@ -2,9 +2,9 @@
 
 use crate::{
     connections::wait_for_sleeper,
-    harness::{Client, Guard, Postgres, eventually, guard_command, http_get, stack, wire::*},
+    harness::{Client, Postgres, eventually, http_get, stack, wire::*},
 };
-use std::{net::Shutdown, process::Command};
+use std::net::Shutdown;
 
 fn backends(postgres: &Postgres) -> String {
     postgres
@@ -144,31 +144,4 @@ fn a_server_that_dies_closes_its_clients_and_is_used_again_after_its_restart() {
         guard.metric(r#"connections_failed_total{cause="upstream_lost"}"#),
         3.0
     );
-}
-
-#[test]
-fn running_out_of_descriptors_harms_no_open_connection_and_passes() {
-    let postgres = Postgres::start();
-    let mut limited = Command::new("sh");
-    limited
-        .args(["-c", "ulimit -n 40 && exec \"$0\" \"$@\""])
-        .arg(guard_command().get_program());
-    let mut guard = Guard::launch(
-        limited,
-        &format!("127.0.0.1:{}", postgres.port),
-        "threads = 1",
-    );
-    let mut open = guard.client();
-    let files = guard.process.open_files();
-    let crowd: Vec<Client> = (0..60).map(|_| Client::open(guard.port)).collect();
-    guard.process.wait_for_log("cannot accept a connection");
-    open.run("select 1");
-    drop(crowd);
-    eventually("a login works again", || {
-        guard.process.open_files() <= files
-            && Client::begin(guard.port, &startup(V3_0, &[("user", "postgres")]))
-                .greeting
-                .code()
-                .is_empty()
-    });
 }

@@ -1,14 +1,11 @@
 //! Reloading on SIGHUP, and draining on SIGTERM.
 
 use crate::{
-    harness::{Postgres, Run, eventually, http_get, stack, wire::*},
+    harness::{Postgres, Run, http_get, stack, wire::*},
     refusal::FORBIDDEN,
 };
 use rustix::process::Signal;
-use std::{
-    net::TcpStream,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 #[test]
 fn a_reload_binds_open_connections_and_their_prepared_statements() {
@@ -87,9 +84,6 @@ fn draining_closes_idle_connections_and_lets_transactions_finish() {
     assert_eq!(idle.until_closed().code(), "57P01");
     assert_eq!(http_get(guard.admin, "/readyz").0, 503);
     assert_eq!(http_get(guard.admin, "/healthz").0, 200);
-    eventually("the port is closed", || {
-        TcpStream::connect(("127.0.0.1", guard.port)).is_err()
-    });
     busy.run("commit");
     assert_eq!(busy.until_closed().code(), "57P01");
     assert!(guard.process.wait().success());

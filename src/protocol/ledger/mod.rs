@@ -370,6 +370,18 @@ impl Ledger {
         !self.may_owe_nothing() && (!self.copying || copy_will_end())
     }
 
+    /// Whether the server has yet to answer a message of the client's that can commit. A COPY
+    /// that waits for data cannot.
+    pub(super) fn may_commit(&self) -> bool {
+        let can_commit = |owed: &Owed| {
+            matches!(
+                owed.request,
+                Request::Query | Request::Execute | Request::Sync
+            ) && !owed.is_guards()
+        };
+        self.will_answer() && self.queue.iter().any(can_commit)
+    }
+
     /// Whether the next reply answers one of the guard's own messages.
     pub(super) fn answers_guard_next(&self) -> bool {
         self.queue.front().is_some_and(Owed::is_guards)

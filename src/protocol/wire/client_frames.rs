@@ -69,6 +69,11 @@ impl ClientFrames {
         is_unfinished.then_some(self.begun)
     }
 
+    /// Whether the server stands between two frames.
+    pub(in crate::protocol) fn is_between_frames(&self) -> bool {
+        !self.rest.is_awaited()
+    }
+
     /// Takes bytes off the front of `input`, up to the next frame that needs a decision.
     #[inline]
     pub(in crate::protocol) fn next<'a>(

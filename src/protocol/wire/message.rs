@@ -8,6 +8,7 @@ use pgwire::messages::{
     response::{ErrorResponse, NoticeResponse},
 };
 
+pub(crate) const FLUSH: &[u8] = b"H\0\0\0\x04";
 pub(crate) const TERMINATE: &[u8] = b"X\0\0\0\x04";
 
 pub(crate) fn put(out: &mut Vec<u8>, message: &impl Message) {

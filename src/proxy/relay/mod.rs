@@ -3,18 +3,24 @@
 //! Each hop is one read into the thread's buffer and one write. A direction is read only while
 //! its destination is clear, so a slow reader holds back its own connection and no memory.
 
+mod canceller;
+mod ending;
+mod lookout;
 mod peer;
 mod timer;
 
 use super::{
+    Settings,
     failure::Failure,
     state::{Phase, Shared, State},
     stream::Wire,
 };
 use crate::{
     monitor::{Cause, Client},
-    protocol::{Connection, Lease, Output, Progress, message::TERMINATE},
+    protocol::{Connection, Lease, Output, Progress},
 };
+use canceller::Canceller;
+use lookout::Lookout;
 use peer::Peer;
 use std::{
     cell::RefCell,
@@ -24,16 +30,13 @@ use std::{
     task::{Context, Poll, ready},
     time::{Duration, Instant},
 };
-use timer::{Timer, Wait};
+use timer::Timer;
 use tokio::sync::watch;
 
 const READ_SIZE: usize = 128 << 10;
 
 /// The thread's output buffer is freed once a large message has grown it past this.
 const KEPT_CAPACITY: usize = 4 * READ_SIZE;
-
-/// How long a silent server may go on answering a client that has stopped sending.
-const LAST_WORDS: Duration = Duration::from_secs(3);
 
 /// A thread's buffers, which its connections use in turn.
 struct Buffers {
@@ -60,6 +63,8 @@ enum Intake {
         failure: Option<Failure>,
         server_told: bool,
     },
+    /// The time to drain is up, and only the outcome of what was sent is still relayed.
+    CutOff,
 }
 
 /// What came of one attempt to move bytes in one direction.
@@ -93,6 +98,8 @@ pub(super) struct Relay {
     /// Accounts for a large message until the server has taken it.
     lease: Option<Lease>,
     timer: Timer,
+    lookout: Lookout,
+    canceller: Canceller,
     /// What the server sent along with AuthenticationOk.
     greeting: Vec<u8>,
     who: Client,
@@ -100,13 +107,21 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub(super) fn new(client: Wire, server: Wire, who: Client, shared: Arc<Shared>) -> Self {
+    pub(super) fn new(
+        client: Wire,
+        server: Wire,
+        who: Client,
+        settings: Arc<Settings>,
+        shared: Arc<Shared>,
+    ) -> Self {
         Self {
             client: Peer::new(client.stream),
             server: Peer::new(server.stream),
             intake: Intake::Resuming(client.buffer),
             lease: None,
             timer: Timer::default(),
+            lookout: Lookout::default(),
+            canceller: Canceller::new(settings),
             greeting: server.buffer,
             who,
             shared,
@@ -149,8 +164,9 @@ impl Relay {
                     }
                     None => return Some(Failure::Silent(Cause::Protocol)),
                 },
-                Stop::Closed(failure) if connection.can_interject() => return failure,
-                Stop::Closed(failure) => return failure.map(Failure::silenced),
+                // A client takes a FATAL to mean that its unanswered work has failed.
+                Stop::Closed(failure) if connection.is_settled() => return failure,
+                Stop::Closed(failure) => return failure.map(Failure::withheld),
             }
         }
     }
@@ -176,9 +192,10 @@ impl Relay {
             let result = connection.judge_held(&mut output);
             (result, connection, output)
         });
-        let (result, connection, output) = judging.await.ok()?;
+        let (result, connection, mut output) = judging.await.ok()?;
         self.shared.traffic.judged(started.elapsed());
         if let Err(fatal) = result {
+            output.to_server.extend(connection.last_flush());
             self.end_intake(Some(fatal.into()));
         }
         Some((connection, output))
@@ -194,7 +211,7 @@ impl Relay {
         // Nothing may pass from one connection to the next, even after a panic.
         buffers.output.clear();
         if terms.phase == Phase::Closing {
-            return Poll::Ready(Stop::Closed(Some(Failure::shutdown())));
+            self.cut_off(cx, connection);
         }
         loop {
             match self.step(cx, connection, buffers) {
@@ -202,15 +219,8 @@ impl Relay {
                 Step::Stop(stop) => return Poll::Ready(stop),
                 Step::Blocked => {}
             }
-            let is_draining = terms.phase == Phase::Draining;
-            if is_draining && connection.is_idle() && !self.client.is_congested() {
-                self.server.send(cx, &mut TERMINATE.to_vec());
-                return Poll::Ready(Stop::Closed(Some(Failure::shutdown())));
-            }
-            ready!(self.poll_timer(cx, connection, terms.message_timeout));
-            match &mut self.intake {
-                Intake::Ended { failure, .. } => return Poll::Ready(Stop::Closed(failure.take())),
-                _ => self.end_intake(Some(Failure::message_timeout())),
+            if let Some(stop) = ready!(self.poll_ending(cx, connection, buffers, terms)) {
+                return Poll::Ready(stop);
             }
         }
     }
@@ -228,7 +238,7 @@ impl Relay {
         }
         match self.step_from_client(cx, connection, buffers) {
             stop @ Step::Stop(_) => stop,
-            _ if self.client.is_broken() => Step::Stop(Stop::Closed(None)),
+            _ if self.client.is_broken() => Step::Stop(self.client_lost()),
             Step::Moved => Step::Moved,
             Step::Blocked => from_server,
         }
@@ -259,7 +269,7 @@ impl Relay {
         match &mut self.intake {
             Intake::Suspended(rest) => self.intake = Intake::Resuming(mem::take(rest)),
             Intake::Ended { .. } => self.timer.stop(),
-            Intake::Reading | Intake::Resuming(_) => {}
+            Intake::Reading | Intake::Resuming(_) | Intake::CutOff => {}
         }
         match result {
             Ok(()) => Step::Moved,
@@ -268,14 +278,6 @@ impl Relay {
                 Step::Stop(Stop::Closed(Some(failure)))
             }
         }
-    }
-
-    fn server_closed(&mut self, connection: &Connection) -> Stop {
-        Stop::Closed(match &mut self.intake {
-            Intake::Ended { failure, .. } => failure.take(),
-            _ if connection.is_terminated() => None,
-            _ => Some(Failure::Silent(Cause::UpstreamLost)),
-        })
     }
 
     fn step_from_client(
@@ -304,7 +306,7 @@ impl Relay {
                 let input = mem::take(rest);
                 self.take_in(cx, connection, &input, &mut buffers.output)
             }
-            Intake::Suspended(_) => Step::Blocked,
+            Intake::Suspended(_) | Intake::CutOff => Step::Blocked,
             Intake::Ended { server_told, .. } => {
                 if !*server_told {
                     *server_told = self.server.poll_shutdown(cx).is_ready();
@@ -335,17 +337,9 @@ impl Relay {
                 self.intake = Intake::Resuming(input.to_vec());
                 return Step::Stop(Stop::LargeMessage);
             }
-            Err(fatal) => self.end_intake(Some(fatal.into())),
+            Err(fatal) => self.fail(cx, connection, fatal.into()),
         }
         Step::Moved
-    }
-
-    fn end_intake(&mut self, failure: Option<Failure>) {
-        self.intake = Intake::Ended {
-            failure,
-            server_told: false,
-        };
-        self.timer.stop();
     }
 
     fn deliver(&mut self, cx: &mut Context, connection: &Connection, output: &mut Output) {
@@ -369,27 +363,6 @@ impl Relay {
         }
         if output.to_server.capacity() > KEPT_CAPACITY {
             output.to_server = Vec::new();
-        }
-    }
-
-    /// Time counts against a peer only while the guard is ready to read from it.
-    fn poll_timer(
-        &mut self,
-        cx: &mut Context,
-        connection: &Connection,
-        message_timeout: Duration,
-    ) -> Poll<()> {
-        match (&self.intake, connection.unfinished_frame()) {
-            (Intake::Reading, Some(frame)) if !self.server.is_congested() => {
-                self.timer.poll(cx, Wait::Frame(frame), message_timeout)
-            }
-            (Intake::Ended { .. }, _) if !self.client.is_congested() => {
-                self.timer.poll(cx, Wait::LastWords, LAST_WORDS)
-            }
-            _ => {
-                self.timer.stop();
-                Poll::Pending
-            }
         }
     }
 }

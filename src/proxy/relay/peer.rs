@@ -1,12 +1,14 @@
 //! One end of the relay. It holds a buffer only while the socket will not take what is due to it.
 
 use crate::proxy::stream::{self, Stream};
+use socket2::SockRef;
 use std::{
     io, mem,
-    pin::Pin,
-    task::{Context, Poll, ready},
+    pin::{Pin, pin},
+    task::{Context, Poll, Waker, ready},
+    time::Duration,
 };
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 
 /// How writing to a peer goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +18,15 @@ enum Flow {
     Congested,
     /// A write has failed. Later ones are discarded, while what the peer last said is still read.
     Broken,
+}
+
+/// How a peer has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Departure {
+    /// It will send no more.
+    Closed,
+    /// The connection was reset, or has timed out.
+    Lost,
 }
 
 pub(super) struct Peer {
@@ -42,6 +53,25 @@ impl Peer {
 
     pub(super) fn is_broken(&self) -> bool {
         self.flow == Flow::Broken
+    }
+
+    /// Whether the peer has gone, even if some of what it sent is still unread.
+    pub(super) fn departure(&self) -> Option<Departure> {
+        let tcp = self.stream.tcp()?;
+        let readiness = pin!(tcp.ready(Interest::READABLE | Interest::WRITABLE));
+        match readiness.poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Ok(ready)) if ready.is_write_closed() => Some(Departure::Lost),
+            Poll::Ready(Ok(ready)) if ready.is_read_closed() => Some(Departure::Closed),
+            _ => None,
+        }
+    }
+
+    /// Has the connection reset when it is dropped. An orderly close would wait its turn behind
+    /// all that the peer has not read.
+    pub(super) fn reset_on_drop(&self) {
+        if let Some(tcp) = self.stream.tcp() {
+            let _ = SockRef::from(tcp).set_linger(Some(Duration::ZERO));
+        }
     }
 
     /// Empty once the peer has closed or failed.
@@ -124,7 +154,8 @@ impl Peer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::task::Waker;
+
+    impl stream::Socket for tokio::io::DuplexStream {}
 
     #[test]
     fn what_a_slow_reader_leaves_is_sent_later_in_order_and_then_holds_no_memory() {

@@ -14,6 +14,10 @@ pub(super) enum Wait {
     Frame(u64),
     /// More from the server, for a client that has stopped sending.
     LastWords,
+    /// The server, to finish the client's statements before the frame with this number.
+    Statements(Option<u64>),
+    /// The server, to answer the guard about the frame with this number.
+    Answer(Option<u64>),
 }
 
 #[derive(Default)]

@@ -1,0 +1,39 @@
+//! Notices that a client has gone while the relay is not reading from it.
+//!
+//! Postgres stops a statement for a client that has gone, if `client_connection_check_interval`
+//! is set. It can do so only if the guard passes the news on.
+
+use super::{
+    peer::{Departure, Peer},
+    timer::{Timer, Wait},
+};
+use std::{
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+#[derive(Default)]
+pub(super) struct Lookout(Timer);
+
+impl Lookout {
+    /// Looks each time that `wait` has lasted another `interval`, so a short wait is undisturbed.
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context,
+        client: &Peer,
+        wait: Wait,
+        interval: Duration,
+    ) -> Poll<Departure> {
+        loop {
+            ready!(self.0.poll(cx, wait, interval));
+            self.0.stop();
+            if let Some(departure) = client.departure() {
+                return Poll::Ready(departure);
+            }
+        }
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.0.stop();
+    }
+}
