@@ -145,7 +145,8 @@ pub(crate) const REMEDIES: &[Remedy] = &[
         case: Case::Standing(Standing::Listed),
         text: "The schema's service makes an object of this name itself. If this is a copy of \
             it, as from a dump or diff, delete the statement. If it is missing or damaged, run \
-            `realtime-guard doctor`.",
+            `realtime-guard doctor`. An overload or a namesake of yours belongs in your own \
+            schema.",
     },
     Remedy {
         rules: &[Rule::AlterObject],
