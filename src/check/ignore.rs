@@ -16,7 +16,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use memchr::{memchr, memchr_iter, memchr2};
 use std::mem;
 
-const PREFIX: &[u8] = b"realtime-guard:";
+const PREFIX: &str = "realtime-guard:";
 
 /// Follows one script from start to end.
 pub(super) struct Ignores {
@@ -121,7 +121,7 @@ impl Ignores {
     fn understand(&mut self, comment: &Comment, window: &Window) -> Result<Option<Ignore>> {
         let before_reason = comment.directive.split("--").next().unwrap_or_default();
         let mut words = before_reason
-            .split([' ', '\t', ','])
+            .split(|c: char| c.is_whitespace() || c == ',')
             .filter(|word| !word.is_empty());
         match words.next() {
             Some("ignore") => {
@@ -160,7 +160,9 @@ fn is_reported(finding: &mut Finding, statement: &Statement, ignores: &[Ignore])
     let place = statement.locate(finding.span);
     let removable = finding.removable.map(|span| statement.locate(span));
     for ignore in ignores {
-        if overlap(ignore.scope, place) && ignore.rules.contains(&finding.rule) {
+        // What `\gexec` runs has no text of its own, and is placed at the end of its query.
+        let is_in_scope = overlap(ignore.scope, place) || place.end == ignore.scope.end;
+        if is_in_scope && ignore.rules.contains(&finding.rule) {
             return false;
         }
         if removable.is_some_and(|span| overlap(ignore.scope, span)) {
@@ -183,7 +185,7 @@ fn rule_named(name: &str) -> Result<Rule> {
 
 /// A comment at the end of a statement's line could be meant for that statement or for the next.
 fn follows_statement(before: &[u8]) -> bool {
-    before.iter().rfind(|byte| !matches!(byte, b' ' | b'\t')) == Some(&b';')
+    before.iter().rfind(|byte| b";\n\r".contains(byte)) == Some(&b';')
 }
 
 /// Spares nearly every statement a second scan.
@@ -191,7 +193,7 @@ fn may_hold_directive(text: &[u8]) -> bool {
     memchr_iter(b':', text).any(|colon| {
         let start = (colon + 1).saturating_sub(PREFIX.len());
         let word = Span::new(start, colon + 1).of(text);
-        word.eq_ignore_ascii_case(PREFIX)
+        word.eq_ignore_ascii_case(PREFIX.as_bytes())
     })
 }
 
@@ -294,10 +296,11 @@ fn line_end(text: &[u8], from: usize) -> usize {
 /// The directives between two tokens, each with the offset of its comment.
 fn directives(gap: &[u8]) -> impl Iterator<Item = (usize, String)> {
     line_comments(gap).filter_map(|comment| {
-        let text = comment.of(gap).get(2..)?.to_ascii_lowercase();
-        let directive = text.trim_ascii().strip_prefix(PREFIX)?.trim_ascii();
-        let is_ours = directive.starts_with(b"ignore");
-        is_ours.then(|| (comment.start, display(directive).into_owned()))
+        // Text that was copied from a page may hold no-break spaces.
+        let text = display(comment.of(gap).get(2..)?).to_ascii_lowercase();
+        let directive = text.trim().strip_prefix(PREFIX)?.trim();
+        let is_ours = directive.starts_with("ignore");
+        is_ours.then(|| (comment.start, directive.to_owned()))
     })
 }
 

@@ -19,8 +19,7 @@ pub(super) fn columns(sql: &[u8], conforming: bool) -> Vec<Column> {
     let tokens = query.tokens.as_slice();
     let mut from_opening = tokens.rsplit(|token| query.is_any(token, &OPENINGS));
     let after_opening = from_opening.next().unwrap_or_default();
-    let mut parts = after_opening.split(|token| query.is_any(token, &ENDINGS));
-    let list = parts.next().unwrap_or_default();
+    let list = query.list(after_opening);
     list.split(|token| token.kind == Kind::Punct(b','))
         .take(MAX_COLUMNS)
         .filter_map(|item| query.column(item))
@@ -62,6 +61,21 @@ impl<'t> Query<'t> {
 
     fn is_any(&self, token: &Token, words: &[&str]) -> bool {
         self.at(token).is_any(words)
+    }
+
+    /// The result columns among the tokens that follow their opening word.
+    fn list<'l>(&self, tokens: &'l [Token]) -> &'l [Token] {
+        // The FROM of IS DISTINCT FROM ends nothing.
+        let ends = |pair: &[Token]| match pair {
+            [before, token] => self.is_any(token, &ENDINGS) && !self.is_any(before, &["distinct"]),
+            _ => false,
+        };
+        let len = tokens.windows(2).position(ends).map(|last| last + 1);
+        let list = len.and_then(|len| tokens.get(..len)).unwrap_or(tokens);
+        match list {
+            [first, rest @ ..] if self.is_any(first, &["distinct", "all"]) => rest,
+            _ => list,
+        }
     }
 
     /// Its label, its column or its function names an item.

@@ -8,11 +8,11 @@ use super::{
 };
 use crate::sql::{Lexing, Scanner, Span, quoted};
 use anyhow::{Context, Result};
+use memchr::memchr_iter;
 use std::{collections::HashMap, iter, rc::Rc};
 
-/// Around a query, these make a block that does what `\gexec` does with it.
-const GEXEC_OPENING: &[u8] = b"do $gexec$ declare line text; begin for line in ";
-const GEXEC_CLOSING: &[u8] = b" loop execute line; end loop; end $gexec$";
+/// The most columns of one query whose values are followed through `\gexec`.
+const MAX_GEXEC_COLUMNS: usize = 16;
 
 /// The longest query that is kept for a lone `\g` or `\gexec`, or given its `\bind` values.
 const MAX_QUERY: usize = 1 << 20;
@@ -64,7 +64,7 @@ impl Psql {
             send(&self.previous, &binding.parameters, statement, lexing)?;
         }
         match dispatch {
-            Dispatch::Gexec => statement.wrap(GEXEC_OPENING, GEXEC_CLOSING),
+            Dispatch::Gexec => gexec(statement, window),
             Dispatch::Parse(name) => {
                 self.prepared.insert(name, Rc::clone(&self.previous));
                 statement.send_nothing();
@@ -115,6 +115,26 @@ impl Psql {
             self.variables.set(name, values);
         }
     }
+}
+
+/// Makes a query the source of a loop that runs each value, as `\gexec` does. The loop's names are
+/// ones that the query is not likely to use itself.
+fn gexec(statement: &mut Statement, window: &Window) {
+    // A variable that is left without a column runs nothing, so too many do no harm.
+    let commas = |reading: &Statement| memchr_iter(b',', &reading.sql(window)).count();
+    let columns = 1 + statement.readings().map(commas).max().unwrap_or(0);
+    let cells = (1..=columns.min(MAX_GEXEC_COLUMNS)).map(|number| format!("psql_cell_{number}"));
+    let cells: Vec<_> = cells.collect();
+    let opening = format!(
+        "do $psql_loop$ declare {} text; begin for {} in ",
+        cells.join(" text; "),
+        cells.join(", ")
+    );
+    let closing = format!(
+        " loop execute {}; end loop; end $psql_loop$",
+        cells.join("; execute ")
+    );
+    statement.wrap(opening.as_bytes(), closing.as_bytes());
 }
 
 /// Makes a statement send a query that was kept.

@@ -74,7 +74,7 @@ impl Statement {
             && self.piece.directives.is_empty()
             && !self.is_replaced
             && !self.piece.is_interrupted
-            && !matches!(self.piece.dispatch, Dispatch::Gset(_))
+            && !matches!(self.piece.dispatch, Dispatch::Gset(_) | Dispatch::Gexec)
     }
 
     pub(super) fn readings(&self) -> impl Iterator<Item = &Self> {

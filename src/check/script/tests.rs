@@ -57,8 +57,8 @@ fn a_meta_command_sends_the_statement_or_drops_out_of_it() {
 
 #[test]
 fn gexec_reads_as_a_loop_that_runs_each_row() {
-    let block = "do $gexec$ declare line text; begin for line in select 'x' \
-                 loop execute line; end loop; end $gexec$";
+    let block = "do $psql_loop$ declare psql_cell_1 text; begin for psql_cell_1 in select 'x' \
+                 loop execute psql_cell_1; end loop; end $psql_loop$";
     assert_reads("select 'x' \\gexec\n", &[block]);
 }
 

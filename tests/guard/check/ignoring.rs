@@ -36,6 +36,9 @@ fn what_is_ignored_is_neither_reported_nor_fixed() {
         format!("create procedure p() language sql as $$\n{IGNORE_RLS}{RLS}$$;"),
         format!("insert into t values (1);\ninsert into t values (2);\n{IGNORE_RLS}{RLS}"),
         format!("copy t from stdin;\n1\n\\.\n{IGNORE_RLS}{RLS}"),
+        format!("{IGNORE_RLS}select '{RLS}' \\gexec\n"),
+        format!("select '{RLS}';\n{IGNORE_RLS}\\gexec\n"),
+        format!("{}{RLS}", IGNORE_RLS.replace(' ', "\u{a0}")),
         "-- realtime-guard: ignore write-rows\ncopy realtime.subscription from stdin;\n1\n\\.\n"
             .into(),
     ] {
@@ -115,6 +118,10 @@ fn a_mistaken_comment_is_named_and_costs_no_statement() {
         ),
         (
             format!("{} {IGNORE_RLS}", RLS.trim_end()),
+            "line 1: put the ignore comment on a line of its own",
+        ),
+        (
+            format!("{} /* why */ {IGNORE_RLS}", RLS.trim_end()),
             "line 1: put the ignore comment on a line of its own",
         ),
         (

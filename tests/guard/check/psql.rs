@@ -1,6 +1,6 @@
 //! Scripts as psql and migration tools run them. The real psql says what each one does.
 
-use super::{findings, fixed};
+use super::{check, directory_with, findings, fixed};
 use crate::harness::{Postgres, Run};
 
 /// Each is one way to run a script. With `-1` psql wraps it in a transaction, as tools do.
@@ -110,6 +110,28 @@ fn a_lone_meta_command_runs_the_previous_query() {
 }
 
 #[test]
+fn gexec_runs_every_column_whatever_names_the_query_uses() {
+    assert_agrees(
+        &[
+            "select 'select 1', 'DELETE' \\gexec",
+            "values ('select 1', null, 'DELETE');\n\\gexec",
+            "select line from (values ('DELETE')) as lines (line) \\gexec",
+            "select $gexec$DELETE$gexec$ \\gexec",
+        ],
+        &["select 'select 1', format('select %L', 'DELETE') \\gexec"],
+    );
+}
+
+#[test]
+fn fix_claims_no_removal_from_what_gexec_runs() {
+    let script = "select 'drop table realtime.messages' \\gexec\n";
+    let directory = directory_with(&[("a.sql", script.as_bytes())]);
+    let (code, report) = check(directory.path(), &["--fix", "--unsafe-fixes", "."]);
+    assert_eq!(code, 1);
+    assert!(report.contains("0 findings removed, 1 left"), "{report}");
+}
+
+#[test]
 fn any_arm_of_a_conditional_may_have_run() {
     assert_agrees(
         &[
@@ -133,6 +155,8 @@ fn gset_replaces_a_variable() {
         &[
             "\\set s public\nselect 'realtime' as s \\gset\ndelete from :s.schema_migrations;",
             "select 1 a, 'realtime'::name s; \\gset my_\ndelete from :my_s.schema_migrations;",
+            "select distinct 'realtime' as s \\gset\ndelete from :s.schema_migrations;",
+            "select 1 is distinct from 2 as b, 'realtime' as s \\gset\ndelete from :s.schema_migrations;",
             "select nspname from pg_namespace where nspname = 'realtime' \\gset\nset search_path = :nspname; BARE;",
         ],
         &[
