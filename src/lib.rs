@@ -26,6 +26,7 @@ mod protocol;
 mod proxy;
 mod session;
 mod sql;
+mod tcp;
 mod text;
 mod tls;
 mod watch;

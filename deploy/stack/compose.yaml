@@ -29,6 +29,7 @@ services:
     environment:
       REALTIME_GUARD_UPSTREAM: postgres:5432
       REALTIME_GUARD_AUDIT_LOG: "-"
+      REALTIME_GUARD_TCP_USER_TIMEOUT: 60s
     ports:
       - 127.0.0.1:6433:6433
       - 127.0.0.1:9433:9433

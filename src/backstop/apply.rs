@@ -58,7 +58,7 @@ fn url_from_environment() -> Result<Url> {
 
 /// The script is one transaction, which closing the connection rolls back after an error.
 async fn run(url: &Url, script: &str) -> Result<()> {
-    let mut connection = database::connect(url).await?;
+    let mut connection = database::connect_and_warn(url).await?;
     let outcome = connection.client.batch_execute(script).await;
     while let Ok(notice) = connection.notices.try_recv() {
         let _ = writeln!(io::stderr(), "{notice}");

@@ -48,7 +48,8 @@ pub(super) fn render(installation: &Installation) -> serde_json::Result<String> 
             .collect(),
         schemas: schemas(installation.policy),
     };
-    let digest = ring::digest::digest(&ring::digest::SHA256, &serde_json::to_vec(&rules)?);
+    let digest =
+        aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &serde_json::to_vec(&rules)?);
     let document = Document {
         format: FORMAT,
         release: RELEASE,

@@ -6,6 +6,8 @@ use std::num::NonZeroUsize;
 
 pub(super) const LISTEN: &str = "127.0.0.1:6433";
 pub(super) const ADMIN_LISTEN: &str = "127.0.0.1:9433";
+pub(super) const HEALTH_USER: &str = "postgres";
+pub(super) const HEALTH_DATABASE: &str = "postgres";
 pub(super) const STATUS_PAGE: bool = true;
 pub(super) const REDACT_LITERALS: bool = true;
 pub(super) const WATCH_INTERVAL: Time = Time::seconds(30);

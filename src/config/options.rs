@@ -4,7 +4,7 @@ use super::{
     defaults,
     schemas::SchemaOptions,
     url_text::UrlText,
-    values::{Listen, Name, Network, Size, Time},
+    values::{Listen, Name, Network, Size, Time, Timeout},
 };
 use crate::{protocol::Mode, proxy::Address, tls::SslMode};
 use clap::builder::BoolishValueParser;
@@ -37,6 +37,16 @@ pub(crate) struct Options {
     #[arg(long, env = "REALTIME_GUARD_ADMIN_LISTEN", value_name = "HOST:PORT")]
     #[arg(help_heading = "Monitoring")]
     pub(super) admin_listen: Option<Listen>,
+
+    #[arg(help = help("The user in the login that health checks begin", defaults::HEALTH_USER))]
+    #[arg(long, env = "REALTIME_GUARD_HEALTH_USER", value_name = "ROLE")]
+    #[arg(help_heading = "Monitoring")]
+    pub(super) health_user: Option<Name>,
+
+    #[arg(help = help("The database in that login", defaults::HEALTH_DATABASE))]
+    #[arg(long, env = "REALTIME_GUARD_HEALTH_DATABASE", value_name = "NAME")]
+    #[arg(help_heading = "Monitoring")]
+    pub(super) health_database: Option<Name>,
 
     #[arg(help = help("Serve the status page", defaults::STATUS_PAGE))]
     #[arg(long, env = "REALTIME_GUARD_STATUS_PAGE")]
@@ -168,6 +178,11 @@ pub(crate) struct Options {
     #[arg(long, env = "REALTIME_GUARD_TCP_KEEPALIVE", value_name = "TIME")]
     #[arg(help_heading = "Limits")]
     pub(super) tcp_keepalive: Option<Time>,
+
+    /// Cut a connection whose peer takes no data for this long [default: 0, for never]
+    #[arg(long, env = "REALTIME_GUARD_TCP_USER_TIMEOUT", value_name = "TIME")]
+    #[arg(help_heading = "Limits")]
+    pub(super) tcp_user_timeout: Option<Timeout>,
 
     #[arg(skip)]
     #[serde(default)]

@@ -2,13 +2,14 @@
 
 use super::{
     Options, defaults, read_text,
-    values::{Listen, Network, Size, Time},
+    values::{Listen, Name, Network, Size, Time},
 };
 use crate::{
     doctor::Expectation,
     inventory::Baseline,
     protocol::Rules,
-    proxy::{Fixed, Settings, TcpOptions, Upstream},
+    proxy::{Fixed, HealthLogin, Settings, Upstream},
+    tcp::TcpOptions,
     tls, watch,
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -35,7 +36,12 @@ pub(crate) fn settings(flags: &Options, file: Options) -> Result<Settings> {
     );
     let tcp = TcpOptions {
         keepalive: given.time(|o| &o.tcp_keepalive, defaults::TCP_KEEPALIVE),
+        user_timeout: given.get(|o| &o.tcp_user_timeout).and_then(|time| time.0),
     };
+    ensure!(
+        tcp.user_timeout.is_none() || cfg!(target_os = "linux"),
+        "tcp_user_timeout needs Linux"
+    );
     let max_connections = given.get(|o| &o.max_connections);
     let rules = given.rules();
     Ok(Settings {
@@ -43,6 +49,10 @@ pub(crate) fn settings(flags: &Options, file: Options) -> Result<Settings> {
         watch: given.watch(&rules)?.map(Arc::new),
         rules,
         upstream: given.upstream(tcp)?,
+        health_login: HealthLogin {
+            user: given.name(|o| &o.health_user, defaults::HEALTH_USER),
+            database: given.name(|o| &o.health_database, defaults::HEALTH_DATABASE),
+        },
         identity,
         tls_required,
         allow_from: given.networks(|o| &o.allow_from),
@@ -80,6 +90,10 @@ impl Given<'_> {
         self.or(field, Listen(default.into())).0
     }
 
+    fn name(&self, field: Field<Name>, default: &str) -> String {
+        self.or(field, Name(default.into())).0
+    }
+
     fn networks(&self, field: Field<Vec<Network>>) -> Vec<IpNet> {
         let networks = self.get(field).unwrap_or_default();
         networks.into_iter().map(|network| network.0).collect()
@@ -112,6 +126,7 @@ impl Given<'_> {
         let baseline = self.get(|o| &o.baseline);
         Ok(Some(watch::Settings {
             url: url.to_url().context("cannot use database_url")?,
+            fallbacks: tls::FallbackLog::default(),
             interval: self.time(|o| &o.watch_interval, defaults::WATCH_INTERVAL),
             expectation: Expectation {
                 policy: Arc::clone(&rules.policy),

@@ -1,7 +1,7 @@
 //! Values that are written the same way in a flag and in the file.
 
 use crate::proxy::Address;
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 use serde::{
     Deserialize, Deserializer,
     de::{Error, Visitor},
@@ -25,6 +25,10 @@ pub(super) struct Size(pub usize);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Time(pub Duration);
+
+/// A time, or 0 for none.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timeout(pub Option<Duration>);
 
 fn host_and_port(text: &str) -> Result<(&str, u16), String> {
     if let Some((host, port)) = text.rsplit_once(':')
@@ -82,9 +86,21 @@ impl FromStr for Network {
             .parse()
             .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
         network
-            .map(Self)
+            .map(|network| Self(canonical(network)))
             .map_err(|_| "expected an address or a network, such as 10.0.0.0/8".into())
     }
+}
+
+/// A client's IPv4 address is compared as such, also where it arrived mapped into IPv6. So a
+/// network within `::ffff:0:0/96` has to become an IPv4 network too.
+fn canonical(network: IpNet) -> IpNet {
+    if let IpAddr::V4(address) = network.addr().to_canonical()
+        && let Some(prefix) = network.prefix_len().checked_sub(96)
+        && let Ok(unmapped) = Ipv4Net::new(address, prefix)
+    {
+        return unmapped.into();
+    }
+    network
 }
 
 impl FromStr for Size {
@@ -150,6 +166,19 @@ impl fmt::Display for Time {
     }
 }
 
+impl FromStr for Timeout {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        if humantime::parse_duration(text) == Ok(Duration::ZERO) {
+            return Ok(Self(None));
+        }
+        match text.parse() {
+            Ok(Time(time)) => Ok(Self(Some(time))),
+            Err(expected) => Err(format!("{expected}, or 0 for none")),
+        }
+    }
+}
+
 /// Parses inside the deserializer, which then knows the line of a bad value.
 struct FromText<T>(PhantomData<T>);
 
@@ -176,7 +205,7 @@ macro_rules! deserialize_as_text {
     )*};
 }
 
-deserialize_as_text!(Address, Listen, Name, Network, Size, Time);
+deserialize_as_text!(Address, Listen, Name, Network, Size, Time, Timeout);
 
 #[cfg(test)]
 mod tests {
@@ -185,6 +214,28 @@ mod tests {
     /// The value as `--help` would show it, or `None` if the text is refused.
     fn shown<T: FromStr + fmt::Display>(text: &str) -> Option<String> {
         text.parse::<T>().ok().map(|value| value.to_string())
+    }
+
+    #[test]
+    fn a_network_that_is_mapped_into_ipv6_becomes_an_ipv4_network() {
+        for (text, network) in [
+            ("::ffff:10.1.2.3", "10.1.2.3/32"),
+            ("::FFFF:a00:0/104", "10.0.0.0/8"),
+            ("::ffff:0:0/96", "0.0.0.0/0"),
+            ("::1", "::1/128"),
+            ("::/0", "::/0"),
+            ("10.0.0.0/8", "10.0.0.0/8"),
+        ] {
+            assert_eq!(text.parse::<Network>().unwrap().0.to_string(), network);
+        }
+    }
+
+    #[test]
+    fn a_timeout_of_zero_is_none() {
+        for (text, seconds) in [("0", None), ("0s", None), ("5", Some(5)), ("1m", Some(60))] {
+            let Timeout(time) = text.parse().unwrap();
+            assert_eq!(time, seconds.map(Duration::from_secs), "{text}");
+        }
     }
 
     #[test]

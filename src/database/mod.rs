@@ -10,7 +10,10 @@ mod transport;
 mod trust;
 mod url;
 
-use crate::tls::Transport;
+use crate::{
+    tcp,
+    tls::{Fallback, Transport},
+};
 use anyhow::{Context, Result, anyhow};
 pub(crate) use argument::{hide_urls, may_hold_password};
 use std::future::poll_fn;
@@ -28,6 +31,8 @@ pub(crate) struct Connection {
     /// Each notice is here by the time that the query which raised it returns. They pile up until
     /// they are read, or the receiver is closed.
     pub notices: mpsc::UnboundedReceiver<DbError>,
+    /// Why it is not encrypted, though TLS was preferred.
+    pub fallback: Option<Fallback>,
     /// The task that moves the bytes.
     driver: JoinSet<()>,
 }
@@ -46,6 +51,18 @@ pub(crate) async fn connect(url: &Url) -> Result<Connection> {
         .await
         .unwrap_or_else(|_| Err(anyhow!("no answer within connect_timeout")))
         .with_context(|| format!("cannot connect to {url}"))
+}
+
+/// Connects for a command that has no log, and so warns of a fallback on standard error.
+pub(crate) async fn connect_and_warn(url: &Url) -> Result<Connection> {
+    let connection = connect(url).await?;
+    match &connection.fallback {
+        // A server on this host seldom offers TLS, and needs none.
+        Some(Fallback::NotOffered) if tcp::is_loopback(&url.host) => {}
+        Some(fallback) => eprintln!("warning: {fallback}"),
+        None => {}
+    }
+    Ok(connection)
 }
 
 /// The server's own words, with DETAIL and HINT, where it is the server that failed.
@@ -72,9 +89,9 @@ async fn negotiate(url: &Url) -> Result<Connection> {
         && let Ok(stream) = dialer.open(other).await
         && stream.transport() == other
     {
-        let how = match other {
-            Transport::Plain => "without TLS",
-            Transport::Tls => "with TLS",
+        let (how, stream) = match other {
+            Transport::Plain => ("without TLS", stream.after(Fallback::Rejected)),
+            Transport::Tls => ("with TLS", stream),
         };
         return log_in(url, stream)
             .await
@@ -83,7 +100,8 @@ async fn negotiate(url: &Url) -> Result<Connection> {
     Err(first)
 }
 
-async fn log_in(url: &Url, stream: Stream) -> Result<Connection, tokio_postgres::Error> {
+async fn log_in(url: &Url, mut stream: Stream) -> Result<Connection, tokio_postgres::Error> {
+    let fallback = stream.fallback.take();
     let mut login = url.login.clone();
     let negotiated = Negotiated::for_login(&mut login);
     let (client, mut connection) = login.connect_raw(stream, negotiated).await?;
@@ -100,6 +118,7 @@ async fn log_in(url: &Url, stream: Stream) -> Result<Connection, tokio_postgres:
     Ok(Connection {
         client,
         notices,
+        fallback,
         driver,
     })
 }

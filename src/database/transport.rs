@@ -4,11 +4,11 @@
 use super::Url;
 use crate::{
     protocol::startup::{ENCRYPTION_ACCEPTED, ENCRYPTION_DECLINED, SSL_REQUEST},
-    tls::{self, SslMode, Transport},
+    tcp::{self, TcpOptions},
+    tls::{self, Fallback, HandshakeFailure, SslMode, Transport},
 };
 use anyhow::{Context as _, Result, bail};
-use rustls::{CertificateError, pki_types::ServerName};
-use socket2::{SockRef, TcpKeepalive};
+use rustls::pki_types::ServerName;
 use std::{
     convert::Infallible,
     future::{Ready, ready},
@@ -20,7 +20,7 @@ use std::{
 };
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf},
-    net::{TcpStream, UnixStream},
+    net::UnixStream,
 };
 use tokio_postgres::{
     config::{self, Config, SslNegotiation},
@@ -28,8 +28,10 @@ use tokio_postgres::{
 };
 use tokio_rustls::TlsConnector;
 
-/// Idle time before probes find out that the server's host has gone.
-const KEEPALIVE: Duration = Duration::from_secs(60);
+const TCP: TcpOptions = TcpOptions {
+    keepalive: Duration::from_secs(60),
+    user_timeout: None,
+};
 
 pub(super) struct Dialer<'a> {
     url: &'a Url,
@@ -58,11 +60,10 @@ impl<'a> Dialer<'a> {
         stream.write_all(&SSL_REQUEST).await?;
         let answer = stream.read_u8().await;
         match answer.context("no answer to the request for TLS")? {
-            ENCRYPTION_ACCEPTED => match self.encrypt(connector, stream).await {
-                Err(_) if sslmode == SslMode::Prefer => self.plain().await,
-                outcome => outcome,
-            },
-            ENCRYPTION_DECLINED if sslmode < SslMode::Require => Ok(stream),
+            ENCRYPTION_ACCEPTED => self.encrypt(connector, stream).await,
+            ENCRYPTION_DECLINED if sslmode < SslMode::Require => {
+                Ok(stream.after(Fallback::NotOffered))
+            }
             ENCRYPTION_DECLINED => bail!("it does not offer TLS, which sslmode={sslmode} needs"),
             _ => bail!("it does not answer as Postgres does"),
         }
@@ -72,34 +73,36 @@ impl<'a> Dialer<'a> {
         if let Some(path) = self.url.unix_socket() {
             return Ok(Stream::plain(UnixStream::connect(path).await?));
         }
-        let socket = TcpStream::connect((self.url.host.as_str(), self.url.port)).await?;
-        socket.set_nodelay(true)?;
-        SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+        let socket = tcp::connect(&self.url.host, self.url.port, TCP).await?;
         Ok(Stream::plain(socket))
     }
 
     async fn encrypt(&self, connector: &TlsConnector, plain: Stream) -> Result<Stream> {
         let name = ServerName::try_from(self.url.host.clone())?;
-        let handshake = connector.connect(name, plain.socket).await;
-        let socket = handshake.map_err(handshake_failure)?;
+        let socket = match connector.connect(name, plain.socket).await {
+            Ok(socket) => socket,
+            Err(error) => {
+                return self
+                    .fall_back(HandshakeFailure::new(error, "sslrootcert"))
+                    .await;
+            }
+        };
         let (_, session) = socket.get_ref();
         let certificate = session.peer_certificates().and_then(<[_]>::first);
         Ok(Stream {
             transport: Transport::Tls,
             end_point: certificate.and_then(tls::server_end_point),
             socket: Box::new(socket),
+            fallback: None,
         })
     }
-}
 
-fn handshake_failure(error: io::Error) -> anyhow::Error {
-    let summary = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(
-            CertificateError::UnknownIssuer | CertificateError::BadSignature,
-        )) => "its certificate is not signed by an authority in sslrootcert",
-        _ => "the TLS handshake failed",
-    };
-    anyhow::Error::new(error).context(summary)
+    async fn fall_back(&self, failure: HandshakeFailure) -> Result<Stream> {
+        if !self.url.sslmode.falls_back_after(&failure) {
+            bail!(failure);
+        }
+        Ok(self.plain().await?.after(Fallback::Handshake(failure)))
+    }
 }
 
 trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
@@ -112,6 +115,7 @@ pub(super) struct Stream {
     transport: Transport,
     /// The hash of the server's certificate, which SCRAM binds the login to.
     end_point: Option<Vec<u8>>,
+    pub fallback: Option<Fallback>,
 }
 
 impl Stream {
@@ -120,7 +124,13 @@ impl Stream {
             socket: Box::new(socket),
             transport: Transport::Plain,
             end_point: None,
+            fallback: None,
         }
+    }
+
+    pub(super) fn after(mut self, fallback: Fallback) -> Self {
+        self.fallback = Some(fallback);
+        self
     }
 
     pub(super) fn transport(&self) -> Transport {

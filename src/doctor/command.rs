@@ -50,7 +50,7 @@ impl Command {
 
     async fn look(&self, expectation: &Expectation) -> Result<bool> {
         let url = &self.database_url;
-        let mut connection = database::connect(url).await?;
+        let mut connection = database::connect_and_warn(url).await?;
         if let Some(path) = &self.save_baseline {
             let baseline = take_baseline(&mut connection.client, &expectation.policy)
                 .await

@@ -1,6 +1,7 @@
 //! Where Postgres listens.
 
-use std::{fmt, net::IpAddr, path::PathBuf};
+use crate::tcp;
+use std::{fmt, path::PathBuf};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Address {
@@ -12,9 +13,7 @@ pub(crate) enum Address {
 impl Address {
     pub(crate) fn is_local(&self) -> bool {
         match self {
-            Self::Tcp(host, _) => {
-                host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-            }
+            Self::Tcp(host, _) => tcp::is_loopback(host),
             Self::Unix(_) => true,
         }
     }

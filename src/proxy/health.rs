@@ -2,10 +2,11 @@
 //! starting to log in.
 
 use super::{
-    Upstream,
+    Settings,
     failure::CANNOT_CONNECT_NOW,
     slots::Slots,
     state::{Phase, State},
+    stream,
 };
 use crate::{
     monitor::Vitals,
@@ -23,12 +24,15 @@ use std::{
 };
 use tokio::sync::{Mutex, watch};
 
-const PARAMETERS: [(&str, &str); 2] =
-    [("user", "postgres"), ("application_name", "realtime-guard")];
-
 /// However often the admin listener is asked, Postgres is asked at most this often.
 const FRESH_FOR: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The login that is begun. It needs no password, only a line in `pg_hba.conf`.
+pub(crate) struct HealthLogin {
+    pub user: String,
+    pub database: String,
+}
 
 pub(super) struct Health {
     state: watch::Receiver<State>,
@@ -54,7 +58,7 @@ impl Health {
 
     pub(super) async fn check(self: Arc<Self>) -> Vitals {
         let State { settings, phase } = self.state.borrow().clone();
-        let upstream = self.recent_answer(&settings.upstream).await;
+        let upstream = self.recent_answer(&settings).await;
         Vitals {
             draining: phase != Phase::Serving,
             upstream,
@@ -63,7 +67,7 @@ impl Health {
         }
     }
 
-    async fn recent_answer(&self, upstream: &Upstream) -> Result<(), String> {
+    async fn recent_answer(&self, settings: &Settings) -> Result<(), String> {
         // Held while asking, so that those who come meanwhile share the answer.
         let mut latest = self.latest.lock().await;
         if let Some(answer) = &*latest
@@ -71,7 +75,7 @@ impl Health {
         {
             return answer.outcome.clone();
         }
-        let outcome = tokio::time::timeout(PATIENCE, ask(upstream))
+        let outcome = tokio::time::timeout(PATIENCE, ask(settings))
             .await
             .unwrap_or_else(|_| Err("no answer in time".into()));
         *latest = Some(Answer {
@@ -83,20 +87,28 @@ impl Health {
 }
 
 /// Any answer but "cannot connect now" counts, a refusal of the login too.
-async fn ask(upstream: &Upstream) -> Result<(), String> {
-    let packet = startup::encode(&PARAMETERS);
-    let started = upstream
-        .start(&packet)
+async fn ask(settings: &Settings) -> Result<(), String> {
+    let packet = startup::encode(&[
+        ("user", &settings.health_login.user),
+        ("database", &settings.health_login.database),
+        ("application_name", "realtime-guard"),
+    ]);
+    let started = settings
+        .upstream
+        .start_once(&packet)
         .await
         .map_err(|error| error.to_string())?;
     if started.failed_with(CANNOT_CONNECT_NOW) {
         let message = Body::of(&started.reply).field(field::MESSAGE);
         return Err(String::from_utf8_lossy(message.unwrap_or_default()).into_owned());
     }
-    // Admitted without a password: leave in a way that the server does not log.
-    let mut wire = started.server.wire;
-    if auth::is_ok(&started.reply) && wire.send(TERMINATE).await.is_ok() {
-        while wire.frame().await.is_ok() {}
-    }
+    // The server logs nothing of a client that leaves when asked for a password, or with
+    // Terminate once admitted, provided that it ends TLS properly.
+    let goodbye: &[u8] = if auth::is_ok(&started.reply) {
+        TERMINATE
+    } else {
+        &[]
+    };
+    stream::close(started.server.wire.stream, goodbye).await;
     Ok(())
 }

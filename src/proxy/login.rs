@@ -7,8 +7,8 @@ use super::{
     failure::Failure,
     newcomer::Newcomer,
     slots::{Slot, Slots},
-    stream::Wire,
-    upstream::Started,
+    stream::{self, Wire},
+    upstream::{Server, Started},
 };
 use crate::{
     monitor::Cause,
@@ -56,9 +56,14 @@ pub(super) async fn log_in(
     admission::check_startup(settings, client, &startup, &marker)?;
     let slot = take_slot(slots, settings, shares)?;
     let started = start(packet, &marker, settings).await?;
-    let server = authenticate(client, started, settings).await?;
+    let Started { mut server, reply } = started;
+    if let Err(failure) = authenticate(client, &mut server, reply, settings).await {
+        // psql leaves like this to prompt for a password. Postgres logs it unless TLS is ended.
+        tokio::spawn(stream::close(server.wire.stream, &[]));
+        return Err(failure);
+    }
     Ok(LoggedIn {
-        server,
+        server: server.wire,
         startup,
         login,
         slot,
@@ -88,17 +93,14 @@ async fn start(packet: &[u8], marker: &str, settings: &Settings) -> Result<Start
     upstream.start(packet).await.map_err(unreachable)
 }
 
-/// Returns the connection to the server, once the client has been sent its AuthenticationOk.
+/// Returns once the client has been sent its AuthenticationOk.
 async fn authenticate(
     client: &mut Newcomer,
-    started: Started,
+    server: &mut Server,
+    mut frame: Vec<u8>,
     settings: &Settings,
-) -> Result<Wire, Failure> {
+) -> Result<(), Failure> {
     let unreachable = |error| Failure::unreachable(settings.upstream.address(), error);
-    let Started {
-        mut server,
-        reply: mut frame,
-    } = started;
     let channel = Channel::between(client.certificate.as_deref(), server.certificate.as_deref());
     let mut exchange = Exchange::new(channel);
     loop {
@@ -108,7 +110,7 @@ async fn authenticate(
         }
         client.wire.send(&frame).await?;
         match step {
-            Step::Accepted(_) => return Ok(server.wire),
+            Step::Accepted(_) => return Ok(()),
             Step::Rejected => return Err(Failure::Silent(Cause::Authentication)),
             Step::Relay => {}
             Step::Challenge => {

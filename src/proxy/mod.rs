@@ -25,7 +25,7 @@ mod upstream;
 mod worker;
 
 pub(crate) use address::Address;
+pub(crate) use health::HealthLogin;
 pub(crate) use settings::{Fixed, Settings};
-pub(crate) use stream::TcpOptions;
 pub(crate) use supervisor::serve;
 pub(crate) use upstream::Upstream;

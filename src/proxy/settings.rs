@@ -1,7 +1,7 @@
 //! What the proxy runs with. `config` builds it, at the start and again on each reload.
 
-use super::{TcpOptions, Upstream};
-use crate::{protocol::Rules, tls, watch};
+use super::{HealthLogin, Upstream};
+use crate::{protocol::Rules, tcp::TcpOptions, tls, watch};
 use ipnet::IpNet;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     pub fixed: Fixed,
     pub rules: Rules,
     pub upstream: Upstream,
+    pub health_login: HealthLogin,
     pub identity: Option<tls::Identity>,
     pub tls_required: bool,
     /// Empty means anywhere.

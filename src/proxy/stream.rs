@@ -4,7 +4,6 @@ use crate::protocol::{
     auth::MAX_MESSAGE,
     wire::{HEADER, Header},
 };
-use socket2::{SockRef, TcpKeepalive};
 use std::{io, time::Duration};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
@@ -41,27 +40,6 @@ impl Socket for tokio::net::UnixStream {}
 impl Socket for tokio::io::Empty {}
 
 pub(super) type Stream = Box<dyn Socket>;
-
-/// What is set on every TCP socket, toward clients and toward Postgres.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TcpOptions {
-    /// Idle time before the first keepalive probe.
-    pub keepalive: Duration,
-}
-
-impl TcpOptions {
-    pub(super) fn apply(self, socket: &TcpStream) -> io::Result<()> {
-        // The kernel takes whole seconds, from 1 to 32,767.
-        let idle = self
-            .keepalive
-            .clamp(Duration::from_secs(1), Duration::from_secs(32_767));
-        let keepalive = TcpKeepalive::new()
-            .with_time(idle)
-            .with_interval(idle.min(Duration::from_secs(10)));
-        socket.set_nodelay(true)?;
-        SockRef::from(socket).set_tcp_keepalive(&keepalive)
-    }
-}
 
 pub(super) struct Wire {
     pub stream: Stream,

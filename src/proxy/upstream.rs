@@ -1,7 +1,7 @@
 //! Opens connections to Postgres, negotiating TLS as libpq does.
 
 use super::{
-    Address, TcpOptions,
+    Address,
     failure::{INVALID_AUTHORIZATION, PROTOCOL_VIOLATION},
     stream::Wire,
 };
@@ -12,11 +12,12 @@ use crate::protocol::{
         tag::{backend, field},
     },
 };
-use crate::tls::{self, SslMode, Transport};
+use crate::tcp::{self, TcpOptions};
+use crate::tls::{self, Fallback, FallbackLog, HandshakeFailure, SslMode, Transport};
 use anyhow::{Result, ensure};
 use rustls::pki_types::{CertificateDer, ServerName};
 use std::{io, sync::Arc, time::Duration};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::UnixStream;
 use tokio_rustls::TlsConnector;
 
 /// The socket that a directory stands for.
@@ -28,6 +29,7 @@ pub(crate) struct Upstream {
     connector: TlsConnector,
     timeout: Duration,
     tcp: TcpOptions,
+    fallbacks: FallbackLog,
 }
 
 /// A connection, with the server's certificate if it is encrypted.
@@ -91,6 +93,7 @@ impl Upstream {
             connector: Arc::new(tls::client_config(authorities, sslmode.names())?).into(),
             timeout,
             tcp,
+            fallbacks: FallbackLog::default(),
         })
     }
 
@@ -106,11 +109,20 @@ impl Upstream {
                 && let Some(other) = self.sslmode.second_choice(first.server.transport())
                 && let Ok(second) = self.attempt(packet, other).await
             {
+                if other == Transport::Plain && !second.failed_with(INVALID_AUTHORIZATION) {
+                    self.log(Some(&Fallback::Rejected));
+                }
                 return Ok(second);
             }
             Ok(first)
         })
         .await
+    }
+
+    /// Like [`Self::start`], for a caller to whom a rejection is answer enough.
+    pub(super) async fn start_once(&self, packet: &[u8]) -> io::Result<Started> {
+        self.in_time(self.attempt(packet, self.sslmode.first_choice()))
+            .await
     }
 
     /// Returns once the server has closed, which tells a client that the request was handled.
@@ -143,19 +155,12 @@ impl Upstream {
         let (Transport::Tls, Address::Tcp(host, _)) = (transport, &self.address) else {
             return Ok(Server::plain(wire));
         };
-        match self.negotiate_tls(wire, host).await {
-            Err(_) if self.sslmode == SslMode::Prefer => self.connect().await.map(Server::plain),
-            outcome => outcome,
-        }
+        self.negotiate_tls(wire, host).await
     }
 
     async fn connect(&self) -> io::Result<Wire> {
         match &self.address {
-            Address::Tcp(host, port) => {
-                let socket = TcpStream::connect((host.as_str(), *port)).await?;
-                self.tcp.apply(&socket)?;
-                Ok(Wire::new(socket))
-            }
+            Address::Tcp(host, port) => tcp::connect(host, *port, self.tcp).await.map(Wire::new),
             Address::Unix(path) if path.is_dir() => {
                 let socket = UnixStream::connect(path.join(DEFAULT_SOCKET)).await?;
                 Ok(Wire::new(socket))
@@ -170,6 +175,7 @@ impl Upstream {
         let problem = match *std::mem::take(&mut wire.buffer) {
             [ENCRYPTION_ACCEPTED] => return self.encrypt(wire, host).await,
             [ENCRYPTION_DECLINED] if self.sslmode < SslMode::Require => {
+                self.log(Some(&Fallback::NotOffered));
                 return Ok(Server::plain(wire));
             }
             [ENCRYPTION_DECLINED] => "it does not offer TLS, which upstream_sslmode requires",
@@ -180,12 +186,32 @@ impl Upstream {
 
     async fn encrypt(&self, wire: Wire, host: &str) -> io::Result<Server> {
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        let stream = self.connector.connect(name, wire.stream).await?;
+        let stream = match self.connector.connect(name, wire.stream).await {
+            Ok(stream) => stream,
+            Err(error) => {
+                return self
+                    .fall_back(HandshakeFailure::new(error, "upstream_ca"))
+                    .await;
+            }
+        };
+        self.log(None);
         let (_, session) = stream.get_ref();
         let certificate = session.peer_certificates().and_then(<[_]>::first).cloned();
         Ok(Server {
             wire: Wire::new(stream),
             certificate,
         })
+    }
+
+    async fn fall_back(&self, failure: HandshakeFailure) -> io::Result<Server> {
+        if !self.sslmode.falls_back_after(&failure) {
+            return Err(io::Error::other(failure));
+        }
+        self.log(Some(&Fallback::Handshake(failure)));
+        self.connect().await.map(Server::plain)
+    }
+
+    fn log(&self, fallback: Option<&Fallback>) {
+        self.fallbacks.record(&self.address, fallback);
     }
 }

@@ -1,13 +1,19 @@
 //! rustls configuration toward clients and toward Postgres, and the reading of certificates.
 
+mod chain;
+mod failure;
 mod identity;
 mod mode;
+mod names;
+mod signature;
 mod verifier;
 
 use anyhow::{Result, ensure};
+use aws_lc_rs::digest;
+use failure::Unsupported;
+pub(crate) use failure::{Fallback, FallbackLog, HandshakeFailure};
 pub(crate) use identity::{Identity, certified_key};
 pub(crate) use mode::{SslMode, Transport};
-use ring::digest;
 use rustls::{
     CertificateError, crypto,
     pki_types::{CertificateDer, pem::PemObject},
@@ -22,12 +28,8 @@ use x509_cert::{
 
 pub(crate) const ALPN: &[u8] = b"postgresql";
 
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds anywhere in seconds"
-)]
 fn provider() -> Arc<crypto::CryptoProvider> {
-    Arc::new(crypto::ring::default_provider())
+    Arc::new(crypto::aws_lc_rs::default_provider())
 }
 
 pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {

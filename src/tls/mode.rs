@@ -1,6 +1,6 @@
 //! libpq's `sslmode`: whether to encrypt, and how far to check the server.
 
-use super::Names;
+use super::{HandshakeFailure, Names};
 
 /// From the weakest to the strictest.
 #[derive(
@@ -48,6 +48,11 @@ impl SslMode {
             (Self::Prefer, Transport::Tls) => Some(Transport::Plain),
             _ => None,
         }
+    }
+
+    /// Whether to go on in plain text.
+    pub(crate) fn falls_back_after(self, failure: &HandshakeFailure) -> bool {
+        self == Self::Prefer && failure.would_fail_libpq_too()
     }
 
     pub(crate) fn names(self) -> Names {

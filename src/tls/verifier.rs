@@ -1,9 +1,15 @@
 //! TLS toward Postgres, with libpq's idea of which server to trust.
 
-use super::{expiry, parse, provider, public_key};
+use super::{
+    Unsupported,
+    chain::{self, Link},
+    names::{self, Match},
+    parse, provider, public_key, signature,
+};
 use anyhow::Result;
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, PeerMisbehaved, RootCertStore,
+    SignatureScheme,
     client::{
         self,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
@@ -13,7 +19,6 @@ use rustls::{
     server::ParsedCertificate,
 };
 use std::sync::Arc;
-use x509_cert::{Certificate, ext::pkix::SubjectAltName};
 
 /// Whether the server's certificate has to name the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,11 +32,8 @@ pub(crate) fn client_config(
     names: Names,
 ) -> Result<ClientConfig> {
     let provider = provider();
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(authorities.iter().flatten().cloned());
     let verifier = Verifier {
-        authorities,
-        roots,
+        authorities: authorities.map(Authorities::new),
         names,
         algorithms: provider.signature_verification_algorithms,
     };
@@ -47,22 +49,60 @@ pub(crate) fn client_config(
 #[derive(Debug)]
 struct Verifier {
     /// Without any, the connection is encrypted and the server is not verified.
-    authorities: Option<Vec<CertificateDer<'static>>>,
-    roots: RootCertStore,
+    authorities: Option<Authorities>,
     names: Names,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-/// libpq falls back to the common name where a certificate has no alternative names.
-fn has_common_name(certificate: &Certificate, name: &ServerName) -> bool {
-    let content = certificate.tbs_certificate();
-    matches!(content.get_extension::<SubjectAltName>(), Ok(None))
-        && content
-            .subject()
-            .common_name()
-            .ok()
-            .flatten()
-            .is_some_and(|common| common.value().eq_ignore_ascii_case(&name.to_str()))
+/// The trusted certificates, in the forms that webpki and [`chain`] take.
+#[derive(Debug)]
+struct Authorities {
+    roots: RootCertStore,
+    links: Vec<Link>,
+}
+
+impl Authorities {
+    fn new(certificates: Vec<CertificateDer<'static>>) -> Self {
+        let links = certificates.iter().flat_map(Link::new).collect();
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates);
+        Self { roots, links }
+    }
+
+    /// All that may stand above the server's certificate in its chain.
+    fn possible_issuers<'a>(&'a self, server: &Link, intermediates: &'a [Link]) -> Vec<&'a Link> {
+        let is_named = |authority: &&Link| {
+            let mut shown = intermediates.iter().chain([server]);
+            shown.any(|link| authority.may_have_issued(link))
+        };
+        self.links
+            .iter()
+            .filter(is_named)
+            .chain(intermediates)
+            .collect()
+    }
+}
+
+/// Tells a chain that is not trusted from one that rustls is unable to check.
+fn explain(error: rustls::Error, issuers: &[&Link]) -> rustls::Error {
+    let rustls::Error::InvalidCertificate(cause) = error else {
+        return error;
+    };
+    let has_short_key = |link: &&Link| signature::has_short_key(&link.certificate);
+    rustls::Error::InvalidCertificate(match cause {
+        CertificateError::BadSignature | CertificateError::UnknownIssuer => {
+            if issuers.iter().any(has_short_key) {
+                Unsupported::ShortKey.into()
+            } else {
+                CertificateError::UnknownIssuer
+            }
+        }
+        CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+        | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
+            Unsupported::Algorithm.into()
+        }
+        other => other,
+    })
 }
 
 impl ServerCertVerifier for Verifier {
@@ -74,23 +114,39 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        let leaf = Link::new(server)?;
+        if signature::has_short_key(&leaf.certificate) {
+            return Err(CertificateError::from(Unsupported::ShortKey).into());
+        }
         let Some(authorities) = &self.authorities else {
             return Ok(ServerCertVerified::assertion());
         };
-        // A self-signed certificate is its own authority, which webpki does not accept.
-        if !authorities.contains(server) {
+        let links = intermediates.iter().map(Link::new);
+        let links = links.collect::<Result<Vec<_>, _>>()?;
+        let trusted = &authorities.links;
+        let algorithms = self.algorithms.all;
+        let outcome = if trusted.iter().any(|it| it.certificate == leaf.certificate) {
+            // A self-signed certificate is its own authority, which webpki does not accept.
+            leaf.check_dates(now).map_err(Into::into)
+        } else if chain::is_unusual(&leaf) {
+            chain::verify(&leaf, &links, trusted, now, algorithms).map_err(Into::into)
+        } else {
             client::verify_server_cert_signed_by_trust_anchor(
                 &ParsedCertificate::try_from(server)?,
-                &self.roots,
+                &authorities.roots,
                 intermediates,
                 now,
-                self.algorithms.all,
-            )?;
-        } else if expiry(&parse(server)?).as_secs() < now.as_secs() {
-            return Err(CertificateError::Expired.into());
-        }
-        if self.names == Names::Checked && !has_common_name(&parse(server)?, name) {
-            client::verify_server_name(&ParsedCertificate::try_from(server)?, name)?;
+                algorithms,
+            )
+        };
+        let issuers = authorities.possible_issuers(&leaf, &links);
+        outcome.map_err(|error| explain(error, &issuers))?;
+        // webpki holds only the alternative names to an issuer's constraints.
+        if self.names == Names::Checked
+            && names::verify(&leaf.certificate, name)? == Match::CommonName
+            && issuers.iter().any(|link| link.constrains_names())
+        {
+            return Err(CertificateError::from(Unsupported::CommonName).into());
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -101,7 +157,13 @@ impl ServerCertVerifier for Verifier {
         server: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, server, signature, &self.algorithms)
+        let mut schemes = self.algorithms.mapping.iter();
+        let (_, algorithms) = schemes
+            .find(|(scheme, _)| *scheme == signature.scheme)
+            .ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
+        let algorithms = algorithms.iter().copied();
+        signature::verify(&parse(server)?, algorithms, message, signature.signature())?;
+        Ok(HandshakeSignatureValid::assertion())
     }
 
     fn verify_tls13_signature(

@@ -9,7 +9,7 @@ mod status;
 #[cfg(test)]
 pub(crate) mod testing;
 
-use crate::{database::Url, doctor::Expectation};
+use crate::{database::Url, doctor::Expectation, tls::FallbackLog};
 use anyhow::{Context, Result};
 use rounds::Rounds;
 pub(crate) use status::Status;
@@ -23,6 +23,7 @@ const MOST_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Settings {
     pub url: Url,
+    pub fallbacks: FallbackLog,
     /// From the end of one look to the start of the next.
     pub interval: Duration,
     pub expectation: Expectation,

@@ -76,6 +76,9 @@ async fn look_in_time(settings: &Settings) -> Result<Diagnosis> {
 /// in the way of no DROP DATABASE or shutdown.
 async fn look(settings: &Settings) -> Result<Diagnosis> {
     let mut connection = database::connect(&settings.url).await?;
+    settings
+        .fallbacks
+        .record(&settings.url, connection.fallback.as_ref());
     let diagnosis = doctor::examine(&mut connection.client, &settings.expectation).await;
     connection.close().await;
     diagnosis

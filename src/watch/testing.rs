@@ -10,6 +10,7 @@ use std::time::Duration;
 
 pub(crate) fn settings() -> Settings {
     Settings {
+        fallbacks: Default::default(),
         url: "postgres://onlooker@localhost/work".parse().unwrap(),
         interval: Duration::from_secs(30),
         expectation: Expectation {

@@ -3,6 +3,7 @@
 mod backstop;
 mod binding;
 mod cases;
+mod certificates;
 mod check;
 mod compatibility;
 mod configuration;
@@ -19,6 +20,7 @@ mod limits;
 mod loops;
 mod model;
 mod monitoring;
+mod network;
 mod oids;
 mod policy;
 mod properties;

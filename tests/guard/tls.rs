@@ -182,10 +182,6 @@ fn a_self_signed_server_certificate_is_its_own_authority() {
 }
 
 /// Opens with a ClientHello, sends `bytes`, and returns all that comes back.
-#[allow(
-    deprecated,
-    reason = "the only provider built in is the one that is meant"
-)]
 fn direct_tls(port: u16, certificates: &Certificates, alpn: &[&str], bytes: &[u8]) -> Vec<u8> {
     let mut roots = rustls::RootCertStore::empty();
     roots

@@ -1,7 +1,8 @@
 //! A fresh authority, and a certificate from it for `localhost`.
 
+use super::Run;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, process::Command};
 use tempfile::TempDir;
 
 pub struct Certificates {
@@ -34,6 +35,21 @@ impl Certificates {
             ca: write("ca.pem", authority.pem()),
             cert: write("cert.pem", cert.pem()),
             key: write("key.pem", key.serialize_pem()),
+            _directory: directory,
+        }
+    }
+
+    /// Runs a shell script that makes `ca.pem`, `cert.pem` and `key.pem` where it stands.
+    pub fn made_by(script: &str) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        Command::new("bash")
+            .args(["-ec", script])
+            .current_dir(&directory)
+            .ok();
+        Self {
+            ca: directory.path().join("ca.pem"),
+            cert: directory.path().join("cert.pem"),
+            key: directory.path().join("key.pem"),
             _directory: directory,
         }
     }

@@ -213,6 +213,18 @@ impl Postgres {
         self.process = launch(self.directory.path());
     }
 
+    /// Replaces the content of files in the data directory, and waits until they are in force.
+    pub fn reload(&self, files: &[(&str, &[u8])]) {
+        for (name, content) in files {
+            fs::write(self.directory.path().join("data").join(name), content).unwrap();
+        }
+        // The postmaster logs this, and accepts no connection until it has read them all.
+        let reloads = || self.process.log().matches("received SIGHUP").count();
+        let before = reloads();
+        self.process.signal(Signal::HUP);
+        super::eventually("Postgres has reloaded", || reloads() > before);
+    }
+
     /// A direct connection.
     pub fn client(&self) -> Client {
         Client::connect_to(self.port, self.login, "work")

@@ -1,0 +1,97 @@
+//! Whether a certificate names a host, by the rules of libpq's `verify-full`.
+
+use rustls::{CertificateError, pki_types::ServerName};
+use std::net::IpAddr;
+use x509_cert::{
+    Certificate,
+    ext::pkix::{SubjectAltName, name::GeneralName},
+};
+
+/// Which of a certificate's names is the host's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Match {
+    AlternativeName,
+    CommonName,
+}
+
+enum Name {
+    Text(String),
+    Address(IpAddr),
+}
+
+pub(super) fn verify(
+    certificate: &Certificate,
+    host: &ServerName,
+) -> Result<Match, CertificateError> {
+    let content = certificate.tbs_certificate();
+    let extension = content.get_extension::<SubjectAltName>();
+    let alternatives = extension.map_err(|_| CertificateError::BadEncoding)?;
+    let alternatives = alternatives.iter().flat_map(|(_, names)| &names.0);
+    let mut names: Vec<_> = alternatives.filter_map(Name::of).collect();
+    if names.iter().any(|name| name.matches(&host.to_str())) {
+        return Ok(Match::AlternativeName);
+    }
+    // Only an alternative name of the host's own kind, address or not, displaces the common name.
+    let is_address = matches!(host, ServerName::IpAddress(_));
+    let is_of_its_kind = |name: &Name| matches!(name, Name::Address(_)) == is_address;
+    if !names.iter().any(is_of_its_kind)
+        && let Ok(Some(common)) = content.subject().common_name()
+    {
+        let common = Name::Text(common.value().into_owned());
+        if common.matches(&host.to_str()) {
+            return Ok(Match::CommonName);
+        }
+        names.push(common);
+    }
+    Err(CertificateError::NotValidForNameContext {
+        expected: host.to_owned(),
+        presented: names.iter().map(Name::quoted).collect(),
+    })
+}
+
+impl Name {
+    fn of(name: &GeneralName) -> Option<Self> {
+        match name {
+            GeneralName::DnsName(text) => Some(Self::Text(text.to_string())),
+            GeneralName::IpAddress(octets) => {
+                let v4 = <[u8; 4]>::try_from(octets.as_bytes()).map(IpAddr::from);
+                let v6 = <[u8; 16]>::try_from(octets.as_bytes()).map(IpAddr::from);
+                v4.or(v6).ok().map(Self::Address)
+            }
+            _ => None,
+        }
+    }
+
+    fn matches(&self, host: &str) -> bool {
+        match self {
+            Self::Address(address) => host.parse() == Ok(*address),
+            // An asterisk stands for the whole first label, and for nothing else.
+            Self::Text(text) => match (text.strip_prefix("*."), host.split_once('.')) {
+                (Some(domain), Some((_, rest))) => rest.eq_ignore_ascii_case(domain),
+                _ => host.eq_ignore_ascii_case(text),
+            },
+        }
+    }
+
+    fn quoted(&self) -> String {
+        match self {
+            Self::Text(text) => format!("{text:?}"),
+            Self::Address(address) => format!("\"{address}\""),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_asterisk_stands_for_exactly_one_label() {
+        let name = Name::Text("*.example.com".into());
+        assert!(name.matches("db.Example.com"));
+        for host in ["example.com", "a.db.example.com", "db.example.com.net"] {
+            assert!(!name.matches(host), "{host}");
+        }
+        assert!(!Name::Text("d*.example.com".into()).matches("db.example.com"));
+    }
+}

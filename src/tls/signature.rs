@@ -1,0 +1,43 @@
+//! Checks a signature with a certificate's bare key, whatever the certificate's version.
+
+use super::Unsupported;
+use rustls::{CertificateError, pki_types::SignatureVerificationAlgorithm};
+use x509_cert::{
+    Certificate,
+    der::{Any, oid::db::rfc5912 as oid},
+    spki::AlgorithmIdentifierOwned,
+};
+
+pub(super) type Algorithm = &'static dyn SignatureVerificationAlgorithm;
+
+/// The encoding of an RSA key of 2,048 bits is longer than this, for it holds the exponent too.
+const SHORT_RSA_KEY_BYTES: usize = 256;
+
+/// Uses the one of `algorithms` that is for the signer's kind of key.
+pub(super) fn verify(
+    signer: &Certificate,
+    algorithms: impl IntoIterator<Item = Algorithm>,
+    message: &[u8],
+    signature: &[u8],
+) -> Result<(), CertificateError> {
+    let key = signer.tbs_certificate().subject_public_key_info();
+    let algorithm = algorithms
+        .into_iter()
+        .find(|algorithm| is_same(&key.algorithm, &algorithm.public_key_alg_id()))
+        .ok_or(Unsupported::Algorithm)?;
+    algorithm
+        .verify_signature(key.subject_public_key.raw_bytes(), message, signature)
+        .map_err(|_| CertificateError::BadSignature)
+}
+
+/// rustls gives an identifier without the SEQUENCE around it.
+pub(super) fn is_same(identifier: &AlgorithmIdentifierOwned, content: &[u8]) -> bool {
+    Any::encode_from(identifier).is_ok_and(|encoded| encoded.value() == content)
+}
+
+/// rustls takes every signature of such a key for a wrong one.
+pub(super) fn has_short_key(certificate: &Certificate) -> bool {
+    let key = certificate.tbs_certificate().subject_public_key_info();
+    key.algorithm.oid == oid::RSA_ENCRYPTION
+        && key.subject_public_key.raw_bytes().len() <= SHORT_RSA_KEY_BYTES
+}
