@@ -8,7 +8,8 @@ demo: postgres
 test: postgres
 	cargo test --locked
 
-# Real drivers, PgBouncer, HAProxy, Prometheus and Chromium, as .ci/install installs them.
+# Real drivers, PgBouncer, HAProxy, Prometheus, Chromium and nftables, as .ci/install installs them.
+# Needs root, for network namespaces.
 test-ecosystem: postgres
 	cargo test --locked --test guard -- --ignored ecosystem::
 

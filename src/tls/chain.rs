@@ -1,5 +1,6 @@
-//! Verifies the server certificates that libpq accepts and webpki will not look at: version 1,
-//! which the Postgres manual's recipe makes, and those marked as an authority.
+//! Verifies the server certificates that libpq accepts and webpki does not: version 1, which the
+//! Postgres manual's recipe makes, those marked as an authority, and those that spell their
+//! issuer's name otherwise than it does.
 //!
 //! This is RFC 5280's path validation without name constraints or policies. A chain that depends
 //! on either is refused.
@@ -37,6 +38,8 @@ const UNDERSTOOD: [ObjectIdentifier; 4] = [
 pub(super) struct Link {
     pub certificate: Certificate,
     signed: Vec<u8>,
+    subject: String,
+    issuer: String,
 }
 
 /// Whether the certificate is one for [`verify`], and not for webpki.
@@ -80,15 +83,18 @@ impl Link {
             let fields = AnyRef::from_der(encoded)?.value();
             Ok(SliceReader::new(fields)?.tlv_bytes()?.to_vec())
         };
+        let certificate = parse(encoded).map_err(|_| CertificateError::BadEncoding)?;
         Ok(Self {
-            certificate: parse(encoded).map_err(|_| CertificateError::BadEncoding)?,
+            subject: certificate.tbs_certificate().subject().to_string(),
+            issuer: certificate.tbs_certificate().issuer().to_string(),
+            certificate,
             signed: first_field().map_err(|_| CertificateError::BadEncoding)?,
         })
     }
 
-    /// Goes by the names alone.
+    /// Goes by the names alone. To OpenSSL, their string types and letter case do not matter.
     pub(super) fn may_have_issued(&self, other: &Self) -> bool {
-        self.certificate.tbs_certificate().subject() == other.certificate.tbs_certificate().issuer()
+        self.subject.eq_ignore_ascii_case(&other.issuer)
     }
 
     pub(super) fn constrains_names(&self) -> bool {

@@ -18,14 +18,15 @@ pub(super) enum Unsupported {
     )]
     Algorithm,
     #[strum(
-        to_string = "a certificate in its chain has an RSA key of under 2048 bits. Issue it \
-        again with a longer key"
+        to_string = "a certificate in its chain has an RSA key of under 2048 or over 8192 bits. \
+        Issue it again with a key between those"
     )]
-    ShortKey,
+    KeySize,
     #[strum(
-        to_string = "its certificate is version 1 or marked as an authority, and the guard \
-        cannot verify such a one under name constraints, unknown critical extensions or a long \
-        chain. Issue it again as version 3, with a subjectAltName and basicConstraints=CA:FALSE"
+        to_string = "its certificate is version 1, is marked as an authority or has no exact \
+        issuer, and the guard cannot verify such a one under name constraints, unknown critical \
+        extensions or a long chain. Issue it again from a trusted authority as version 3, with a \
+        subjectAltName and basicConstraints=CA:FALSE"
     )]
     Chain,
     #[strum(

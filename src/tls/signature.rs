@@ -2,6 +2,7 @@
 
 use super::Unsupported;
 use rustls::{CertificateError, pki_types::SignatureVerificationAlgorithm};
+use std::ops::RangeInclusive;
 use x509_cert::{
     Certificate,
     der::{Any, oid::db::rfc5912 as oid},
@@ -10,8 +11,8 @@ use x509_cert::{
 
 pub(super) type Algorithm = &'static dyn SignatureVerificationAlgorithm;
 
-/// The encoding of an RSA key of 2,048 bits is longer than this, for it holds the exponent too.
-const SHORT_RSA_KEY_BYTES: usize = 256;
+/// The lengths of encoded RSA keys of 2,048 to 8,192 bits, with their exponents.
+const RSA_KEY_BYTES: RangeInclusive<usize> = 268..=1040;
 
 /// Uses the one of `algorithms` that is for the signer's kind of key.
 pub(super) fn verify(
@@ -36,8 +37,8 @@ pub(super) fn is_same(identifier: &AlgorithmIdentifierOwned, content: &[u8]) -> 
 }
 
 /// rustls takes every signature of such a key for a wrong one.
-pub(super) fn has_short_key(certificate: &Certificate) -> bool {
+pub(super) fn has_odd_key_size(certificate: &Certificate) -> bool {
     let key = certificate.tbs_certificate().subject_public_key_info();
     key.algorithm.oid == oid::RSA_ENCRYPTION
-        && key.subject_public_key.raw_bytes().len() <= SHORT_RSA_KEY_BYTES
+        && !RSA_KEY_BYTES.contains(&key.subject_public_key.raw_bytes().len())
 }

@@ -88,11 +88,11 @@ fn explain(error: rustls::Error, issuers: &[&Link]) -> rustls::Error {
     let rustls::Error::InvalidCertificate(cause) = error else {
         return error;
     };
-    let has_short_key = |link: &&Link| signature::has_short_key(&link.certificate);
+    let has_odd_key_size = |link: &&Link| signature::has_odd_key_size(&link.certificate);
     rustls::Error::InvalidCertificate(match cause {
         CertificateError::BadSignature | CertificateError::UnknownIssuer => {
-            if issuers.iter().any(has_short_key) {
-                Unsupported::ShortKey.into()
+            if issuers.iter().any(has_odd_key_size) {
+                Unsupported::KeySize.into()
             } else {
                 CertificateError::UnknownIssuer
             }
@@ -115,8 +115,8 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let leaf = Link::new(server)?;
-        if signature::has_short_key(&leaf.certificate) {
-            return Err(CertificateError::from(Unsupported::ShortKey).into());
+        if signature::has_odd_key_size(&leaf.certificate) {
+            return Err(CertificateError::from(Unsupported::KeySize).into());
         }
         let Some(authorities) = &self.authorities else {
             return Ok(ServerCertVerified::assertion());
@@ -125,11 +125,12 @@ impl ServerCertVerifier for Verifier {
         let links = links.collect::<Result<Vec<_>, _>>()?;
         let trusted = &authorities.links;
         let algorithms = self.algorithms.all;
+        let by_own_rules = || chain::verify(&leaf, &links, trusted, now, algorithms);
         let outcome = if trusted.iter().any(|it| it.certificate == leaf.certificate) {
             // A self-signed certificate is its own authority, which webpki does not accept.
             leaf.check_dates(now).map_err(Into::into)
         } else if chain::is_unusual(&leaf) {
-            chain::verify(&leaf, &links, trusted, now, algorithms).map_err(Into::into)
+            by_own_rules().map_err(Into::into)
         } else {
             client::verify_server_cert_signed_by_trust_anchor(
                 &ParsedCertificate::try_from(server)?,
@@ -138,6 +139,13 @@ impl ServerCertVerifier for Verifier {
                 now,
                 algorithms,
             )
+            .or_else(|error| match error {
+                // webpki looks for an issuer by the exact bytes of its name.
+                rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+                    by_own_rules().map_err(Into::into)
+                }
+                other => Err(other),
+            })
         };
         let issuers = authorities.possible_issuers(&leaf, &links);
         outcome.map_err(|error| explain(error, &issuers))?;

@@ -1,8 +1,8 @@
 //! Which of Postgres's certificates the guard accepts, in the proxy and in its own client, beside
 //! what libpq does with each.
 
-use crate::harness::{Certificates, Guard, Postgres, Run, guard_command};
-use std::{fs, process::Output};
+use crate::harness::{Certificates, Guard, Postgres, Run, eventually, guard_command, http_get};
+use std::fs;
 
 /// `issue NAME COMMON_NAME ISSUER [EXTENSION...]` follows the Postgres manual. Without extensions
 /// it makes version 1, which OpenSSL 3.2 and later do only when told to.
@@ -88,16 +88,13 @@ impl Trial {
         format!("postgres://postgres@{host}:{port}/work?sslmode={mode}&sslrootcert={ca}")
     }
 
-    /// Goes by what Postgres logged of the latest login.
-    fn outcome(&self, output: &Output) -> Outcome {
+    /// Goes by what Postgres logged of the latest login to `work`, which no health check uses.
+    fn outcome(&self, has_connected: bool) -> Outcome {
         let log = self.postgres.process.log();
         let login = log
             .lines()
-            .rfind(|line| line.contains("connection authorized"));
-        match (
-            output.status.success(),
-            login.unwrap().contains("SSL enabled"),
-        ) {
+            .rfind(|line| line.contains("connection authorized: user=postgres database=work"));
+        match (has_connected, login.unwrap().contains("SSL enabled")) {
             (false, _) => Failed,
             (true, true) => Encrypted,
             (true, false) => Plain,
@@ -109,19 +106,19 @@ impl Trial {
         let mut psql = Postgres::program("psql", self.postgres.port);
         let output = psql.args(["-d", &self.url(mode), "-c", "select"]).feed(b"");
         assert_eq!(
-            self.outcome(&output),
+            self.outcome(output.status.success()),
             expected,
             "{}: {output:?}",
             self.script
         );
     }
 
-    /// The proxy and the guard's own client end alike, and both say `words`.
+    /// The proxy, its health check, the watch, `doctor` and `backstop` end alike, and say `words`.
     #[track_caller]
     fn guard(&self, mode: &str, expected: Outcome, words: &str) {
-        let check = |output: &Output, said: &str| {
+        let check = |outcome: Outcome, said: &str| {
             let case = format!("{mode}, {}: {said}", self.script);
-            assert_eq!(self.outcome(output), expected, "{case}");
+            assert_eq!(outcome, expected, "{case}");
             assert!(said.contains(words), "{case}");
             assert_eq!(said.contains(FALLBACK), expected == Plain, "{case}");
         };
@@ -134,18 +131,30 @@ impl Trial {
             .args(["-c", "select"])
             .feed(b"");
         guard.process.wait_for_log(words);
-        check(&output, &guard.process.log());
+        check(self.outcome(output.status.success()), &guard.process.log());
 
-        let output = guard_command()
-            .args([
-                "backstop",
-                "--remove",
-                "--apply",
-                "--database-url",
-                &self.url(mode),
-            ])
-            .feed(b"");
-        check(&output, &String::from_utf8_lossy(&output.stderr));
+        let (status, body) = http_get(guard.admin, "/readyz");
+        assert_eq!(status == 503, expected == Failed, "{body}");
+        assert!(status == 200 || body.contains(words), "{body}");
+
+        let url = self.url(mode);
+        for command in [&["backstop", "--remove", "--apply"][..], &["doctor"]] {
+            let output = guard_command()
+                .args(command)
+                .args(["--database-url", &url])
+                .feed(b"");
+            let said = String::from_utf8_lossy(&output.stderr);
+            check(self.outcome(output.status.code() != Some(2)), &said);
+        }
+
+        let mut watcher = Guard::start(self.postgres.port, &format!("database_url = {url:?}"));
+        let is_up = || watcher.metric("watch_up") > 0.0;
+        eventually("the watch has looked", || {
+            is_up() || watcher.metric("watch_failures_total") > 0.0
+        });
+        let outcome = self.outcome(is_up());
+        watcher.process.wait_for_log(words);
+        check(outcome, &watcher.process.log());
     }
 
     #[track_caller]
@@ -167,6 +176,7 @@ fn certificates_that_libpq_accepts_are_accepted() {
             "issue server localhost root $CA",
             "issue middle middle root $CA; issue server other middle $CA $DNS",
             "issue server localhost root subjectAltName=IP:192.0.2.1",
+            "issue server db root $DNS; openssl req -x509 -key root.key -subj /CN=ROOT >root.crt",
             "issue server LocalHost root subjectAltName=email:db@example.com",
             &format!("({P_521}; issue root root root $CA); issue server db root $DNS"),
         ] {
@@ -336,6 +346,11 @@ fn what_only_libpq_can_encrypt_fails_with_its_cause_and_never_goes_plain() {
             "",
             "KEY=ed448 issue root root root $CA; issue server db root $DNS".into(),
             "an algorithm that the guard lacks",
+        ),
+        (
+            "",
+            "KEY=rsa:2000 issue root root root $CA; issue server db root $DNS".into(),
+            "under 2048",
         ),
         (
             TLS_1_2,

@@ -72,6 +72,9 @@ fn an_address_mapped_into_ipv6_matches_in_every_list() {
     };
     from("10.2.0.1").refused(FORBIDDEN);
     from("10.1.0.1").run(FORBIDDEN);
+    let header = b"PROXY TCP6 ::ffff:10.1.0.1 ::1 5000 6433\r\n".to_vec();
+    let login = [("user", "postgres"), ("database", "work")];
+    Client::begin(guard.port, &[header, startup(V3_0, &login)].concat()).run("select");
     let denial = from("192.0.2.1").greeting.message();
     assert!(denial.contains("not in allow_from"), "{denial}");
 }

@@ -3,6 +3,7 @@
 mod binding;
 mod clients;
 mod deployment;
+mod partitions;
 
 use crate::harness::{Guard, Postgres, ROOT};
 use std::process::Command;
