@@ -339,7 +339,7 @@ fn what_only_libpq_can_encrypt_fails_with_its_cause_and_never_goes_plain() {
         ),
         (
             "",
-            "KEY=ed448 issue server db root $DNS".into(),
+            "KEY=rsa-pss issue server db root $DNS".into(),
             no_algorithm,
         ),
         (
