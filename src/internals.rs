@@ -60,10 +60,13 @@ impl Machine {
     /// Takes client bytes off `input`, and gives those for the server, or `None` on a fatal error.
     pub fn frontend(&mut self, input: &mut &[u8]) -> Option<&[u8]> {
         self.out.clear();
-        while self.connection.frontend(input, &mut self.out).ok()? == Progress::HoldsLarge {
-            self.connection.judge_held(&mut self.out).ok()?;
+        loop {
+            match self.connection.frontend(input, &mut self.out).ok()? {
+                Progress::HoldsCostly => self.connection.judge_held(&mut self.out).ok()?,
+                Progress::Yields => self.out.effort = 0,
+                Progress::Consumed | Progress::AwaitsServer => return Some(&self.out.to_server),
+            }
         }
-        Some(&self.out.to_server)
     }
 
     /// Takes server bytes, and gives those for the client.

@@ -6,6 +6,7 @@ use super::{
     gate::{Gate, Objection, Passage, View},
     ledger::{Delivery, Event, Handling, Ledger, Pipeline, Reply, Request},
     outbox::{Nonce, Outbox, StandIn},
+    output::TURN,
     prober::{Answer, Prober},
     settings::{Doubt, Settings},
     startup::{self, Replication},
@@ -19,9 +20,14 @@ use super::{
 use crate::{
     policy::Login,
     session::{Batch, Fate, LiveSession, Proposal, Question, Standing, Update},
-    sql::{Ident, Limit},
+    sql::{Ident, Limit, Meter},
 };
 use std::{borrow::Cow, sync::Arc};
+
+/// The effort of passing a message on, apart from its bytes and from judging it.
+const EFFORT_OF_MESSAGE: usize = 8;
+const SCANNED_BYTES_PER_EFFORT: usize = 4;
+const RELAYED_BYTES_PER_EFFORT: usize = 64;
 
 /// Why [`Connection::frontend`] stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +37,9 @@ pub(crate) enum Progress {
     /// Call again once the server has sent more.
     AwaitsServer,
     /// Call [`Connection::judge_held`] where blocking does no harm, then call again.
-    HoldsLarge,
+    HoldsCostly,
+    /// Call again once other connections have had their turn.
+    Yields,
 }
 
 pub(crate) struct Connection {
@@ -130,6 +138,11 @@ impl Connection {
         self.from_client.unfinished().filter(|_| !self.is_copying())
     }
 
+    #[cfg(test)]
+    pub(super) fn remembered(&self) -> usize {
+        self.session.remembered()
+    }
+
     pub(crate) fn application_name(&self) -> &str {
         self.settings.application_name()
     }
@@ -145,12 +158,13 @@ impl Connection {
     }
 
     #[inline]
-    fn with_gate<T>(&mut self, act: impl FnOnce(&mut Gate, View) -> T) -> T {
+    fn with_gate<T>(&mut self, meter: &Meter, act: impl FnOnce(&mut Gate, View) -> T) -> T {
         let view = View {
             session: &self.session,
             ledger: &self.ledger,
             prober: &self.prober,
             settings: &self.settings,
+            meter,
         };
         act(&mut self.gate, view)
     }
@@ -164,7 +178,9 @@ impl Connection {
         input: &mut &[u8],
         out: &mut Output,
     ) -> Result<Progress, Fatal> {
+        out.effort += input.len() / RELAYED_BYTES_PER_EFFORT;
         loop {
+            let meter = Meter::new(TURN);
             let holding = Holding {
                 max_statement_size: self.gate.rules().max_statement_size,
                 needs_values: |statement: &[u8]| {
@@ -177,23 +193,29 @@ impl Connection {
                 match self.from_client.next(input, &mut out.to_server, &holding)? {
                     Arrival::Nothing => return Ok(Progress::Consumed),
                     Arrival::Large if self.must_wait(out) => return Ok(Progress::AwaitsServer),
-                    Arrival::Large => return Ok(Progress::HoldsLarge),
-                    Arrival::Frame(frame) => (self.route_message(&frame, out)?, frame),
+                    Arrival::Large => return Ok(Progress::HoldsCostly),
+                    Arrival::Frame(frame) => (self.route_message(&frame, &meter, out)?, frame),
                     Arrival::Excess(limit, start) => {
                         (self.route_excess(limit, &start, out), start.into())
                     }
                 };
+            out.effort += EFFORT_OF_MESSAGE
+                + frame.len() / SCANNED_BYTES_PER_EFFORT
+                + meter.spent().min(TURN);
             self.dispose(frame, disposal, out);
-            if disposal == Disposal::Wait {
-                return Ok(Progress::AwaitsServer);
+            match disposal {
+                Disposal::Wait => return Ok(Progress::AwaitsServer),
+                Disposal::Hold => return Ok(Progress::HoldsCostly),
+                _ if out.ends_turn() && !input.is_empty() => return Ok(Progress::Yields),
+                Disposal::Forward | Disposal::Drop => {}
             }
         }
     }
 
-    /// Deals with the large frame that is held, however long that takes.
+    /// Deals with the large or costly frame that is held, however long that takes.
     pub(crate) fn judge_held(&mut self, out: &mut Output) -> Result<(), Fatal> {
         let frame = self.from_client.take_held();
-        let disposal = self.route_message(&frame, out)?;
+        let disposal = self.route_message(&frame, &Meter::unlimited(), out)?;
         self.dispose(frame.into(), disposal, out);
         Ok(())
     }
@@ -212,6 +234,17 @@ impl Connection {
     fn must_wait(&mut self, out: &mut Output) -> bool {
         self.with_prober(out, Prober::holds_back)
             || (self.binding.is_stale() && self.update_binding(out))
+            || (self.session.is_far_ahead() && self.await_replies(out))
+    }
+
+    /// Says whether any will come.
+    #[cold]
+    fn await_replies(&mut self, out: &mut Output) -> bool {
+        let will_answer = self.ledger.will_answer();
+        if will_answer {
+            self.with_prober(out, Prober::await_replies);
+        }
+        will_answer
     }
 
     /// Says whether an update is under way.
@@ -225,7 +258,12 @@ impl Connection {
         can_update
     }
 
-    fn route_message(&mut self, frame: &[u8], out: &mut Output) -> Result<Disposal, Fatal> {
+    fn route_message(
+        &mut self,
+        frame: &[u8],
+        meter: &Meter,
+        out: &mut Output,
+    ) -> Result<Disposal, Fatal> {
         match tag_of(frame) {
             // The first probe is written at the first ReadyForQuery, so nothing may stream before.
             _ if self.ledger.is_starting() => return Ok(Disposal::Wait),
@@ -243,11 +281,10 @@ impl Connection {
             }
             tag => {
                 let passage = self
-                    .with_gate(|gate, view| gate.pass(tag, Body::of(frame), view, out))
+                    .with_gate(meter, |gate, view| {
+                        gate.pass(tag, Body::of(frame), view, out)
+                    })
                     .ok_or_else(|| Fatal::protocol("invalid message format"))?;
-                if tag == frontend::QUERY && matches!(passage, Passage::Wait(_)) {
-                    self.ledger.disregard_portals();
-                }
                 return Ok(self.follow(passage, out));
             }
         }
@@ -258,8 +295,9 @@ impl Connection {
         if self.must_wait(out) {
             return Disposal::Wait;
         }
-        let passage =
-            self.with_gate(|gate, view| gate.pass_excess(tag_of(start), limit, view, out));
+        let passage = self.with_gate(&Meter::unlimited(), |gate, view| {
+            gate.pass_excess(tag_of(start), limit, view, out)
+        });
         self.follow(passage, out)
     }
 
@@ -291,6 +329,15 @@ impl Connection {
                 self.with_prober(out, |prober, outbox| prober.ask(question, outbox));
                 Disposal::Wait
             }
+            Passage::WaitWithoutPortals(question) => {
+                self.ledger.disregard_portals();
+                self.follow(Passage::Wait(question), out)
+            }
+            Passage::WaitForReplies => {
+                self.with_prober(out, Prober::await_replies);
+                Disposal::Wait
+            }
+            Passage::Costly => Disposal::Hold,
             Passage::WaitForSettings => self.follow(Passage::Wait(Question::default()), out),
         }
     }
@@ -331,12 +378,14 @@ impl Connection {
 impl Connection {
     /// Takes bytes from the server. It always takes them all.
     pub(crate) fn backend(&mut self, mut input: &[u8], out: &mut Output) -> Result<(), Fatal> {
+        out.effort += input.len() / RELAYED_BYTES_PER_EFFORT;
         while !input.is_empty() {
             let rows = self.ledger.rows();
             if let Some(start) = self
                 .from_server
                 .next(&mut input, &mut out.to_client, rows)?
             {
+                out.effort += EFFORT_OF_MESSAGE;
                 let visibility = self.route_reply(&start, out);
                 self.from_server
                     .dispose(&start, visibility, &mut out.to_client);
@@ -389,10 +438,11 @@ impl Connection {
             Event::Failed {
                 batch,
                 interrupted,
+                fate,
                 void,
             } => {
                 self.session.failed();
-                self.session.settle(interrupted, Fate::Interrupted);
+                self.session.settle(interrupted, fate);
                 self.session.settle(void, Fate::Void);
                 if visibility == Visibility::Shown {
                     visibility = self.error(frame, batch, out);

@@ -28,6 +28,10 @@ pub(crate) struct Report {
     pub server_pid: u32,
 }
 
+/// The effort, in the units of a [`Meter`](crate::sql::Meter), after which other connections
+/// get their turn. No message gets more than this on the thread that they share.
+pub(super) const TURN: usize = 32 << 10;
+
 /// What a call produced. The caller sends the bytes and clears it.
 #[derive(Debug, Default)]
 pub(crate) struct Output {
@@ -36,17 +40,26 @@ pub(crate) struct Output {
     pub reports: Vec<Report>,
     pub lapse: Option<Lapse>,
     pub statements: u64,
+    /// What it took to produce, since it was last cleared.
+    pub effort: usize,
     /// Accounts for a large message in `to_server` until that has been written.
     pub lease: Option<Lease>,
 }
 
 impl Output {
+    /// Whether the connection should let others go first.
+    #[inline]
+    pub(crate) fn ends_turn(&self) -> bool {
+        self.effort >= TURN
+    }
+
     pub(crate) fn clear(&mut self) {
         self.to_server.clear();
         self.to_client.clear();
         self.reports.clear();
         self.lapse = None;
         self.statements = 0;
+        self.effort = 0;
         self.lease = None;
     }
 }

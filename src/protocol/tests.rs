@@ -203,3 +203,129 @@ fn a_cancelled_update_cancels_the_message_and_is_sent_again_before_the_next() {
     let sent = send(&mut connection, &[query("select 2")]);
     assert_eq!(tags(&sent.to_server), "PBECCS");
 }
+
+/// Sends all that the connection takes without the server. Gives each call's effort and progress.
+fn pour(connection: &mut Connection, input: &mut &[u8]) -> Vec<(usize, Progress)> {
+    let mut calls = Vec::new();
+    loop {
+        let mut out = Output::default();
+        let progress = connection.frontend(input, &mut out).unwrap();
+        calls.push((out.effort, progress));
+        match progress {
+            Progress::HoldsCostly => connection.judge_held(&mut out).unwrap(),
+            Progress::Yields => {}
+            Progress::Consumed | Progress::AwaitsServer => return calls,
+        }
+    }
+}
+
+fn completed() -> Vec<u8> {
+    frame(backend::COMMAND_COMPLETE, b"\0")
+}
+
+#[test]
+fn a_long_pipeline_is_taken_in_turns_and_a_query_in_one_go() {
+    let mut connection = started(Mode::Enforce);
+    assert!(!send(&mut connection, &[query("select 1")]).ends_turn());
+    let pipeline = [parse("", "delete from todos"), bind("", "1"), execute()].concat();
+    let calls = pour(&mut connection, &mut pipeline.repeat(2000).as_slice());
+    assert_eq!(calls[0].1, Progress::Yields);
+    assert_eq!(calls.last().unwrap().1, Progress::Consumed);
+    assert!(calls.iter().all(|(effort, _)| *effort < 2 * output::TURN));
+}
+
+#[test]
+fn a_short_message_that_is_costly_to_judge_leaves_the_thread() {
+    let deletes: Vec<_> = (0..1000)
+        .map(|n| format!("a as (delete from t{n})"))
+        .collect();
+    let prepare = format!("prepare p as with {} select", deletes.join(","));
+    let doubling = format!(
+        "do $$ declare s text := 'x'; begin {} execute s; end $$",
+        "s := s || s;".repeat(20)
+    );
+    for costly in ["execute p;".repeat(100), doubling] {
+        let mut connection = started(Mode::Enforce);
+        pour(&mut connection, &mut query(&prepare).as_slice());
+        let calls = pour(&mut connection, &mut query(&costly).as_slice());
+        assert_eq!(calls[0].1, Progress::HoldsCostly, "{costly}");
+        assert_eq!(calls[1].1, Progress::Consumed);
+    }
+}
+
+#[test]
+fn a_name_with_many_unconfirmed_meanings_waits_for_the_server() {
+    let cycle = [
+        "prepare p as delete from todos",
+        "execute p",
+        "deallocate p",
+    ]
+    .map(query);
+    let pipeline = cycle.concat().repeat(40);
+    let mut input = pipeline.as_slice();
+    let mut connection = started(Mode::Enforce);
+    assert_eq!(
+        pour(&mut connection, &mut input).pop().unwrap().1,
+        Progress::AwaitsServer
+    );
+    receive(
+        &mut connection,
+        &[[completed(), ready("I")].concat().repeat(32 * 3 + 1)],
+    );
+    assert_eq!(
+        pour(&mut connection, &mut input).pop().unwrap().1,
+        Progress::Consumed
+    );
+}
+
+#[test]
+fn a_pipeline_whose_plans_would_not_fit_waits_and_is_not_refused() {
+    let long = parse("", &format!("delete from todos /*{}*/", " ".repeat(2000)));
+    let pipeline = long.repeat(20_000);
+    let mut input = pipeline.as_slice();
+    let mut connection = started(Mode::Enforce);
+    assert_eq!(
+        pour(&mut connection, &mut input).pop().unwrap().1,
+        Progress::AwaitsServer
+    );
+    assert!(connection.remembered() < 16 << 20);
+}
+
+#[test]
+fn a_prepare_that_the_server_rejects_is_not_remembered() {
+    let mut connection = started(Mode::Enforce);
+    send(&mut connection, &[query("prepare p as delete from todos")]);
+    assert!(connection.remembered() > 0);
+    receive(&mut connection, &[error("42P05"), ready("I")]);
+    assert_eq!(connection.remembered(), 0);
+}
+
+#[test]
+fn a_portal_is_forgotten_when_the_server_closes_it() {
+    for (sql, closes) in [
+        ("commit and chain", true),
+        ("rollback and chain", true),
+        ("rollback to s", true),
+        ("close a", true),
+        ("close all", true),
+        ("close b", false),
+        ("release s", false),
+    ] {
+        let mut connection = started(Mode::Enforce);
+        let run = |connection: &mut Connection, sql| {
+            send(connection, &[query(sql)]);
+            receive(connection, &[completed(), ready("T")]);
+        };
+        run(&mut connection, "begin");
+        run(&mut connection, "savepoint s");
+        run(&mut connection, "prepare p as delete from todos");
+        let before = connection.remembered();
+        send(
+            &mut connection,
+            &[frame(wire::tag::frontend::BIND, b"a\0p\0\0\0\0\0\0\0")],
+        );
+        receive(&mut connection, &[frame(backend::BIND_COMPLETE, b"")]);
+        run(&mut connection, sql);
+        assert_eq!(connection.remembered() == before, closes, "{sql}");
+    }
+}

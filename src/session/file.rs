@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     policy::{Finding, Policy},
-    sql::{Ident, Lexing},
+    sql::{Ident, Lexing, Meter},
 };
 use std::{mem, sync::Arc};
 
@@ -119,7 +119,7 @@ impl FileSession {
         if let Some(role) = aftermath.role {
             self.state.actor.set_role(role);
         }
-        for definition in aftermath.definitions {
+        for (definition, _) in aftermath.definitions.statements {
             self.state.statements.confirm(definition);
         }
         for event in aftermath.history.events() {
@@ -134,7 +134,8 @@ impl FileSession {
 
     fn judge(&self, text: &[u8]) -> Judged {
         let names = Names::File(&self.databases);
-        let mut judge = Judge::new(&self.state, names, self.lexing, Batch::default());
+        let meter = Meter::unlimited();
+        let mut judge = Judge::new(&self.state, names, self.lexing, Batch::default(), &meter);
         judge.read(text, self.lexing, None);
         judge.finish()
     }

@@ -1,27 +1,29 @@
 //! The session of a connection. What is sent counts as proposed until the server confirms it.
 
 use super::{
-    Batch, Catalog, Input, Judgement, Oracle, Plan, Standing, Update, Verdict, Weight,
+    Batch, Catalog, Fate, Input, Judgement, Oracle, Plan, Standing, Update, Verdict, Weight,
     judge::{Judge, Judged},
     names::{Answers, Names},
-    prepared::{Namespace, PlanBuilder, Target},
+    prepared::{Namespace, Place, PlanBuilder, Target},
     state::State,
     verdict::Step,
 };
 use crate::{
     policy::{Finding, Login, Policy},
-    sql::{Ident, Lexing, Limit, Span},
+    sql::{Ident, Lexing, Limit, Meter, Span},
 };
 use std::{ops::AddAssign, sync::Arc};
 
 /// What the caller knows of the connection when a message is judged.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Situation {
+pub(crate) struct Situation<'m> {
     pub oracle: Oracle,
     pub goal: Goal,
     /// As the server last reported it.
     pub lexing: Lexing,
     pub batch: Batch,
+    /// If it runs out, the judgement is worthless.
+    pub meter: &'m Meter,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,16 +58,6 @@ impl Proposal {
     }
 }
 
-/// What became of a message on the server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fate {
-    Succeeded,
-    /// SQL that fails may have done any part of its work.
-    Interrupted,
-    /// It did nothing: it was skipped, or it is a Parse, Bind or Close that failed.
-    Void,
-}
-
 #[derive(Debug)]
 pub(crate) struct LiveSession {
     state: State,
@@ -90,18 +82,19 @@ impl LiveSession {
 
     /// What the server may run for this statement, if that is of any interest.
     #[inline]
-    pub(crate) fn statement(&self, name: &Ident, batch: Batch) -> Option<Arc<Plan>> {
-        Plan::merged(self.state.statements.plans(name, batch))
+    pub(crate) fn statement(&self, name: &Ident, batch: Batch, meter: &Meter) -> Option<Arc<Plan>> {
+        Plan::merged(self.state.statements.plans(name, batch, meter), meter)
     }
 
     #[inline]
-    pub(crate) fn portal(&self, name: &Ident, batch: Batch) -> Option<Arc<Plan>> {
-        Plan::merged(self.portals.plans(name, batch))
+    pub(crate) fn portal(&self, name: &Ident, batch: Batch, meter: &Meter) -> Option<Arc<Plan>> {
+        Plan::merged(self.portals.plans(name, batch, meter), meter)
     }
 
     /// Whether the meaning of a statement lies in the values that are bound to it.
     pub(crate) fn reads_parameters(&self, statement: &Ident, batch: Batch) -> bool {
-        let mut plans = self.state.statements.plans(statement, batch);
+        let meter = Meter::unlimited();
+        let mut plans = self.state.statements.plans(statement, batch, &meter);
         plans.any(|plan| plan.takes_parameters())
     }
 
@@ -129,7 +122,10 @@ impl LiveSession {
         if let Some(inquiry) = inquiry
             && (findings.is_empty() || situation.goal == Goal::EveryFinding)
         {
-            return Judgement::Open(inquiry);
+            return Judgement::Open {
+                inquiry,
+                statements,
+            };
         }
 
         let update = match *input {
@@ -171,14 +167,20 @@ impl LiveSession {
             changes_session: aftermath.paths.is_some()
                 || aftermath.role.is_some()
                 || aftermath.encoding.is_some()
-                || !aftermath.definitions.is_empty(),
+                || !aftermath.definitions.statements.is_empty(),
         }
     }
 
     #[inline]
-    fn new_judge(&self, situation: Situation) -> Judge<'_> {
+    fn new_judge<'s>(&'s self, situation: Situation<'s>) -> Judge<'s> {
         let names = Names::Live(&self.answers, situation.oracle);
-        Judge::new(&self.state, names, situation.lexing, situation.batch)
+        Judge::new(
+            &self.state,
+            names,
+            situation.lexing,
+            situation.batch,
+            situation.meter,
+        )
     }
 
     /// Takes on what a message does. Its reply must [`settle`](Self::settle) the result.
@@ -194,15 +196,21 @@ impl LiveSession {
                 if let Some(role) = aftermath.role {
                     self.state.actor.set_role(role);
                 }
-                for definition in aftermath.definitions {
-                    proposal.statements += self.state.statements.propose(definition, batch);
+                for (definition, place) in aftermath.definitions.statements {
+                    proposal.statements += self.state.statements.propose(definition, place, batch);
+                }
+                for (definition, place) in aftermath.definitions.portals {
+                    proposal.portals += self.portals.propose(definition, place, batch);
                 }
             }
             Step::Define(Target::Statement, definition) => {
-                proposal.statements = self.state.statements.propose(definition, batch);
+                proposal.statements =
+                    self.state
+                        .statements
+                        .propose(definition, Place::default(), batch);
             }
             Step::Define(Target::Portal, definition) => {
-                proposal.portals = self.portals.propose(definition, batch);
+                proposal.portals = self.portals.propose(definition, Place::default(), batch);
             }
             Step::Unread => {
                 self.forget_answers();
@@ -216,6 +224,18 @@ impl LiveSession {
     pub(crate) fn settle(&mut self, proposal: Proposal, fate: Fate) {
         self.state.statements.settle(proposal.statements, fate);
         self.portals.settle(proposal.portals, fate);
+    }
+
+    /// Whether so much awaits the server's replies that it should catch up first.
+    #[inline]
+    pub(crate) fn is_far_ahead(&self) -> bool {
+        self.state.statements.is_far_ahead() || self.portals.is_far_ahead()
+    }
+
+    /// The bytes that the plans of statements and portals take.
+    #[cfg(test)]
+    pub(crate) fn remembered(&self) -> usize {
+        self.state.statements.size() + self.portals.size()
     }
 
     /// Takes the server's word for `search_path`.
@@ -316,6 +336,7 @@ mod tests {
             goal,
             lexing,
             batch: Batch::default(),
+            meter: &Meter::unlimited(),
         };
         let text = sql.as_bytes();
         session.judge(&Input::Query { text, lexing }, situation)
@@ -327,14 +348,14 @@ mod tests {
 
     fn question(judgement: Judgement) -> Question {
         match judgement {
-            Judgement::Open(inquiry) => inquiry.question,
+            Judgement::Open { inquiry, .. } => inquiry.question,
             Judgement::Settled(verdict) => panic!("no question, but {verdict:?}"),
         }
     }
 
     fn verdict(judgement: Judgement) -> Verdict {
         match judgement {
-            Judgement::Open(inquiry) => panic!("no verdict, but {inquiry:?}"),
+            Judgement::Open { inquiry, .. } => panic!("no verdict, but {inquiry:?}"),
             Judgement::Settled(verdict) => verdict,
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{
     Plan, Question,
+    judge::Defined,
     names::History,
     path::Paths,
     prepared::{Definition, Target},
@@ -15,7 +16,10 @@ use std::sync::Arc;
 #[derive(Debug)]
 pub(crate) enum Judgement {
     /// The server must answer first. The message is then judged again.
-    Open(Inquiry),
+    Open {
+        inquiry: Inquiry,
+        statements: u64,
+    },
     Settled(Verdict),
 }
 
@@ -98,7 +102,7 @@ impl Update {
 pub(super) struct Aftermath {
     pub paths: Option<Paths>,
     pub role: Option<Ident>,
-    pub definitions: Vec<Definition>,
+    pub definitions: Defined,
     pub history: History,
     /// For each lexing setting its last value, or its default where the text shows none.
     pub conforming: Option<bool>,

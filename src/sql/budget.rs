@@ -12,30 +12,50 @@ const LEAST_WORK: usize = 256 << 10;
 
 /// How many more bytes may be handled.
 #[derive(Debug)]
-pub(super) struct Work(usize);
+pub(super) struct Work {
+    limit: usize,
+    spent: usize,
+    /// A lower limit, which no share raises, for a reader that is to give up early.
+    cap: usize,
+}
 
 impl Work {
     /// For building strings out of a text of `size` bytes.
     pub(super) fn for_strings(size: usize) -> Self {
         let proportional = size.saturating_mul(WORK_FACTOR);
-        Self(proportional.saturating_add(LEAST_WORK))
+        Self {
+            limit: proportional.saturating_add(LEAST_WORK),
+            spent: 0,
+            cap: usize::MAX,
+        }
     }
 
     /// For reading parts of a text of `size` bytes again.
     fn for_reading(size: usize) -> Self {
-        Self(Self::for_strings(size).0.saturating_mul(4))
+        let mut work = Self::for_strings(size);
+        work.limit = work.limit.saturating_mul(4);
+        work
     }
 
     /// Adds the share of a text of `size` bytes.
     pub(super) fn add_share(&mut self, size: usize) {
-        self.0 = self.0.saturating_add(size.saturating_mul(WORK_FACTOR));
+        let share = size.saturating_mul(WORK_FACTOR);
+        self.limit = self.limit.saturating_add(share);
+    }
+
+    pub(super) fn cap_at(&mut self, cap: usize) {
+        self.cap = cap;
+    }
+
+    pub(super) fn spent(&self) -> usize {
+        self.spent
     }
 
     /// Accounts for `bytes`, and says whether any work is left.
     #[must_use]
     pub(super) fn spend(&mut self, bytes: usize) -> bool {
-        self.0 = self.0.saturating_sub(bytes);
-        self.0 > 0
+        self.spent = self.spent.saturating_add(bytes).min(self.limit);
+        self.spent < self.limit.min(self.cap)
     }
 }
 
@@ -60,6 +80,10 @@ impl Budget {
     #[must_use]
     pub(super) fn spend(&mut self, bytes: usize) -> bool {
         self.work.spend(bytes)
+    }
+
+    pub(super) fn work(&mut self) -> &mut Work {
+        &mut self.work
     }
 
     /// Zero in a top-level statement.

@@ -267,6 +267,8 @@ pub(crate) enum Effect {
         span: Span,
     },
     Deallocate(Option<Ident>),
+    /// CLOSE of a cursor, or of all. A portal is a cursor too.
+    Close(Option<Ident>),
     /// A call that takes a bound parameter, to be read again with its value.
     Deferred(Call, Span),
     Limit(Limit, Span),

@@ -10,6 +10,7 @@ mod command;
 mod dynamic;
 mod effect;
 mod lex;
+mod meter;
 mod sink;
 #[cfg(test)]
 mod testing;
@@ -25,4 +26,5 @@ pub(crate) use lex::{
     quoted, redact, split_names,
 };
 pub use lex::{Kind, Scanner};
+pub(crate) use meter::Meter;
 pub(crate) use watchlist::Watchlist;

@@ -16,6 +16,7 @@ mod endings;
 mod faults;
 mod harness;
 mod hosted;
+mod isolation;
 mod limits;
 mod loops;
 mod model;

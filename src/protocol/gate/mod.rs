@@ -23,7 +23,7 @@ use crate::{
         Batch, Goal, Input, Judgement, LiveSession, Oracle, Question, Situation, Standing, Update,
         Verdict,
     },
-    sql::{Ident, Lexing, Limit, Span},
+    sql::{Ident, Lexing, Limit, Meter, Span},
 };
 pub(super) use objection::Objection;
 use pgwire::messages::extendedquery::TARGET_TYPE_BYTE_PORTAL;
@@ -37,6 +37,9 @@ const SET_CONFIG: u32 = 2078;
 /// An answer can raise a new question, as when it shows a new path. This ends the series.
 const MAX_LOOK_UPS: u8 = 4;
 
+/// A name that may stand for more statements than this waits for the server to tell which it is.
+const MAX_ALTERNATIVES: usize = 32;
+
 #[derive(Debug)]
 pub(super) enum Passage {
     Forward {
@@ -48,8 +51,14 @@ pub(super) enum Passage {
     Refuse(StandIn, Vec<u8>),
     /// Ask, and then bring the message again.
     Wait(Question),
+    /// The same, and the portals may be closed meanwhile.
+    WaitWithoutPortals(Question),
     /// The same, but the text cannot even be read until the server has told its settings.
     WaitForSettings,
+    /// Bring it again once the server has answered what was sent.
+    WaitForReplies,
+    /// The meter ran out. Bring it again with one that does not.
+    Costly,
 }
 
 impl Passage {
@@ -70,6 +79,7 @@ pub(super) struct View<'c> {
     pub ledger: &'c Ledger,
     pub prober: &'c Prober,
     pub settings: &'c Settings,
+    pub meter: &'c Meter,
 }
 
 /// The message being judged.
@@ -233,7 +243,10 @@ impl Gate {
         view: View,
         out: &mut Output,
     ) -> Passage {
-        let Some(plan) = &view.session.statement(statement, view.ledger.batch()) else {
+        let Some(plan) = &view
+            .session
+            .statement(statement, view.ledger.batch(), view.meter)
+        else {
             return Passage::unjudged(Request::Bind, Update::portal(*portal, None));
         };
         let mut values: Vec<Option<Cow<[u8]>>> = Vec::new();
@@ -264,7 +277,7 @@ impl Gate {
     }
 
     fn execute(&mut self, portal: &Ident, view: View, out: &mut Output) -> Passage {
-        let Some(plan) = &view.session.portal(portal, view.ledger.batch()) else {
+        let Some(plan) = &view.session.portal(portal, view.ledger.batch(), view.meter) else {
             out.statements += 1;
             return Passage::unjudged(Request::Execute, Update::none());
         };
@@ -312,14 +325,14 @@ impl Gate {
         };
         let weighed: Vec<_> = readings.into_iter().map(weigh).collect();
         let &(most, heaviest) = weighed.iter().max_by_key(|(weight, _)| *weight)?;
-        if weighed.iter().all(|(weight, _)| *weight == most) {
+        if view.meter.has_run_out() || weighed.iter().all(|(weight, _)| *weight == most) {
             return Some(view.settings.lexing());
         }
         (self.situation(view).oracle == Oracle::Nobody).then_some(heaviest)
     }
 
     #[inline]
-    fn situation(&self, view: View) -> Situation {
+    fn situation<'c>(&self, view: View<'c>) -> Situation<'c> {
         let View { ledger, prober, .. } = view;
         let is_aborted = ledger.status() == TransactionStatus::Aborted && ledger.is_caught_up();
         let has_given_up = prober.has_given_up() || self.look_ups >= MAX_LOOK_UPS;
@@ -335,21 +348,33 @@ impl Gate {
             },
             lexing: view.settings.lexing(),
             batch: ledger.batch(),
+            meter: view.meter,
         }
     }
 
     #[inline]
     fn judge(&mut self, subject: Subject, input: &Input, view: View, out: &mut Output) -> Passage {
-        // What a look-up's Sync may end. A Query would close the portals too.
-        let expendable = match subject.request {
-            Request::Query => Pipeline::Bound,
-            _ => Pipeline::Open,
-        };
         let mut situation = self.situation(view);
         let verdict = loop {
-            let inquiry = match view.session.judge(input, situation) {
+            let judgement = view.session.judge(input, situation);
+            if view.meter.alternatives() > MAX_ALTERNATIVES && view.ledger.will_answer() {
+                return Passage::WaitForReplies;
+            }
+            if view.meter.has_run_out() {
+                return Passage::Costly;
+            }
+            let (inquiry, statements) = match judgement {
                 Judgement::Settled(verdict) => break verdict,
-                Judgement::Open(inquiry) => inquiry,
+                Judgement::Open {
+                    inquiry,
+                    statements,
+                } => (inquiry, statements),
+            };
+            // What a look-up's Sync may end. A Query of one statement closes the portals anyway,
+            // and PostgreSQL 18 would not commit it after a look-up that has no Sync.
+            let expendable = match (subject.request, statements) {
+                (Request::Query, ..=1) => Pipeline::Bound,
+                _ => Pipeline::Open,
             };
             // Where a full look-up would spoil the message, judge again with less help.
             let oracle = if situation.oracle != Oracle::Server {
@@ -364,7 +389,10 @@ impl Gate {
             };
             if oracle == situation.oracle {
                 self.look_ups += 1;
-                return Passage::Wait(inquiry.question);
+                return match expendable {
+                    Pipeline::Bound => Passage::WaitWithoutPortals(inquiry.question),
+                    _ => Passage::Wait(inquiry.question),
+                };
             }
             situation.oracle = oracle;
             situation.goal = Goal::EveryFinding;

@@ -83,6 +83,8 @@ pub(in crate::protocol) enum Event {
         batch: Batch,
         /// Of an Execute that failed.
         interrupted: Proposal,
+        /// What became of those.
+        fate: Fate,
         /// Of a Parse, Bind or Close that failed, and of all that the server now skips.
         void: Proposal,
     },

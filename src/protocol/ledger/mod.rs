@@ -4,16 +4,20 @@
 //! [reply](Ledger::reply) is then matched to the oldest of them.
 
 mod entry;
+mod queue;
 #[cfg(test)]
 mod tests;
 
-use super::wire::{Body, Rows, TransactionStatus, tag::backend};
+use super::wire::{
+    Body, Rows, TransactionStatus,
+    tag::{backend, field},
+};
 use crate::session::{Batch, Fate, Proposal, Standing};
 pub(super) use entry::{Delivery, Event, Handling, Reply, Request, Setting, Topic};
-use std::collections::VecDeque;
+use queue::Queue;
 
-/// Room that the queue keeps once it is empty.
-const SPARE_ENTRIES: usize = 16;
+/// The SQLSTATE classes with which the server turns a statement down as it analyses it.
+const REJECTIONS: [&[u8]; 6] = [b"0A", b"22", b"25", b"26", b"3F", b"42"];
 
 /// What a Sync would end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +37,8 @@ struct Owed {
     handling: Handling,
     proposal: Proposal,
     batch: Batch,
+    /// How many of its statements have completed.
+    completed: u64,
     fate: Fate,
 }
 
@@ -66,7 +72,7 @@ impl Owed {
 
 #[derive(Debug)]
 pub(super) struct Ledger {
-    queue: VecDeque<Owed>,
+    queue: Queue,
     batch: Batch,
     pipeline: Pipeline,
     /// The server discards messages until a Sync that has not been sent yet.
@@ -79,7 +85,7 @@ pub(super) struct Ledger {
 impl Default for Ledger {
     fn default() -> Self {
         let mut ledger = Self {
-            queue: VecDeque::new(),
+            queue: Queue::default(),
             batch: Batch::default(),
             pipeline: Pipeline::Synced,
             skipping: false,
@@ -104,7 +110,7 @@ impl Ledger {
                 self.batch = batch.next();
             }
             _ if self.skipping => return,
-            Request::CopyEnd if self.queue.is_empty() => return,
+            Request::CopyEnd if self.queue.entries().is_empty() => return,
             // Unlike a Sync, it is skipped if an extended message before it fails.
             Request::Query => {
                 self.end_work();
@@ -122,6 +128,7 @@ impl Ledger {
             handling,
             proposal,
             batch,
+            completed: 0,
             fate: Fate::Succeeded,
         });
     }
@@ -132,7 +139,7 @@ impl Ledger {
         self.pipeline = self.pipeline.min(Pipeline::Open);
     }
 
-    /// The next message is a Query, which would close the portals as a Sync does.
+    /// The next message has no use for the portals, and would close them as a Sync does.
     #[inline]
     pub(super) fn disregard_portals(&mut self) {
         if self.pipeline == Pipeline::Bound {
@@ -142,7 +149,7 @@ impl Ledger {
 
     /// Gives up on the doubtful Syncs, whose replies the caller will tell apart itself.
     pub(super) fn forget_doubt(&mut self) {
-        self.queue.clear();
+        self.queue = Queue::default();
         self.skipping = false;
     }
 
@@ -162,9 +169,13 @@ impl Ledger {
         let delivery = owed.delivery(tag);
         let event = match (tag, owed.request) {
             (backend::ERROR_RESPONSE, request) => {
-                owed.fate = Fate::Interrupted;
+                owed.fate = Fate::Interrupted {
+                    completed: owed.completed,
+                    was_rejected: is_rejection(body),
+                };
+                let fate = owed.fate;
                 let batch = owed.batch;
-                self.fail(request, batch)
+                self.fail(request, batch, fate)
             }
             (backend::READY_FOR_QUERY, _) => self.ready(TransactionStatus::read(body))?,
             (backend::COPY_IN_RESPONSE, _) => {
@@ -172,8 +183,11 @@ impl Ledger {
                 Event::Nothing
             }
             (_, request) => {
-                if tag == backend::COMMAND_COMPLETE && self.copying {
-                    self.end_copy(Fate::Succeeded);
+                if tag == backend::COMMAND_COMPLETE {
+                    owed.completed += 1;
+                    if self.copying {
+                        self.end_copy(Fate::Succeeded);
+                    }
                 }
                 if completes(tag, request) {
                     Event::Completed(self.queue.pop_front()?.proposal)
@@ -204,7 +218,7 @@ impl Ledger {
         while let Some(request) = self.front() {
             match request {
                 Request::DoubtfulSync if tag == backend::READY_FOR_QUERY => {
-                    return self.spread_doubt();
+                    return self.queue.spread_doubt();
                 }
                 Request::DoubtfulSync | Request::CopyEnd => self.queue.pop_front(),
                 _ => return,
@@ -212,20 +226,9 @@ impl Ledger {
         }
     }
 
-    /// A ReadyForQuery may answer any of the client's Syncs in a row with a doubtful one.
-    fn spread_doubt(&mut self) {
-        for owed in &mut self.queue {
-            match (owed.request, &owed.handling) {
-                (Request::Sync, Handling::Relay) => owed.request = Request::DoubtfulSync,
-                (Request::DoubtfulSync | Request::CopyEnd, Handling::Relay) => {}
-                _ => break,
-            }
-        }
-    }
-
-    fn fail(&mut self, request: Request, batch: Batch) -> Event {
+    fn fail(&mut self, request: Request, batch: Batch, fate: Fate) -> Event {
         if self.copying {
-            self.end_copy(Fate::Interrupted);
+            self.end_copy(fate);
         }
         let mut interrupted = Proposal::default();
         if let Some(execute) = self.queue.pop_front_if(|_| request == Request::Execute) {
@@ -247,6 +250,7 @@ impl Ledger {
         Event::Failed {
             batch,
             interrupted,
+            fate,
             void,
         }
     }
@@ -271,7 +275,7 @@ impl Ledger {
             _ => {}
         }
         if self.is_caught_up() {
-            self.queue.shrink_to(SPARE_ENTRIES);
+            self.queue.shrink();
         }
         Some(Event::Ready(owed.proposal, owed.fate))
     }
@@ -279,8 +283,7 @@ impl Ledger {
     /// A Query has been answered. It ends a pipeline, unless that goes on as a transaction block,
     /// as an implicit one does since PostgreSQL 18.
     fn end_query(&mut self) {
-        let supersedes = |owed: &Owed| matches!(owed.request, Request::Execute | Request::Sync);
-        if self.pipeline == Pipeline::Synced || self.queue.iter().any(supersedes) {
+        if self.pipeline == Pipeline::Synced || self.queue.tally().executes_and_syncs > 0 {
             return;
         }
         if self.status != TransactionStatus::Idle {
@@ -294,11 +297,11 @@ impl Ledger {
     fn end_copy(&mut self, fate: Fate) {
         self.copying = false;
         let mut index = 1;
-        while let Some(owed) = self.queue.get_mut(index) {
+        while let Some(owed) = self.queue.entries().get(index) {
             match owed.request {
-                Request::Sync if fate == Fate::Succeeded => drop(self.queue.remove(index)),
+                Request::Sync if fate == Fate::Succeeded => self.queue.remove(index),
                 Request::Sync => {
-                    owed.request = Request::DoubtfulSync;
+                    self.queue.doubt(index);
                     index += 1;
                 }
                 Request::CopyEnd => {
@@ -310,6 +313,7 @@ impl Ledger {
         }
         if self
             .queue
+            .entries()
             .back()
             .is_some_and(|owed| owed.request == Request::Execute)
         {
@@ -362,12 +366,8 @@ impl Ledger {
 
     /// Whether replies will come without the client sending more, given a Flush.
     pub(super) fn will_answer(&self) -> bool {
-        let copy_will_end = || {
-            self.queue
-                .iter()
-                .any(|owed| owed.request == Request::CopyEnd)
-        };
-        !self.may_owe_nothing() && (!self.copying || copy_will_end())
+        let copy_will_end = self.queue.tally().copy_ends > 0;
+        !self.may_owe_nothing() && (!self.copying || copy_will_end)
     }
 
     /// Whether the server has yet to answer a message of the client's that can commit. A COPY
@@ -384,11 +384,11 @@ impl Ledger {
 
     /// Whether the next reply answers one of the guard's own messages.
     pub(super) fn answers_guard_next(&self) -> bool {
-        self.queue.front().is_some_and(Owed::is_guards)
+        self.queue.entries().front().is_some_and(Owed::is_guards)
     }
 
     pub(super) fn owes_guard(&self) -> bool {
-        self.queue.iter().rev().any(Owed::is_guards)
+        self.queue.tally().guards > 0
     }
 
     /// Whether only the type of the next reply will tell what it answers.
@@ -398,7 +398,7 @@ impl Ledger {
 
     #[inline]
     pub(super) fn rows(&self) -> Rows {
-        match self.queue.front() {
+        match self.queue.entries().front() {
             Some(owed) if owed.request == Request::CopyEnd => Rows::Route,
             Some(owed) => match owed.handling {
                 Handling::Relay | Handling::Warned => Rows::Relay,
@@ -412,26 +412,32 @@ impl Ledger {
     /// A COPY that had Syncs inside it is over for the client, and its outcome is not known yet.
     #[inline]
     pub(super) fn awaits_copy(&self) -> bool {
-        let mut latest = self.queue.iter().rev().map(|owed| owed.request);
+        let mut latest = self.queue.entries().iter().rev().map(|owed| owed.request);
         latest.next() == Some(Request::CopyEnd)
             && latest.find(|request| *request != Request::CopyEnd) == Some(Request::Sync)
     }
 
     /// Whether the server is skipping depends on a doubtful Sync.
     pub(super) fn skipping_is_in_doubt(&self) -> bool {
-        self.skipping && !self.queue.is_empty()
+        self.skipping && !self.queue.entries().is_empty()
     }
 
     fn front(&self) -> Option<Request> {
-        self.queue.front().map(|owed| owed.request)
+        self.queue.entries().front().map(|owed| owed.request)
     }
 
     #[inline]
     fn may_owe_nothing(&self) -> bool {
-        let may_be_silent =
-            |owed: &Owed| matches!(owed.request, Request::DoubtfulSync | Request::CopyEnd);
-        self.queue.iter().all(may_be_silent)
+        let tally = self.queue.tally();
+        self.queue.entries().len() == tally.doubtful_syncs + tally.copy_ends
     }
+}
+
+/// Whether the statement itself was turned down. The commit after it may fail with any code too,
+/// in a deferred trigger, but that error has a context.
+fn is_rejection(error: Body) -> bool {
+    let code = error.field(field::CODE).unwrap_or_default();
+    REJECTIONS.iter().any(|class| code.starts_with(class)) && error.field(field::CONTEXT).is_none()
 }
 
 /// Whether this is the last reply to an extended-protocol message that succeeds.

@@ -58,7 +58,13 @@ fn a_failed_query_is_settled_by_its_ready_for_query() {
     let ready = ledger.reply(READY_FOR_QUERY, Body(b"E")).unwrap();
     assert_eq!(
         ready.event,
-        Event::Ready(Proposal::of_statements(1), Fate::Interrupted)
+        Event::Ready(
+            Proposal::of_statements(1),
+            Fate::Interrupted {
+                completed: 1,
+                was_rejected: false
+            }
+        )
     );
     assert_eq!(ledger.status(), TransactionStatus::Aborted);
     assert_eq!(ledger.standing(), Standing::InTransaction);
@@ -70,6 +76,10 @@ fn an_error_voids_everything_up_to_the_next_sync_even_a_query() {
     let expected = Event::Failed {
         batch: Batch::default(),
         interrupted: Proposal::of_statements(1),
+        fate: Fate::Interrupted {
+            completed: 0,
+            was_rejected: false,
+        },
         void: Proposal::of_statements(2),
     };
     assert_eq!(reply(&mut ledger, ERROR_RESPONSE).event, expected);

@@ -54,7 +54,7 @@ pub(super) enum Answer {
 enum State {
     #[default]
     Idle,
-    /// Whether a look-up may end in a Sync depends on replies that are still owed.
+    /// The held message waits for the replies that are still owed.
     Postponed,
     /// The outcome of a COPY has been asked for with a Flush.
     Flushed,
@@ -190,6 +190,16 @@ impl Prober {
         self.replication != Replication::Physical
     }
 
+    /// Holds messages back until the server has answered those sent so far.
+    pub(super) fn await_replies(&mut self, outbox: &mut Outbox) {
+        if let State::Asking(startup) = &mut self.state {
+            startup.kind = Kind::AwaitedStartup;
+        } else {
+            outbox.flush();
+            self.state = State::Postponed;
+        }
+    }
+
     /// Asks, or sees to it that more replies will come, after which the caller asks again.
     pub(super) fn ask(&mut self, question: Question, outbox: &mut Outbox) {
         if let State::Asking(startup) = &mut self.state {
@@ -198,9 +208,7 @@ impl Prober {
         }
         let ending = match outbox.ledger().pipeline() {
             Pipeline::Open if outbox.ledger().will_answer() => {
-                outbox.flush();
-                self.state = State::Postponed;
-                return;
+                return self.await_replies(outbox);
             }
             Pipeline::Synced | Pipeline::Open => Ending::Sync,
             Pipeline::Bound | Pipeline::Working => Ending::Flush,

@@ -40,6 +40,8 @@ pub(in crate::protocol) enum Disposal {
     Drop,
     /// Keep it, and offer it again.
     Wait,
+    /// Keep it until [`ClientFrames::take_held`].
+    Hold,
 }
 
 #[derive(Debug)]
@@ -112,7 +114,7 @@ impl ClientFrames {
         to_server: &mut Vec<u8>,
     ) -> Option<Lease> {
         match disposal {
-            Disposal::Wait => {
+            Disposal::Wait | Disposal::Hold => {
                 self.held = frame.into_owned();
                 None
             }

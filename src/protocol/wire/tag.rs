@@ -62,6 +62,7 @@ pub(crate) mod field {
     pub(crate) const CODE: u8 = b'C';
     pub(crate) const MESSAGE: u8 = b'M';
     pub(crate) const DETAIL: u8 = b'D';
+    pub(crate) const CONTEXT: u8 = b'W';
     pub(crate) const POSITION: u8 = b'P';
     pub(crate) const SCHEMA: u8 = b's';
     pub(crate) const TABLE: u8 = b't';

@@ -79,7 +79,9 @@ enum Step {
 /// Why polling stopped.
 enum Stop {
     /// The connection holds a message that is to be judged on another thread.
-    LargeMessage,
+    CostlyMessage,
+    /// The connection has had its turn, and has more to do.
+    TurnOver,
     /// It is over, and without a failure it ended as it should.
     Closed(Option<Failure>),
 }
@@ -157,7 +159,9 @@ impl Relay {
                 stop = polling => stop,
             };
             match stop {
-                Stop::LargeMessage => match self.judge_elsewhere(connection).await {
+                // Unlike waking itself, this lets the runtime look for sockets that are ready.
+                Stop::TurnOver => tokio::task::yield_now().await,
+                Stop::CostlyMessage => match self.judge_elsewhere(connection).await {
                     Some((returned, output)) => {
                         connection = returned;
                         judged = Some(output);
@@ -215,6 +219,7 @@ impl Relay {
         }
         loop {
             match self.step(cx, connection, buffers) {
+                Step::Moved if buffers.output.ends_turn() => return Poll::Ready(Stop::TurnOver),
                 Step::Moved => continue,
                 Step::Stop(stop) => return Poll::Ready(stop),
                 Step::Blocked => {}
@@ -332,10 +337,11 @@ impl Relay {
         self.deliver(cx, connection, output);
         match progress {
             Ok(Progress::Consumed) => self.intake = Intake::Reading,
+            Ok(Progress::Yields) => self.intake = Intake::Resuming(input.to_vec()),
             Ok(Progress::AwaitsServer) => self.intake = Intake::Suspended(input.to_vec()),
-            Ok(Progress::HoldsLarge) => {
+            Ok(Progress::HoldsCostly) => {
                 self.intake = Intake::Resuming(input.to_vec());
-                return Step::Stop(Stop::LargeMessage);
+                return Step::Stop(Stop::CostlyMessage);
             }
             Err(fatal) => self.fail(cx, connection, fatal.into()),
         }

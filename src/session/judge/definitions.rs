@@ -1,25 +1,36 @@
-//! The statements that one message prepares, executes and deallocates with SQL.
+//! The statements that one message prepares, executes and deallocates with SQL, and the portals
+//! that it closes.
 
 use crate::{
     session::{
         Batch, Plan,
-        prepared::{Definition, MAX_BYTES, Namespace},
+        prepared::{Definition, MAX_BYTES, Namespace, Place},
     },
-    sql::Ident,
+    sql::{Ident, Meter},
 };
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// Effects of prepared statements that one message may have judged again.
 const MAX_REPLAYED: usize = 4 << 20;
 
-/// Passing over this many definitions costs about as much as judging one effect.
-const DEFINITIONS_PER_EFFECT: usize = 256;
+/// How many of one message's statements that concern portals are followed.
+const MAX_FOR_PORTALS: usize = 4096;
+
+/// What a message does to each namespace, in order.
+#[derive(Debug, Default)]
+pub(in crate::session) struct Defined {
+    pub statements: Vec<(Definition, Place)>,
+    pub portals: Vec<(Definition, Place)>,
+}
 
 pub(super) struct Definitions<'s> {
     /// Those of earlier messages.
     earlier: &'s Namespace,
     batch: Batch,
-    own: Vec<Definition>,
+    own: Defined,
+    /// What each name stands for that the message has defined.
+    latest: BTreeMap<Ident, Option<Arc<Plan>>>,
+    has_closed_all: bool,
     bytes: usize,
     replayed: usize,
     is_executing: bool,
@@ -31,7 +42,9 @@ impl<'s> Definitions<'s> {
         Self {
             earlier,
             batch,
-            own: Vec::new(),
+            own: Defined::default(),
+            latest: BTreeMap::new(),
+            has_closed_all: false,
             bytes: 0,
             replayed: 0,
             is_executing: false,
@@ -39,16 +52,33 @@ impl<'s> Definitions<'s> {
     }
 
     /// Says whether there was room for it.
-    pub(super) fn add(&mut self, definition: Definition) -> bool {
+    pub(super) fn add(&mut self, definition: Definition, place: Place) -> bool {
         self.bytes += size_of::<Definition>() + definition.size();
         let fits = self.bytes <= MAX_BYTES
             && definition
                 .plan()
                 .is_none_or(|plan| self.earlier.has_room(plan));
-        if fits {
-            self.own.push(definition);
+        if !fits {
+            return false;
         }
-        fits
+        if let Some(name) = definition.name() {
+            self.latest.insert(*name, definition.plan().cloned());
+        } else {
+            self.latest.clear();
+            self.has_closed_all = true;
+        }
+        self.own.statements.push((definition, place));
+        true
+    }
+
+    pub(super) fn add_for_portals(&mut self, definition: Definition, place: Place) {
+        let definition = match self.own.portals.len() {
+            ..MAX_FOR_PORTALS => definition,
+            // No savepoint has this name, so all are forgotten and close no portal wrongly.
+            MAX_FOR_PORTALS => Definition::Release(Ident::EMPTY),
+            _ => return,
+        };
+        self.own.portals.push((definition, place));
     }
 
     pub(super) fn is_executing(&self) -> bool {
@@ -56,17 +86,25 @@ impl<'s> Definitions<'s> {
     }
 
     /// The plans that a name may stand for, or `None` once the message has had its share of work.
-    pub(super) fn begin_execution(&mut self, name: &Ident) -> Option<Vec<Arc<Plan>>> {
+    pub(super) fn begin_execution(
+        &mut self,
+        name: &Ident,
+        meter: &Meter,
+    ) -> Option<Vec<Arc<Plan>>> {
         if self.replayed > MAX_REPLAYED {
             return None;
         }
-        let concerns_it = |definition: &Definition| definition.name().is_none_or(|own| own == name);
-        let latest = self.own.iter().rposition(concerns_it);
-        let plans: Vec<Arc<Plan>> = match latest.and_then(|index| self.own.get(index)) {
-            Some(definition) => definition.plan().into_iter().cloned().collect(),
-            None => self.earlier.plans(name, self.batch).cloned().collect(),
+        let plans: Vec<Arc<Plan>> = match self.latest.get(name) {
+            Some(plan) => plan.iter().cloned().collect(),
+            None if self.has_closed_all => Vec::new(),
+            None => self
+                .earlier
+                .plans(name, self.batch, meter)
+                .take(meter.left())
+                .cloned()
+                .collect(),
         };
-        self.replayed += (self.own.len() - latest.unwrap_or(0)) / DEFINITIONS_PER_EFFECT;
+        meter.charge(plans.len());
         for plan in &plans {
             // The EXECUTE's own text pays for the first effect.
             self.replayed += plan.effects().len() - 1;
@@ -80,7 +118,7 @@ impl<'s> Definitions<'s> {
     }
 
     #[inline]
-    pub(super) fn into_list(self) -> Vec<Definition> {
+    pub(super) fn into_defined(self) -> Defined {
         self.own
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::{
     session::{
+        judge::Defined,
         names::{Event, History, Mark},
         path::{Paths, Reach},
-        prepared::Definition,
         verdict::Aftermath,
     },
     sql::{Encoding, Ident, Lexing, PathValue, Transaction},
@@ -146,7 +146,7 @@ impl<'s> Draft<'s> {
     }
 
     #[inline]
-    pub(super) fn into_aftermath(self, definitions: Vec<Definition>) -> Aftermath {
+    pub(super) fn into_aftermath(self, definitions: Defined) -> Aftermath {
         Aftermath {
             definitions,
             ..self.aftermath

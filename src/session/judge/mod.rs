@@ -10,21 +10,26 @@ use super::{
     Batch, Inquiry, Plan,
     names::{Event, Names},
     path::Reach,
-    prepared::{Definition, PlanBuilder},
+    prepared::{Definition, Place, PlanBuilder},
     state::State,
     verdict::Aftermath,
 };
 use crate::{
     policy::Finding,
     sql::{
-        Action, Change, Effect, Ident, Lexing, Limit, MoveAll, Object, Reader, Scope, Span, Value,
+        Action, Change, Effect, Ident, Lexing, Limit, Meter, MoveAll, Object, Reader, Scope, Span,
+        Transaction, Value,
     },
 };
+pub(super) use definitions::Defined;
 use definitions::Definitions;
 use draft::{Draft, SavedPaths, SavedSession};
 use findings::{Findings, StepStart};
 use locate::Locator;
 use std::sync::Arc;
+
+/// The effort of judging an effect, apart from searching the path and the history for its name.
+const EFFORT_OF_EFFECT: usize = 8;
 
 /// The values bound to a statement. `None` is NULL, or a value that no text shows.
 type Parameters<'a> = &'a [Option<&'a [u8]>];
@@ -78,6 +83,7 @@ enum OpenScope {
 
 pub(super) struct Judge<'s> {
     state: &'s State,
+    meter: &'s Meter,
     /// The session's, under which bound values are read.
     conforming: bool,
     scopes: Vec<OpenScope>,
@@ -89,9 +95,16 @@ pub(super) struct Judge<'s> {
 
 impl<'s> Judge<'s> {
     #[inline]
-    pub(super) fn new(state: &'s State, names: Names<'s>, lexing: Lexing, batch: Batch) -> Self {
+    pub(super) fn new(
+        state: &'s State,
+        names: Names<'s>,
+        lexing: Lexing,
+        batch: Batch,
+        meter: &'s Meter,
+    ) -> Self {
         Self {
             state,
+            meter,
             conforming: lexing.conforming,
             scopes: Vec::new(),
             draft: Draft::new(&state.paths, matches!(names, Names::File(_))),
@@ -105,13 +118,15 @@ impl<'s> Judge<'s> {
     #[inline]
     pub(super) fn read(&mut self, text: &[u8], lexing: Lexing, mut kept: Option<&mut PlanBuilder>) {
         let watchlist = &self.state.actor.policy().policy.watchlist;
+        let meter = self.meter;
         let mut sink = |effect: Effect| self.keep_and_judge(&effect, &mut kept);
-        Reader::new(watchlist, lexing.conforming, text.len(), &mut sink).read(text);
+        Reader::new(watchlist, lexing.conforming, text.len(), &mut sink)
+            .metered(meter, |reader| reader.read(text));
     }
 
     /// Judges a plan whose meaning does not depend on parameters.
     pub(super) fn replay(&mut self, plan: &Plan) {
-        for effect in plan.effects() {
+        for effect in affordable(plan, self.meter) {
             self.effect(effect);
         }
     }
@@ -125,12 +140,15 @@ impl<'s> Judge<'s> {
     ) {
         let watchlist = &self.state.actor.policy().policy.watchlist;
         let conforming = self.conforming;
+        let meter = self.meter;
         let lengths = parameters.iter().flatten().map(|value| value.len());
         let size = plan.size() + lengths.sum::<usize>();
-        for effect in plan.effects() {
+        for effect in affordable(plan, self.meter) {
             if let Effect::Deferred(call, span) = effect {
+                meter.charge(size / 8);
                 let mut sink = |effect: Effect| self.keep_and_judge(&effect, &mut kept);
-                Reader::new(watchlist, conforming, size, &mut sink).bind(call, *span, parameters);
+                Reader::new(watchlist, conforming, size, &mut sink)
+                    .metered(meter, |reader| reader.bind(call, *span, parameters));
             } else {
                 self.keep_and_judge(effect, &mut kept);
             }
@@ -144,7 +162,7 @@ impl<'s> Judge<'s> {
             statements: self.findings.statements(),
             findings: self.findings.into_list(),
             inquiry: self.locator.into_inquiry(),
-            aftermath: self.draft.into_aftermath(self.definitions.into_list()),
+            aftermath: self.draft.into_aftermath(self.definitions.into_defined()),
         }
     }
 
@@ -157,6 +175,9 @@ impl<'s> Judge<'s> {
     }
 
     fn effect(&mut self, effect: &Effect) {
+        if !matches!(effect, Effect::End(_)) && !self.afford_effect() {
+            return;
+        }
         self.add_to_prepare(effect);
         match effect {
             Effect::End(span) => self.findings.end_statement(*span),
@@ -186,7 +207,7 @@ impl<'s> Judge<'s> {
             Effect::Conforming(_) | Effect::ClientEncoding(_) if self.in_routine() => {}
             Effect::Conforming(value) => self.draft.set_conforming(*value),
             Effect::ClientEncoding(value) => self.draft.set_encoding(*value),
-            Effect::Transaction(transaction) => self.draft.transaction(*transaction),
+            Effect::Transaction(transaction) => self.transaction(*transaction),
             Effect::OnCommitDrop(table) => self.record(Event::OnCommitDrop, *table),
             Effect::BeforeSnapshot if self.scopes.is_empty() => self.locator.precede_snapshot(),
             Effect::Standalone => self.locator.stand_alone(),
@@ -200,12 +221,44 @@ impl<'s> Judge<'s> {
             // A routine may never run: it can add to the statements, but not take any away.
             Effect::Deallocate(_) if self.in_routine() => {}
             Effect::Deallocate(name) => {
-                self.definitions
-                    .add(name.map_or(Definition::CloseAll, Definition::Close));
+                let definition = name.map_or(Definition::CloseAll, Definition::Close);
+                self.definitions.add(definition, self.place());
+            }
+            Effect::Close(name) => {
+                let definition = name.map_or(Definition::CloseAll, Definition::Close);
+                self.definitions.add_for_portals(definition, self.place());
             }
             Effect::Limit(limit, span) => self.report(Finding::limit(*limit, *span)),
             Effect::BeforeSnapshot | Effect::Deferred(..) => {}
         }
+    }
+
+    /// Charges for an effect, and says whether judging goes on.
+    fn afford_effect(&self) -> bool {
+        let schemas: usize = self.draft.paths().candidates().map(<[Ident]>::len).sum();
+        let events = self.draft.history().events().len();
+        self.meter
+            .charge(EFFORT_OF_EFFECT + schemas * (1 + events / 8));
+        !self.meter.has_run_out()
+    }
+
+    fn place(&self) -> Place {
+        Place {
+            statement: self.findings.statements(),
+            is_nested: !self.scopes.is_empty(),
+        }
+    }
+
+    fn transaction(&mut self, transaction: Transaction) {
+        self.draft.transaction(transaction);
+        let definition = match transaction {
+            Transaction::Begin => return,
+            Transaction::Commit { .. } | Transaction::Rollback { .. } => Definition::EndTransaction,
+            Transaction::Savepoint(name) => Definition::Savepoint(name),
+            Transaction::Release(name) => Definition::Release(name),
+            Transaction::RollbackTo(name) => Definition::RollbackTo(name),
+        };
+        self.definitions.add_for_portals(definition, self.place());
     }
 
     /// Keeps an effect in the plan of the PREPARE that it stands in, if any.
@@ -326,7 +379,9 @@ impl<'s> Judge<'s> {
             Some(OpenScope::Prepare { name, plan, saved }) => {
                 self.draft.restore_paths(saved);
                 if let Some(plan) = plan.finish(b"")
-                    && !self.definitions.add(Definition::Open(name, plan))
+                    && !self
+                        .definitions
+                        .add(Definition::Open(name, plan), self.place())
                 {
                     self.report(Finding::limit(Limit::Prepared, span));
                 }
@@ -341,7 +396,7 @@ impl<'s> Judge<'s> {
         if self.definitions.is_executing() {
             return;
         }
-        let Some(plans) = self.definitions.begin_execution(name) else {
+        let Some(plans) = self.definitions.begin_execution(name, self.meter) else {
             return self.report(Finding::limit(Limit::Depth, span));
         };
         let parameters: Vec<_> = arguments.iter().map(Value::only).collect();
@@ -352,4 +407,9 @@ impl<'s> Judge<'s> {
         self.definitions.end_execution();
         self.findings.move_to(earlier, span);
     }
+}
+
+/// A plan's effects, until the meter runs out.
+fn affordable<'p>(plan: &'p Plan, meter: &'p Meter) -> impl Iterator<Item = &'p Effect> {
+    plan.effects().iter().take_while(|_| !meter.has_run_out())
 }

@@ -1,9 +1,13 @@
 //! Prepared statements and portals, kept as their effects so that they can be judged again.
 
+mod confirmed;
+mod definition;
 mod namespace;
 mod plan;
 
-pub(super) use namespace::{Definition, Namespace};
+pub(crate) use definition::Fate;
+pub(super) use definition::{Definition, Place};
+pub(super) use namespace::Namespace;
 pub(super) use plan::PlanBuilder;
 pub(crate) use plan::{KEPT_TEXT, Plan};
 

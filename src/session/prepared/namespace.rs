@@ -1,66 +1,58 @@
 //! Names and their plans. A definition counts once the server has confirmed it: one that fails
 //! or is skipped leaves the old statement in place there.
 
-use super::{Batch, MAX_BYTES, Plan};
-use crate::{session::Fate, sql::Ident};
+use super::{
+    Batch, Definition, Fate, MAX_BYTES, Place, Plan, confirmed::Confirmed, definition::Happened,
+};
+use crate::sql::{Ident, Meter};
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, VecDeque, btree_map::Entry},
     sync::Arc,
 };
 
-#[derive(Clone, Debug)]
-pub(in crate::session) enum Definition {
-    Open(Ident, Arc<Plan>),
-    /// The name is closed, or given to a statement that needs no plan.
-    Close(Ident),
-    /// DEALLOCATE ALL, which spares the unnamed statement.
-    CloseAll,
-}
+/// What plans may take that the server has yet to confirm. It is no refusal: the client waits.
+const MAX_PENDING_BYTES: usize = MAX_BYTES / 4;
 
-impl Definition {
-    pub(in crate::session) fn of(name: Ident, plan: Option<Arc<Plan>>) -> Self {
-        match plan {
-            Some(plan) => Self::Open(name, plan),
-            None => Self::Close(name),
-        }
-    }
-
-    pub(in crate::session) fn name(&self) -> Option<&Ident> {
-        match self {
-            Self::Open(name, _) | Self::Close(name) => Some(name),
-            Self::CloseAll => None,
-        }
-    }
-
-    pub(in crate::session) fn plan(&self) -> Option<&Arc<Plan>> {
-        match self {
-            Self::Open(_, plan) => Some(plan),
-            Self::Close(_) | Self::CloseAll => None,
-        }
-    }
-
-    pub(in crate::session) fn size(&self) -> usize {
-        self.plan().map_or(0, |plan| plan.size())
-    }
-}
+/// Room that the queue keeps once it is empty.
+const SPARE_DEFINITIONS: usize = 16;
 
 #[derive(Debug)]
 struct Pending {
     definition: Definition,
-    batch: Batch,
+    place: Place,
+}
+
+/// The pending definitions of one name.
+#[derive(Debug, Default)]
+struct Prospects {
+    count: usize,
+    /// Of those that open it, oldest first.
+    plans: VecDeque<Arc<Plan>>,
+    latest_batch: Batch,
+    latest_opens: bool,
 }
 
 #[derive(Debug, Default)]
 pub(in crate::session) struct Namespace {
-    /// More than one plan where an error left it open which one the server holds.
-    confirmed: BTreeMap<Ident, Vec<Arc<Plan>>>,
+    confirmed: Confirmed,
     pending: VecDeque<Pending>,
-    size: usize,
+    pending_size: usize,
+    prospects: BTreeMap<Ident, Prospects>,
 }
 
 impl Namespace {
     pub(in crate::session) fn has_room(&self, plan: &Plan) -> bool {
-        self.size + plan.size() <= MAX_BYTES
+        self.size() + plan.size() <= MAX_BYTES
+    }
+
+    pub(in crate::session) fn size(&self) -> usize {
+        self.confirmed.size() + self.pending_size
+    }
+
+    /// Whether so much is pending that the server should catch up before more is.
+    #[inline]
+    pub(in crate::session) fn is_far_ahead(&self) -> bool {
+        self.pending_size > MAX_PENDING_BYTES
     }
 
     /// The plans that the server may hold under a name when it reaches a message of this batch.
@@ -68,33 +60,48 @@ impl Namespace {
         &self,
         name: &Ident,
         batch: Batch,
+        meter: &Meter,
     ) -> impl Iterator<Item = &Arc<Plan>> {
-        let latest_first = self
-            .pending
-            .iter()
-            .rev()
-            .filter(move |pending| pending.definition.name() == Some(name));
-        // Had a definition in the same batch failed, this message would be skipped.
-        let latest = latest_first.clone().next();
-        let is_certain = latest.is_some_and(|pending| pending.batch == batch);
-        let confirmed = self.confirmed.get(name).filter(|_| !is_certain);
-        latest_first
-            .take(if is_certain { 1 } else { usize::MAX })
-            .filter_map(|pending| pending.definition.plan())
-            .chain(confirmed.into_iter().flatten())
+        let prospects = self.prospects.get(name);
+        let (pending, confirmed) = match prospects {
+            // Had a definition in the same batch failed, this message would be skipped.
+            Some(prospects) if prospects.latest_batch == batch => {
+                (usize::from(prospects.latest_opens), &[][..])
+            }
+            Some(prospects) => (prospects.plans.len(), self.confirmed.plans(name)),
+            None => (0, self.confirmed.plans(name)),
+        };
+        meter.note_alternatives(pending);
+        prospects
+            .into_iter()
+            .flat_map(|prospects| prospects.plans.iter().rev())
+            .take(pending)
+            .chain(confirmed)
     }
 
     /// Notes a definition that was sent, and says how many more now need settling.
     #[inline]
-    pub(in crate::session) fn propose(&mut self, definition: Definition, batch: Batch) -> usize {
+    pub(in crate::session) fn propose(
+        &mut self,
+        definition: Definition,
+        place: Place,
+        batch: Batch,
+    ) -> usize {
         if let Definition::Close(name) = &definition
-            && self.pending.is_empty()
-            && !self.confirmed.contains_key(name)
+            && !self.prospects.contains_key(name)
+            && self.confirmed.plans(name).is_empty()
         {
             return 0;
         }
-        self.size += definition.size();
-        self.pending.push_back(Pending { definition, batch });
+        if let Some(name) = definition.name() {
+            let prospects = self.prospects.entry(*name).or_default();
+            prospects.count += 1;
+            prospects.plans.extend(definition.plan().cloned());
+            prospects.latest_batch = batch;
+            prospects.latest_opens = definition.plan().is_some();
+        }
+        self.pending_size += definition.size();
+        self.pending.push_back(Pending { definition, place });
         1
     }
 
@@ -102,57 +109,46 @@ impl Namespace {
     #[inline]
     pub(in crate::session) fn settle(&mut self, count: usize, fate: Fate) {
         for _ in 0..count {
-            let Some(Pending { definition, .. }) = self.pending.pop_front() else {
+            let Some(Pending { definition, place }) = self.take_oldest() else {
                 return;
             };
-            self.size -= definition.size();
-            match (fate, definition) {
-                (Fate::Succeeded, definition) => self.confirm(definition),
-                (Fate::Interrupted, Definition::Open(name, plan)) => self.add(name, plan),
-                (Fate::Interrupted | Fate::Void, _) => {}
+            match (fate.at(place), definition) {
+                (Happened::Yes, definition) => self.confirm(definition),
+                (Happened::Maybe, Definition::Open(name, plan)) => self.confirmed.add(name, plan),
+                (Happened::Maybe | Happened::No, _) => {}
             }
         }
+    }
+
+    fn take_oldest(&mut self) -> Option<Pending> {
+        let oldest = self.pending.pop_front()?;
+        self.pending_size -= oldest.definition.size();
+        if let Some(name) = oldest.definition.name()
+            && let Entry::Occupied(mut entry) = self.prospects.entry(*name)
+        {
+            let prospects = entry.get_mut();
+            prospects.count -= 1;
+            if prospects.count == 0 {
+                entry.remove();
+            } else if oldest.definition.plan().is_some() {
+                prospects.plans.pop_front();
+            }
+        }
+        if self.pending.is_empty() {
+            self.pending.shrink_to(SPARE_DEFINITIONS);
+        }
+        Some(oldest)
     }
 
     /// Takes a definition that is known to have succeeded.
     pub(in crate::session) fn confirm(&mut self, definition: Definition) {
-        match definition {
-            Definition::Open(name, plan) => {
-                self.remove(&name);
-                self.add(name, plan);
-            }
-            Definition::Close(name) => self.remove(&name),
-            Definition::CloseAll => {
-                let unnamed = self.confirmed.get(&Ident::EMPTY).cloned();
-                self.clear_confirmed();
-                for plan in unnamed.into_iter().flatten() {
-                    self.add(Ident::EMPTY, plan);
-                }
-            }
-        }
+        self.confirmed.apply(definition);
     }
 
     #[inline]
     pub(in crate::session) fn clear_confirmed(&mut self) {
-        while let Some((_, plans)) = self.confirmed.pop_first() {
-            self.size -= size_of_all(&plans);
-        }
+        self.confirmed.clear();
     }
-
-    fn add(&mut self, name: Ident, plan: Arc<Plan>) {
-        self.size += plan.size();
-        self.confirmed.entry(name).or_default().push(plan);
-    }
-
-    fn remove(&mut self, name: &Ident) {
-        if let Some(plans) = self.confirmed.remove(name) {
-            self.size -= size_of_all(&plans);
-        }
-    }
-}
-
-fn size_of_all(plans: &[Arc<Plan>]) -> usize {
-    plans.iter().map(|plan| plan.size()).sum()
 }
 
 #[cfg(test)]
@@ -162,21 +158,67 @@ mod tests {
 
     fn open(name: &str, text: &str) -> Definition {
         let mut plan = PlanBuilder::default();
-        plan.push(&Effect::Cascade);
+        plan.push(&Effect::Role(Some(Ident::new(text))));
         Definition::of(Ident::new(name), plan.finish(text.as_bytes()))
     }
 
     fn texts(namespace: &Namespace, name: &str, batch: Batch) -> Vec<String> {
         let name = Ident::new(name);
         let text = |plan: &Arc<Plan>| String::from_utf8(plan.text().to_vec()).unwrap();
-        namespace.plans(&name, batch).map(text).collect()
+        namespace
+            .plans(&name, batch, &Meter::unlimited())
+            .map(text)
+            .collect()
+    }
+
+    fn interrupted(completed: u64, was_rejected: bool) -> Fate {
+        Fate::Interrupted {
+            completed,
+            was_rejected,
+        }
+    }
+
+    #[test]
+    fn a_plan_that_may_have_been_made_many_times_is_kept_once() {
+        let mut namespace = Namespace::default();
+        for _ in 0..3 {
+            namespace.propose(open("p", "same"), Place::default(), Batch::default());
+            namespace.settle(1, interrupted(0, false));
+        }
+        assert_eq!(texts(&namespace, "p", Batch::default()), ["same"]);
+    }
+
+    #[test]
+    fn rolling_back_closes_only_what_was_opened_since_the_savepoint() {
+        let mut namespace = Namespace::default();
+        let [outer, inner] = ["outer", "inner"].map(Ident::new);
+        for definition in [
+            open("a", "before"),
+            Definition::Savepoint(outer),
+            Definition::Savepoint(inner),
+            open("b", "released"),
+            Definition::Release(inner),
+            Definition::Savepoint(inner),
+            open("c", "undone"),
+            Definition::RollbackTo(inner),
+        ] {
+            namespace.confirm(definition);
+        }
+        let left = |namespace: &Namespace| {
+            ["a", "b", "c"]
+                .map(|name| texts(namespace, name, Batch::default()))
+                .concat()
+        };
+        assert_eq!(left(&namespace), ["before", "released"]);
+        namespace.confirm(Definition::RollbackTo(outer));
+        assert_eq!(left(&namespace), ["before"]);
     }
 
     /// `p` is confirmed as "old", and proposed as "new" in the first batch.
     fn redefined() -> Namespace {
         let mut namespace = Namespace::default();
         namespace.confirm(open("p", "old"));
-        namespace.propose(open("p", "new"), Batch::default());
+        namespace.propose(open("p", "new"), Place::default(), Batch::default());
         namespace
     }
 
@@ -193,7 +235,9 @@ mod tests {
     fn the_fate_of_a_definition_decides_which_plans_stay() {
         for (fate, expected) in [
             (Fate::Succeeded, &["new"][..]),
-            (Fate::Interrupted, &["old", "new"]),
+            (interrupted(0, false), &["old", "new"]),
+            (interrupted(0, true), &["old"]),
+            (interrupted(1, true), &["new"]),
             (Fate::Void, &["old"]),
         ] {
             let mut namespace = redefined();
@@ -219,9 +263,9 @@ mod tests {
     #[test]
     fn what_is_closed_gives_its_room_back() {
         let mut namespace = redefined();
-        namespace.settle(1, Fate::Interrupted);
-        assert!(namespace.size > 0);
+        namespace.settle(1, interrupted(0, false));
+        assert!(namespace.size() > 0);
         namespace.confirm(Definition::Close(Ident::new("p")));
-        assert_eq!(namespace.size, 0);
+        assert_eq!(namespace.size(), 0);
     }
 }

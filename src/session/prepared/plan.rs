@@ -1,17 +1,20 @@
 //! A *plan* is what is kept of a prepared statement: its effects, and the start of its text.
 
 use super::MAX_BYTES;
-use crate::sql::{Effect, PathValue, Scope, Value};
+use crate::sql::{Effect, Meter, PathValue, Scope, Value};
 use std::sync::Arc;
 
 /// How much of a statement's text is kept for the audit log.
 pub(crate) const KEPT_TEXT: usize = 2048;
+
+const COPIED_BYTES_PER_EFFORT: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Plan {
     effects: Vec<Effect>,
     text: Box<[u8]>,
     size: usize,
+    takes_parameters: bool,
 }
 
 impl Plan {
@@ -20,8 +23,13 @@ impl Plan {
     }
 
     pub(crate) fn takes_parameters(&self) -> bool {
-        let is_deferred = |effect| matches!(effect, &Effect::Deferred(..));
-        self.effects.iter().any(is_deferred)
+        self.takes_parameters
+    }
+
+    pub(super) fn does_the_same_as(&self, other: &Self) -> bool {
+        let mut pairs = self.effects.iter().zip(&other.effects);
+        self.effects.len() == other.effects.len()
+            && pairs.all(|(ours, theirs)| ours == theirs || is_same_change(ours, theirs))
     }
 
     /// Never empty.
@@ -38,6 +46,7 @@ impl Plan {
     #[inline]
     pub(in crate::session) fn merged<'p>(
         mut plans: impl Iterator<Item = &'p Arc<Self>>,
+        meter: &Meter,
     ) -> Option<Arc<Self>> {
         let first = plans.next()?;
         let Some(second) = plans.next() else {
@@ -45,6 +54,10 @@ impl Plan {
         };
         let mut all = PlanBuilder::default();
         for plan in [first, second].into_iter().chain(plans) {
+            meter.charge(plan.size / COPIED_BYTES_PER_EFFORT);
+            if meter.has_run_out() {
+                return Some(Arc::clone(first));
+            }
             for effect in &plan.effects {
                 all.push(effect);
             }
@@ -74,12 +87,9 @@ impl PlanBuilder {
     }
 
     fn repeats(&self, effect: &Effect) -> bool {
-        match (self.effects.last(), effect) {
-            (Some(Effect::Change(last)), Effect::Change(next)) => {
-                last.action == next.action && last.object == next.object
-            }
-            _ => false,
-        }
+        self.effects
+            .last()
+            .is_some_and(|last| is_same_change(last, effect))
     }
 
     /// `None` for a statement with no effects, which need not be remembered.
@@ -88,11 +98,23 @@ impl PlanBuilder {
             return None;
         }
         let text = text.get(..KEPT_TEXT).unwrap_or(text);
+        let is_deferred = |effect| matches!(effect, &Effect::Deferred(..));
         Some(Arc::new(Plan {
+            takes_parameters: self.effects.iter().any(is_deferred),
             effects: self.effects,
             text: text.into(),
             size: self.size + text.len() + size_of::<Plan>(),
         }))
+    }
+}
+
+/// Whether both make one change, wherever in their texts.
+fn is_same_change(one: &Effect, other: &Effect) -> bool {
+    match (one, other) {
+        (Effect::Change(one), Effect::Change(other)) => {
+            one.action == other.action && one.object == other.object
+        }
+        _ => false,
     }
 }
 

@@ -1,4 +1,4 @@
-//! PREPARE, EXECUTE and DEALLOCATE.
+//! PREPARE, EXECUTE, DEALLOCATE and CLOSE.
 
 use super::{Reader, query};
 use crate::sql::{Cursor, Effect, Ident, Kind, Scope, Transaction};
@@ -50,6 +50,14 @@ pub(super) fn deallocate(reader: &mut Reader, c: &mut Cursor) {
     };
     if reader.is_certain() {
         reader.sink().emit(Effect::Deallocate(name));
+    }
+}
+
+pub(super) fn close(reader: &mut Reader, c: &mut Cursor) {
+    // In PL/pgSQL the name is that of a variable.
+    if !reader.in_body() {
+        let name = (!c.eat("all")).then(|| c.ident().unwrap_or(Ident::EMPTY));
+        reader.sink().emit(Effect::Close(name));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{call, statement};
 use crate::sql::{
-    Call, Cursor, Effect, Span, Value, Watchlist,
+    Call, Cursor, Effect, Meter, Span, Value, Watchlist,
     budget::Budget,
     dynamic::{Evaluator, Memory},
     lex::Literal,
@@ -115,6 +115,16 @@ impl<'r> Reader<'r> {
             },
             strings_in_doubt: false,
         }
+    }
+
+    /// Runs `read`, which skips bodies and computed strings once the meter would run out.
+    #[inline]
+    pub(crate) fn metered(mut self, meter: &Meter, read: impl FnOnce(&mut Self)) {
+        self.budget.work().cap_at(meter.left());
+        self.memory.work().cap_at(meter.left());
+        read(&mut self);
+        meter.charge(self.budget.work().spent());
+        meter.charge(self.memory.work().spent());
     }
 
     /// Reports the effects of every statement in `text`.

@@ -57,6 +57,7 @@ pub(super) fn read(reader: &mut Reader, c: &mut Cursor) {
         b"prepare" => prepared::prepare(reader, c),
         b"execute" => prepared::execute(reader, c),
         b"deallocate" => prepared::deallocate(reader, c),
+        b"close" => prepared::close(reader, c),
 
         b"set" => setting::set(reader, c),
         b"reset" => setting::reset(reader, c),
@@ -68,8 +69,8 @@ pub(super) fn read(reader: &mut Reader, c: &mut Cursor) {
         b"savepoint" => transaction::read(reader, c, Verb::Savepoint),
         b"release" => transaction::read(reader, c, Verb::Release),
 
-        b"analyze" | b"analyse" | b"checkpoint" | b"close" | b"fetch" | b"move" | b"listen"
-        | b"unlisten" | b"notify" | b"load" | b"show" | b"return" => {}
+        b"analyze" | b"analyse" | b"checkpoint" | b"fetch" | b"move" | b"listen" | b"unlisten"
+        | b"notify" | b"load" | b"show" | b"return" => {}
         _ if mark::starts_computed(head.raw()) => computed::command(reader, c, head),
         // An unknown first word shows that such a string is not SQL.
         _ if reader.language() == Language::Guess => {}

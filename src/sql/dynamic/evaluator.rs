@@ -54,6 +54,10 @@ impl Memory {
         }
     }
 
+    pub(in crate::sql) fn work(&mut self) -> &mut Work {
+        &mut self.work
+    }
+
     /// An outermost body brings work of its own, whatever the ones before it have used up.
     pub(in crate::sql) fn add_share(&mut self, size: usize) {
         self.work.add_share(size);
