@@ -22,7 +22,7 @@ use crate::{
     session::{Batch, Fate, LiveSession, Proposal, Question, Standing, Update},
     sql::{Ident, Limit, Meter},
 };
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, sync::Arc, time::Instant};
 
 /// The effort of passing a message on, apart from its bytes and from judging it.
 const EFFORT_OF_MESSAGE: usize = 8;
@@ -87,6 +87,12 @@ impl Connection {
         }
         self.binding.reload(&rules);
         self.gate.set_rules(rules);
+    }
+
+    /// Tells the time, by which remembered names expire. Call it before [`Self::frontend`].
+    #[inline]
+    pub(crate) fn set_time(&mut self, now: Instant) {
+        self.session.set_time(now);
     }
 
     /// No transaction is open, and no message is under way in either direction.

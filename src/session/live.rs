@@ -12,7 +12,7 @@ use crate::{
     policy::{Finding, Login, Policy},
     sql::{Ident, Lexing, Limit, Meter, Span},
 };
-use std::{ops::AddAssign, sync::Arc};
+use std::{ops::AddAssign, sync::Arc, time::Instant};
 
 /// What the caller knows of the connection when a message is judged.
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +77,7 @@ impl LiveSession {
 
     pub(crate) fn set_policy(&mut self, policy: Arc<Policy>) {
         self.state.actor.set_policy(policy);
+        self.state.absences.clear();
         self.forget_answers();
     }
 
@@ -190,6 +191,9 @@ impl LiveSession {
         match step {
             Step::Run(aftermath) => {
                 self.forget_answers();
+                if aftermath.history.has_creations() {
+                    self.state.absences.clear();
+                }
                 if let Some(paths) = aftermath.paths {
                     self.state.paths = paths;
                 }
@@ -259,10 +263,19 @@ impl LiveSession {
 
     /// Records that a question was answered. The answer holds until something runs.
     pub(crate) fn answered(&mut self, catalog: Option<Catalog>) {
+        if let Some(catalog) = &catalog {
+            let policy = self.state.actor.policy();
+            self.state.absences.learn(catalog, policy);
+        }
         self.answers = match catalog {
             Some(catalog) => Answers::Catalog(Box::new(catalog)),
             None => Answers::Settings,
         };
+    }
+
+    #[inline]
+    pub(crate) fn set_time(&mut self, now: Instant) {
+        self.state.absences.expire(now);
     }
 
     #[inline]
@@ -314,7 +327,7 @@ fn fitting(
 mod tests {
     use super::*;
     use crate::{
-        session::{Entry, Question},
+        session::{Access, Entry, Question},
         sql::Class,
     };
     use std::net::Ipv4Addr;
@@ -364,7 +377,7 @@ mod tests {
     fn answer(session: &mut LiveSession, question: Question, schemas: &[&str]) {
         let mut catalog = Catalog::new(question);
         for schema in schemas.iter().map(Ident::new) {
-            catalog.add_usable_schema(schema);
+            catalog.add_schema(schema, Access::Usable);
             catalog.add(Entry {
                 class: Class::Relation,
                 schema,

@@ -16,7 +16,7 @@ mod verdict;
 pub(crate) use file::{Branch, FileSession};
 pub(crate) use judge::Input;
 pub(crate) use live::{Goal, LiveSession, Proposal, Situation};
-pub(crate) use names::{Catalog, Entry, Oracle, Question, Stored};
+pub(crate) use names::{Access, Catalog, Entry, Oracle, Question, Stored};
 pub(crate) use path::Standing;
 pub(crate) use prepared::{Batch, Fate, KEPT_TEXT, Plan};
 pub(crate) use verdict::{Inquiry, Judgement, Update, Verdict, Weight};

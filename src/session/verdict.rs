@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     policy::Finding,
-    sql::{Encoding, Ident},
+    sql::{Encoding, Ident, Transaction},
 };
 use std::sync::Arc;
 
@@ -31,6 +31,8 @@ pub(crate) struct Inquiry {
     pub must_be_alone: bool,
     /// The message fails once its transaction has a snapshot, as SET TRANSACTION does.
     pub must_precede_snapshot: bool,
+    /// The message's first statement, if that is a rollback.
+    pub rollback: Option<Transaction>,
 }
 
 #[derive(Debug)]

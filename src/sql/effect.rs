@@ -258,6 +258,8 @@ pub(crate) enum Effect {
     BeforeSnapshot,
     /// The statement fails unless it is alone in its transaction.
     Standalone,
+    /// A role joins or leaves another, which changes the schemas that it may use.
+    Membership,
     Enter(Scope),
     /// Carries the span of what the scope covered.
     Leave(Span),

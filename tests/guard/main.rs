@@ -18,6 +18,7 @@ mod harness;
 mod hosted;
 mod isolation;
 mod limits;
+mod look_ups;
 mod loops;
 mod model;
 mod monitoring;

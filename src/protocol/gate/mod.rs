@@ -332,12 +332,16 @@ impl Gate {
     }
 
     #[inline]
+    fn has_given_up(&self, view: View) -> bool {
+        view.prober.has_given_up() || self.look_ups >= MAX_LOOK_UPS
+    }
+
+    #[inline]
     fn situation<'c>(&self, view: View<'c>) -> Situation<'c> {
-        let View { ledger, prober, .. } = view;
+        let ledger = view.ledger;
         let is_aborted = ledger.status() == TransactionStatus::Aborted && ledger.is_caught_up();
-        let has_given_up = prober.has_given_up() || self.look_ups >= MAX_LOOK_UPS;
         Situation {
-            oracle: if is_aborted || has_given_up || ledger.is_skipping() {
+            oracle: if is_aborted || self.has_given_up(view) || ledger.is_skipping() {
                 Oracle::Nobody
             } else {
                 Oracle::Server
@@ -354,7 +358,15 @@ impl Gate {
 
     #[inline]
     fn judge(&mut self, subject: Subject, input: &Input, view: View, out: &mut Output) -> Passage {
+        // A rollback that starts a Query can be done ahead of it, as doing it twice is harmless.
+        let can_roll_back = subject.request == Request::Query
+            && view.ledger.status() != TransactionStatus::Idle
+            && view.ledger.is_caught_up();
+        let needs_rollback = can_roll_back && view.ledger.status() == TransactionStatus::Aborted;
         let mut situation = self.situation(view);
+        if needs_rollback && !self.has_given_up(view) {
+            situation.oracle = Oracle::Server;
+        }
         let verdict = loop {
             let judgement = view.session.judge(input, situation);
             if view.meter.alternatives() > MAX_ALTERNATIVES && view.ledger.will_answer() {
@@ -363,7 +375,7 @@ impl Gate {
             if view.meter.has_run_out() {
                 return Passage::Costly;
             }
-            let (inquiry, statements) = match judgement {
+            let (mut inquiry, statements) = match judgement {
                 Judgement::Settled(verdict) => break verdict,
                 Judgement::Open {
                     inquiry,
@@ -376,9 +388,14 @@ impl Gate {
                 (Request::Query, ..=1) => Pipeline::Bound,
                 _ => Pipeline::Open,
             };
+            if can_roll_back && inquiry.question.reads_catalog() && !inquiry.must_precede_snapshot {
+                inquiry.question.rollback = inquiry.rollback;
+            }
             // Where a full look-up would spoil the message, judge again with less help.
             let oracle = if situation.oracle != Oracle::Server {
                 situation.oracle
+            } else if needs_rollback && inquiry.question.rollback.is_none() {
+                Oracle::Nobody
             } else if inquiry.must_be_alone && view.ledger.pipeline() > expendable {
                 // A probe would be an earlier statement of its transaction.
                 Oracle::Nobody

@@ -1,4 +1,4 @@
-//! A [`Question`] as a query of the system catalogs, and its rows as a [`Catalog`].
+//! What a [survey](super::survey) leaves open of a [`Question`], as a query of the system catalogs.
 //!
 //! Every operator, function and type is qualified, so that no path can change the meaning.
 
@@ -6,12 +6,11 @@ use crate::{
     session::{Catalog, Entry, Question, Stored},
     sql::{Class, Ident, Object, Oid, RelationKind},
 };
-use std::str::FromStr;
+use std::{collections::BTreeSet, str::FromStr};
 
-const SCHEMAS: &str = "pg_namespace";
 const IDENTITY: &str = "identity";
 const STORAGE: &str = "storage";
-const EQUALS: &str = "operator(pg_catalog.=)";
+pub(super) const EQUALS: &str = "operator(pg_catalog.=)";
 const PG_CATALOG_OID: u32 = 11;
 
 const TEMPORARY: &str = "pg_catalog.pg_my_temp_schema()";
@@ -175,8 +174,8 @@ fn storage(is_asked: &str) -> String {
     )
 }
 
-/// `= ANY` of some names. An E'' constant means the same under any setting.
-fn is_any<'a>(names: impl Iterator<Item = &'a Ident>) -> String {
+/// An E'' constant means the same under any setting.
+pub(super) fn array<'a>(names: impl Iterator<Item = &'a Ident>) -> String {
     let literal = |name: &Ident| {
         let escaped = String::from_utf8_lossy(name.bytes())
             .replace('\\', "\\\\")
@@ -185,19 +184,32 @@ fn is_any<'a>(names: impl Iterator<Item = &'a Ident>) -> String {
         format!("E'{escaped}'")
     };
     let list = names.map(literal).collect::<Vec<_>>().join(",");
-    format!("{EQUALS} any (array[{list}]::pg_catalog.name[])")
+    format!("array[{list}]::pg_catalog.name[]")
 }
 
-/// Rows of: catalog, schema, name, signature, fewest and most arguments, and a flag. The flag is
-/// whether a schema may be used, or whether a relation is sturdy. The rows of [`storage`] and
-/// [`Source::identities`] have a tag in the catalog's place, and are padded to the same width.
+fn is_any<'a>(names: impl Iterator<Item = &'a Ident>) -> String {
+    format!("{EQUALS} any ({})", array(names))
+}
+
+/// The catalogs that the [`query`] may read.
+pub(super) fn tables(question: &Question) -> BTreeSet<&'static str> {
+    let named = question.names.iter().map(|(class, _)| *class);
+    let numbered = question.oids.iter().map(|oid| oid.class);
+    let classes: BTreeSet<Class> = named.chain(numbered).chain([Class::Schema]).collect();
+    let sources = SOURCES.iter().filter(|it| classes.contains(&it.class));
+    let mut tables: BTreeSet<_> = sources.map(|source| source.table).collect();
+    if question.storage {
+        tables.extend(["pg_class", "pg_database", "pg_tablespace"]);
+    }
+    tables
+}
+
+/// Rows of: catalog, schema, name, signature, fewest and most arguments, and whether a relation is
+/// sturdy. The rows of [`storage`] and [`Source::identities`] have a tag in the catalog's place,
+/// and are padded to the same width.
 pub(super) fn query(question: &Question) -> String {
     let is_on_path = is_any(question.schemas.iter());
-    let mut parts = vec![format!(
-        "select '{SCHEMAS}', nspname, nspname, '', 0, 0, \
-         pg_catalog.has_schema_privilege(oid, 'usage') \
-         from pg_catalog.pg_namespace where nspname {is_on_path}"
-    )];
+    let mut parts = Vec::new();
     for source in &SOURCES {
         let mut names = question
             .names
@@ -223,11 +235,6 @@ pub(super) fn query(question: &Question) -> String {
 /// Adds a row of the [`query`] to the answer. `None` if it says nothing of use.
 pub(super) fn read_row(answer: &mut Catalog, values: &[&[u8]]) -> Option<()> {
     match *values {
-        [tag, schema, .., flag] if tag == SCHEMAS.as_bytes() => {
-            if flag == b"t" {
-                answer.add_usable_schema(Ident::new(schema));
-            }
-        }
         [tag, table, oid, in_hex, ..] if tag == IDENTITY.as_bytes() => {
             let class = Source::of(table)?.class;
             let [schema, name] = names(in_hex)?;

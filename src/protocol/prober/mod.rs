@@ -6,6 +6,7 @@
 //! to Sync.
 
 mod lookup;
+mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -21,9 +22,11 @@ use super::{
 use crate::{
     policy::backstop::MARKER,
     session::{Catalog, Question, Standing},
+    sql::Transaction,
 };
 use std::fmt::Display;
 use strum::IntoEnumIterator;
+use survey::{Next, Survey};
 
 /// SQLSTATE classes that are no fault of the held message: a transaction that was aborted
 /// before, a catalog that is closed to this role, and a name that cannot be converted.
@@ -84,7 +87,7 @@ enum Kind {
     Update,
     LookUp {
         ending: Ending,
-        catalog: Option<Catalog>,
+        survey: Option<Box<Survey>>,
     },
 }
 
@@ -213,20 +216,53 @@ impl Prober {
             Pipeline::Synced | Pipeline::Open => Ending::Sync,
             Pipeline::Bound | Pipeline::Working => Ending::Flush,
         };
+        if let Some(rollback) = question.rollback {
+            self.run(roll_back(rollback), Topic::NoRows, outbox);
+        }
         for setting in Setting::iter() {
             self.run(show(setting), Topic::Setting(setting), outbox);
         }
-        let mut catalog = None;
-        if question.reads_catalog() {
-            self.run(lookup::query(&question), Topic::Catalog, outbox);
-            catalog = Some(Catalog::new(question));
+        let reads_catalog = question.reads_catalog();
+        let survey = reads_catalog.then(|| Box::new(Survey::new(question)));
+        if let Some(survey) = &survey {
+            self.run(survey.query(), Topic::Catalog, outbox);
         }
+        self.end(ending, outbox);
+        self.begin(Kind::LookUp { ending, survey });
+    }
+
+    fn end(&self, ending: Ending, outbox: &mut Outbox) {
         match ending {
             _ if !self.can_prepare() => {}
             Ending::Sync => outbox.sync(),
             Ending::Flush => outbox.flush(),
         }
-        self.begin(Kind::LookUp { ending, catalog });
+    }
+
+    /// Ends a look-up that has gone well so far, or sends its next query.
+    fn advance(
+        &mut self,
+        ending: Ending,
+        mut survey: Option<Box<Survey>>,
+        path: Vec<u8>,
+        outbox: &mut Outbox,
+    ) -> Option<Answer> {
+        match survey.as_mut().map_or(Next::Complete, |it| it.advance()) {
+            Next::Complete => {}
+            Next::Partial => self.state = State::Unanswered,
+            Next::Query(sql) => {
+                self.run(sql, Topic::Catalog, outbox);
+                self.end(ending, outbox);
+                self.state = State::Asking(Box::new(Probe {
+                    kind: Kind::LookUp { ending, survey },
+                    path: Some(path),
+                    error: None,
+                }));
+                return None;
+            }
+        }
+        let catalog = survey.map(|survey| survey.into_catalog());
+        Some(Answer::Complete { path, catalog })
     }
 
     /// Replication connections refuse the extended protocol.
@@ -283,8 +319,8 @@ impl Prober {
             (Kind::Startup | Kind::AwaitedStartup, None, Some(path)) => {
                 return Some(Answer::StartingPath(path));
             }
-            (Kind::LookUp { catalog, .. }, None, Some(path)) => {
-                return Some(Answer::Complete { path, catalog });
+            (Kind::LookUp { ending, survey }, None, Some(path)) => {
+                return self.advance(ending, survey, path, outbox);
             }
             (Kind::Startup, ..) | (Kind::Update, None, _) => {}
             (Kind::Update, Some(error), _) => {
@@ -387,8 +423,8 @@ impl Probe {
             // A setting that was once set on a pooler's connection stays, and is empty.
             Topic::Startup => return value.is_empty().then_some(Answer::NoMarker),
             Topic::Catalog => {
-                if let Kind::LookUp { catalog, .. } = &mut self.kind {
-                    lookup::read_row(catalog.as_mut()?, &values);
+                if let Kind::LookUp { survey, .. } = &mut self.kind {
+                    survey.as_mut()?.read_row(&values);
                 }
             }
             Topic::NoRows => {}
@@ -399,6 +435,17 @@ impl Probe {
 
 fn has_code(error: &[u8], code: &[u8]) -> bool {
     Body::of(error).field(field::CODE) == Some(code)
+}
+
+/// Undoes what the client's rollback will, and leaves that a transaction to act on.
+fn roll_back(rollback: Transaction) -> String {
+    match rollback {
+        Transaction::RollbackTo(savepoint) => {
+            let name = String::from_utf8_lossy(savepoint.bytes()).replace('"', "\"\"");
+            format!("rollback to savepoint \"{name}\"")
+        }
+        _ => "rollback and chain".to_owned(),
+    }
 }
 
 /// SHOW takes no snapshot, so it cannot break a later SET TRANSACTION.

@@ -5,7 +5,7 @@ use crate::{
         outbox::Nonce,
         samples::{error, frame, ready, row, tags},
     },
-    session::Proposal,
+    session::{Access, Proposal},
     sql::{Class, Ident},
 };
 
@@ -108,8 +108,8 @@ fn a_look_up_gives_each_setting_and_then_the_catalog() {
         bench.receive_statement(&[row(&[value])]);
     }
     bench.receive_statement(&[
-        row(&["pg_namespace", "realtime", "realtime", "", "0", "0", "t"]),
-        row(&["pg_class", "realtime", "messages", "", "0", "0", "t"]),
+        row(&["schema", "realtime", "", "t"]),
+        row(&["relation", "realtime", "messages", "t"]),
     ]);
     bench.receive(&[ready("I")]);
 
@@ -118,7 +118,7 @@ fn a_look_up_gives_each_setting_and_then_the_catalog() {
     };
     let catalog = catalog.unwrap();
     assert_eq!(path, b"realtime");
-    assert_eq!(catalog.usable(&schema), Some(true));
+    assert_eq!(catalog.access(&schema), Some(Access::Usable));
     assert_eq!(
         catalog.named(Class::Relation, name).unwrap()[0].schema,
         schema

@@ -329,7 +329,9 @@ impl Relay {
         mut input: &[u8],
         output: &mut Output,
     ) -> Step {
-        let started = (!connection.is_copying()).then(Instant::now);
+        let now = Instant::now();
+        connection.set_time(now);
+        let started = (!connection.is_copying()).then_some(now);
         let progress = connection.frontend(&mut input, output);
         if let Some(started) = started {
             self.shared.traffic.judged(started.elapsed());

@@ -10,11 +10,18 @@ use crate::{
     sql::{Encoding, Ident, Lexing, PathValue, Transaction},
 };
 
+/// A rollback to an older one is taken for a rollback to a savepoint of an earlier message.
+const MAX_SAVEPOINTS: usize = 64;
+
 pub(super) struct Draft<'s> {
     paths_before: &'s Paths,
     aftermath: Aftermath,
     /// A BEGIN of this message is in force.
     in_own_transaction: bool,
+    /// Those that this message has made.
+    savepoints: Vec<(Ident, Mark)>,
+    /// The role and its privileges are what they were before the message.
+    has_same_rights: bool,
     is_of_file: bool,
 }
 
@@ -24,6 +31,7 @@ pub(super) struct SavedPaths(Paths);
 pub(super) struct SavedSession {
     paths: SavedPaths,
     role: Option<Ident>,
+    has_same_rights: bool,
     history: Mark,
 }
 
@@ -34,6 +42,8 @@ impl<'s> Draft<'s> {
             paths_before,
             aftermath: Aftermath::default(),
             in_own_transaction: false,
+            savepoints: Vec::new(),
+            has_same_rights: true,
             is_of_file,
         }
     }
@@ -60,7 +70,16 @@ impl<'s> Draft<'s> {
         self.in_own_transaction
     }
 
+    pub(super) fn has_same_rights(&self) -> bool {
+        self.has_same_rights
+    }
+
+    pub(super) fn doubt_rights(&mut self) {
+        self.has_same_rights = false;
+    }
+
     pub(super) fn set_role(&mut self, role: Ident) {
+        self.doubt_rights();
         self.aftermath.role = Some(role);
     }
 
@@ -82,6 +101,11 @@ impl<'s> Draft<'s> {
 
     pub(super) fn transaction(&mut self, transaction: Transaction) {
         self.follow_names(transaction);
+        self.follow_block(transaction);
+    }
+
+    /// Follows a transaction command in all but what it does to names.
+    pub(super) fn follow_block(&mut self, transaction: Transaction) {
         let in_block = self.paths().in_block();
         match transaction {
             Transaction::Begin => self.in_own_transaction |= !in_block,
@@ -100,18 +124,51 @@ impl<'s> Draft<'s> {
     fn follow_names(&mut self, transaction: Transaction) {
         match transaction {
             _ if self.is_of_file => self.record(Event::Transaction(transaction)),
-            // A temporary table that the catalog showed may be ON COMMIT DROP.
-            Transaction::Commit { .. } => self.record(Event::DiscardTemp),
-            Transaction::Rollback { .. } | Transaction::RollbackTo(_) => self.roll_back_names(),
-            Transaction::Begin | Transaction::Savepoint(_) | Transaction::Release(_) => {}
+            Transaction::Begin => {}
+            Transaction::Commit { .. } => {
+                self.savepoints.clear();
+                // The catalog may have been read under SET LOCAL ROLE.
+                self.has_same_rights &= self.in_own_transaction;
+                // A temporary table that it showed may be ON COMMIT DROP.
+                self.record(Event::DiscardTemp);
+            }
+            Transaction::Rollback { .. } => self.roll_back_names(),
+            Transaction::Savepoint(name) => {
+                if self.savepoints.len() == MAX_SAVEPOINTS {
+                    self.savepoints.remove(0);
+                }
+                self.savepoints.push((name, self.history().mark()));
+            }
+            Transaction::Release(name) => {
+                let kept = self.find_savepoint(name).map_or(0, |(index, _)| index);
+                self.savepoints.truncate(kept);
+            }
+            Transaction::RollbackTo(name) => match self.find_savepoint(name) {
+                Some((index, mark)) => {
+                    self.savepoints.truncate(index + 1);
+                    self.aftermath.history.forget_since(mark);
+                }
+                None => self.roll_back_names(),
+            },
         }
     }
 
+    pub(super) fn forget_savepoints(&mut self) {
+        self.savepoints.clear();
+    }
+
+    fn find_savepoint(&self, name: Ident) -> Option<(usize, Mark)> {
+        let mut latest_first = self.savepoints.iter().enumerate().rev();
+        latest_first.find_map(|(index, &(saved, mark))| (saved == name).then_some((index, mark)))
+    }
+
     fn roll_back_names(&mut self) {
+        self.savepoints.clear();
         self.aftermath.history.roll_back();
         // The catalog was read inside the transaction, and may show what is now undone.
         if self.paths().in_block() && !self.in_own_transaction {
             self.record(Event::Doubt);
+            self.doubt_rights();
         }
     }
 
@@ -127,8 +184,11 @@ impl<'s> Draft<'s> {
         let saved = SavedSession {
             paths: self.save_paths(),
             role: self.aftermath.role,
+            has_same_rights: self.has_same_rights,
             history: self.aftermath.history.mark(),
         };
+        // Any role may call it.
+        self.doubt_rights();
         if let Some(path) = own_path {
             let reach = Reach {
                 local: true,
@@ -142,6 +202,7 @@ impl<'s> Draft<'s> {
     pub(super) fn leave_routine(&mut self, saved: SavedSession) {
         self.restore_paths(saved.paths);
         self.aftermath.role = saved.role;
+        self.has_same_rights = saved.has_same_rights;
         self.aftermath.history.forget_since(saved.history);
     }
 

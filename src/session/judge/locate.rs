@@ -4,11 +4,11 @@ use super::Draft;
 use crate::{
     policy::backstop,
     session::{
-        Inquiry, Oracle, Question, Stored,
-        names::{Names, Resolver, oid},
-        state::Actor,
+        Catalog, Inquiry, Oracle, Question, Stored,
+        names::{Absences, Names, Resolver, oid},
+        state::{Actor, State},
     },
-    sql::{Action, Change, Class, Encoding, Ident, Object},
+    sql::{Action, Change, Class, Encoding, Ident, Object, Transaction},
 };
 
 /// The most names in one question. Later ones are judged by the policy's object names.
@@ -16,6 +16,7 @@ const MAX_NAMES: usize = 10_000;
 
 pub(super) struct Locator<'s> {
     actor: &'s Actor,
+    absences: &'s Absences,
     names: Names<'s>,
     encoding: Encoding,
     /// All that the message depends on, with what is known already: an answer replaces the last.
@@ -25,15 +26,17 @@ pub(super) struct Locator<'s> {
 
 impl<'s> Locator<'s> {
     #[inline]
-    pub(super) fn new(actor: &'s Actor, names: Names<'s>, encoding: Encoding) -> Self {
+    pub(super) fn new(state: &'s State, names: Names<'s>, encoding: Encoding) -> Self {
         Self {
-            actor,
+            actor: &state.actor,
+            absences: &state.absences,
             names,
             encoding,
             inquiry: Inquiry {
                 question: Question::default(),
                 must_be_alone: false,
                 must_precede_snapshot: false,
+                rollback: None,
             },
             must_ask: false,
         }
@@ -51,6 +54,17 @@ impl<'s> Locator<'s> {
     /// If an earlier statement of the message needed the catalog, it took a snapshot itself.
     pub(super) fn precede_snapshot(&mut self) {
         self.inquiry.must_precede_snapshot |= !self.inquiry.question.reads_catalog();
+    }
+
+    /// Notes the transaction command that a message starts with. Says whether it is a rollback
+    /// that was done before the catalog was read.
+    pub(super) fn start_with(&mut self, transaction: Transaction) -> bool {
+        self.inquiry.rollback = match transaction {
+            Transaction::Rollback { .. } => Some(transaction),
+            Transaction::RollbackTo(savepoint) if self.can_send(&savepoint) => Some(transaction),
+            _ => return false,
+        };
+        self.names.catalog().is_some_and(Catalog::follows_rollback)
     }
 
     /// Turning event triggers off, or changing one whose name is computed, concerns the policy
@@ -181,9 +195,19 @@ impl<'s> Locator<'s> {
             return is_new.then(|| self.home(object, draft)).flatten();
         }
 
-        self.ask_settings();
         let entries = exposed.iter().copied().flatten();
-        self.ask_schemas(entries.map(|entry| resolver.expand(entry)));
+        let schemas = entries.map(|entry| resolver.expand(entry));
+        let mut protected = schemas.clone().filter(is_protected);
+        if action.is_dml()
+            && !draft.paths().may_be_unknown()
+            && !draft.history().has_creations()
+            && protected.all(|schema| self.absences.contains(schema, object.name))
+        {
+            return None;
+        }
+
+        self.ask_settings();
+        self.ask_schemas(schemas);
         if action != Action::Create {
             self.ask_name(object);
         }
@@ -211,6 +235,7 @@ impl<'s> Locator<'s> {
             before: self.names,
             since: draft.history(),
             user: draft.role().unwrap_or(role),
+            has_same_rights: draft.has_same_rights(),
         }
     }
 
@@ -229,7 +254,7 @@ impl<'s> Locator<'s> {
         for schema in schemas {
             if self.can_send(&schema) {
                 self.inquiry.question.schemas.insert(schema);
-                self.must_ask |= catalog.and_then(|known| known.usable(&schema)).is_none();
+                self.must_ask |= catalog.and_then(|known| known.access(&schema)).is_none();
             }
         }
     }

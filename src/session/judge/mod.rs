@@ -17,8 +17,8 @@ use super::{
 use crate::{
     policy::Finding,
     sql::{
-        Action, Change, Effect, Ident, Lexing, Limit, Meter, MoveAll, Object, Reader, Scope, Span,
-        Transaction, Value,
+        Action, Change, Class, Effect, Ident, Lexing, Limit, Meter, MoveAll, Object, Reader, Scope,
+        Span, Transaction, Value,
     },
 };
 pub(super) use definitions::Defined;
@@ -108,7 +108,7 @@ impl<'s> Judge<'s> {
             conforming: lexing.conforming,
             scopes: Vec::new(),
             draft: Draft::new(&state.paths, matches!(names, Names::File(_))),
-            locator: Locator::new(&state.actor, names, lexing.encoding),
+            locator: Locator::new(state, names, lexing.encoding),
             definitions: Definitions::new(&state.statements, batch),
             findings: Findings::new(names),
         }
@@ -199,6 +199,7 @@ impl<'s> Judge<'s> {
                 };
                 self.draft.paths_mut().set(value, reach);
             }
+            Effect::Membership => self.draft.doubt_rights(),
             Effect::Role(role) => {
                 let role = role.unwrap_or(self.state.actor.login_role());
                 self.draft.set_role(role);
@@ -249,8 +250,7 @@ impl<'s> Judge<'s> {
         }
     }
 
-    fn transaction(&mut self, transaction: Transaction) {
-        self.draft.transaction(transaction);
+    fn follow_portals(&mut self, transaction: Transaction) {
         let definition = match transaction {
             Transaction::Begin => return,
             Transaction::Commit { .. } | Transaction::Rollback { .. } => Definition::EndTransaction,
@@ -284,8 +284,26 @@ impl<'s> Judge<'s> {
         self.findings.report(finding, &self.draft);
     }
 
+    fn transaction(&mut self, transaction: Transaction) {
+        self.follow_portals(transaction);
+        if !self.scopes.is_empty() {
+            // A body may not get this far, so it is not sure to undo anything.
+            self.draft.forget_savepoints();
+            self.draft.transaction(transaction);
+            self.draft.forget_savepoints();
+        } else if self.findings.statements() == 0 && self.locator.start_with(transaction) {
+            // The catalog shows what it leaves.
+            self.draft.follow_block(transaction);
+        } else {
+            self.draft.transaction(transaction);
+        }
+    }
+
     fn change(&mut self, change: &Change) {
         let mut change = *change;
+        if matches!(change.object.class, Class::Role | Class::Schema) {
+            self.draft.doubt_rights();
+        }
         if !self.locator.applies(&change) || !self.locator.identify(&mut change.object) {
             return;
         }

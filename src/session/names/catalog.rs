@@ -1,6 +1,6 @@
 //! What judging asks of the server, and what the server answers.
 
-use crate::sql::{Class, Ident, Object, Oid, RelationKind};
+use crate::sql::{Class, Ident, Object, Oid, RelationKind, Transaction};
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
@@ -14,6 +14,8 @@ pub(crate) struct Question {
     pub oids: BTreeSet<Oid>,
     /// Whether it is asked in which tablespaces the relations of `schemas` are.
     pub storage: bool,
+    /// The rollback that the message starts with, if it is to be done before asking.
+    pub rollback: Option<Transaction>,
 }
 
 impl Question {
@@ -54,15 +56,26 @@ pub(crate) struct Stored {
     pub tablespace: Ident,
 }
 
+/// What a schema is to the current role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Missing,
+    /// The role lacks USAGE, so Postgres leaves the schema out of the path.
+    Denied,
+    Usable,
+}
+
 /// The answer to a [`Question`]. It tells "there is none" from "that was not asked".
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Catalog {
-    /// Whether each schema exists, and the current role may use it.
-    usable: BTreeMap<Ident, bool>,
+    schemas: BTreeMap<Ident, Access>,
     entries: BTreeMap<(Class, Ident), Vec<Entry>>,
     asked_oids: BTreeSet<Oid>,
     identities: BTreeMap<Oid, Object>,
     storage: Option<Vec<Stored>>,
+    follows_rollback: bool,
+    /// The role may not read the system catalogs.
+    is_partial: bool,
 }
 
 impl Catalog {
@@ -73,20 +86,33 @@ impl Catalog {
             names,
             oids,
             storage,
+            rollback,
         } = question;
+        let missing = |schema| (schema, Access::Missing);
         Self {
-            usable: schemas.into_iter().map(|schema| (schema, false)).collect(),
+            schemas: schemas.into_iter().map(missing).collect(),
             entries: names.into_iter().map(|name| (name, Vec::new())).collect(),
             asked_oids: oids,
             identities: BTreeMap::new(),
             storage: storage.then(Vec::new),
+            follows_rollback: rollback.is_some(),
+            is_partial: false,
         }
     }
 
-    pub(crate) fn add_usable_schema(&mut self, schema: Ident) {
-        if let Some(usable) = self.usable.get_mut(&schema) {
-            *usable = true;
+    pub(crate) fn add_schema(&mut self, schema: Ident, access: Access) {
+        if let Some(known) = self.schemas.get_mut(&schema) {
+            *known = access;
         }
+    }
+
+    /// Leaves only what any role can find out: the schemas, and the relations of the usable ones.
+    pub(crate) fn make_partial(&mut self) {
+        self.entries
+            .retain(|(class, _), _| *class == Class::Relation);
+        self.asked_oids.clear();
+        self.storage = None;
+        self.is_partial = true;
     }
 
     pub(crate) fn add(&mut self, entry: Entry) {
@@ -124,8 +150,27 @@ impl Catalog {
         self.entries.get(&(class, name)).map(Vec::as_slice)
     }
 
-    /// Whether a schema exists and may be used, if it was asked about.
-    pub(crate) fn usable(&self, schema: &Ident) -> Option<bool> {
-        self.usable.get(schema).copied()
+    /// `None` if the schema was not asked about.
+    pub(crate) fn access(&self, schema: &Ident) -> Option<Access> {
+        self.schemas.get(schema).copied()
+    }
+
+    /// Whether a schema's objects are among the entries.
+    pub(super) fn shows(&self, schema: &Ident) -> bool {
+        let access = self.access(schema);
+        access.is_some_and(|access| access != Access::Denied || !self.is_partial)
+    }
+
+    /// The names of relations that were asked about, each with the relations that have it.
+    pub(super) fn relations(&self) -> impl Iterator<Item = (Ident, &[Entry])> {
+        let entries = self.entries.iter();
+        entries
+            .filter(|((class, _), _)| *class == Class::Relation)
+            .map(|((_, name), entries)| (*name, entries.as_slice()))
+    }
+
+    /// Whether it was read after the rollback that the message starts with.
+    pub(in crate::session) fn follows_rollback(&self) -> bool {
+        self.follows_rollback
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the schema of an unqualified name the way Postgres does, from what was known before the
 //! message and from what the message has done since.
 
-use super::{Entry, Event, History, Names};
+use super::{Access, Entry, Event, History, Names};
 use crate::{
     policy::{Applied, Schema},
     sql::{Class, Ident, Object},
@@ -16,6 +16,8 @@ pub(in crate::session) struct Resolver<'a> {
     pub since: &'a History,
     /// What `$user` stands for.
     pub user: Ident,
+    /// Whether the role and its privileges are sure to be those that the server answered for.
+    pub has_same_rights: bool,
 }
 
 impl Resolver<'_> {
@@ -53,8 +55,15 @@ impl Resolver<'_> {
     }
 
     fn reaches(&self, object: &Object, place: &Place, path: &[Ident]) -> bool {
+        let catalog = self.before.catalog();
+        let access = catalog.and_then(|catalog| catalog.access(&place.name));
+        if access == Some(Access::Denied) && self.has_same_rights {
+            return false;
+        }
+        let is_unseen = access.is_some() && catalog.is_some_and(|it| !it.shows(&place.name));
         let is_hidden = |signature| self.is_hidden(object, signature, place.earlier);
         let was_there = match self.entries(object) {
+            Some(_) if is_unseen => place.schema.lists(&object.name) && !is_hidden(Some(b"")),
             Some(entries) => entries.iter().any(|entry| {
                 entry.schema == place.name
                     && object
@@ -108,7 +117,7 @@ impl Resolver<'_> {
             && (!entry.is("$user") || self.policy.protected(&schema).is_some());
         by_history
             .or_else(|| self.before.scripted()?.has_schema(schema))
-            .or_else(|| self.before.catalog()?.usable(&schema))
+            .or_else(|| Some(self.before.catalog()?.access(&schema)? == Access::Usable))
             .unwrap_or(assumed)
     }
 

@@ -1,7 +1,7 @@
 //! GRANT, REVOKE, ALTER DEFAULT PRIVILEGES, and the commands on all that a role owns.
 
 use super::object::{self, Form};
-use crate::sql::{Action, Class, Cursor, sink::Sink};
+use crate::sql::{Action, Class, Cursor, Effect, sink::Sink};
 
 const SCHEMA: Form = Form::Named(Class::Schema);
 
@@ -27,7 +27,7 @@ fn privileges(sink: &mut Sink, c: &mut Cursor, on_usage: Action) {
     let is_usage_on_schema = c.is_phrase("usage on schema");
     // Without ON, it is about membership in roles.
     if !c.seek("on") {
-        return;
+        return sink.emit(Effect::Membership);
     }
     let is_on_routines = c.is("all") && c.ahead().is_any(&["functions", "procedures", "routines"]);
     let form = target_form(c);

@@ -1,0 +1,123 @@
+//! The CPU time that Postgres spends on unqualified names with `realtime` on the search path,
+//! directly and through the guard, in turns.
+
+#[expect(dead_code, reason = "the other benchmarks use the rest")]
+mod figures;
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../tests/guard/harness/mod.rs"]
+mod harness;
+
+use figures::{is_wanted, median, ratio, rounds};
+use harness::{Client, Guard, Postgres, wire::*};
+use std::fs;
+
+/// A load is cut into turns, so that both routes meet the same noise.
+const TURNS: usize = 20;
+
+struct Load {
+    name: &'static str,
+    statements: usize,
+    setup: fn(&mut Client),
+    /// Runs the statement of this number.
+    run: fn(&mut Client, usize),
+}
+
+const LOADS: [Load; 2] = [
+    Load {
+        name: "prepared INSERT",
+        statements: 10_000,
+        setup: prepare_insert,
+        run: insert,
+    },
+    Load {
+        name: "migration of 5,000 statements",
+        statements: 5_000,
+        setup: |_| {},
+        run: migrate,
+    },
+];
+
+fn prepare_insert(client: &mut Client) {
+    client.run("create table todos (id serial primary key, title text)");
+    client.pipeline(&[parse("add", "insert into todos (title) values ($1)")]);
+}
+
+fn insert(client: &mut Client, _: usize) {
+    let reply = client.pipeline(&[bind("", "add", &["a title"]), execute("")]);
+    assert_eq!(reply.shape(), "2CZ[I]");
+}
+
+fn migrate(client: &mut Client, number: usize) {
+    let table = format!("t{}", number / 5);
+    client.run(match number % 5 {
+        0 => format!("create table {table} (id bigint primary key, title text)"),
+        1 => format!("alter table {table} add column done boolean default false"),
+        2 => format!("create index on {table} (title)"),
+        3 => format!("insert into {table} values (1, 'a title')"),
+        _ => format!("alter table {table} enable row level security"),
+    });
+}
+
+/// A connection to a new database, and the process that serves it.
+struct Backend {
+    client: Client,
+    pid: String,
+}
+
+impl Backend {
+    fn open(postgres: &Postgres, port: u16, database: &str) -> Self {
+        let mut admin = postgres.client();
+        admin.run(format!("drop database if exists {database} (force)"));
+        admin.run(format!("create database {database} template work"));
+        Client::connect_to(postgres.port, "postgres", database).run("drop table todos");
+        let mut client = Client::connect_to(port, "postgres", database);
+        client.run("set search_path = public, realtime");
+        let pid = client.value("select pg_backend_pid()");
+        Self { client, pid }
+    }
+
+    fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/schedstat", self.pid)).unwrap();
+        stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
+    }
+}
+
+/// The server's CPU time for a statement, directly and through the guard.
+fn round(load: &Load, postgres: &Postgres, guard: &Guard) -> [f64; 2] {
+    let mut backends = [(postgres.port, "direct"), (guard.port, "guarded")]
+        .map(|(port, database)| Backend::open(postgres, port, database));
+    for backend in &mut backends {
+        (load.setup)(&mut backend.client);
+    }
+    let before = backends.each_ref().map(Backend::cpu_seconds);
+    let share = load.statements / TURNS;
+    for turn in 0..TURNS {
+        for route in [turn % 2, 1 - turn % 2] {
+            for number in turn * share..(turn + 1) * share {
+                (load.run)(&mut backends[route].client, number);
+            }
+        }
+    }
+    [0, 1].map(|route| (backends[route].cpu_seconds() - before[route]) / load.statements as f64)
+}
+
+fn main() {
+    let postgres = Postgres::with("autovacuum = off", None);
+    let guard = Guard::start(postgres.port, "");
+    println!(
+        "| With `realtime` on the path | Server's CPU µs a statement: direct, guard | ÷ direct |\n\
+         |---|---|---|"
+    );
+    for load in LOADS.iter().filter(|load| is_wanted(load.name)) {
+        let rounds = (0..rounds()).map(|_| round(load, &postgres, &guard).into());
+        let (direct, guarded): (Vec<f64>, Vec<f64>) = rounds.unzip();
+        println!(
+            "| {} | {:.0}, {:.0} | {} |",
+            load.name,
+            median(&direct) * 1e6,
+            median(&guarded) * 1e6,
+            ratio(&guarded, &direct)
+        );
+    }
+    println!();
+}

@@ -1,0 +1,213 @@
+//! With a protected schema on the path, look-ups are few, spoil nothing, and are not outdated.
+
+use crate::harness::{Client, Guard, Postgres, Reply, eventually, stack, wire::*};
+
+const OWN_FIRST: &str = "set search_path = public, realtime";
+const OWN_LAST: &str = "set search_path = realtime, public";
+const INSERT: &str = "insert into todos default values";
+
+/// A server on which the role `app` has tables named `messages` and `todos`.
+fn stack_with_app() -> (Postgres, Guard) {
+    let (postgres, guard) = stack("");
+    postgres.client().run(
+        "create role app login; grant all on schema public to app; \
+         create table messages (n int); alter table messages owner to app; \
+         alter table todos owner to app",
+    );
+    (postgres, guard)
+}
+
+fn as_app(port: u16, path: &str) -> Client {
+    let mut client = Client::connect_to(port, "app", "work");
+    client.run(path);
+    client
+}
+
+/// Each exchange gets the reply that it gets directly, and the last one succeeds.
+#[track_caller]
+fn assert_as_direct(postgres: &Postgres, guard: &Guard, path: &str, exchanges: &[Vec<u8>]) {
+    let play = |port| {
+        let mut client = as_app(port, path);
+        let replies = exchanges.iter().map(|bytes| client.exchange(bytes));
+        let summary = |reply: Reply| (reply.shape(), reply.code(), reply.rows());
+        replies.map(summary).collect::<Vec<_>>()
+    };
+    let sent = exchanges.concat().escape_ascii().to_string();
+    let direct = play(postgres.port);
+    assert_eq!(direct.last().unwrap().1, "", "{sent}");
+    assert_eq!(play(guard.port), direct, "{sent}");
+}
+
+#[test]
+fn repeated_writes_to_a_table_of_the_users_share_a_look_up() {
+    const WRITES: usize = 200;
+    let postgres = Postgres::with("log_statement = all", None);
+    let guard = Guard::start(postgres.port, "");
+    for path in [OWN_FIRST, OWN_LAST] {
+        let look_ups = || postgres.process.log().matches("show role").count();
+        let before = look_ups();
+        let mut client = guard.client();
+        client.run(path);
+        client.pipeline(&[parse("add", INSERT)]);
+        for _ in 0..WRITES {
+            let reply = client.pipeline(&[bind("", "add", &[]), execute("")]);
+            assert_eq!(reply.shape(), "2CZ[I]");
+            client.run("delete from todos");
+        }
+        assert!((1..WRITES / 4).contains(&(look_ups() - before)), "{path}");
+    }
+}
+
+#[test]
+fn a_new_table_in_a_protected_schema_is_protected_at_once() {
+    let (postgres, guard) = stack("[schemas.realtime]\n[schemas.auth]");
+    let mut admin = postgres.client();
+    let mut client = guard.client();
+    client.run("set search_path = realtime, auth, public");
+    for (schema, table, has_namesake) in [
+        ("realtime", "messages_2031_01_01", true),
+        ("realtime", "unlisted", false),
+        ("auth", "users", false),
+    ] {
+        let wipe = format!("delete from {table}");
+        if has_namesake {
+            admin.run(format!("create table public.{table} ()"));
+        }
+        client.run(INSERT);
+        let code = if has_namesake { "" } else { "42P01" };
+        assert_eq!(client.query(&wipe).code(), code);
+        // In a transaction the backend's caches still say that there is no such table.
+        client.run("begin");
+        admin.run(format!("create table {schema}.{table} ()"));
+        client.refused(&wipe);
+        client.run("rollback");
+    }
+}
+
+#[test]
+fn a_new_namesake_of_the_users_table_is_soon_protected() {
+    let (postgres, guard) = stack("");
+    let mut client = guard.client();
+    client.run(OWN_LAST);
+    client.run(INSERT);
+    postgres.client().run("create table realtime.todos ()");
+    eventually("the name has expired", || client.query(INSERT).is_refusal());
+}
+
+#[test]
+fn what_one_schema_lacks_says_nothing_of_another() {
+    let (postgres, guard) = stack("[schemas.realtime]\n[schemas.auth]");
+    postgres.client().run("create table auth.todos ()");
+    let mut client = guard.client();
+    client.run(OWN_LAST);
+    client.run(INSERT);
+    client.refused(format!("set search_path = realtime, auth; {INSERT}"));
+}
+
+#[test]
+fn a_role_that_may_not_read_the_catalogs_works_and_is_still_refused() {
+    let (postgres, guard) = stack_with_app();
+    postgres.client().run(
+        "grant usage on schema realtime to app; create table realtime.unlisted (); \
+         grant all on realtime.unlisted to app; \
+         revoke select on all tables in schema pg_catalog from public",
+    );
+    for sql in [
+        INSERT,
+        "delete from messages",
+        "create table t (); drop table t",
+        "create type mood as enum (); drop type mood",
+        "drop function if exists missing",
+    ] {
+        let in_block = ["begin", sql, "commit"].map(query);
+        assert_as_direct(&postgres, &guard, OWN_FIRST, &in_block);
+        let mut pipeline = vec![statement("select 1", &[])];
+        pipeline.extend(sql.split(';').map(|sql| statement(sql, &[])));
+        pipeline.push(sync());
+        assert_as_direct(&postgres, &guard, OWN_FIRST, &[pipeline.concat()]);
+    }
+    for sql in ["delete from unlisted", "drop function topic"] {
+        let mut client = as_app(guard.port, OWN_FIRST);
+        client.run("begin");
+        assert!(client.refused(sql).rule().is_some());
+    }
+}
+
+#[test]
+fn a_schema_that_the_role_may_not_use_is_not_on_its_path() {
+    let (postgres, guard) = stack_with_app();
+    let mut admin = postgres.client();
+    admin.run("alter role app noinherit createrole; grant anon to app with admin option");
+    for closing in ["", "revoke select on pg_class from public"] {
+        admin.run(closing);
+        let script = ["begin", "delete from messages", "truncate messages"].map(query);
+        assert_as_direct(&postgres, &guard, OWN_LAST, &script);
+
+        let mut client = as_app(guard.port, OWN_LAST);
+        for gain in ["set role anon", "grant authenticated to app"] {
+            let reply = client.refused(format!("{gain}; delete from messages"));
+            assert_eq!(reply.rule().unwrap(), "write-rows");
+        }
+    }
+    let mut client = guard.client();
+    client.run(OWN_LAST);
+    for end in ["commit", "rollback", "rollback to a"] {
+        client.run("begin; savepoint a; set local role app");
+        client.refused(format!("{end}; delete from messages"));
+        client.run("rollback");
+    }
+}
+
+#[test]
+fn a_write_after_a_rollback_finds_the_users_table() {
+    let (postgres, guard) = stack_with_app();
+    for (path, usage) in [
+        (OWN_LAST, ""),
+        (OWN_FIRST, "grant usage on schema realtime to app"),
+    ] {
+        postgres.client().run(usage);
+        for work in ["select 1", "select 1/0", "drop table messages"] {
+            for message in [
+                "rollback to \"A\"\"\"; delete from messages returning n",
+                "rollback; delete from messages returning n",
+                "rollback and chain; delete from messages returning n",
+                "rollback to missing; delete from messages",
+            ] {
+                let start = "begin; insert into messages values (1); savepoint \"A\"\"\"";
+                let script = [start, work, message, "rollback"].map(query);
+                assert_as_direct(&postgres, &guard, path, &script);
+            }
+        }
+        let whole = "savepoint a; drop table messages; rollback to a; delete from messages";
+        assert_as_direct(&postgres, &guard, path, &["begin", whole].map(query));
+    }
+}
+
+#[test]
+fn a_rollback_that_takes_the_users_table_away_uncovers_the_protected_one() {
+    let (postgres, guard) = stack("");
+    postgres.client().run("create table realtime.unlisted ()");
+    let mut client = guard.client();
+    client.run(OWN_FIRST);
+    for table in ["messages", "unlisted"] {
+        let create = format!("create table {table} ()");
+        for (work, rollback) in [
+            ("select 1", "rollback to a"),
+            ("select 1/0", "rollback to a"),
+            ("select 1/0", "rollback"),
+            ("select 1", "select 1; rollback to a"),
+            ("select 1", "savepoint a; release a; rollback to a"),
+        ] {
+            client.run(format!("begin; savepoint a; {create}"));
+            client.run(format!("delete from {table}"));
+            client.query(work);
+            let reply = client.refused(format!("{rollback}; delete from {table}"));
+            assert_eq!(reply.shape(), "EZ[E]");
+            client.run("rollback");
+        }
+        client.refused(format!(
+            "begin; savepoint a; {create}; rollback to a; delete from {table}"
+        ));
+        client.run("rollback");
+    }
+}
