@@ -19,7 +19,7 @@ test-regress: postgres
 
 # Needs pgbouncer and haproxy. ONLY=text runs the rows whose names hold that text.
 bench: postgres
-	cargo bench --locked --bench judge --bench proxy --bench path --bench offline -- "$(ONLY)"
+	cargo bench --locked --bench judge --bench proxy --bench path --bench isolation --bench offline -- "$(ONLY)"
 
 # Needs cargo-fuzz, a nightly toolchain and libclang.
 fuzz:

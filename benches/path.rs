@@ -16,21 +16,31 @@ const TURNS: usize = 20;
 
 struct Load {
     name: &'static str,
+    path: &'static str,
     statements: usize,
     setup: fn(&mut Client),
     /// Runs the statement of this number.
     run: fn(&mut Client, usize),
 }
 
-const LOADS: [Load; 2] = [
+const LOADS: [Load; 3] = [
     Load {
         name: "prepared INSERT",
+        path: "public, realtime",
+        statements: 10_000,
+        setup: prepare_insert,
+        run: insert,
+    },
+    Load {
+        name: "the same with `realtime` first",
+        path: "realtime, public",
         statements: 10_000,
         setup: prepare_insert,
         run: insert,
     },
     Load {
         name: "migration of 5,000 statements",
+        path: "public, realtime",
         statements: 5_000,
         setup: |_| {},
         run: migrate,
@@ -38,7 +48,7 @@ const LOADS: [Load; 2] = [
 ];
 
 fn prepare_insert(client: &mut Client) {
-    client.run("create table todos (id serial primary key, title text)");
+    client.run("create table public.todos (id serial primary key, title text)");
     client.pipeline(&[parse("add", "insert into todos (title) values ($1)")]);
 }
 
@@ -65,13 +75,13 @@ struct Backend {
 }
 
 impl Backend {
-    fn open(postgres: &Postgres, port: u16, database: &str) -> Self {
+    fn open(postgres: &Postgres, port: u16, database: &str, path: &str) -> Self {
         let mut admin = postgres.client();
         admin.run(format!("drop database if exists {database} (force)"));
         admin.run(format!("create database {database} template work"));
         Client::connect_to(postgres.port, "postgres", database).run("drop table todos");
         let mut client = Client::connect_to(port, "postgres", database);
-        client.run("set search_path = public, realtime");
+        client.run(format!("set search_path = {path}"));
         let pid = client.value("select pg_backend_pid()");
         Self { client, pid }
     }
@@ -85,7 +95,7 @@ impl Backend {
 /// The server's CPU time for a statement, directly and through the guard.
 fn round(load: &Load, postgres: &Postgres, guard: &Guard) -> [f64; 2] {
     let mut backends = [(postgres.port, "direct"), (guard.port, "guarded")]
-        .map(|(port, database)| Backend::open(postgres, port, database));
+        .map(|(port, database)| Backend::open(postgres, port, database, load.path));
     for backend in &mut backends {
         (load.setup)(&mut backend.client);
     }

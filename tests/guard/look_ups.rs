@@ -43,19 +43,18 @@ fn repeated_writes_to_a_table_of_the_users_share_a_look_up() {
     const WRITES: usize = 200;
     let postgres = Postgres::with("log_statement = all", None);
     let guard = Guard::start(postgres.port, "");
-    for path in [OWN_FIRST, OWN_LAST] {
-        let look_ups = || postgres.process.log().matches("show role").count();
-        let before = look_ups();
-        let mut client = guard.client();
-        client.run(path);
-        client.pipeline(&[parse("add", INSERT)]);
-        for _ in 0..WRITES {
-            let reply = client.pipeline(&[bind("", "add", &[]), execute("")]);
-            assert_eq!(reply.shape(), "2CZ[I]");
-            client.run("delete from todos");
+    let mut client = guard.client();
+    client.run(OWN_FIRST);
+    client.pipeline(&[parse("add", INSERT)]);
+    for _ in 0..WRITES {
+        let reply = client.pipeline(&[bind("", "add", &[]), execute("")]);
+        assert_eq!(reply.shape(), "2CZ[I]");
+        for sql in ["begin", "delete from todos", "commit"] {
+            client.run(sql);
         }
-        assert!((1..WRITES / 4).contains(&(look_ups() - before)), "{path}");
     }
+    let look_ups = postgres.process.log().matches("show role").count();
+    assert!((1..WRITES / 4).contains(&look_ups), "{look_ups}");
 }
 
 #[test]
@@ -85,23 +84,75 @@ fn a_new_table_in_a_protected_schema_is_protected_at_once() {
 }
 
 #[test]
-fn a_new_namesake_of_the_users_table_is_soon_protected() {
+fn a_new_namesake_of_the_users_table_is_protected_once_the_path_leads_to_it() {
+    let (postgres, guard) = stack_with_app();
+    let mut admin = postgres.client();
+    admin.run(
+        "create schema mine; create table mine.notes (); grant usage on schema realtime to app",
+    );
+    let own_first = "set search_path = mine, realtime";
+    for (start, step) in [
+        ("set search_path = realtime, mine", "select 1"),
+        (own_first, "set search_path = realtime, mine"),
+        (own_first, "set search_path = realtime"),
+        (own_first, "drop table mine.notes"),
+        (own_first, "alter table mine.notes rename to old"),
+        (own_first, "alter schema mine rename to old"),
+        (
+            "set search_path = public, realtime; savepoint a; create table notes ()",
+            "rollback to a",
+        ),
+    ] {
+        for is_one_message in [false, true] {
+            let mut client = guard.client();
+            client.run("begin");
+            client.run(start);
+            client.run("delete from notes");
+            admin.run("create table realtime.notes ()");
+            if is_one_message {
+                client.refused(format!("{step}; delete from notes"));
+            } else {
+                client.run(step);
+                client.refused("delete from notes");
+            }
+            client.run("rollback");
+            admin.run("drop table realtime.notes");
+        }
+    }
+
+    let mut client = guard.client();
+    client.run(own_first);
+    client.run("delete from notes");
+    admin.run("create table realtime.notes ()");
+    // This role may not use the schema `mine`.
+    client.run("set role app");
+    client.refused("delete from notes");
+}
+
+#[test]
+fn a_table_that_moves_into_a_protected_schema_is_soon_protected() {
     let (postgres, guard) = stack("");
     let mut client = guard.client();
-    client.run(OWN_LAST);
+    client.run(OWN_FIRST);
     client.run(INSERT);
-    postgres.client().run("create table realtime.todos ()");
+    postgres
+        .client()
+        .run("alter table todos set schema realtime");
     eventually("the name has expired", || client.query(INSERT).is_refusal());
 }
 
 #[test]
-fn what_one_schema_lacks_says_nothing_of_another() {
+fn a_name_that_a_protected_schema_off_the_path_holds_is_not_remembered() {
     let (postgres, guard) = stack("[schemas.realtime]\n[schemas.auth]");
-    postgres.client().run("create table auth.todos ()");
+    postgres.client().run(
+        "create table auth.todos (); create function wander() returns text \
+         return set_config('search_path', 'auth', false)",
+    );
     let mut client = guard.client();
-    client.run(OWN_LAST);
+    client.run(OWN_FIRST);
     client.run(INSERT);
-    client.refused(format!("set search_path = realtime, auth; {INSERT}"));
+    client.run("select wander()");
+    client.refused(INSERT);
 }
 
 #[test]
@@ -180,6 +231,26 @@ fn a_write_after_a_rollback_finds_the_users_table() {
         }
         let whole = "savepoint a; drop table messages; rollback to a; delete from messages";
         assert_as_direct(&postgres, &guard, path, &["begin", whole].map(query));
+    }
+}
+
+#[test]
+fn a_write_after_a_rollback_need_not_wait_for_earlier_replies() {
+    let (postgres, guard) = stack_with_app();
+    for work in ["select 1", "select 1/0"] {
+        let script = [
+            OWN_FIRST,
+            "begin; savepoint a",
+            work,
+            "rollback to a; delete from messages",
+        ];
+        let [direct, guarded] = [postgres.port, guard.port].map(|port| {
+            let mut client = Client::connect(port);
+            client.send(&script.map(query).concat());
+            script.map(|_| client.until_ready().shape())
+        });
+        assert_eq!(direct[3], "CCZ[T]");
+        assert_eq!(guarded, direct);
     }
 }
 

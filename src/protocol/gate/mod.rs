@@ -388,8 +388,17 @@ impl Gate {
                 (Request::Query, ..=1) => Pipeline::Bound,
                 _ => Pipeline::Open,
             };
-            if can_roll_back && inquiry.question.reads_catalog() && !inquiry.must_precede_snapshot {
-                inquiry.question.rollback = inquiry.rollback;
+            if subject.request == Request::Query
+                && inquiry.rollback.is_some()
+                && inquiry.question.reads_catalog()
+                && !inquiry.must_precede_snapshot
+            {
+                if can_roll_back {
+                    inquiry.question.rollback = inquiry.rollback;
+                } else if view.ledger.will_answer() {
+                    // Only the replies tell whether there is a transaction to roll back.
+                    return Passage::WaitForReplies;
+                }
             }
             // Where a full look-up would spoil the message, judge again with less help.
             let oracle = if situation.oracle != Oracle::Server {

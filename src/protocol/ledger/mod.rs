@@ -379,7 +379,7 @@ impl Ledger {
                 Request::Query | Request::Execute | Request::Sync
             ) && !owed.is_guards()
         };
-        self.will_answer() && self.queue.iter().any(can_commit)
+        self.will_answer() && self.queue.entries().iter().any(can_commit)
     }
 
     /// Whether the next reply answers one of the guard's own messages.

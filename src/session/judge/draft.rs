@@ -76,6 +76,15 @@ impl<'s> Draft<'s> {
 
     pub(super) fn doubt_rights(&mut self) {
         self.has_same_rights = false;
+        self.disturb_names();
+    }
+
+    pub(super) fn has_disturbed_names(&self) -> bool {
+        self.aftermath.disturbs_names
+    }
+
+    pub(super) fn disturb_names(&mut self) {
+        self.aftermath.disturbs_names = true;
     }
 
     pub(super) fn set_role(&mut self, role: Ident) {
@@ -106,6 +115,9 @@ impl<'s> Draft<'s> {
 
     /// Follows a transaction command in all but what it does to names.
     pub(super) fn follow_block(&mut self, transaction: Transaction) {
+        if let Transaction::Rollback { .. } | Transaction::RollbackTo(_) = transaction {
+            self.disturb_names();
+        }
         let in_block = self.paths().in_block();
         match transaction {
             Transaction::Begin => self.in_own_transaction |= !in_block,

@@ -5,7 +5,7 @@ use crate::{
     policy::backstop,
     session::{
         Catalog, Inquiry, Oracle, Question, Stored,
-        names::{Absences, Names, Resolver, oid},
+        names::{Names, OwnTables, Resolver, oid},
         state::{Actor, State},
     },
     sql::{Action, Change, Class, Encoding, Ident, Object, Transaction},
@@ -16,7 +16,7 @@ const MAX_NAMES: usize = 10_000;
 
 pub(super) struct Locator<'s> {
     actor: &'s Actor,
-    absences: &'s Absences,
+    own_tables: &'s OwnTables,
     names: Names<'s>,
     encoding: Encoding,
     /// All that the message depends on, with what is known already: an answer replaces the last.
@@ -29,7 +29,7 @@ impl<'s> Locator<'s> {
     pub(super) fn new(state: &'s State, names: Names<'s>, encoding: Encoding) -> Self {
         Self {
             actor: &state.actor,
-            absences: &state.absences,
+            own_tables: &state.own_tables,
             names,
             encoding,
             inquiry: Inquiry {
@@ -195,19 +195,27 @@ impl<'s> Locator<'s> {
             return is_new.then(|| self.home(object, draft)).flatten();
         }
 
-        let entries = exposed.iter().copied().flatten();
-        let schemas = entries.map(|entry| resolver.expand(entry));
-        let mut protected = schemas.clone().filter(is_protected);
-        if action.is_dml()
-            && !draft.paths().may_be_unknown()
-            && !draft.history().has_creations()
-            && protected.all(|schema| self.absences.contains(schema, object.name))
-        {
-            return None;
+        let leads_to_own_table = |path: &&[Ident]| {
+            let schemas = path.iter().map(|entry| resolver.expand(entry));
+            schemas
+                .take_while(|schema| !is_protected(schema))
+                .any(|schema| self.own_tables.contains(schema, object.name))
+        };
+        if action.is_dml() {
+            if !draft.paths().may_be_unknown()
+                && !draft.has_disturbed_names()
+                && exposed.iter().all(leads_to_own_table)
+            {
+                return None;
+            }
+            // A table is remembered only if the answer covers every protected schema.
+            let protected = resolver.policy.schemas();
+            self.ask_schemas(protected.map(|schema| Ident::new(&schema.name)));
         }
 
         self.ask_settings();
-        self.ask_schemas(schemas);
+        let entries = exposed.iter().copied().flatten();
+        self.ask_schemas(entries.map(|entry| resolver.expand(entry)));
         if action != Action::Create {
             self.ask_name(object);
         }

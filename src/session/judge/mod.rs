@@ -187,7 +187,10 @@ impl<'s> Judge<'s> {
             Effect::Cascade => self.draft.record(Event::Cascade),
             Effect::DiscardTemp => self.draft.record(Event::DiscardTemp),
             Effect::ResetAll => self.draft.reset_settings(),
-            Effect::Unseen => self.findings.note_allowed_work(),
+            Effect::Unseen => {
+                self.draft.doubt_rights();
+                self.findings.note_allowed_work();
+            }
             Effect::Path {
                 value,
                 local,
@@ -303,6 +306,8 @@ impl<'s> Judge<'s> {
         let mut change = *change;
         if matches!(change.object.class, Class::Role | Class::Schema) {
             self.draft.doubt_rights();
+        } else if !change.action.is_dml() {
+            self.draft.disturb_names();
         }
         if !self.locator.applies(&change) || !self.locator.identify(&mut change.object) {
             return;

@@ -32,13 +32,6 @@ impl History {
         &self.0
     }
 
-    #[inline]
-    pub(in crate::session) fn has_creations(&self) -> bool {
-        self.0
-            .iter()
-            .any(|event| matches!(event, Event::Created(_)))
-    }
-
     pub(in crate::session) fn push(&mut self, event: Event) {
         if self.0.last() == Some(&event) {
             return;
