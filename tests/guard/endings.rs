@@ -184,3 +184,24 @@ fn what_waits_for_a_look_up_still_runs_if_its_client_left_in_good_order() {
         assert_eq!(final_rows(&postgres, "public.messages"), rows);
     }
 }
+
+/// Each look-up sends replies to the closed socket, where a direct connection sends none.
+#[test]
+fn a_pipeline_with_several_look_ups_commits_after_its_client_left_in_good_order() {
+    let (postgres, guard) = stack("");
+    for pause in ["0.01", "0.4"] {
+        for port in [postgres.port, guard.port] {
+            let mut client = watched_client(port, "0");
+            client.run("truncate public.messages");
+            let round = [
+                statement(format!("select pg_sleep({pause})"), &[]),
+                statement("set search_path = public, realtime", &[]),
+                statement("delete from messages where id = 1", &[]),
+                statement(UNQUALIFIED_INSERT, &[]),
+            ];
+            client.send(&[round.concat().repeat(3), sync(), terminate()].concat());
+            drop(client);
+            assert_eq!(final_rows(&postgres, "public.messages"), "3");
+        }
+    }
+}

@@ -42,11 +42,12 @@ impl Relay {
             return Poll::Ready(Some(Stop::Closed(Some(Failure::shutdown()))));
         }
         if let Poll::Ready(departure) = self.poll_departure(cx, connection) {
-            if departure == Departure::Lost {
-                return Poll::Ready(Some(self.client_lost()));
-            }
-            if self.has_abandoned_held_message(cx, &mut buffers.input) {
-                self.end_intake(None);
+            match (departure, self.keeps_held_message(cx, &mut buffers.input)) {
+                (Departure::Lost, false) => return Poll::Ready(Some(self.client_lost())),
+                (Departure::Closed, false) if matches!(self.intake, Intake::Suspended(_)) => {
+                    self.end_intake(None);
+                }
+                _ => {}
             }
             return Poll::Ready(None);
         }
@@ -119,23 +120,27 @@ impl Relay {
         self.lookout.poll(cx, &self.client, wait, interval)
     }
 
-    /// For a client that has closed. The server cannot be told so and be sent a held message
+    /// For a client that has gone. The server cannot be told so and be sent a held message
     /// later, so that message runs only if the client has left in good order, with a Terminate.
-    fn has_abandoned_held_message(&mut self, cx: &mut Context, buffer: &mut [u8]) -> bool {
+    ///
+    /// That holds after a reset too. A look-up makes the server send replies that it would have
+    /// kept for the Sync, and a socket that is closed answers them with one.
+    #[cold]
+    pub(super) fn keeps_held_message(&mut self, cx: &mut Context, buffer: &mut [u8]) -> bool {
         let Intake::Suspended(rest) = &mut self.intake else {
             return false;
         };
         while rest.len() <= READ_AHEAD {
             match self.client.poll_read(cx, buffer) {
-                Poll::Pending => return false,
-                Poll::Ready([]) => return !rest.ends_with(TERMINATE),
+                Poll::Pending => return true,
+                Poll::Ready([]) => return rest.ends_with(TERMINATE),
                 Poll::Ready(input) => {
                     self.shared.traffic.client_sent(input.len());
                     rest.extend_from_slice(input);
                 }
             }
         }
-        true
+        false
     }
 
     /// Time counts against a peer only while the guard is ready to read from it.

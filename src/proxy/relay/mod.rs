@@ -242,10 +242,13 @@ impl Relay {
             return from_server;
         }
         match self.step_from_client(cx, connection, buffers) {
-            stop @ Step::Stop(_) => stop,
-            _ if self.client.is_broken() => Step::Stop(self.client_lost()),
-            Step::Moved => Step::Moved,
+            Step::Blocked
+                if self.client.is_broken() && !self.keeps_held_message(cx, &mut buffers.input) =>
+            {
+                Step::Stop(self.client_lost())
+            }
             Step::Blocked => from_server,
+            from_client => from_client,
         }
     }
 
