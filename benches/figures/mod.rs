@@ -19,12 +19,13 @@ pub fn median(values: &[f64]) -> f64 {
     values[values.len() / 2]
 }
 
-/// The ratio of the medians, then the lowest and the highest ratio within one round.
+/// The median of the rounds' own ratios, then the lowest and the highest. Pairing by round cancels
+/// what slows the whole machine for a while.
 pub fn ratio(ours: &[f64], theirs: &[f64]) -> String {
     let rounds = || ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs);
     format!(
         "{:.2} ({:.2}–{:.2})",
-        median(ours) / median(theirs),
+        median(&rounds().collect::<Vec<_>>()),
         rounds().fold(f64::MAX, f64::min),
         rounds().fold(0.0, f64::max)
     )

@@ -7,18 +7,29 @@ use tempfile::TempDir;
 pub struct Peer {
     pub process: Process,
     pub port: u16,
-    _directory: TempDir,
+    _directory: Option<TempDir>,
 }
 
 impl Peer {
     fn start(mut command: Command, files: impl FnOnce(u16) -> Vec<(&'static str, String)>) -> Self {
         let directory = tempfile::tempdir().unwrap();
-        let port = free_port();
         fs::set_permissions(&directory, fs::Permissions::from_mode(0o755)).unwrap();
-        for (name, content) in files(port) {
-            fs::write(directory.path().join(name), content).unwrap();
+        let peer = Self::listening(|port| {
+            for (name, content) in files(port) {
+                fs::write(directory.path().join(name), content).unwrap();
+            }
+            Process::spawn(command.current_dir(&directory))
+        });
+        Self {
+            _directory: Some(directory),
+            ..peer
         }
-        let mut process = Process::spawn(command.current_dir(&directory));
+    }
+
+    /// Has `spawn` start a process on a free port, and waits until that listens.
+    pub fn listening(spawn: impl FnOnce(u16) -> Process) -> Self {
+        let port = free_port();
+        let mut process = spawn(port);
         eventually("the proxy listens", || {
             process.has_ended() || TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
@@ -26,7 +37,7 @@ impl Peer {
         Self {
             process,
             port,
-            _directory: directory,
+            _directory: None,
         }
     }
 

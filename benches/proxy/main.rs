@@ -1,22 +1,28 @@
-//! pgbench and psql directly, and through PgBouncer, HAProxy and the guard, in turns.
+//! pgbench and psql directly, and through PgBouncer, HAProxy, a blind relay and the guard, in turns.
 
+mod blind;
+#[path = "../figures/mod.rs"]
 mod figures;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../tests/guard/harness/mod.rs"]
+#[path = "../../tests/guard/harness/mod.rs"]
 mod harness;
 
 use figures::{is_wanted, median, ratio, rounds, seconds};
 use harness::{Certificates, Client, Guard, Peer, Postgres, Process, Run};
 use std::{fs, path::Path, process::Stdio};
 
+const UNIX_SOCKET: &str = "Unix-socket upstream, 16";
 const BULK_RESULT: &str = "1 GB result, MB";
 const BULK_COPY: &str = "1 GB COPY in, MB";
 
 /// A port to send the load to, and the proxy behind it.
 type Route<'p> = (u16, Option<&'p Process>);
 
-/// For direct, PgBouncer, HAProxy and the guard: one value a round.
-type Series = [Vec<f64>; 4];
+/// Direct, PgBouncer, HAProxy, the blind relay and the guard.
+const ROUTES: usize = 5;
+
+/// For each route, one value a round.
+type Series = [Vec<f64>; ROUTES];
 
 fn cpu_seconds(process: Option<&Process>) -> f64 {
     let threads = process
@@ -31,10 +37,12 @@ fn cpu_seconds(process: Option<&Process>) -> f64 {
 
 /// Runs `load` on each route in turn. It returns its units of work, and their rate; this returns
 /// the rates and the proxies' CPU time for a unit. Each round starts with another route.
-fn compare(routes: &[Route; 4], mut load: impl FnMut(u16) -> (f64, f64)) -> (Series, Series) {
+fn compare(routes: &[Route; ROUTES], mut load: impl FnMut(u16) -> (f64, f64)) -> (Series, Series) {
     let mut rates = Series::default();
     let mut costs = Series::default();
-    for index in (0..rounds()).flat_map(|round| (0..4).map(move |turn| (round + turn) % 4)) {
+    for index in
+        (0..rounds()).flat_map(|round| (0..ROUTES).map(move |turn| (round + turn) % ROUTES))
+    {
         let (port, process) = routes[index];
         let before = cpu_seconds(process);
         let (units, rate) = load(port);
@@ -71,18 +79,21 @@ fn pgbench(port: u16, options: &str, directory: &Path) -> (f64, f64) {
 }
 
 fn print_row(name: &str, (rates, costs): (Series, Series)) {
-    let [direct, pgbouncer, haproxy, guard] = &rates;
+    let [direct, pgbouncer, haproxy, blind, guard] = &rates;
+    let [_, pgbouncer_cost, _, blind_cost, guard_cost] = &costs;
     let micros: Vec<String> = costs[1..]
         .iter()
         .map(|cost| format!("{:.1}", median(cost) * 1e6))
         .collect();
     println!(
-        "| {name} | {:.0} | {} | {} | {} | {} | {} |",
+        "| {name} | {:.0} | {} | {} | {} | {} | {} | {} | {} |",
         median(guard),
         ratio(guard, direct),
         ratio(guard, pgbouncer),
         ratio(guard, haproxy),
-        ratio(&costs[3], &costs[1]),
+        ratio(guard, blind),
+        ratio(guard_cost, pgbouncer_cost),
+        ratio(guard_cost, blind_cost),
         micros.join(", ")
     );
 }
@@ -128,10 +139,12 @@ fn proxies(postgres: &Postgres, tls: &Certificates) -> (Peer, Peer, Guard) {
 
 fn throughput(postgres: &Postgres, tls: &Certificates) {
     let (pgbouncer, haproxy, guard) = proxies(postgres, tls);
+    let blind = blind::start(postgres.port);
     let routes = [
         (postgres.port, None),
         (pgbouncer.port, Some(&pgbouncer.process)),
         (haproxy.port, Some(&haproxy.process)),
+        (blind.port, Some(&blind.process)),
         (guard.port, Some(&guard.process)),
     ];
     let directory = guard.directory.path();
@@ -148,9 +161,9 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
     .unwrap();
 
     println!(
-        "| Load | Guard's rate, per second | ÷ direct | ÷ PgBouncer | ÷ HAProxy | \
-         CPU ÷ PgBouncer | CPU µs: PgBouncer, HAProxy, guard |\n\
-         |---|---|---|---|---|---|---|"
+        "| Load | Guard's rate, per second | ÷ direct | ÷ PgBouncer | ÷ HAProxy | ÷ relay | \
+         CPU ÷ PgBouncer | CPU ÷ relay | CPU µs: PgBouncer, HAProxy, relay, guard |\n\
+         |---|---|---|---|---|---|---|---|---|"
     );
     let selects = ["simple", "extended", "prepared"]
         .into_iter()
@@ -173,6 +186,15 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
             &name,
             compare(&routes, |port| pgbench(port, &options, directory)),
         );
+    }
+
+    if is_wanted(UNIX_SOCKET) {
+        let sockets = postgres.directory.path().display();
+        let guard = Guard::toward(&format!("{sockets}/.s.PGSQL.{}", postgres.port), "");
+        let mut routes = routes;
+        routes[ROUTES - 1] = (guard.port, Some(&guard.process));
+        let load = |port| pgbench(port, "-S -c16", directory);
+        print_row(UNIX_SOCKET, compare(&routes, load));
     }
 
     let bulk = |name: &str, transfer: &dyn Fn(u16)| {
@@ -207,7 +229,7 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
     );
 
     if is_wanted("latency") {
-        let ([direct, pgbouncer, haproxy, guard], _) = compare(&routes, |port| {
+        let ([direct, pgbouncer, haproxy, _, guard], _) = compare(&routes, |port| {
             (
                 pgbench(port, "-S -c16 -l", directory).0,
                 take_p99(directory),
@@ -301,6 +323,7 @@ fn largest_statement(postgres: &Postgres) {
 }
 
 fn main() {
+    blind::relay_if_asked();
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     rustix::process::setrlimit(
         rustix::process::Resource::Nofile,
