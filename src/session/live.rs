@@ -77,7 +77,7 @@ impl LiveSession {
 
     pub(crate) fn set_policy(&mut self, policy: Arc<Policy>) {
         self.state.actor.set_policy(policy);
-        self.state.own_tables.clear();
+        self.state.absences.forget();
         self.forget_answers();
     }
 
@@ -191,8 +191,8 @@ impl LiveSession {
         match step {
             Step::Run(aftermath) => {
                 self.forget_answers();
-                if aftermath.disturbs_names {
-                    self.state.own_tables.clear();
+                if aftermath.has_findings {
+                    self.state.absences.forget();
                 }
                 if let Some(paths) = aftermath.paths {
                     self.state.paths = paths;
@@ -265,7 +265,7 @@ impl LiveSession {
     pub(crate) fn answered(&mut self, catalog: Option<Catalog>) {
         if let Some(catalog) = &catalog {
             let policy = self.state.actor.policy();
-            self.state.own_tables.learn(catalog, policy);
+            self.state.absences.learn(catalog, policy);
         }
         self.answers = match catalog {
             Some(catalog) => Answers::Catalog(Box::new(catalog)),
@@ -275,7 +275,7 @@ impl LiveSession {
 
     #[inline]
     pub(crate) fn set_time(&mut self, now: Instant) {
-        self.state.own_tables.expire(now);
+        self.state.absences.expire(now);
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! What every session has, on a server or in a file.
 
-use super::{names::OwnTables, path::Paths, prepared::Namespace};
+use super::{names::Absences, path::Paths, prepared::Namespace};
 use crate::{
     policy::{Applied, Login, Policy},
     sql::Ident,
@@ -12,7 +12,7 @@ pub(super) struct State {
     pub actor: Actor,
     pub paths: Paths,
     pub statements: Namespace,
-    pub own_tables: OwnTables,
+    pub absences: Absences,
 }
 
 impl State {
@@ -21,7 +21,7 @@ impl State {
             actor: Actor::new(policy, login),
             paths: Paths::default(),
             statements: Namespace::default(),
-            own_tables: OwnTables::default(),
+            absences: Absences::default(),
         }
     }
 }

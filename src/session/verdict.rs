@@ -106,8 +106,8 @@ pub(super) struct Aftermath {
     pub role: Option<Ident>,
     pub definitions: Defined,
     pub history: History,
-    /// A name may now lead elsewhere on the same path, whether or not the history shows it.
-    pub disturbs_names: bool,
+    /// If such a message runs, as in audit mode, a protected schema may hold new names.
+    pub has_findings: bool,
     /// For each lexing setting its last value, or its default where the text shows none.
     pub conforming: Option<bool>,
     pub encoding: Option<Encoding>,

@@ -1,6 +1,7 @@
 //! With a protected schema on the path, look-ups are few, spoil nothing, and are not outdated.
 
 use crate::harness::{Client, Guard, Postgres, Reply, eventually, stack, wire::*};
+use std::time::Instant;
 
 const OWN_FIRST: &str = "set search_path = public, realtime";
 const OWN_LAST: &str = "set search_path = realtime, public";
@@ -38,36 +39,73 @@ fn assert_as_direct(postgres: &Postgres, guard: &Guard, path: &str, exchanges: &
     assert_eq!(play(guard.port), direct, "{sent}");
 }
 
+/// Makes the connection rely on what it knows of `todos`, unless a second has just ended.
+fn keep_busy(client: &mut Client) {
+    for _ in 0..20 {
+        client.run(INSERT);
+    }
+}
+
 #[test]
-fn repeated_writes_to_a_table_of_the_users_share_a_look_up() {
-    const WRITES: usize = 200;
+fn a_busy_connection_asks_about_a_table_of_the_users_eight_times_a_second() {
     let postgres = Postgres::with("log_statement = all", None);
     let guard = Guard::start(postgres.port, "");
-    let mut client = guard.client();
-    client.run(OWN_FIRST);
-    client.pipeline(&[parse("add", INSERT)]);
-    for _ in 0..WRITES {
-        let reply = client.pipeline(&[bind("", "add", &[]), execute("")]);
-        assert_eq!(reply.shape(), "2CZ[I]");
-        for sql in ["begin", "delete from todos", "commit"] {
-            client.run(sql);
+    let look_ups = || postgres.process.log().matches("show role").count();
+    for path in [OWN_FIRST, OWN_LAST] {
+        let before = look_ups();
+        let started = Instant::now();
+        let mut client = guard.client();
+        client.run(path);
+        client.pipeline(&[parse("add", INSERT)]);
+        for _ in 0..100 {
+            let reply = client.pipeline(&[bind("", "add", &[]), execute("")]);
+            assert_eq!(reply.shape(), "2CZ[I]");
+            for sql in ["begin", "comment on table todos is ''", "rollback"] {
+                client.run(sql);
+            }
         }
+        let seconds = started.elapsed().as_secs() as usize + 1;
+        let made = look_ups() - before;
+        assert!((8..=8 * seconds).contains(&made), "{made} in {seconds} s");
     }
-    let look_ups = postgres.process.log().matches("show role").count();
-    assert!((1..WRITES / 4).contains(&look_ups), "{look_ups}");
+}
+
+#[test]
+fn a_busy_connection_still_asks_about_the_listed_names() {
+    let (postgres, guard) = stack("");
+    let mut admin = postgres.client();
+    admin.run("create table public.messages_2031_01_01 ()");
+    let mut client = guard.client();
+    client.run(OWN_LAST);
+    keep_busy(&mut client);
+    client.run("delete from messages_2031_01_01");
+    admin.run("create table realtime.messages_2031_01_01 ()");
+    client.refused("delete from messages_2031_01_01");
+}
+
+#[test]
+fn a_busy_connection_notices_what_audit_mode_lets_it_create() {
+    let (_postgres, guard) = stack("mode = 'audit'");
+    let mut client = guard.client();
+    client.run(OWN_LAST);
+    keep_busy(&mut client);
+    client.run("create table realtime.todos ()");
+    let reply = client.query(INSERT);
+    let warning = reply.field_of(backend::NOTICE_RESPONSE, field::CODE);
+    assert_eq!(warning, "42501");
 }
 
 #[test]
 fn a_new_table_in_a_protected_schema_is_protected_at_once() {
     let (postgres, guard) = stack("[schemas.realtime]\n[schemas.auth]");
     let mut admin = postgres.client();
-    let mut client = guard.client();
-    client.run("set search_path = realtime, auth, public");
     for (schema, table, has_namesake) in [
         ("realtime", "messages_2031_01_01", true),
         ("realtime", "unlisted", false),
         ("auth", "users", false),
     ] {
+        let mut client = guard.client();
+        client.run("set search_path = realtime, auth, public");
         let wipe = format!("delete from {table}");
         if has_namesake {
             admin.run(format!("create table public.{table} ()"));
@@ -134,7 +172,7 @@ fn a_table_that_moves_into_a_protected_schema_is_soon_protected() {
     let (postgres, guard) = stack("");
     let mut client = guard.client();
     client.run(OWN_FIRST);
-    client.run(INSERT);
+    keep_busy(&mut client);
     postgres
         .client()
         .run("alter table todos set schema realtime");
@@ -150,7 +188,7 @@ fn a_name_that_a_protected_schema_off_the_path_holds_is_not_remembered() {
     );
     let mut client = guard.client();
     client.run(OWN_FIRST);
-    client.run(INSERT);
+    keep_busy(&mut client);
     client.run("select wander()");
     client.refused(INSERT);
 }

@@ -76,15 +76,14 @@ impl<'s> Draft<'s> {
 
     pub(super) fn doubt_rights(&mut self) {
         self.has_same_rights = false;
-        self.disturb_names();
     }
 
-    pub(super) fn has_disturbed_names(&self) -> bool {
-        self.aftermath.disturbs_names
+    pub(super) fn has_findings(&self) -> bool {
+        self.aftermath.has_findings
     }
 
-    pub(super) fn disturb_names(&mut self) {
-        self.aftermath.disturbs_names = true;
+    pub(super) fn note_finding(&mut self) {
+        self.aftermath.has_findings = true;
     }
 
     pub(super) fn set_role(&mut self, role: Ident) {
@@ -115,9 +114,6 @@ impl<'s> Draft<'s> {
 
     /// Follows a transaction command in all but what it does to names.
     pub(super) fn follow_block(&mut self, transaction: Transaction) {
-        if let Transaction::Rollback { .. } | Transaction::RollbackTo(_) = transaction {
-            self.disturb_names();
-        }
         let in_block = self.paths().in_block();
         match transaction {
             Transaction::Begin => self.in_own_transaction |= !in_block,

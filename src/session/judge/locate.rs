@@ -5,7 +5,7 @@ use crate::{
     policy::backstop,
     session::{
         Catalog, Inquiry, Oracle, Question, Stored,
-        names::{Names, OwnTables, Resolver, oid},
+        names::{Absences, Names, Resolver, oid},
         state::{Actor, State},
     },
     sql::{Action, Change, Class, Encoding, Ident, Object, Transaction},
@@ -16,7 +16,7 @@ const MAX_NAMES: usize = 10_000;
 
 pub(super) struct Locator<'s> {
     actor: &'s Actor,
-    own_tables: &'s OwnTables,
+    absences: &'s Absences,
     names: Names<'s>,
     encoding: Encoding,
     /// All that the message depends on, with what is known already: an answer replaces the last.
@@ -29,7 +29,7 @@ impl<'s> Locator<'s> {
     pub(super) fn new(state: &'s State, names: Names<'s>, encoding: Encoding) -> Self {
         Self {
             actor: &state.actor,
-            own_tables: &state.own_tables,
+            absences: &state.absences,
             names,
             encoding,
             inquiry: Inquiry {
@@ -176,6 +176,13 @@ impl<'s> Locator<'s> {
 
     /// The schema of an unqualified name: a protected one if any possible path leads there.
     fn schema_of(&mut self, action: Action, object: &Object, draft: &Draft) -> Option<Ident> {
+        let is_existing_relation = object.class == Class::Relation && action != Action::Create;
+        if is_existing_relation
+            && self.absences.spare_look_up(&object.name)
+            && !draft.has_findings()
+        {
+            return None;
+        }
         let resolver = self.resolver(draft);
         let is_protected = |schema: &Ident| resolver.policy.protected(schema).is_some();
         let exposed: Vec<&[Ident]> = draft
@@ -195,29 +202,16 @@ impl<'s> Locator<'s> {
             return is_new.then(|| self.home(object, draft)).flatten();
         }
 
-        let leads_to_own_table = |path: &&[Ident]| {
-            let schemas = path.iter().map(|entry| resolver.expand(entry));
-            schemas
-                .take_while(|schema| !is_protected(schema))
-                .any(|schema| self.own_tables.contains(schema, object.name))
-        };
-        if action.is_dml() {
-            if !draft.paths().may_be_unknown()
-                && !draft.has_disturbed_names()
-                && exposed.iter().all(leads_to_own_table)
-            {
-                return None;
-            }
-            // A table is remembered only if the answer covers every protected schema.
-            let protected = resolver.policy.schemas();
-            self.ask_schemas(protected.map(|schema| Ident::new(&schema.name)));
-        }
-
         self.ask_settings();
         let entries = exposed.iter().copied().flatten();
         self.ask_schemas(entries.map(|entry| resolver.expand(entry)));
         if action != Action::Create {
             self.ask_name(object);
+        }
+        if is_existing_relation {
+            // Its absence is remembered only if the answer covers every protected schema.
+            let protected = resolver.policy.schemas();
+            self.ask_schemas(protected.map(|schema| Ident::new(&schema.name)));
         }
         if self.must_ask {
             return None;

@@ -284,6 +284,7 @@ impl<'s> Judge<'s> {
     }
 
     fn report(&mut self, finding: Finding) {
+        self.draft.note_finding();
         self.findings.report(finding, &self.draft);
     }
 
@@ -306,8 +307,6 @@ impl<'s> Judge<'s> {
         let mut change = *change;
         if matches!(change.object.class, Class::Role | Class::Schema) {
             self.draft.doubt_rights();
-        } else if !change.action.is_dml() {
-            self.draft.disturb_names();
         }
         if !self.locator.applies(&change) || !self.locator.identify(&mut change.object) {
             return;

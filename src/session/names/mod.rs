@@ -1,19 +1,19 @@
 //! What an unqualified name means. The knowledge has two sources: a server's [`Answers`], which
 //! go stale, and the [`Databases`] as scripts have left them. A message's own doings are its
-//! [`History`]. Only [`OwnTables`] outlast an answer.
+//! [`History`]. Only [`Absences`] outlast an answer.
 
+mod absences;
 mod catalog;
 mod database;
 mod history;
 pub(super) mod oid;
-mod own_tables;
 mod resolve;
 
+pub(super) use absences::Absences;
 pub(super) use catalog::Answers;
 pub(crate) use catalog::{Access, Catalog, Entry, Question, Stored};
 pub(super) use database::Databases;
 pub(super) use history::{Event, History, Mark};
-pub(super) use own_tables::OwnTables;
 pub(super) use resolve::Resolver;
 
 /// Who can settle what a name means.
