@@ -29,8 +29,10 @@ pub(super) fn upstream() -> Address {
     Address::Tcp("127.0.0.1".into(), 5432)
 }
 
+/// A busier thread finds more to do each time it wakes, and so spends less on a query.
 pub(super) fn threads() -> NonZeroUsize {
-    std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
+    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    NonZeroUsize::new(cores / 2).unwrap_or(NonZeroUsize::MIN)
 }
 
 pub(super) fn upstream_sslmode(upstream: &Address) -> SslMode {

@@ -26,7 +26,7 @@ pub(crate) struct Options {
     #[arg(ignore_case = true)]
     pub(super) mode: Option<Mode>,
 
-    /// Threads that relay connections [default: one for each core]
+    /// Threads that relay connections [default: one for every two cores]
     #[arg(long, env = "REALTIME_GUARD_THREADS", value_name = "N")]
     pub(super) threads: Option<NonZeroUsize>,
 

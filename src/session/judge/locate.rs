@@ -176,8 +176,10 @@ impl<'s> Locator<'s> {
 
     /// The schema of an unqualified name: a protected one if any possible path leads there.
     fn schema_of(&mut self, action: Action, object: &Object, draft: &Draft) -> Option<Ident> {
-        let is_existing_relation = object.class == Class::Relation && action != Action::Create;
-        if is_existing_relation
+        let is_relation = object.class == Class::Relation;
+        let is_new = action == Action::Create;
+        if is_relation
+            && !is_new
             && self.absences.spare_look_up(&object.name)
             && !draft.has_findings()
         {
@@ -198,17 +200,18 @@ impl<'s> Locator<'s> {
             if !action.is_dml() || draft.paths().may_be_unknown() {
                 self.ask_settings();
             }
-            let is_new = action == Action::Create;
             return is_new.then(|| self.home(object, draft)).flatten();
         }
 
         self.ask_settings();
         let entries = exposed.iter().copied().flatten();
         self.ask_schemas(entries.map(|entry| resolver.expand(entry)));
-        if action != Action::Create {
+        // A new table's name is of no use now, but spares the statements that follow it a look-up.
+        // Only the first is taken along, so that a long message's question does not grow.
+        if !is_new || (is_relation && self.inquiry.question.names.is_empty()) {
             self.ask_name(object);
         }
-        if is_existing_relation {
+        if is_relation {
             // Its absence is remembered only if the answer covers every protected schema.
             let protected = resolver.policy.schemas();
             self.ask_schemas(protected.map(|schema| Ident::new(&schema.name)));
