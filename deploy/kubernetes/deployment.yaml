@@ -9,6 +9,10 @@ spec:
       maxUnavailable: 0
   template:
     metadata:
+      labels:
+        # The alert rules select job="realtime-guard". Discovery by annotation copies a pod's labels
+        # to its scrapes, and pod-monitor.yaml takes the job from this one.
+        job: realtime-guard
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9433"

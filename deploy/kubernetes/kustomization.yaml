@@ -1,6 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
+# pod-monitor.yaml needs the Prometheus Operator. Add it here if the cluster has that.
 resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
 
 labels:

@@ -1,11 +1,11 @@
 //! The guard among Prometheus, a browser and a balancer, and the files in `deploy/`.
 
-use super::program;
+use super::{program, prometheus::Prometheus};
 use crate::{
     connections::cancel_through,
     harness::{
-        Client, Guard, Peer, Postgres, Process, ROOT, Run, eventually, free_port, guard_command,
-        http_get, read,
+        Client, Guard, Peer, Postgres, Process, ROOT, Run, eventually, guard_command, http_get,
+        read,
     },
     refusal::FORBIDDEN,
     watch::{DISABLE_BACKSTOP, Watched, wait_for},
@@ -33,30 +33,12 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
         .args(["test", "rules", "prometheus/alerts.test.yml"])
         .ok();
 
-    let directory = guard.directory.path();
-    let port = free_port();
-    let config = read("deploy/prometheus/prometheus.yml")
-        .replace("15s", "1s")
-        .replace("realtime-guard:9433", &format!("127.0.0.1:{}", guard.admin));
-    fs::write(directory.join("prometheus.yml"), config)
-        .and_then(|()| {
-            fs::write(
-                directory.join("alerts.yml"),
-                read("deploy/prometheus/alerts.yml").replace("for: 2m", "for: 2s"),
-            )
-        })
-        .unwrap();
-    let _prometheus = Process::spawn(Command::new("prometheus").current_dir(directory).args([
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=data",
-        &format!("--web.listen-address=127.0.0.1:{port}"),
-    ]));
-    let has_data = |query: &str| {
-        let escaped: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
-        http_get(port, &format!("/api/v1/query?query={escaped}"))
-            .1
-            .contains("\"value\":")
-    };
+    let prometheus = Prometheus::start(
+        &read("deploy/prometheus/prometheus.yml")
+            .replace("15s", "1s")
+            .replace("realtime-guard:9433", &format!("127.0.0.1:{}", guard.admin)),
+    );
+    let has_data = |query: &str| prometheus.has_data(query);
     eventually("Prometheus has scraped", || {
         has_data("realtime_guard_build_info")
     });

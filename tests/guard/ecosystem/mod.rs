@@ -3,7 +3,9 @@
 mod binding;
 mod clients;
 mod deployment;
+mod kubernetes;
 mod partitions;
+mod prometheus;
 
 use crate::harness::{Guard, Postgres, ROOT};
 use std::process::Command;
