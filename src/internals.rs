@@ -42,6 +42,7 @@ impl Machine {
             mode: if audit { Mode::Audit } else { Mode::Enforce },
             max_statement_size,
             redact: true,
+            error_style: Default::default(),
         };
         let login = Login {
             role: Ident::new("postgres"),

@@ -6,7 +6,11 @@ use super::{
     url_text::UrlText,
     values::{Listen, Name, Network, Size, Time, Timeout},
 };
-use crate::{protocol::Mode, proxy::Address, tls::SslMode};
+use crate::{
+    protocol::{ErrorStyle, Mode},
+    proxy::Address,
+    tls::SslMode,
+};
 use clap::builder::BoolishValueParser;
 use std::{collections::BTreeMap, fmt::Display, num::NonZeroUsize, path::PathBuf};
 
@@ -25,6 +29,11 @@ pub(crate) struct Options {
     #[arg(long, env = "REALTIME_GUARD_MODE")]
     #[arg(ignore_case = true)]
     pub(super) mode: Option<Mode>,
+
+    #[arg(help = help("How much the message of a refusal says", ErrorStyle::default()))]
+    #[arg(long, env = "REALTIME_GUARD_ERROR_STYLE", value_name = "STYLE")]
+    #[arg(ignore_case = true)]
+    pub(super) error_style: Option<ErrorStyle>,
 
     /// Threads that relay connections [default: one for every two cores]
     #[arg(long, env = "REALTIME_GUARD_THREADS", value_name = "N")]

@@ -113,6 +113,7 @@ impl Given<'_> {
         Rules {
             policy: Arc::new(self.file.policy()),
             mode: self.get(|o| &o.mode).unwrap_or_default(),
+            error_style: self.get(|o| &o.error_style).unwrap_or_default(),
             max_statement_size: self.size(|o| &o.max_statement_size, defaults::MAX_STATEMENT_SIZE),
             redact: self.or(|o| &o.redact_literals, defaults::REDACT_LITERALS),
         }

@@ -118,6 +118,7 @@ mod tests {
             mode,
             max_statement_size: 0,
             redact: true,
+            error_style: Default::default(),
         }
     }
 

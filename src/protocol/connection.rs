@@ -392,7 +392,13 @@ impl Connection {
                 .next(&mut input, &mut out.to_client, rows)?
             {
                 out.effort += EFFORT_OF_MESSAGE;
-                let visibility = self.route_reply(&start, out);
+                let mut visibility = self.route_reply(&start, out);
+                if visibility == Visibility::Shown
+                    && let Some(restyled) = self.gate.restyled(tag_of(&start), &start)
+                {
+                    out.to_client.extend(restyled);
+                    visibility = Visibility::Hidden;
+                }
                 self.from_server
                     .dispose(&start, visibility, &mut out.to_client);
             }
@@ -500,7 +506,9 @@ impl Connection {
             None => return Visibility::Shown,
             Some(Objection::Raised(finding)) => (finding, Visibility::Shown),
             Some(Objection::Anchored(finding)) => {
-                let refusal = message::refusal(&finding, Severity::Error, None, lexing.encoding);
+                let style = self.gate.rules().error_style;
+                let refusal =
+                    message::refusal(&finding, Severity::Error, None, lexing.encoding, style);
                 out.to_client.extend(refusal);
                 (finding, Visibility::Hidden)
             }

@@ -32,5 +32,5 @@ pub(crate) mod wire;
 
 pub(crate) use connection::{Connection, Progress};
 pub(crate) use output::{Lapse, Outcome, Output, Report};
-pub(crate) use rules::{Mode, Rules};
+pub(crate) use rules::{ErrorStyle, Mode, Rules};
 pub(crate) use wire::{Budget, Fatal, FatalKind, Lease, message};

@@ -20,6 +20,7 @@ fn rules(mode: Mode) -> Rules {
         mode,
         max_statement_size: 1 << 20,
         redact: true,
+        error_style: Default::default(),
     }
 }
 

@@ -13,6 +13,7 @@ mod database;
 mod doctor;
 mod ecosystem;
 mod endings;
+mod error_style;
 mod faults;
 mod harness;
 mod hosted;

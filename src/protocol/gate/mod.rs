@@ -6,7 +6,7 @@ mod reporter;
 mod warned;
 
 use super::{
-    Mode, Outcome, Output, Report, Rules,
+    ErrorStyle, Mode, Outcome, Output, Report, Rules,
     ledger::{Handling, Ledger, Pipeline, Request},
     outbox::StandIn,
     prober::Prober,
@@ -14,7 +14,7 @@ use super::{
     wire::{
         Body, TransactionStatus,
         message::{self, Severity},
-        tag::frontend,
+        tag::{backend, frontend},
     },
 };
 use crate::{
@@ -187,6 +187,15 @@ impl Gate {
     /// What an error or a notice of the server's says, if the backstop is behind it.
     pub(super) fn objection(&self, response: Body) -> Option<Objection> {
         Objection::read(response, &self.rules.policy)
+    }
+
+    /// What the client gets in place of a frame, if that is the backstop's and in another style.
+    #[inline]
+    pub(super) fn restyled(&self, tag: u8, frame: &[u8]) -> Option<Vec<u8>> {
+        let is_wanted = matches!(tag, backend::ERROR_RESPONSE | backend::NOTICE_RESPONSE)
+            && self.rules.error_style == ErrorStyle::Verbose
+            && objection::reason(Body::of(frame)).is_some();
+        is_wanted.then(|| message::verbose(frame))?
     }
 
     pub(super) fn backstop_report(
@@ -486,7 +495,13 @@ impl Gate {
                 }
                 _ => None,
             };
-            message::refusal(first, severity, position, lexing.encoding)
+            message::refusal(
+                first,
+                severity,
+                position,
+                lexing.encoding,
+                self.rules.error_style,
+            )
         });
         // A message that the server is skipping would not have run, and gets no reply.
         if !view.ledger.is_skipping() {

@@ -36,12 +36,17 @@ fn names_anchor(error: Body) -> bool {
         && memchr::memmem::find(message(), backstop::ANCHOR.as_bytes()).is_some()
 }
 
+/// The rest of a DETAIL that starts as the backstop's do.
+pub(super) fn reason(response: Body<'_>) -> Option<&[u8]> {
+    response
+        .field(field::DETAIL)?
+        .strip_prefix(backstop::DETAIL.as_bytes())
+}
+
 /// The backstop names its rule in the error's constraint field. Anyone can raise such an error,
 /// so only labels that the policy has are believed.
 fn raised(error: Body, policy: &Policy) -> Option<Finding> {
-    let detail = error
-        .field(field::DETAIL)?
-        .strip_prefix(backstop::DETAIL.as_bytes())?;
+    let detail = reason(error)?;
     let rule = Rule::from_name(error.field(field::CONSTRAINT)?)?;
     let claimed = error.field(field::SCHEMA)?;
     let (_, schema) = policy

@@ -120,10 +120,15 @@ impl<'a> Body<'a> {
         self.values()
     }
 
-    /// A field of an ErrorResponse.
-    pub(crate) fn field(mut self, code: u8) -> Option<&'a [u8]> {
-        std::iter::from_fn(|| self.cstring()?.split_first())
-            .find(|(tag, _)| **tag == code)
+    /// The fields of an ErrorResponse, each with its code.
+    pub(super) fn fields(mut self) -> impl Iterator<Item = (u8, &'a [u8])> {
+        std::iter::from_fn(move || self.cstring()?.split_first())
+            .map(|(code, value)| (*code, value))
+    }
+
+    pub(crate) fn field(self, code: u8) -> Option<&'a [u8]> {
+        self.fields()
+            .find(|(found, _)| *found == code)
             .map(|(_, value)| value)
     }
 }

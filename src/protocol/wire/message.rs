@@ -1,7 +1,7 @@
 //! The messages that the guard writes itself.
 
-use super::tag::field;
-use crate::{policy::Finding, sql::Encoding};
+use super::{Body, HEADER, tag::field};
+use crate::{policy::Finding, protocol::ErrorStyle, sql::Encoding};
 use bytes::BytesMut;
 use pgwire::messages::{
     Message,
@@ -10,6 +10,9 @@ use pgwire::messages::{
 
 pub(crate) const FLUSH: &[u8] = b"H\0\0\0\x04";
 pub(crate) const TERMINATE: &[u8] = b"X\0\0\0\x04";
+
+/// Between Postgres's words and the guard's, in verbose style.
+const BEFORE_DETAIL: &str = ": ";
 
 pub(crate) fn put(out: &mut Vec<u8>, message: &impl Message) {
     let mut buffer = BytesMut::new();
@@ -33,10 +36,15 @@ pub(crate) fn refusal(
     severity: Severity,
     position: Option<usize>,
     encoding: Encoding,
+    style: ErrorStyle,
 ) -> Vec<u8> {
+    let message = match style {
+        ErrorStyle::Postgres => finding.message(),
+        ErrorStyle::Verbose => finding.message() + BEFORE_DETAIL + &finding.detail(),
+    };
     let mut fields = vec![
         (field::CODE, finding.rule.sqlstate().to_owned()),
-        (field::MESSAGE, finding.message()),
+        (field::MESSAGE, message),
         (field::DETAIL, finding.detail()),
     ];
     if let Some(position) = position {
@@ -55,6 +63,30 @@ pub(crate) fn refusal(
         }
     }
     response(severity, fields)
+}
+
+/// An error or a notice of the server's in verbose style, unless it is so already, as another
+/// guard's may be. It stays in the client's encoding, so it is handled as bytes.
+pub(in crate::protocol) fn verbose(frame: &[u8]) -> Option<Vec<u8>> {
+    let body = Body::of(frame);
+    let detail = body.field(field::DETAIL)?;
+    if body.field(field::MESSAGE)?.ends_with(detail) {
+        return None;
+    }
+    let mut fields = Vec::new();
+    for (code, value) in body.fields() {
+        fields.push(code);
+        fields.extend_from_slice(value);
+        if code == field::MESSAGE {
+            fields.extend_from_slice(BEFORE_DETAIL.as_bytes());
+            fields.extend_from_slice(detail);
+        }
+        fields.push(0);
+    }
+    fields.push(0);
+    // A frame's length leaves out its tag.
+    let len = u32::try_from(HEADER - 1 + fields.len()).ok()?;
+    Some([frame.get(..1)?, &len.to_be_bytes(), &fields].concat())
 }
 
 pub(super) fn fatal(code: &str, message: &str) -> Vec<u8> {
