@@ -2,7 +2,9 @@
 
 mod binding;
 mod clients;
+mod compose;
 mod deployment;
+mod installer;
 mod kubernetes;
 mod partitions;
 mod prometheus;

@@ -1,0 +1,91 @@
+-- Points Supavisor's tenants at the guard. For psql, as supabase_admin, in the database _supabase,
+-- with the variables postgres_hosts (separated by commas), postgres_port, guard_host and guard_port.
+--
+-- Supavisor keeps each tenant's address in a row. On a new stack the table and the row come after
+-- this script, and pooler.exs may write the row again at any start; so triggers do the work.
+-- unroute-supavisor.sql undoes it all.
+\set ON_ERROR_STOP on
+\set QUIET on
+begin;
+set local lock_timeout = '30s';
+set local client_min_messages = warning;
+
+create schema if not exists realtime_guard_routing;
+comment on schema realtime_guard_routing is 'realtime-guard: routes of Supavisor, format 1';
+
+-- The address that each tenant had.
+create table if not exists realtime_guard_routing.moved (
+  external_id text primary key,
+  db_host text not null,
+  db_port integer not null,
+  guard_host text not null
+);
+
+create or replace view realtime_guard_routing.route as
+select
+  string_to_array(lower(:'postgres_hosts'), ',') as postgres_hosts,
+  :'postgres_port'::integer as postgres_port,
+  :'guard_host'::text as guard_host,
+  :'guard_port'::integer as guard_port;
+
+create or replace function realtime_guard_routing.move_tenant() returns trigger
+language plpgsql security definer set search_path = '' as $$
+declare
+  route realtime_guard_routing.route;
+begin
+  select * into route from realtime_guard_routing.route;
+  if lower(new.db_host) = any (route.postgres_hosts) and new.db_port = route.postgres_port then
+    delete from realtime_guard_routing.moved where external_id = new.external_id;
+    insert into realtime_guard_routing.moved
+      values (new.external_id, new.db_host, new.db_port, route.guard_host);
+    new.db_host := route.guard_host;
+    new.db_port := route.guard_port;
+  end if;
+  return new;
+end $$;
+
+create or replace function realtime_guard_routing.attach() returns void
+language plpgsql security definer set search_path = '' as $$
+begin
+  if to_regclass('_supavisor.tenants') is not null then
+    create or replace trigger realtime_guard_move_tenant
+      before insert or update on _supavisor.tenants
+      for each row execute function realtime_guard_routing.move_tenant();
+  end if;
+end $$;
+
+create or replace function realtime_guard_routing.attach_to_new_table() returns event_trigger
+language plpgsql security definer set search_path = '' as $$
+begin
+  if exists (
+    select from pg_event_trigger_ddl_commands() where object_identity = '_supavisor.tenants'
+  ) then
+    perform realtime_guard_routing.attach();
+  end if;
+end $$;
+
+drop event trigger if exists realtime_guard_routing;
+create event trigger realtime_guard_routing on ddl_command_end when tag in ('CREATE TABLE')
+  execute function realtime_guard_routing.attach_to_new_table();
+
+do $$
+declare
+  tenant record;
+begin
+  if to_regclass('_supavisor.tenants') is null then
+    return;
+  end if;
+  perform realtime_guard_routing.attach();
+  update _supavisor.tenants set db_host = db_host;
+  for tenant in select * from _supavisor.tenants, realtime_guard_routing.route loop
+    if (tenant.db_host, tenant.db_port) <> (tenant.guard_host, tenant.guard_port) then
+      raise warning 'tenant % is NOT guarded: it connects to %:%',
+        tenant.external_id, tenant.db_host, tenant.db_port;
+    elsif tenant.upstream_ssl then
+      raise warning 'tenant % has upstream_ssl, so the guard needs tls_cert', tenant.external_id;
+    elsif tenant.ip_version = 'v6' then
+      raise warning 'tenant % has ip_version v6, and the guard listens on IPv4', tenant.external_id;
+    end if;
+  end loop;
+end $$;
+commit;
