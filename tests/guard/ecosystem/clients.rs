@@ -258,3 +258,49 @@ fn supabase_db_push() {
     push().ok();
     assert_eq!(applied(), "1 true");
 }
+
+/// dbmate prints an error's message and drops its DETAIL.
+#[test]
+#[ignore = "make test-ecosystem"]
+fn dbmate_shows_the_remedy_only_in_the_verbose_style() {
+    const ENABLE: &str = "alter table realtime.messages enable row level security;\n";
+    let (postgres, guard) = supabase_stack("");
+    let migrations = tempfile::tempdir().unwrap();
+    let migrate = |statement: &str| {
+        fs::write(
+            migrations.path().join("20260101000000_rooms.sql"),
+            format!("-- migrate:up\ncreate table rooms ();\n{statement}-- migrate:down\n"),
+        )
+        .unwrap();
+        let url = format!(
+            "postgres://scram:{PASSWORD}@127.0.0.1:{}/work?sslmode=disable",
+            guard.port
+        );
+        let mut dbmate = program("node");
+        dbmate
+            .args(["node_modules/.bin/dbmate", "--no-dump-schema"])
+            .args(["--url", &url, "--migrations-dir"])
+            .arg(migrations.path())
+            .arg("migrate");
+        dbmate
+    };
+    let refusal = guard.client().refused(ENABLE);
+    let detail = refusal.detail();
+    let (_, remedy) = detail.split_once("). ").unwrap();
+
+    let terse = migrate(ENABLE).fails();
+    assert!(terse.contains(&refusal.message()), "{terse}");
+    for part in ["realtime-guard", remedy] {
+        assert!(!terse.contains(part), "{part} in {terse}");
+    }
+
+    guard.reload("error_style = 'verbose'");
+    let verbose = migrate(ENABLE).fails();
+    for part in [&refusal.message(), "realtime-guard", remedy] {
+        assert!(verbose.contains(part), "{part} in {verbose}");
+    }
+
+    // The remedy is to delete the line. Had a refused run left `rooms`, this one would fail.
+    migrate("").ok();
+    assert_eq!(postgres.client().value("select count(*) from rooms"), "0");
+}
