@@ -6,8 +6,10 @@ mod compose;
 mod deployment;
 mod installer;
 mod kubernetes;
+mod local_stack;
 mod partitions;
 mod prometheus;
+mod rollout;
 
 use crate::harness::{Guard, Postgres, ROOT};
 use std::process::Command;

@@ -61,7 +61,7 @@ impl Peer {
             );
             let mut files = vec![(
                 "users",
-                format!("\"scram\" \"{PASSWORD}\"\n\"postgres\" \"\"\n"),
+                format!("\"scram\" \"{PASSWORD}\"\n\"postgres\" \"{PASSWORD}\"\n"),
             )];
             if let Some(tls) = tls {
                 ini += "client_tls_sslmode = allow\n\
