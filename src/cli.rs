@@ -6,7 +6,7 @@ use crate::{
         apply::{Change, Destination},
     },
     check,
-    config::{self, Options},
+    config::{self, Flags},
     database, doctor,
     protocol::Mode,
     proxy,
@@ -39,7 +39,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the proxy
-    Serve(Box<Options>),
+    Serve(Box<Flags>),
     /// Find, or remove, forbidden statements in SQL files
     #[command(
         after_help = "Exits 0 when clean, 1 with findings (after --fix: findings left), \
@@ -133,7 +133,7 @@ fn exit_code(is_clean: bool) -> ExitCode {
     }
 }
 
-fn serve(flags: &Options, file: Option<&Path>) -> Result<ExitCode> {
+fn serve(flags: &Flags, file: Option<&Path>) -> Result<ExitCode> {
     proxy::serve(|| config::settings(flags, config::read(file)?))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,7 @@
 //! Flags, environment and the TOML file, turned into the other layers' own settings.
 
 mod defaults;
+mod flags;
 mod options;
 mod schemas;
 mod settings;
@@ -9,6 +10,7 @@ mod values;
 
 use crate::database;
 use anyhow::{Context, Result, anyhow};
+pub(crate) use flags::Flags;
 pub(crate) use options::Options;
 pub(crate) use settings::settings;
 use std::path::Path;
@@ -23,14 +25,7 @@ pub(crate) fn read(path: Option<&Path>) -> Result<Options> {
     let mut options: Options =
         toml::from_str(&text).map_err(|error| locate(&error, path, &text))?;
     let directory = directory(Some(path));
-    let files = [
-        &mut options.audit_log,
-        &mut options.baseline,
-        &mut options.tls_cert,
-        &mut options.tls_key,
-        &mut options.upstream_ca,
-    ];
-    for file in files.into_iter().flatten() {
+    for file in options.files() {
         if file != Path::new("-") {
             *file = directory.join(&file);
         }

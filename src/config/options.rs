@@ -14,7 +14,8 @@ use crate::{
 use clap::builder::BoolishValueParser;
 use std::{collections::BTreeMap, fmt::Display, num::NonZeroUsize, path::PathBuf};
 
-#[derive(Debug, Default, clap::Args, serde::Deserialize)]
+// What is serialized is what `flags` compares and shows.
+#[derive(Clone, Debug, Default, clap::Args, serde::Deserialize, serde::Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Options {
     #[arg(help = help("Where clients connect", defaults::LISTEN))]
@@ -82,7 +83,8 @@ pub(crate) struct Options {
     /// Keep running doctor's checks in this database, with a login that needs no privileges
     #[arg(long, env = "REALTIME_GUARD_DATABASE_URL", value_name = "URL")]
     #[arg(help_heading = "The watch", hide_env_values = true)]
-    pub(super) database_url: Option<UrlText>,
+    #[serde(skip_serializing)]
+    database_url: Option<UrlText>,
 
     #[arg(help = help("Time between two looks at it", defaults::WATCH_INTERVAL))]
     #[arg(long, env = "REALTIME_GUARD_WATCH_INTERVAL", value_name = "TIME")]
@@ -194,14 +196,15 @@ pub(crate) struct Options {
     pub(super) tcp_user_timeout: Option<Timeout>,
 
     #[arg(skip)]
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     exclude: Vec<String>,
 
     #[arg(skip)]
+    #[serde(skip_serializing)]
     pub(super) executors: Option<Vec<String>>,
 
     #[arg(skip)]
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     pub(super) schemas: BTreeMap<Name, SchemaOptions>,
 }
 
@@ -209,6 +212,22 @@ impl Options {
     /// The globs of the files that `check` reads as history only.
     pub(crate) fn exclude(&self) -> &[String] {
         &self.exclude
+    }
+
+    pub(super) fn database_url(&self) -> Option<&UrlText> {
+        self.database_url.as_ref().filter(|url| url.is_given())
+    }
+
+    /// The paths that are given.
+    pub(super) fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let files = [
+            &mut self.audit_log,
+            &mut self.baseline,
+            &mut self.tls_cert,
+            &mut self.tls_key,
+            &mut self.upstream_ca,
+        ];
+        files.into_iter().flatten()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Turns options into what `serve` runs with: a flag, or else the file's key, or else the default.
 
 use super::{
-    Options, defaults, read_text,
+    Flags, Options, defaults, read_text,
     values::{Listen, Name, Network, Size, Time},
 };
 use crate::{
@@ -26,8 +26,12 @@ struct Given<'a> {
     file: Options,
 }
 
-pub(crate) fn settings(flags: &Options, file: Options) -> Result<Settings> {
-    let given = Given { flags, file };
+pub(crate) fn settings(flags: &Flags, file: Options) -> Result<Settings> {
+    let warnings = flags.overriding(&file)?;
+    let given = Given {
+        flags: &flags.options,
+        file,
+    };
     let identity = given.identity()?;
     let tls_required = given.or(|o| &o.tls_required, defaults::TLS_REQUIRED);
     ensure!(
@@ -65,6 +69,7 @@ pub(crate) fn settings(flags: &Options, file: Options) -> Result<Settings> {
         tcp,
         audit_log: given.get(|o| &o.audit_log),
         status_page: given.or(|o| &o.status_page, defaults::STATUS_PAGE),
+        warnings,
     })
 }
 
@@ -120,8 +125,7 @@ impl Given<'_> {
     }
 
     fn watch(&self, rules: &Rules) -> Result<Option<watch::Settings>> {
-        let urls = [&self.flags.database_url, &self.file.database_url];
-        let Some(url) = urls.into_iter().flatten().find(|url| url.is_given()) else {
+        let Some(url) = self.flags.database_url().or(self.file.database_url()) else {
             return Ok(None);
         };
         let baseline = self.get(|o| &o.baseline);
@@ -171,7 +175,8 @@ mod tests {
 
     /// Flags are written as TOML too, which keeps the test's environment out of it.
     fn load(flags: &str, file: &str) -> Result<Settings> {
-        settings(&toml::from_str(flags)?, toml::from_str(file)?)
+        let flags: Options = toml::from_str(flags)?;
+        settings(&flags.into(), toml::from_str(file)?)
     }
 
     #[test]

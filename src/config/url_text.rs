@@ -19,6 +19,19 @@ impl UrlText {
     pub(super) fn to_url(&self) -> Result<Url> {
         self.0.parse()
     }
+
+    pub(super) fn means_the_same_as(&self, other: &Self) -> bool {
+        match (self.to_url(), other.to_url()) {
+            (Ok(ours), Ok(theirs)) => ours == theirs,
+            _ => self.0 == other.0,
+        }
+    }
+
+    /// In a text that is no URL, there is no telling where the password is.
+    pub(super) fn without_password(&self) -> String {
+        self.to_url()
+            .map_or_else(|_| "an invalid URL".into(), |url| url.to_string())
+    }
 }
 
 impl FromStr for UrlText {

@@ -3,10 +3,10 @@
 use crate::proxy::Address;
 use ipnet::{IpNet, Ipv4Net};
 use serde::{
-    Deserialize, Deserializer,
+    Deserialize, Deserializer, Serialize, Serializer,
     de::{Error, Visitor},
 };
-use std::{fmt, marker::PhantomData, net::IpAddr, str::FromStr, time::Duration};
+use std::{fmt, marker::PhantomData, net::IpAddr, path::PathBuf, str::FromStr, time::Duration};
 
 /// `host:port`, resolved when it is bound.
 #[derive(Clone, Debug)]
@@ -195,8 +195,69 @@ impl<T: FromStr<Err = String>> Visitor<'_> for FromText<T> {
     }
 }
 
-macro_rules! deserialize_as_text {
+/// A value as text that is the same for all the ways to write it.
+trait Spelling {
+    fn spelling(&self) -> String;
+}
+
+impl Spelling for Address {
+    fn spelling(&self) -> String {
+        let address = match self {
+            Self::Tcp(host, port) => match host.parse::<IpAddr>() {
+                Ok(address) => Self::Tcp(address.to_string(), *port),
+                Err(_) => Self::Tcp(host.to_ascii_lowercase(), *port),
+            },
+            Self::Unix(path) => Self::Unix(PathBuf::from_iter(path.components())),
+        };
+        address.to_string()
+    }
+}
+
+impl Spelling for Listen {
+    fn spelling(&self) -> String {
+        let address = self.0.parse::<Address>();
+        address.map_or_else(|_| self.0.clone(), |address| address.spelling())
+    }
+}
+
+impl Spelling for Name {
+    fn spelling(&self) -> String {
+        self.0.clone()
+    }
+}
+
+impl Spelling for Network {
+    fn spelling(&self) -> String {
+        self.0.trunc().to_string()
+    }
+}
+
+impl Spelling for Size {
+    fn spelling(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Spelling for Time {
+    fn spelling(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Spelling for Timeout {
+    fn spelling(&self) -> String {
+        Time(self.0.unwrap_or_default()).to_string()
+    }
+}
+
+macro_rules! serde_as_text {
     ($($type:ty),*) => {$(
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(&self.spelling())
+            }
+        }
+
         impl<'de> Deserialize<'de> for $type {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 deserializer.deserialize_any(FromText(PhantomData))
@@ -205,7 +266,7 @@ macro_rules! deserialize_as_text {
     )*};
 }
 
-deserialize_as_text!(Address, Listen, Name, Network, Size, Time, Timeout);
+serde_as_text!(Address, Listen, Name, Network, Size, Time, Timeout);
 
 #[cfg(test)]
 mod tests {

@@ -25,7 +25,7 @@ pub(super) enum Authorities {
     System,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Trust {
     pub authorities: Authorities,
     /// The client's own.

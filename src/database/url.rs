@@ -15,7 +15,7 @@ const DEFAULT_PORT: u16 = 5432;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Parsing one also reads the `PG*` variables. It is shown without its password and parameters.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Url {
     /// A name, an address, or the directory of a Unix socket.
     pub(super) host: String,

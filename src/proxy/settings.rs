@@ -33,4 +33,6 @@ pub(crate) struct Settings {
     pub audit_log: Option<PathBuf>,
     pub status_page: bool,
     pub watch: Option<Arc<watch::Settings>>,
+    /// About the settings themselves, to be logged when they take effect.
+    pub warnings: Vec<String>,
 }

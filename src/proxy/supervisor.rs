@@ -67,6 +67,7 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
         env!("CARGO_PKG_VERSION"),
         overview(&settings),
     );
+    log_warnings(&settings);
     supervisor.warn_of_shortage();
     supervisor.watch.configure(settings.watch.clone())?;
     supervisor.serve_admin(admin);
@@ -92,6 +93,12 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
     supervisor.close().await;
     supervisor.monitor.flush();
     Ok(())
+}
+
+fn log_warnings(settings: &Settings) {
+    for warning in &settings.warnings {
+        tracing::warn!("{warning}");
+    }
 }
 
 fn overview(settings: &Settings) -> Overview {
@@ -251,6 +258,7 @@ impl Supervisor {
             );
             settings.fixed = fixed;
         }
+        log_warnings(&settings);
         self.publish(|state| state.settings = Arc::new(settings));
         tracing::info!("reloaded; now {overview}");
         self.warn_of_shortage();

@@ -13,6 +13,7 @@ use super::{HandshakeFailure, Names};
     Ord,
     clap::ValueEnum,
     serde::Deserialize,
+    serde::Serialize,
     strum::Display,
 )]
 #[serde(rename_all = "kebab-case")]

@@ -1,6 +1,6 @@
 //! Flags, environment and the file.
 
-use crate::harness::{Guard, Process, Run, guard_command, read};
+use crate::harness::{Guard, Postgres, Process, Run, guard_command, read};
 use std::fs;
 
 /// The first line that `serve` logs or prints with this file.
@@ -38,6 +38,28 @@ fn flags_override_the_environment_which_overrides_the_file() {
             && line.contains("protecting realtime in audit mode listen=127.0.0.1:"),
         "{line}"
     );
+}
+
+#[test]
+fn overriding_another_value_of_the_files_is_warned_of_at_start_up_and_on_reload() {
+    let postgres = Postgres::start();
+    let mut command = guard_command();
+    command.env("REALTIME_GUARD_MODE", "AUDIT");
+    command.env("REALTIME_GUARD_AUTH_TIMEOUT", "1m");
+    let upstream = format!("127.0.0.1:{}", postgres.port);
+    let file = "mode = 'audit'\nauth_timeout = '60s'\nlisten = '127.0.0.1:1'";
+    let mut guard = Guard::launch(command, &upstream, file);
+    guard.process.wait_for_log(
+        r#"WARN --listen overrides the config file: listen is "127.0.0.1:0", not "127.0.0.1:1""#,
+    );
+
+    guard.reload("mode = 'enforce'\nauth_timeout = 60");
+    let log = guard.process.log();
+    let warning =
+        r#"WARN REALTIME_GUARD_MODE overrides the config file: mode is "audit", not "enforce""#;
+    assert!(log.contains(warning), "{log}");
+    assert_eq!(log.matches("overrides").count(), 2, "{log}");
+    guard.client().run("drop table realtime.subscription");
 }
 
 #[test]
