@@ -45,6 +45,7 @@ impl Machine {
             error_style: Default::default(),
         };
         let login = Login {
+            database: Ident::new("postgres"),
             role: Ident::new("postgres"),
             address: Ipv4Addr::LOCALHOST.into(),
         };

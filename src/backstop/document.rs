@@ -19,6 +19,10 @@ struct Document<'a> {
     hash: String,
     #[serde(flatten)]
     rules: Rules<'a>,
+    /// LIKE patterns, by schema. They matter only to a copy in another database, so they stay out
+    /// of `rules`: changing them outdates no backstop where it was installed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    exempt_databases: BTreeMap<&'a str, BTreeSet<String>>,
     /// A regular expression that any command matches which names a protected schema.
     mention: String,
 }
@@ -59,6 +63,7 @@ pub(super) fn render(installation: &Installation) -> serde_json::Result<String> 
             .iter()
             .map(|byte| format!("{byte:02x}"))
             .collect(),
+        exempt_databases: exempt_databases(installation.policy),
         mention: mention(rules.schemas.keys().copied()),
         rules,
     };
@@ -87,6 +92,17 @@ pub(super) fn schemas(policy: &Policy) -> BTreeMap<&str, SchemaRules> {
         schemas.insert(schema.name.as_str(), rules);
     }
     schemas
+}
+
+fn exempt_databases(policy: &Policy) -> BTreeMap<&str, BTreeSet<String>> {
+    let mut by_schema: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for schema in policy.configured() {
+        for pattern in &schema.exempt_databases {
+            let patterns = by_schema.entry(schema.name.as_str()).or_default();
+            patterns.insert(like_pattern(pattern));
+        }
+    }
+    by_schema
 }
 
 fn like_pattern(pattern: &str) -> String {

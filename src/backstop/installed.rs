@@ -5,7 +5,10 @@ use super::{
     document::{self, FORMAT},
     script,
 };
-use crate::policy::{Policy, backstop::EVENT_TRIGGERS};
+use crate::{
+    policy::{Policy, backstop::EVENT_TRIGGERS},
+    sql::Ident,
+};
 use serde::Deserialize;
 use std::cmp::Ordering;
 use tokio_postgres::{Transaction, error::SqlState};
@@ -20,10 +23,10 @@ pub(crate) enum Installed {
     Newer {
         format: u32,
     },
-    Current(Status),
+    Current(Box<Status>),
 }
 
-/// A row of `status.sql`.
+/// A row of `status.sql`, with the columns of `here.sql`.
 #[derive(Deserialize)]
 pub(crate) struct Status {
     schema: String,
@@ -33,6 +36,9 @@ pub(crate) struct Status {
     pub unbound_roles: Vec<String>,
     pub direct_refusals: Option<u64>,
     policy: InstalledPolicy,
+    database: String,
+    /// The schemas for which it exempts this database.
+    exempt_here: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -47,8 +53,13 @@ impl Status {
     }
 
     /// Whether it has the same rules for the same schemas. Its exempt roles are not in a config.
+    /// Its exempt databases count only if they leave this one open against the policy.
     pub(crate) fn enforces(&self, policy: &Policy) -> serde_json::Result<bool> {
-        Ok(serde_json::to_value(document::schemas(policy))? == self.policy.schemas)
+        let database = Ident::new(&self.database);
+        let leaves_open = policy.configured().any(|schema| {
+            self.exempt_here.contains(&schema.name) && !schema.exempts_database(&database)
+        });
+        Ok(!leaves_open && serde_json::to_value(document::schemas(policy))? == self.policy.schemas)
     }
 
     /// The function that puts its trigger on the protected tables, if its functions can be trusted:
@@ -86,8 +97,9 @@ impl Installed {
         }
 
         let query = format!(
-            "select to_json(status)::text from ({}) status",
-            script::status()
+            "select to_json(found)::text from (select * from ({}) status, lateral ({}) here) found",
+            script::status(),
+            include_str!("sql/here.sql"),
         );
         let savepoint = transaction.transaction().await?;
         let outcome = savepoint.query(&query, &[]).await;

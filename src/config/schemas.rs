@@ -14,6 +14,7 @@ pub(super) struct SchemaOptions {
     owner: Option<Name>,
     exempt_roles: Option<Vec<Name>>,
     exempt_networks: Option<Vec<Network>>,
+    exempt_databases: Option<Vec<Name>>,
     objects: Option<Vec<String>>,
     allow_grant_usage: Option<bool>,
     allow_on_schema: Option<BTreeSet<SchemaAllowance>>,
@@ -34,6 +35,9 @@ impl SchemaOptions {
         }
         if let Some(networks) = self.exempt_networks {
             schema.exempt_networks = networks.into_iter().map(|network| network.0).collect();
+        }
+        if let Some(patterns) = self.exempt_databases {
+            schema.exempt_databases = patterns.into_iter().map(|pattern| pattern.0).collect();
         }
         schema.objects = self.objects.unwrap_or(schema.objects);
         schema.allow_grant_usage = self.allow_grant_usage.unwrap_or(schema.allow_grant_usage);

@@ -26,6 +26,7 @@ impl Tally {
         match fate {
             Fate::Blocked => self.refused += 1,
             Fate::Audited => self.audited += 1,
+            Fate::Exempt => {}
         }
     }
 
@@ -73,8 +74,12 @@ impl History {
         }
     }
 
-    /// A record from the audit log may be of any age, even from a clock that was ahead.
+    /// A record from the audit log may be of any age, even from a clock that was ahead. An exempt
+    /// login's is no finding, and is left out.
     pub(super) fn push(&mut self, record: Record, now: SystemTime) {
+        if record.outcome == Fate::Exempt {
+            return;
+        }
         self.since = self.since.min(record.time);
         let of_rule = self.by_rule.entry(record.rule).or_default();
         of_rule.count(record.outcome);

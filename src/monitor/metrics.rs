@@ -175,6 +175,7 @@ impl Metrics {
         let counters = match record.outcome {
             Fate::Blocked => &self.blocked,
             Fate::Audited => &self.audited,
+            Fate::Exempt => return,
         };
         let labels = [record.rule.name(), &record.schema];
         counters.with_label_values(&labels).inc();

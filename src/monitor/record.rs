@@ -57,6 +57,7 @@ mod rfc3339 {
 pub(super) enum Fate {
     Blocked,
     Audited,
+    Exempt,
 }
 
 /// Which layer made the finding.
@@ -84,6 +85,7 @@ impl Record {
             Outcome::Audited => (Fate::Audited, Source::Proxy),
             Outcome::BlockedByBackstop => (Fate::Blocked, Source::Backstop),
             Outcome::AuditedByBackstop => (Fate::Audited, Source::Backstop),
+            Outcome::Exempt => (Fate::Exempt, Source::Proxy),
         };
         Self {
             version: FORMAT_VERSION,

@@ -61,6 +61,7 @@ fn verb(fate: &Fate) -> &'static str {
     match fate {
         Fate::Blocked => "refused",
         Fate::Audited => "audited",
+        Fate::Exempt => "exempt",
     }
 }
 

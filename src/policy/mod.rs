@@ -45,6 +45,7 @@ pub(crate) struct Policy {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Login {
     pub role: Ident,
+    pub database: Ident,
     pub address: IpAddr,
 }
 
@@ -90,10 +91,12 @@ impl Policy {
         self.schemas.iter().filter(|schema| schema.name != BACKSTOP)
     }
 
-    /// The names of the schemas from which a login is exempt.
+    /// The names of the schemas from which a login is exempt, by its role or by its database.
     pub(crate) fn exemptions(&self, login: Login) -> impl Iterator<Item = &str> {
         self.configured()
-            .filter(move |schema| schema.exempts(&login))
+            .filter(move |schema| {
+                schema.exempts(&login) || schema.exempts_database(&login.database)
+            })
             .map(|schema| schema.name.as_str())
     }
 
@@ -111,27 +114,68 @@ impl Policy {
         })
     }
 
-    pub(crate) fn applied_to(&self, login: Option<Login>) -> Applied<'_> {
+    pub(crate) fn applied_to<'p>(
+        &'p self,
+        login: Option<&'p Login>,
+        database: Option<&'p Ident>,
+    ) -> Applied<'p> {
         Applied {
             policy: self,
             login,
+            database,
         }
     }
 }
 
-/// A policy as it binds one login. A file has no login, and so no exemptions.
+/// A policy as it binds one login in one database. Either is exempt only where it is known.
 #[derive(Clone, Copy)]
 pub(crate) struct Applied<'p> {
     pub policy: &'p Policy,
-    login: Option<Login>,
+    login: Option<&'p Login>,
+    database: Option<&'p Ident>,
 }
 
 impl<'p> Applied<'p> {
+    /// The schemas that are protected here.
     pub(crate) fn schemas(self) -> impl Iterator<Item = &'p Schema> {
+        self.cluster_schemas()
+            .filter(move |schema| !self.database.is_some_and(|it| schema.exempts_database(it)))
+    }
+
+    /// The schemas that bind the login in some database. Roles are shared by all databases, so
+    /// these schemas' roles are protected in every one.
+    fn cluster_schemas(self) -> impl Iterator<Item = &'p Schema> {
         self.policy
             .schemas
             .iter()
-            .filter(move |schema| !self.login.is_some_and(|login| schema.exempts(&login)))
+            .filter(move |schema| !self.login.is_some_and(|login| schema.exempts(login)))
+    }
+
+    /// For SQL that may run in another database.
+    pub(crate) fn in_any_database(self) -> Self {
+        Self {
+            database: None,
+            ..self
+        }
+    }
+
+    /// The policy that would forbid a change if the login were not exempt. `None` if the change
+    /// is to leave no trace: it only writes rows, or the login is exempt from nothing.
+    #[inline]
+    pub(crate) fn tracing(self, action: Action) -> Option<Self> {
+        (Rule::of(action) != Rule::WriteRows && self.has_exempt_login()).then_some(Self {
+            login: None,
+            ..self
+        })
+    }
+
+    /// Limits keep a statement from going on unjudged, which matters only while a schema binds.
+    pub(crate) fn waives_limits(self) -> bool {
+        self.has_exempt_login() && self.is_wholly_exempt()
+    }
+
+    fn has_exempt_login(self) -> bool {
+        self.cluster_schemas().count() < self.policy.schemas.len()
     }
 
     pub(crate) fn protected(self, name: &Ident) -> Option<&'p Schema> {
@@ -139,7 +183,7 @@ impl<'p> Applied<'p> {
     }
 
     pub(crate) fn is_wholly_exempt(self) -> bool {
-        self.schemas().all(|schema| schema.name == BACKSTOP)
+        self.cluster_schemas().all(|schema| schema.name == BACKSTOP)
     }
 
     /// Judges a change whose object has been resolved to its schema.
@@ -171,12 +215,12 @@ impl<'p> Applied<'p> {
     }
 
     fn owned_by(self, role: &Ident) -> Option<&'p Schema> {
-        self.schemas()
+        self.cluster_schemas()
             .find(|schema| schema.owner.as_ref().is_some_and(|owner| role.is(owner)))
     }
 
     fn exempting(self, role: &Ident) -> Option<&'p Schema> {
-        self.schemas()
+        self.cluster_schemas()
             .find(|schema| schema.exempt_roles.iter().any(|exempt| role.is(exempt)))
     }
 

@@ -1,6 +1,6 @@
 //! The patterns by which a config names objects.
 
-/// A key of `allow`: `*` stands for any run of characters.
+/// A key of `allow`, or an entry of `exempt_databases`: `*` stands for any run of characters.
 pub(super) fn matches(pattern: &str, name: &[u8]) -> bool {
     matches_by(pattern, name, |wanted, found| wanted == found)
 }

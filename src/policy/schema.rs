@@ -56,6 +56,8 @@ pub(crate) struct Schema {
     pub exempt_roles: Vec<String>,
     /// Where the exempt roles must connect from. Empty means anywhere.
     pub exempt_networks: Vec<IpNet>,
+    /// Patterns for the names of the databases in which it is not protected.
+    pub exempt_databases: Vec<String>,
     /// Patterns for the names of its objects, for when no server can be asked.
     pub objects: Vec<String>,
     pub allow_grant_usage: bool,
@@ -141,6 +143,12 @@ impl Schema {
             && (networks.is_empty() || networks.iter().any(holds_address))
     }
 
+    pub(crate) fn exempts_database(&self, name: &Ident) -> bool {
+        self.exempt_databases
+            .iter()
+            .any(|entry| pattern::matches(entry, name.bytes()))
+    }
+
     pub(crate) fn lists(&self, name: &Ident) -> bool {
         self.objects
             .iter()
@@ -185,6 +193,7 @@ mod tests {
         let exempts = |role: &str, address: &str| {
             schema.exempts(&Login {
                 role: Ident::new(role),
+                database: Ident::new("postgres"),
                 address: address.parse().unwrap(),
             })
         };

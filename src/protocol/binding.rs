@@ -101,6 +101,7 @@ mod tests {
 
     fn login() -> Login {
         Login {
+            database: Ident::new("postgres"),
             role: Ident::new("app"),
             address: Ipv4Addr::LOCALHOST.into(),
         }

@@ -9,6 +9,8 @@ pub(crate) enum Outcome {
     Audited,
     BlockedByBackstop,
     AuditedByBackstop,
+    /// It went on because the login is exempt.
+    Exempt,
 }
 
 /// Why the backstop does not bind a session as it should.
@@ -20,7 +22,7 @@ pub(crate) enum Lapse {
     MarkerOutdated,
 }
 
-/// One refused or audited message: its findings, each with its statement as it may be logged.
+/// One refused, audited or exempt message: its findings, each with its statement as it may be logged.
 #[derive(Debug)]
 pub(crate) struct Report {
     pub outcome: Outcome,

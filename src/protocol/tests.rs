@@ -26,6 +26,7 @@ fn rules(mode: Mode) -> Rules {
 
 fn connection(mode: Mode) -> Connection {
     let login = Login {
+        database: Ident::new("postgres"),
         role: Ident::new("postgres"),
         address: Ipv4Addr::LOCALHOST.into(),
     };

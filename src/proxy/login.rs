@@ -50,6 +50,7 @@ pub(super) async fn log_in(
 ) -> Result<LoggedIn, Failure> {
     let login = Login {
         role: startup.user,
+        database: startup.database,
         address: client.address.ip(),
     };
     let marker = settings.rules.marker(login);

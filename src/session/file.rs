@@ -58,16 +58,24 @@ impl FileSession {
     pub(crate) fn begin_script(&mut self) {
         self.forks.clear();
         self.reconnect(Some(Ident::EMPTY));
+        self.state.actor.set_database(None);
     }
 
     /// Starts a new session within a script, in the same database unless another is named.
     pub(crate) fn reconnect(&mut self, database: Option<Ident>) {
         self.databases.reconnect(database);
+        let known = match database {
+            None => self.state.actor.database(),
+            // An arm may not run, so that the script may be in either database from here on.
+            Some(_) if !self.forks.is_empty() => None,
+            Some(name) => Some(name),
+        };
         *self = Self {
             databases: mem::take(&mut self.databases),
             forks: mem::take(&mut self.forks),
             ..Self::new(self.state.actor.shared_policy())
         };
+        self.state.actor.set_database(known);
     }
 
     /// Each arm starts with the path from before the first, and any may give the path after them.

@@ -114,7 +114,8 @@ impl LiveSession {
             Input::Bind { plan, .. } | Input::Execute(plan) => judge.replay(plan),
         }
         let Judged {
-            mut findings,
+            findings,
+            mut traces,
             opens_transaction,
             statements,
             inquiry,
@@ -129,10 +130,15 @@ impl LiveSession {
             };
         }
 
+        // A prepared statement leaves its trace when it runs.
+        if matches!(input, Input::Parse { .. } | Input::Bind { .. }) {
+            traces.clear();
+        }
+        let mut is_full = false;
         let update = match *input {
             Input::Query { .. } | Input::Execute(_) => Update(Step::Run(aftermath)),
             Input::Parse { name, text, .. } => {
-                let plan = fitting(kept.finish(text), &self.state.statements, &mut findings);
+                let plan = fitting(kept.finish(text), &self.state.statements, &mut is_full);
                 Update::statement(*name, plan)
             }
             Input::Bind {
@@ -141,16 +147,37 @@ impl LiveSession {
                 parameters: None,
             } => Update::portal(*portal, Some(Arc::clone(plan))),
             Input::Bind { portal, plan, .. } => {
-                let bound = fitting(kept.finish(plan.text()), &self.portals, &mut findings);
+                let bound = fitting(kept.finish(plan.text()), &self.portals, &mut is_full);
                 Update::portal(*portal, bound)
             }
         };
-        Judgement::Settled(Verdict {
+        let mut verdict = Verdict {
             findings,
+            traces,
             opens_transaction,
             statements,
             update,
-        })
+        };
+        if is_full {
+            self.add_limit(Limit::Prepared, &mut verdict);
+        }
+        Judgement::Settled(verdict)
+    }
+
+    /// Judges a message that cannot be held.
+    pub(crate) fn judge_excess(&self, limit: Limit) -> Verdict {
+        let mut verdict = Verdict::unread();
+        self.add_limit(limit, &mut verdict);
+        verdict
+    }
+
+    fn add_limit(&self, limit: Limit, verdict: &mut Verdict) {
+        let finding = Finding::limit(limit, Span::default());
+        if self.state.actor.policy().waives_limits() {
+            verdict.traces.push(finding);
+        } else {
+            verdict.findings.push(finding);
+        }
     }
 
     pub(crate) fn weigh(&self, text: &[u8], lexing: Lexing, situation: Situation) -> Weight {
@@ -158,12 +185,14 @@ impl LiveSession {
         judge.read(text, lexing, None);
         let Judged {
             findings,
+            traces,
             inquiry,
             aftermath,
             ..
         } = judge.finish();
         Weight {
             has_findings: !findings.is_empty(),
+            has_traces: !traces.is_empty(),
             has_question: inquiry.is_some(),
             changes_session: aftermath.paths.is_some()
                 || aftermath.role.is_some()
@@ -309,17 +338,17 @@ impl LiveSession {
     }
 }
 
-/// The plan if the namespace has room for it, and otherwise a finding.
+/// The plan if the namespace has room for it, and otherwise a note of that.
 fn fitting(
     plan: Option<Arc<Plan>>,
     namespace: &Namespace,
-    findings: &mut Vec<Finding>,
+    is_full: &mut bool,
 ) -> Option<Arc<Plan>> {
     let plan = plan?;
     if namespace.has_room(&plan) {
         return Some(plan);
     }
-    findings.push(Finding::limit(Limit::Prepared, Span::default()));
+    *is_full = true;
     None
 }
 
@@ -334,6 +363,7 @@ mod tests {
 
     fn session_on(path: &str) -> LiveSession {
         let login = Login {
+            database: Ident::new("postgres"),
             role: Ident::new("postgres"),
             address: Ipv4Addr::LOCALHOST.into(),
         };

@@ -31,6 +31,8 @@ impl State {
 pub(super) struct Actor {
     policy: Arc<Policy>,
     login: Option<Login>,
+    /// A file shows it only by connecting to one.
+    database: Option<Ident>,
     role: Ident,
     /// A protected schema that `$user` has stood for at some time in this session.
     user_schema: Option<Ident>,
@@ -41,6 +43,7 @@ impl Actor {
         let mut actor = Self {
             policy,
             login,
+            database: login.map(|login| login.database),
             role: Ident::EMPTY,
             user_schema: None,
         };
@@ -49,7 +52,16 @@ impl Actor {
     }
 
     pub(super) fn policy(&self) -> Applied<'_> {
-        self.policy.applied_to(self.login)
+        self.policy
+            .applied_to(self.login.as_ref(), self.database.as_ref())
+    }
+
+    pub(super) fn database(&self) -> Option<Ident> {
+        self.database
+    }
+
+    pub(super) fn set_database(&mut self, database: Option<Ident>) {
+        self.database = database;
     }
 
     pub(super) fn shared_policy(&self) -> Arc<Policy> {

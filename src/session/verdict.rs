@@ -23,6 +23,19 @@ pub(crate) enum Judgement {
     Settled(Verdict),
 }
 
+impl Verdict {
+    /// For a message that is too large to be read.
+    pub(super) fn unread() -> Self {
+        Self {
+            findings: Vec::new(),
+            traces: Vec::new(),
+            opens_transaction: false,
+            statements: 0,
+            update: Update::unread(),
+        }
+    }
+}
+
 /// A question, and what asking it ahead of the message could spoil.
 #[derive(Debug)]
 pub(crate) struct Inquiry {
@@ -38,6 +51,8 @@ pub(crate) struct Inquiry {
 #[derive(Debug)]
 pub(crate) struct Verdict {
     pub findings: Vec<Finding>,
+    /// What would be findings, were the login not exempt. To be logged if the message goes on.
+    pub traces: Vec<Finding>,
     /// The message has a transaction of its own open at the first finding.
     pub opens_transaction: bool,
     pub statements: u64,
@@ -120,6 +135,7 @@ pub(super) struct Aftermath {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Weight {
     pub(super) has_findings: bool,
+    pub(super) has_traces: bool,
     pub(super) has_question: bool,
     pub(super) changes_session: bool,
 }

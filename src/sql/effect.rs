@@ -263,6 +263,9 @@ pub(crate) enum Effect {
     Enter(Scope),
     /// Carries the span of what the scope covered.
     Leave(Span),
+    /// The effects up to the matching [`Effect::LeaveRemote`] may happen in another database.
+    EnterRemote,
+    LeaveRemote,
     Execute {
         name: Ident,
         arguments: Vec<Value>,

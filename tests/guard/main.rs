@@ -14,6 +14,7 @@ mod doctor;
 mod ecosystem;
 mod endings;
 mod error_style;
+mod exceptions;
 mod faults;
 mod harness;
 mod hosted;

@@ -29,6 +29,11 @@ begin
   if is_exempt and (marker is null or strpos(marker, to_json(schema)::text) > 0) then
     return;
   end if;
+  -- A database that was made from a template has the template's backstop.
+  if rule <> 'backstop' and current_database() like any (array(
+    select jsonb_array_elements_text(@own.policy() -> 'exempt_databases' -> schema))) then
+    return;
+  end if;
   is_audit := @own.policy() ->> 'mode' = 'audit' or (is_exempt and marker like 'audit%');
   if rule = 'backstop' then
     schema := 'realtime_guard';

@@ -156,7 +156,8 @@ impl Gate {
         })
     }
 
-    /// Takes a message that cannot be held. In audit mode it goes on unread.
+    /// Takes a message that cannot be held. In audit mode, or for an exempt login, it goes on
+    /// unread.
     pub(super) fn pass_excess(
         &mut self,
         tag: u8,
@@ -175,13 +176,7 @@ impl Gate {
             source: Source::Kept(b""),
             was_warned: false,
         };
-        let verdict = Verdict {
-            findings: vec![Finding::limit(limit, Span::default())],
-            opens_transaction: false,
-            statements: 0,
-            update: Update::unread(),
-        };
-        self.act_on(subject, verdict, view, out)
+        self.act_on(subject, view.session.judge_excess(limit), view, out)
     }
 
     /// What an error or a notice of the server's says, if the backstop is behind it.
@@ -466,6 +461,9 @@ impl Gate {
             }
             handling = Handling::Warn(reply);
         }
+        if !verdict.traces.is_empty() {
+            self.report(Outcome::Exempt, subject.source, verdict.traces, view, out);
+        }
         Passage::Forward {
             request: subject.request,
             handling,
@@ -503,12 +501,24 @@ impl Gate {
                 self.rules.error_style,
             )
         });
+        self.report(outcome, source, findings, view, out);
+        reply.unwrap_or_default()
+    }
+
+    #[cold]
+    fn report(
+        &self,
+        outcome: Outcome,
+        source: Source,
+        findings: Vec<Finding>,
+        view: View,
+        out: &mut Output,
+    ) {
         // A message that the server is skipping would not have run, and gets no reply.
         if !view.ledger.is_skipping() {
-            let style = Style::new(&self.rules, lexing);
+            let style = Style::new(&self.rules, view.settings.lexing());
             out.reports
                 .push(self.reporter.report(outcome, findings, source, style));
         }
-        reply.unwrap_or_default()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Draft;
 use crate::{
-    policy::backstop,
+    policy::{Applied, backstop},
     session::{
         Catalog, Inquiry, Oracle, Question, Stored,
         names::{Absences, Names, Resolver, oid},
@@ -16,6 +16,8 @@ const MAX_NAMES: usize = 10_000;
 
 pub(super) struct Locator<'s> {
     actor: &'s Actor,
+    /// The one by which the current change is judged.
+    policy: Applied<'s>,
     absences: &'s Absences,
     names: Names<'s>,
     encoding: Encoding,
@@ -29,6 +31,7 @@ impl<'s> Locator<'s> {
     pub(super) fn new(state: &'s State, names: Names<'s>, encoding: Encoding) -> Self {
         Self {
             actor: &state.actor,
+            policy: state.actor.policy(),
             absences: &state.absences,
             names,
             encoding,
@@ -45,6 +48,17 @@ impl<'s> Locator<'s> {
     #[inline]
     pub(super) fn into_inquiry(self) -> Option<Inquiry> {
         self.must_ask.then_some(self.inquiry)
+    }
+
+    /// Gives the policy that held before.
+    #[inline]
+    pub(super) fn replace_policy(&mut self, policy: Applied<'s>) -> Applied<'s> {
+        std::mem::replace(&mut self.policy, policy)
+    }
+
+    #[inline]
+    pub(super) fn policy(&self) -> Applied<'s> {
+        self.policy
     }
 
     pub(super) fn stand_alone(&mut self) {
@@ -125,7 +139,7 @@ impl<'s> Locator<'s> {
         if !self.can_read_catalog() {
             return known;
         }
-        let schemas = self.actor.policy().schemas();
+        let schemas = self.policy.schemas();
         self.ask_schemas(schemas.map(|schema| Ident::new(&schema.name)));
         self.inquiry.question.storage = true;
         self.must_ask |= known.is_none();
@@ -133,7 +147,7 @@ impl<'s> Locator<'s> {
     }
 
     fn can_read_catalog(&self) -> bool {
-        self.names.oracle() == Oracle::Server && !self.actor.policy().is_wholly_exempt()
+        self.names.oracle() == Oracle::Server && !self.policy.is_wholly_exempt()
     }
 
     /// Fills in what the text leaves to the session: CURRENT_USER, or the object's schema.
@@ -158,7 +172,7 @@ impl<'s> Locator<'s> {
 
     /// Whether creating or dropping this object can change which schema a later name leads to.
     pub(super) fn affects_later_names(&self, object: &Object) -> bool {
-        let policy = self.actor.policy();
+        let policy = self.policy.tracing(Action::Create).unwrap_or(self.policy);
         let is_protected = |schema: &Ident| policy.protected(schema).is_some();
         let namesakes = self
             .names
@@ -182,6 +196,7 @@ impl<'s> Locator<'s> {
             && !is_new
             && self.absences.spare_look_up(&object.name)
             && !draft.has_findings()
+            && self.knows_absences()
         {
             return None;
         }
@@ -226,6 +241,11 @@ impl<'s> Locator<'s> {
         schemas.max_by_key(is_protected)
     }
 
+    /// Absences are learnt for the session's own policy, and say nothing of further schemas.
+    fn knows_absences(&self) -> bool {
+        self.policy.schemas().count() == self.actor.policy().schemas().count()
+    }
+
     fn resolver<'a>(&self, draft: &'a Draft) -> Resolver<'a>
     where
         's: 'a,
@@ -236,7 +256,7 @@ impl<'s> Locator<'s> {
             self.actor.riskiest_role()
         };
         Resolver {
-            policy: self.actor.policy(),
+            policy: self.policy,
             before: self.names,
             since: draft.history(),
             user: draft.role().unwrap_or(role),
@@ -247,7 +267,7 @@ impl<'s> Locator<'s> {
     fn ask_settings(&mut self) {
         self.must_ask |= self.names.oracle() != Oracle::Nobody
             && !self.names.has_settings()
-            && !self.actor.policy().is_wholly_exempt();
+            && !self.policy.is_wholly_exempt();
     }
 
     fn ask_schemas(&mut self, schemas: impl Iterator<Item = Ident>) {

@@ -59,6 +59,8 @@ pub(crate) enum Input<'a> {
 pub(super) struct Judged {
     /// Complete only if there is no inquiry.
     pub findings: Vec<Finding>,
+    /// What would be findings, were the login not exempt.
+    pub traces: Vec<Finding>,
     pub opens_transaction: bool,
     pub statements: u64,
     pub inquiry: Option<Inquiry>,
@@ -91,6 +93,9 @@ pub(super) struct Judge<'s> {
     locator: Locator<'s>,
     definitions: Definitions<'s>,
     findings: Findings,
+    traces: Findings,
+    /// How many calls that may reach another database the current effect stands in.
+    remote_depth: usize,
 }
 
 impl<'s> Judge<'s> {
@@ -111,6 +116,8 @@ impl<'s> Judge<'s> {
             locator: Locator::new(state, names, lexing.encoding),
             definitions: Definitions::new(&state.statements, batch),
             findings: Findings::new(names),
+            traces: Findings::new(names),
+            remote_depth: 0,
         }
     }
 
@@ -161,6 +168,7 @@ impl<'s> Judge<'s> {
             opens_transaction: self.findings.first_is_in_own_transaction(),
             statements: self.findings.statements(),
             findings: self.findings.into_list(),
+            traces: self.traces.into_list(),
             inquiry: self.locator.into_inquiry(),
             aftermath: self.draft.into_aftermath(self.definitions.into_defined()),
         }
@@ -180,7 +188,10 @@ impl<'s> Judge<'s> {
         }
         self.add_to_prepare(effect);
         match effect {
-            Effect::End(span) => self.findings.end_statement(*span),
+            Effect::End(span) => {
+                self.findings.end_statement(*span);
+                self.traces.end_statement(*span);
+            }
             Effect::Change(change) => self.change(change),
             Effect::Moved { from, schema, name } => self.moved(*from, *schema, *name),
             Effect::MoveAll(all) => self.move_all(*all),
@@ -217,6 +228,8 @@ impl<'s> Judge<'s> {
             Effect::Standalone => self.locator.stand_alone(),
             Effect::Enter(scope) => self.enter(scope),
             Effect::Leave(span) => self.leave(*span),
+            Effect::EnterRemote => self.set_remote_depth(self.remote_depth + 1),
+            Effect::LeaveRemote => self.set_remote_depth(self.remote_depth.saturating_sub(1)),
             Effect::Execute {
                 name,
                 arguments,
@@ -232,7 +245,7 @@ impl<'s> Judge<'s> {
                 let definition = name.map_or(Definition::CloseAll, Definition::Close);
                 self.definitions.add_for_portals(definition, self.place());
             }
-            Effect::Limit(limit, span) => self.report(Finding::limit(*limit, *span)),
+            Effect::Limit(limit, span) => self.limit(*limit, *span),
             Effect::BeforeSnapshot | Effect::Deferred(..) => {}
         }
     }
@@ -288,6 +301,43 @@ impl<'s> Judge<'s> {
         self.findings.report(finding, &self.draft);
     }
 
+    fn limit(&mut self, limit: Limit, span: Span) {
+        let finding = Finding::limit(limit, span);
+        if self.locator.policy().waives_limits() {
+            self.traces.report(finding, &self.draft);
+        } else {
+            self.report(finding);
+        }
+    }
+
+    /// Judges an action that has passed once more, as if the login were not exempt. This comes
+    /// second so that a schema from which it is exempt cannot hide one that binds it.
+    #[inline]
+    fn trace(&mut self, action: Action, judge: impl FnOnce(&mut Self) -> Option<Finding>) {
+        let Some(policy) = self.locator.policy().tracing(action) else {
+            return;
+        };
+        // A PREPARE changes nothing until it is executed.
+        let is_prepare = |open| matches!(open, &OpenScope::Prepare { .. });
+        if self.scopes.iter().any(is_prepare) {
+            return;
+        }
+        let binding = self.locator.replace_policy(policy);
+        if let Some(finding) = judge(self) {
+            self.traces.report(finding, &self.draft);
+        }
+        self.locator.replace_policy(binding);
+    }
+
+    fn set_remote_depth(&mut self, depth: usize) {
+        self.remote_depth = depth;
+        let here = self.state.actor.policy();
+        self.locator.replace_policy(match depth {
+            0 => here,
+            _ => here.in_any_database(),
+        });
+    }
+
     fn transaction(&mut self, transaction: Transaction) {
         self.follow_portals(transaction);
         if !self.scopes.is_empty() {
@@ -303,20 +353,24 @@ impl<'s> Judge<'s> {
         }
     }
 
-    fn change(&mut self, change: &Change) {
-        let mut change = *change;
-        if matches!(change.object.class, Class::Role | Class::Schema) {
+    fn change(&mut self, written: &Change) {
+        if matches!(written.object.class, Class::Role | Class::Schema) {
             self.draft.doubt_rights();
         }
-        if !self.locator.applies(&change) || !self.locator.identify(&mut change.object) {
+        let Some(change) = self.locate(written) else {
             return;
-        }
-        self.locator.complete(&mut change, &self.draft);
-        match self.state.actor.policy().judge(&change) {
-            Some(finding) => self.report(finding),
+        };
+        if let Some(finding) = self.locator.policy().judge(&change) {
+            self.report(finding);
+        } else {
             // These only come with another change, which is the statement's work.
-            None if matches!(change.action, Action::References | Action::Inherit) => {}
-            None => self.findings.note_allowed_work(),
+            if !matches!(change.action, Action::References | Action::Inherit) {
+                self.findings.note_allowed_work();
+            }
+            self.trace(change.action, |judge| {
+                let change = judge.locate(written)?;
+                judge.locator.policy().judge(&change)
+            });
         }
         match change.action {
             Action::Create | Action::CreateIfMissing => self.record(Event::Created, change.object),
@@ -325,18 +379,34 @@ impl<'s> Judge<'s> {
         }
     }
 
-    fn move_all(&mut self, mut all: MoveAll) {
+    /// The change with its object's full name. `None` if it is not to be judged, or not yet.
+    #[inline]
+    fn locate(&mut self, change: &Change) -> Option<Change> {
+        let mut change = *change;
+        if !self.locator.applies(&change) || !self.locator.identify(&mut change.object) {
+            return None;
+        }
+        self.locator.complete(&mut change, &self.draft);
+        Some(change)
+    }
+
+    fn move_all(&mut self, all: MoveAll) {
+        match self.judge_move(all) {
+            Some(finding) => self.report(finding),
+            None => self.trace(Action::MoveAll, |judge| judge.judge_move(all)),
+        }
+        // It moves the user's own relations too.
+        self.findings.note_allowed_work();
+    }
+
+    fn judge_move(&mut self, mut all: MoveAll) -> Option<Finding> {
         if let Some(mut owned) = tablespace::owned(&all) {
             self.locator.identify(&mut owned.object);
             self.locator.complete(&mut owned, &self.draft);
             all.owner = Some(owned.object.name);
         }
         let storage = self.locator.storage();
-        if let Some(finding) = tablespace::judge(&all, storage, self.state.actor.policy()) {
-            self.report(finding);
-        }
-        // It moves the user's own relations too.
-        self.findings.note_allowed_work();
+        tablespace::judge(&all, storage, self.locator.policy())
     }
 
     fn moved(&mut self, mut from: Object, schema: Option<Ident>, name: Ident) {
@@ -405,7 +475,7 @@ impl<'s> Judge<'s> {
                         .definitions
                         .add(Definition::Open(name, plan), self.place())
                 {
-                    self.report(Finding::limit(Limit::Prepared, span));
+                    self.limit(Limit::Prepared, span);
                 }
             }
             Some(OpenScope::Step(start)) => self.findings.end_step(start, span),
@@ -419,15 +489,17 @@ impl<'s> Judge<'s> {
             return;
         }
         let Some(plans) = self.definitions.begin_execution(name, self.meter) else {
-            return self.report(Finding::limit(Limit::Depth, span));
+            return self.limit(Limit::Depth, span);
         };
         let parameters: Vec<_> = arguments.iter().map(Value::only).collect();
         let earlier = self.findings.count();
+        let earlier_traces = self.traces.count();
         for plan in plans {
             self.bind(&plan, &parameters, None);
         }
         self.definitions.end_execution();
         self.findings.move_to(earlier, span);
+        self.traces.move_to(earlier_traces, span);
     }
 }
 

@@ -81,11 +81,18 @@ impl<'a> Calls<'a> {
                     let statement = { self.statement }.rest();
                     reader.watchlist().is_spared_in(statement)
                 });
+                let is_remote = executor::is_remote(listed);
+                if is_remote {
+                    reader.sink().emit(Effect::EnterRemote);
+                }
                 reader.filtered(spares, |reader| {
                     for argument in executor::sql_arguments(listed, list) {
                         self.run(reader, argument);
                     }
                 });
+                if is_remote {
+                    reader.sink().emit(Effect::LeaveRemote);
+                }
             }),
         }
     }

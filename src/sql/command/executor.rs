@@ -33,6 +33,11 @@ const SIGNATURES: &[(Option<&str>, &str, Place)] = &[
     (None, "ts_stat", Place::At(0, "query")),
 ];
 
+/// Whether an executor can be told to run its SQL in another database.
+pub(super) fn is_remote((_, name): &(Option<Ident>, Ident)) -> bool {
+    name.bytes().starts_with(b"dblink") || name.is("schedule_in_database") || name.is("alter_job")
+}
+
 /// An argument of a call, and the name before its `=>`.
 #[derive(Clone, Copy)]
 pub(super) struct Argument<'a> {
