@@ -48,7 +48,7 @@ impl LocalStack {
         let files = ComposeStack::new(&format!(
             "POSTGRES_DB=work\nPOSTGRES_PASSWORD={PASSWORD}\n{WITH_PGBOUNCER}"
         ));
-        Self {
+        let mut stack = Self {
             services: files.services(),
             files,
             admin_port: free_port(),
@@ -57,7 +57,16 @@ impl LocalStack {
             pooler: None,
             guard: None,
             postgres,
-        }
+        };
+        stack.start_pooler();
+        stack
+    }
+
+    fn start_pooler(&mut self) {
+        let upstream = self.port_in("pgbouncer", "DB_HOST", "DB_PORT");
+        let mode = self.variable("pgbouncer", "POOL_MODE");
+        let settings = format!("auth_type = scram-sha-256\npool_mode = {mode}");
+        self.pooler = Some(Peer::pgbouncer(upstream, &settings, None));
     }
 
     /// `docker compose up -d`: runs again what has exited, and replaces what has changed.
@@ -74,10 +83,7 @@ impl LocalStack {
             self.guard = Some(guard);
         }
         if before["pgbouncer"] != self.services["pgbouncer"] {
-            let upstream = self.port_in("pgbouncer", "DB_HOST", "DB_PORT");
-            let mode = self.variable("pgbouncer", "POOL_MODE");
-            let settings = format!("auth_type = scram-sha-256\npool_mode = {mode}");
-            self.pooler = Some(Peer::pgbouncer(upstream, &settings, None));
+            self.start_pooler();
         }
     }
 
@@ -145,7 +151,8 @@ impl LocalStack {
         self.port(&format!("{host}:{port}"))
     }
 
-    fn url(&self, url: &str) -> String {
+    /// A URL on the stack's network, as it is on this machine.
+    pub fn url(&self, url: &str) -> String {
         let (login, rest) = url.rsplit_once('@').unwrap();
         let (address, database) = rest.split_once('/').unwrap();
         format!("{login}@127.0.0.1:{}/{database}", self.port(address))
@@ -183,7 +190,7 @@ impl LocalStack {
             }
             "functions" => self.url(variable("SUPABASE_DB_URL")),
             "rest" => self.url(variable("PGRST_DB_URI")),
-            "pgbouncer" => local_url(variable("DB_USER"), self.pooler.as_ref().unwrap().port),
+            "pgbouncer" => self.pooler_url(),
             "realtime" => local_url(
                 variable("DB_USER"),
                 self.port_in(service, "DB_HOST", "DB_PORT"),
@@ -195,9 +202,10 @@ impl LocalStack {
         psql
     }
 
-    /// The superuser's way straight to Postgres.
-    pub fn direct_url(&self) -> String {
-        local_url("supabase_admin", self.postgres.port)
+    /// What the stack publishes for people and their tools.
+    pub fn pooler_url(&self) -> String {
+        let user = self.variable("pgbouncer", "DB_USER");
+        local_url(user, self.pooler.as_ref().unwrap().port)
     }
 }
 

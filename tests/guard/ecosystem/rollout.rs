@@ -29,6 +29,8 @@ fn every_route_is_audited_and_then_refused_while_realtime_works() {
     stack.up();
     realtime_works(&stack, "2026-01-02", "2026-01-03");
     every_route_is_audited(&stack);
+    let report = doctor_in_container(&stack, &[]);
+    assert!(report.contains("audit mode"), "{report}");
     let audited = audit_log(&stack);
 
     stack
@@ -48,7 +50,7 @@ fn every_route_is_audited_and_then_refused_while_realtime_works() {
 fn look(stack: &LocalStack) {
     let doctor = |flag: &str| {
         guard_command()
-            .args(["doctor", "--database-url", &stack.direct_url(), flag])
+            .args(["doctor", "--database-url", &stack.pooler_url(), flag])
             .arg(stack.files.path("baseline.json"))
             .ok()
     };
@@ -122,13 +124,24 @@ fn every_route_is_refused(stack: &LocalStack) {
     assert!(error.contains("realtime-guard backstop"), "{error}");
 }
 
-fn verify(stack: &LocalStack) {
-    let report = stack
+/// Its report, which must have no problem.
+#[track_caller]
+fn doctor_in_container(stack: &LocalStack, arguments: &[&str]) -> String {
+    stack
         .exec(GUARD)
         .args(["doctor", "--baseline"])
         .arg(stack.files.path("baseline.json"))
-        .ok();
-    assert!(report.contains("The backstop is installed."), "{report}");
+        .args(arguments)
+        .ok()
+}
+
+fn verify(stack: &LocalStack) {
+    let through_guard = stack.url("postgres://supabase_admin@realtime-guard:6433/work");
+    for arguments in [&[][..], &["--database-url", &through_guard]] {
+        let report = doctor_in_container(stack, arguments);
+        assert!(report.contains("The backstop is installed."), "{report}");
+        assert!(!report.contains("audit mode"), "{report}");
+    }
 
     let metrics = || http_get(stack.admin_port, "/metrics").1;
     eventually("the watch has looked", || {
