@@ -2,7 +2,7 @@
   name: realtime-guard check
   description: Finds statements that would change Supabase Realtime's schema.
   entry: realtime-guard check
-  language: rust
+  language: python
   types: [sql]
   require_serial: true
 
@@ -10,6 +10,6 @@
   name: realtime-guard check --fix
   description: Removes statements that would change Supabase Realtime's schema.
   entry: realtime-guard check --fix
-  language: rust
+  language: python
   types: [sql]
   require_serial: true

@@ -1,5 +1,5 @@
 # PG_BIN picks the Postgres to use: the directory that holds its initdb.
-.PHONY: demo test test-ecosystem test-regress bench fuzz postgres
+.PHONY: demo test test-ecosystem test-regress test-packages packages bench fuzz postgres
 
 demo: postgres
 	cargo build --locked
@@ -16,6 +16,20 @@ test-ecosystem: postgres
 # REGRESS_DIR holds .sql files of PostgreSQL's regression suite.
 test-regress: postgres
 	cargo test --locked --test guard -- --ignored --nocapture regress::
+
+# The npm packages and the wheel for this machine, in target/packages. Needs npm and maturin.
+# PROFILE=dev skips the optimizer.
+PROFILE = release
+packages:
+	rm -rf target/packages
+	maturin build --profile $(PROFILE) --target-dir target --compatibility linux --out target/packages
+	node packaging/npm/build.js target/packages target/$(PROFILE:dev=debug)/realtime-guard
+
+# Installs those packages and uses them, and runs the GitHub Action's script.
+# Needs the Python tools that .ci/install installs.
+test-packages: postgres
+	$(MAKE) packages PROFILE=dev
+	pytest -q packaging/tests
 
 # Needs pgbouncer and haproxy. ONLY=text runs the rows whose names hold that text.
 bench: postgres

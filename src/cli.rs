@@ -12,7 +12,8 @@ use crate::{
     proxy,
 };
 use anyhow::Result;
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use std::{
     io::Write,
     path::{Path, PathBuf},
@@ -57,6 +58,8 @@ enum Command {
     /// Find damage in a database's protected schemas, and gaps in their protection
     #[command(after_help = "Exits 0 when healthy, 1 with problems, 2 when it could not look.")]
     Doctor(Box<doctor::Command>),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: Shell },
 }
 
 #[derive(Args)]
@@ -122,7 +125,23 @@ fn run(cli: Cli) -> Result<ExitCode> {
             destination,
         } => backstop.run(file, *destination),
         Command::Doctor(doctor) => doctor.run(config::read(file)?.policy()).map(exit_code),
+        Command::Completions { shell } => print_completions(shell),
     }
+}
+
+fn print_completions(shell: Shell) -> Result<ExitCode> {
+    // Into memory first, because clap_complete panics when a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut Cli::command(),
+        env!("CARGO_PKG_NAME"),
+        &mut script,
+    );
+    // For bash, clap_complete 4.6 spells the name's hyphen in two ways, so no subcommand matches.
+    let script = String::from_utf8(script)?.replace("realtime__subcmd__guard", "realtime__guard");
+    std::io::stdout().write_all(script.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn exit_code(is_clean: bool) -> ExitCode {
