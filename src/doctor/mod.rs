@@ -12,7 +12,12 @@ mod schemas;
 mod sessions;
 mod wording;
 
-use crate::{database, inventory::Baseline, policy::Policy};
+use crate::{
+    database,
+    inventory::{Baseline, Name},
+    policy::Policy,
+    sql::Ident,
+};
 use anyhow::Result;
 use catalog::Catalog;
 pub(crate) use command::Command;
@@ -50,7 +55,35 @@ async fn examine_protection(
     diagnosis
         .notes
         .extend(publication.map_err(database::explain)?);
+    let exemptions = exemptions(transaction, policy).await;
+    diagnosis
+        .notes
+        .extend(exemptions.map_err(database::explain)?);
     Ok(())
+}
+
+/// A pattern that is meant for shadow databases may match a real one.
+async fn exemptions(
+    transaction: &Transaction<'_>,
+    policy: &Policy,
+) -> Result<Vec<Note>, tokio_postgres::Error> {
+    let row = transaction
+        .query_one("select current_database()", &[])
+        .await?;
+    let database = Ident::new(row.try_get::<_, &str>(0)?);
+    let open = policy
+        .configured()
+        .filter(|schema| schema.exempts_database(&database));
+    let notes = open.map(|schema| Note {
+        kind: NoteKind::Exempt,
+        object: Name(&schema.name).to_string(),
+        summary: format!(
+            "schema {} is not protected in this database",
+            Name(&schema.name)
+        ),
+        remedy: "Unless this is a shadow database, narrow the schema's exempt_databases.".into(),
+    });
+    Ok(notes.collect())
 }
 
 /// The protected schemas as they are now.

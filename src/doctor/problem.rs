@@ -129,6 +129,8 @@ pub(crate) enum NoteKind {
     Backstop,
     Session,
     Publication,
+    /// The config exempts the examined database.
+    Exempt,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -56,6 +56,10 @@ impl<'a> Panel<'a> {
         Self {
             protection: match overview.rules.mode {
                 _ if !has_schema => Tone::Bad.answer("No", "The config protects no schema."),
+                _ if current.is_some_and(is_exempt) => Tone::Bad.answer(
+                    "No",
+                    "The watched database is among a schema's exempt_databases.",
+                ),
                 Mode::Audit => Tone::Warn.answer(
                     "Only auditing",
                     "This guard forwards forbidden statements, and records them.",
@@ -72,6 +76,13 @@ impl<'a> Panel<'a> {
             notes: current.map_or(&[], |diagnosis| &diagnosis.notes),
         }
     }
+}
+
+fn is_exempt(diagnosis: &Diagnosis) -> bool {
+    diagnosis
+        .notes
+        .iter()
+        .any(|note| note.kind == NoteKind::Exempt)
 }
 
 /// For a guard that enforces.

@@ -3,7 +3,7 @@
 use crate::{
     backstop,
     harness::{
-        Client, Guard, Postgres, Run, guard_command, http_get, read, stack,
+        Client, Guard, Postgres, Run, eventually, guard_command, http_get, read, stack,
         wire::{V3_0, backend, bind, execute, flush, parse, startup, statement},
     },
     refusal::FORBIDDEN,
@@ -298,6 +298,34 @@ fn a_backstop_from_a_template_spares_an_exempt_database_and_does_not_turn_stale(
     assert!(!is_stale("work", &[]));
     assert!(!is_stale("shadow_1", &config));
     assert!(is_stale("shadow_1", &[]));
+}
+
+#[test]
+fn a_pattern_that_matches_the_watched_database_shows_on_the_status_page() {
+    let postgres = Postgres::supabase();
+    let url = format!("postgres://postgres@127.0.0.1:{}/work", postgres.port);
+    let config = format!("database_url = '{url}'\n{SHADOWS}");
+    let guard = Guard::start(postgres.port, &config);
+    let shows = |text| http_get(guard.admin, "/").1.contains(text);
+    eventually("the watch has looked", || shows("Through this guard only"));
+    guard.reload(&config.replace("shadow_*", "w*"));
+    eventually("the page tells", || shows("The watched database is among"));
+    assert!(shows("schema realtime is not protected in this database"));
+}
+
+#[test]
+fn a_busy_exempt_login_is_still_traced() {
+    let (_postgres, guard) = stack(&format!("{LOGGED}[schemas.auth]"));
+    let mut client = exempt(&guard);
+    client.run("create table realtime.a (); set search_path = realtime, auth");
+    // These teach the connection that no schema which binds it has such a table.
+    client.pipeline(&vec![statement("delete from a", &[]); 20]);
+    client.run("drop table a");
+    let expected = [
+        "exempt create-object realtime.a",
+        "exempt drop-object realtime.a",
+    ];
+    assert_eq!(logged(&guard), expected);
 }
 
 #[test]
