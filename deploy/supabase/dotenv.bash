@@ -69,8 +69,9 @@ files_line() {
 # Whether $1 is a line from files_line, to which the operator has added nothing.
 is_files_line() {
   local rest=${1//"$CUSTOM_SEPARATOR"/:} name
-  for name in $OVERLAY docker-compose.yml docker-compose.yaml docker-compose.override.yml \
-    docker-compose.override.yaml $MAIN_NAMES $OVERRIDE_NAMES; do
+  rest=${rest/"$OVERLAY"/}
+  rest=${rest//docker-compose./compose.}
+  for name in $MAIN_NAMES $OVERRIDE_NAMES; do
     rest=${rest/"$name"/}
   done
   [ "$rest" = "$FILES_START}:" ] || [ "$rest" = "$FILES_START:}:" ]

@@ -9,39 +9,20 @@ quoted() {
   printf "'%s'" "$(printf %s "$1" | sed "s/'/''/g")"
 }
 
-# The first line has a checksum of the rest, to tell whether the operator has edited the file.
-overlay_heading() {
-  echo "# Written by realtime-guard's installer, which replaces it. Format 1, checksum $(cksum | awk '{ print $1 }')."
-}
-
-overlay_keep_if_edited() {
-  [ -e "$OVERLAY" ] || return 0
-  if [ "$(sed -n 1p "$OVERLAY")" != "$(sed 1d "$OVERLAY" | overlay_heading)" ]; then
-    local copy
-    copy=$(mktemp "$OVERLAY.edited.XXXXXX")
-    cat "$OVERLAY" >"$copy"
-    warn "$OVERLAY had edits of yours, which no longer apply. They are kept in $copy."
-  fi
-}
-
 overlay_print() {
   local service
-  {
-    echo "services:"
-    guard_service
-    backstop_service
-    for service in $(stack_services); do
-      if [ "$(stack_part "$service")" = realtime ]; then realtime_after_backstop "$service"; fi
-    done
-    supavisor_services
-    for service in $ROUTED; do
-      printf '\n  %s:\n' "$service"
-      route "$service"
-    done
-    printf '\nvolumes:\n  realtime-guard-audit:\n'
-  } >"$WORK/services"
-  overlay_heading <"$WORK/services"
-  cat "$WORK/services"
+  echo "services:"
+  guard_service
+  backstop_service
+  for service in $(stack_services); do
+    if [ "$(stack_part "$service")" = realtime ]; then realtime_after_backstop "$service"; fi
+  done
+  supavisor_services
+  for service in $ROUTED; do
+    printf '\n  %s:\n' "$service"
+    route "$service"
+  done
+  printf '\nvolumes:\n  realtime-guard-audit:\n'
 }
 
 # The guard's services join every network of Postgres and of the services in front of it.
@@ -89,8 +70,8 @@ guard_service() {
     restart: unless-stopped
     stop_grace_period: 30s
     ports:
-      - 127.0.0.1:6433:6433
-      - 127.0.0.1:9433:9433
+      - 127.0.0.1:${GUARD_PORT:-6433}:6433
+      - 127.0.0.1:${GUARD_STATUS_PORT:-9433}:9433
     volumes:
       - ./realtime-guard:/etc/realtime-guard:ro,z
       - realtime-guard-audit:/var/log/realtime-guard
@@ -112,14 +93,11 @@ backstop_service() {
   printf '\n  realtime-guard-backstop:\n    image: %s\n' "$BACKSTOP_IMAGE"
   guard_program
   cat <<'YAML'
-    command:
-      - backstop
-      - --apply
-      - --schema=extensions
-      - --mode=${GUARD_MODE:-enforce}
-      - --exempt-role
-      - supabase_admin
-      - supabase_realtime_admin
+    # Auth and Storage are exempt so that they go on working if the config protects their schemas.
+    command: >-
+      backstop --apply --schema=extensions --mode=${GUARD_MODE:-enforce}
+      --exempt-role supabase_admin supabase_realtime_admin supabase_auth_admin supabase_storage_admin
+      ${GUARD_EXEMPT_ROLES:-}
     healthcheck:
       disable: true
     volumes:

@@ -27,13 +27,15 @@ flatten() {
 }
 
 # Reads the stack as Compose sees it with the variables in the file $1, and every profile.
+# Further arguments are options of `compose config`.
 stack_read() {
-  $COMPOSE version >/dev/null 2>&1 || fail "Docker Compose is needed to read the stack, and is not on the PATH"
-  if ! $COMPOSE --env-file "$1" --profile '*' config >"$WORK/config" 2>"$WORK/errors"; then
+  $COMPOSE version >/dev/null 2>&1 ||
+    fail "Docker Compose is needed to read the stack, and is not on the PATH"
+  if ! $COMPOSE --env-file "$1" --profile '*' config "${@:2}" >"$WORK/config" 2>"$WORK/errors"; then
     fail "Compose cannot read the stack in $PWD, so nothing was changed:"$'\n'"$(cat "$WORK/errors")"
   fi
   flatten <"$WORK/config" >"$WORK/stack"
-  $COMPOSE --env-file "$1" config --services >"$WORK/active" 2>/dev/null
+  $COMPOSE --env-file "$1" config "${@:2}" --services >"$WORK/active" 2>/dev/null
 }
 
 # The value of service $1, key $2 and entry $3, in the stack or in the flattened file $4.
@@ -48,10 +50,6 @@ stack_variable() {
 
 stack_services() {
   cut -f 1 "$WORK/stack" | uniq
-}
-
-stack_has() {
-  stack_services | grep -xF "$1" >/dev/null
 }
 
 stack_is_active() {
@@ -98,8 +96,8 @@ stack_find_routes() {
     esac
   done
   [ -n "$ROUTED" ] || fail "the stack in $PWD has no Studio, postgres-meta, Edge Functions or pooler to guard"
-  # Compose before 2.24 cannot always print this. functions_url then takes Supabase's own URL.
-  $COMPOSE --env-file "$WORK/own.env" --profile '*' config --no-interpolate 2>/dev/null |
+  # Where Compose cannot print this, functions_url says so and takes Supabase's own URL.
+  $COMPOSE --env-file "$WORK/own.env" --profile '*' config --no-interpolate --no-consistency 2>/dev/null |
     flatten >"$WORK/as-written" || true
 }
 

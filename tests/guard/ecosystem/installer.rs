@@ -1,20 +1,429 @@
 //! `deploy/supabase/install`, judged by what Compose makes of the files that it leaves.
 
 use super::compose::{ComposeStack, WITH_PGBOUNCER};
-use crate::harness::Run;
+use crate::harness::{ROOT, Run, read};
+use serde_json::{Value, json};
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+const GUARD: &str = "realtime-guard:6433";
+const OVERLAY: &str = "docker-compose.realtime-guard.yml";
+const CONFIG: &str = "realtime-guard/realtime-guard.toml";
+const OWN_SERVICE: &str = "services:\n  mine:\n    image: mine\n";
+
+fn variable<'a>(services: &'a Value, service: &str, name: &str) -> &'a str {
+    services[service]["environment"][name]
+        .as_str()
+        .unwrap_or_else(|| panic!("{service} has no {name}"))
+}
+
+/// The host and port at which a service looks for Postgres.
+fn address(services: &Value, service: &str) -> String {
+    let pair = |host: &str, port: &str| {
+        let [host, port] = [host, port].map(|name| variable(services, service, name));
+        format!("{host}:{port}")
+    };
+    let in_url = |name: &str| {
+        let (_, rest) = variable(services, service, name).rsplit_once('@').unwrap();
+        rest.split('/').next().unwrap().to_owned()
+    };
+    match service {
+        "studio" => pair("POSTGRES_HOST", "POSTGRES_PORT"),
+        "meta" => pair("PG_META_DB_HOST", "PG_META_DB_PORT"),
+        "functions" => in_url("SUPABASE_DB_URL"),
+        "supavisor" => in_url("DATABASE_URL"),
+        _ => pair("DB_HOST", "DB_PORT"),
+    }
+}
+
+#[track_caller]
+fn assert_guarded(services: &Value) {
+    for service in ["studio", "meta", "functions", "pgbouncer"] {
+        if services.get(service).is_some() {
+            assert_eq!(address(services, service), GUARD, "{service}");
+        }
+    }
+    if let Some(supavisor) = services.get("supavisor") {
+        assert_eq!(address(services, "supavisor"), "db:5432");
+        assert_eq!(
+            supavisor["depends_on"]["realtime-guard-supavisor"]["condition"],
+            "service_completed_successfully"
+        );
+    }
+    assert_eq!(address(services, "realtime"), "db:5432");
+    assert_eq!(
+        variable(services, "realtime-guard", "REALTIME_GUARD_UPSTREAM"),
+        "db:5432"
+    );
+}
+
+#[track_caller]
+fn assert_mode(services: &Value, mode: &str) {
+    assert_eq!(
+        variable(services, "realtime-guard", "REALTIME_GUARD_MODE"),
+        mode
+    );
+    let backstop = services["realtime-guard-backstop"]["command"]
+        .as_array()
+        .unwrap();
+    assert!(
+        backstop.contains(&json!(format!("--mode={mode}"))),
+        "{backstop:?}"
+    );
+}
+
+fn files(directory: &Path) -> BTreeMap<PathBuf, String> {
+    let mut found = BTreeMap::new();
+    for entry in fs::read_dir(directory).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            found.extend(files(&path));
+            found.insert(path, String::new());
+        } else {
+            let content = fs::read(&path).unwrap().escape_ascii().to_string();
+            found.insert(path, content);
+        }
+    }
+    found
+}
+
+/// Standard error, of a command that must succeed.
+#[track_caller]
+fn warnings(command: &mut Command) -> String {
+    let output = command.feed(b"");
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{stderr}");
+    stderr
+}
+
+fn append(stack: &ComposeStack, name: &str, text: &str) {
+    stack.write(name, stack.read(name) + text);
+}
+
+/// Installs twice and removes. Returns the services as they were with the guard.
+#[track_caller]
+fn round_trip(stack: &ComposeStack) -> Value {
+    let before = files(stack.directory.path());
+    assert_eq!(warnings(&mut stack.installer()), "");
+    let services = stack.services();
+    assert_guarded(&services);
+    let installed = files(stack.directory.path());
+    stack.installer().ok();
+    assert_eq!(files(stack.directory.path()), installed);
+    stack.installer().arg("--remove").ok();
+    assert_eq!(files(stack.directory.path()), before);
+    services
+}
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn pgbouncer_in_supavisors_place_goes_through_the_guard() {
-    let stack = ComposeStack::new(WITH_PGBOUNCER);
+fn the_guard_joins_just_the_files_that_compose_read_before() {
+    let listed = "COMPOSE_FILE=docker-compose.yml:docker-compose.override.yml\n";
+    for variables in [
+        "",
+        "COMPOSE_FILE=docker-compose.yml\n",
+        listed,
+        WITH_PGBOUNCER,
+    ] {
+        for has_override in [true, false] {
+            if variables == listed && !has_override {
+                continue;
+            }
+            let stack = ComposeStack::new(variables);
+            if has_override {
+                stack.write("docker-compose.override.yml", OWN_SERVICE);
+            }
+            let before = stack.services();
+            let after = round_trip(&stack);
+            assert_mode(&after, "audit");
+            for service in ["mine", "db", "rest"] {
+                assert_eq!(after[service], before[service], "{variables}");
+            }
+            for pooler in ["supavisor", "pgbouncer"] {
+                assert_eq!(after[pooler]["ports"], before[pooler]["ports"]);
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn default_file_names_are_chosen_as_compose_chooses_them() {
+    let stack = ComposeStack::new("");
+    let main = stack.read("docker-compose.yml");
+    let names = [
+        ["compose.yaml", "compose.override.yml"],
+        ["compose.yml", "compose.override.yaml"],
+        ["docker-compose.yml", "docker-compose.override.yml"],
+        ["docker-compose.yaml", "docker-compose.override.yaml"],
+    ];
+    for [name, override_name] in names {
+        stack.write(name, format!("{main}  main:\n    image: {name}\n"));
+        stack.write(
+            override_name,
+            format!("services:\n  mine:\n    image: {override_name}\n"),
+        );
+    }
+    for pair in names {
+        let before = stack.services();
+        let after = round_trip(&stack);
+        assert_eq!(after["main"], before["main"]);
+        assert_eq!(after["mine"], before["mine"]);
+        for name in pair {
+            fs::remove_file(stack.path(name)).unwrap();
+        }
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn env_is_read_and_restored_however_it_was_saved() {
+    let plain = ComposeStack::new("").read(".env");
+    let both = "docker-compose.yml:docker-compose.pgbouncer.yml";
+    let by_comma = both.replace(':', ",");
+    for content in [
+        format!("{plain}COMPOSE_FILE={both}\n").replace('\n', "\r\n"),
+        format!("{plain}COMPOSE_FILE={both}").replace('\n', "\r\n"),
+        format!("\u{feff}COMPOSE_FILE={both}\n{plain}\n\n"),
+        format!("{plain}export COMPOSE_FILE=\"{both}\" # ours"),
+        format!("{plain}  COMPOSE_FILE = '{both}'\n# COMPOSE_FILE=gone.yml\n"),
+        format!("COMPOSE_FILE=gone.yml\n{plain}COMPOSE_FILE={both}\nNOTE='café\n\\ $x'\n"),
+        format!("{plain}COMPOSE_FILE={by_comma}\nCOMPOSE_PATH_SEPARATOR=,\n"),
+    ] {
+        let stack = ComposeStack::new("");
+        stack.write(".env", &content);
+        assert_eq!(
+            address(&round_trip(&stack), "pgbouncer"),
+            GUARD,
+            "{content}"
+        );
+    }
+    for variables in ["COMPOSE_FILE=\n", "COMPOSE_PATH_SEPARATOR=';'\n"] {
+        let stack = ComposeStack::new(variables);
+        stack.write("docker-compose.override.yml", OWN_SERVICE);
+        assert_eq!(round_trip(&stack)["mine"]["image"], "mine");
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn env_keeps_its_link_and_its_permissions() {
+    let stack = ComposeStack::new("");
+    let [link, target] = [".env", "secrets"].map(|name| stack.path(name));
+    fs::rename(&link, &target).unwrap();
+    fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink("secrets", &link).unwrap();
+    round_trip(&stack);
+    assert!(link.is_symlink());
+    assert_eq!(
+        target.metadata().unwrap().permissions().mode() & 0o777,
+        0o640
+    );
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_stack_that_cannot_be_guarded_is_left_alone_with_the_cause() {
+    let plain = ComposeStack::new("").read(".env");
+    let utf16 = format!("\u{feff}{plain}");
+    let utf16 = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let with = |line: &str| format!("{plain}{line}\n").into_bytes();
+    for (name, content, cause) in [
+        (".env", utf16, "UTF-16"),
+        (".env", with("COMPOSE_FILE=gone.yml"), "gone.yml"),
+        (".env", with("GUARD_MODE=on"), "audit or enforce"),
+        (
+            ".env",
+            with("POSTGRES_HOST=realtime-guard"),
+            "Postgres itself",
+        ),
+        (".env", with("COMPOSE_FILE=below/compose.yml"), "first file"),
+        ("docker-compose.yml", OWN_SERVICE.into(), "no Studio"),
+    ] {
+        let stack = ComposeStack::new("");
+        fs::create_dir(stack.path("below")).unwrap();
+        stack.write("below/compose.yml", stack.read("docker-compose.yml"));
+        stack.write(name, content);
+        let before = files(stack.directory.path());
+        let error = stack.installer().fails();
+        assert!(error.contains(cause), "{cause} in {error}");
+        assert_eq!(files(stack.directory.path()), before);
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn one_variable_switches_both_layers_and_a_second_run_keeps_it() {
+    for enforcing in ["GUARD_MODE=enforce\n", ""] {
+        let stack = ComposeStack::new("");
+        stack.installer().ok();
+        stack.edit(".env", "GUARD_MODE=audit\n", enforcing);
+        stack.write("docker-compose.override.yml", OWN_SERVICE);
+        assert!(stack.installer().ok().contains("in enforce mode"));
+        let services = stack.services();
+        assert_mode(&services, "enforce");
+        assert_eq!(services["mine"]["image"], "mine");
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn removal_keeps_what_the_operator_wrote_since() {
+    let stack = ComposeStack::new("LAST=unended");
     let before = stack.read(".env");
     stack.installer().ok();
-    let services = stack.services();
+    stack.edit(".env", "=secret", "=changed");
+    append(&stack, ".env", "LATER=1\n");
+    append(&stack, CONFIG, "allow_grant_usage = true\n");
+    let config = stack.read(CONFIG);
+    stack.installer().ok();
+    append(&stack, OVERLAY, "# my note\n");
+
+    assert!(warnings(stack.installer().arg("--remove")).contains("edits of yours"));
     assert_eq!(
-        services["pgbouncer"]["environment"]["DB_HOST"],
-        "realtime-guard"
+        stack.read(".env"),
+        before.replace("=secret", "=changed") + "\nLATER=1\n"
     );
-    stack.edit(".env", "GUARD_MODE=audit", "GUARD_MODE=enforce");
+    assert_eq!(stack.read(CONFIG), config);
+    assert!(
+        files(stack.directory.path())
+            .values()
+            .any(|text| text.contains("# my note"))
+    );
+    assert_eq!(address(&stack.services(), "studio"), "db:5432");
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_pooler_swapped_in_later_stops_compose_until_the_installer_has_run() {
+    let pgbouncer = "docker-compose.pgbouncer.yml";
+    for end_of_line in ["=docker-compose.yml", OVERLAY] {
+        let stack = ComposeStack::new("COMPOSE_FILE=docker-compose.yml\n");
+        stack.installer().ok();
+        stack.edit(
+            ".env",
+            &format!("{end_of_line}\n"),
+            &format!("{end_of_line}:{pgbouncer}\n"),
+        );
+        assert!(stack.config().fails().contains("supavisor"));
+        stack.installer().ok();
+        assert_eq!(address(&stack.services(), "pgbouncer"), GUARD);
+        stack.installer().arg("--remove").ok();
+        assert_eq!(address(&stack.services(), "pgbouncer"), "db:5432");
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_later_compose_file_line_is_extended_by_the_next_run() {
+    let stack = ComposeStack::new("");
+    let before = stack.read(".env");
+    stack.installer().ok();
+    append(&stack, ".env", WITH_PGBOUNCER);
+    stack.installer().ok();
+    assert_eq!(address(&stack.services(), "pgbouncer"), GUARD);
     stack.installer().arg("--remove").ok();
-    assert_eq!(stack.read(".env"), before);
+    assert_eq!(stack.read(".env"), before + WITH_PGBOUNCER);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn services_that_the_stack_lacks_are_not_added() {
+    for missing in ["functions", "supavisor", "studio"] {
+        let stack = ComposeStack::new("");
+        stack.write(
+            "compose.override.yaml",
+            format!("services:\n  {missing}: !reset null\n"),
+        );
+        assert_eq!(round_trip(&stack).get(missing), None);
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn the_operators_logins_networks_and_additions_are_kept() {
+    let stack = ComposeStack::new("POSTGRES_PASSWORD='p@ss/w?rd#$1%'\nESCAPED=p%40ss\n");
+    stack.write(
+        "docker-compose.override.yml",
+        "
+services:
+  db:
+    networks: [data]
+  functions:
+    environment:
+      SUPABASE_DB_URL: postgres://edge:${ESCAPED}@db:5432/postgres?application_name=it's
+  realtime-guard:
+    mem_limit: 1g
+networks:
+  data:
+",
+    );
+    let services = round_trip(&stack);
+    assert_eq!(
+        variable(&services, "functions", "SUPABASE_DB_URL"),
+        "postgres://edge:p%40ss@realtime-guard:6433/postgres?application_name=it's"
+    );
+    assert_eq!(services["realtime-guard"]["mem_limit"], "1073741824");
+    for service in [
+        "realtime-guard",
+        "realtime-guard-backstop",
+        "realtime-guard-supavisor",
+    ] {
+        assert_eq!(
+            services[service]["networks"],
+            json!({"data": null, "default": null})
+        );
+        // Compose prints a dollar sign doubled.
+        assert_eq!(variable(&services, service, "PGPASSWORD"), "p@ss/w?rd#$$1%");
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn every_route_left_unguarded_gets_a_warning() {
+    let stack = ComposeStack::new(WITH_PGBOUNCER);
+    append(
+        &stack,
+        "docker-compose.pgbouncer.yml",
+        "      DATABASE_URL: postgres://postgres@elsewhere/postgres
+  db:
+    ports: ['5433:5432']
+  agent:
+    image: agent
+    environment: ['URL=postgres://postgres@db/postgres']
+",
+    );
+    let warnings = warnings(stack.installer().env("COMPOSE_FILE", "other.yml"));
+    for warning in [
+        "COMPOSE_FILE is set in this shell",
+        "pgbouncer is NOT guarded",
+        "db publishes a port",
+        "agent has a variable that leads straight to Postgres",
+    ] {
+        assert!(warnings.contains(warning), "{warning} in {warnings}");
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_guard_from_the_override_file_keeps_its_mode_and_returns_on_removal() {
+    for (line, mode) in [("", "enforce"), ("GUARD_MODE=audit\n", "audit")] {
+        let stack = ComposeStack::new(&format!("GUARD_SOURCE='{ROOT}'\n{line}"));
+        stack.write(
+            "docker-compose.override.yml",
+            read("deploy/supabase.override.yaml"),
+        );
+        let before = stack.services();
+        let after = round_trip(&stack);
+        assert_mode(&after, mode);
+        assert_eq!(
+            after["realtime-guard"]["ports"],
+            before["realtime-guard"]["ports"]
+        );
+    }
 }

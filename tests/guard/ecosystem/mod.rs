@@ -5,6 +5,7 @@ mod clients;
 mod compose;
 mod deployment;
 mod installer;
+mod installer_database;
 mod kubernetes;
 mod local_stack;
 mod partitions;
