@@ -27,7 +27,7 @@ def environment(tmp_path_factory: pytest.TempPathFactory) -> dict[str, str]:
 def npm(tmp_path_factory: pytest.TempPathFactory, environment: dict[str, str]) -> Installation:
     project = tmp_path_factory.mktemp("npm")
     (project / "package.json").write_text("{}")
-    install = ["npm", "install", "--offline", "--save-dev", *built("*.tgz")]
+    install = ["npm", "install", "--offline", "--no-save", *built("*.tgz")]
     subprocess.run(install, cwd=project, env=environment, check=True)
     return Installation([project / "node_modules/.bin/realtime-guard"], project, environment)
 
