@@ -113,7 +113,7 @@ fn a_browser_shows_the_watch_grouped_findings_and_markup_as_text() {
         "Audited: 1",
         "refused 30 times drop-object",
         "audited write-rows",
-        "take this name out",
+        "Leave this data to the schema's service",
     ] {
         assert!(text.contains(part), "{part} in {text}");
     }
