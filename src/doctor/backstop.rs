@@ -28,9 +28,11 @@ pub(super) async fn examine(
         Installed::Absent => Presence::Absent,
         Installed::Current(status) => Presence::Installed {
             direct_refusals: status.direct_refusals,
+            mode: mode(status),
         },
         Installed::Remains | Installed::Older { .. } => Presence::Installed {
             direct_refusals: None,
+            mode: Mode::Enforce,
         },
         Installed::Newer { .. } => Presence::Unchecked,
     };
@@ -65,6 +67,14 @@ pub(super) async fn examine(
     Ok(Vec::new())
 }
 
+fn mode(status: &Status) -> Mode {
+    if status.mode == Mode::Audit.to_string() {
+        Mode::Audit
+    } else {
+        Mode::Enforce
+    }
+}
+
 fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> Result<()> {
     if !status.faults.is_empty() {
         let summary = format!("the backstop is not whole: {}", abridge(&status.faults));
@@ -88,7 +98,7 @@ fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> R
             INSTALL_AGAIN,
         ));
     }
-    if status.mode == Mode::Audit.to_string() {
+    if mode(status) == Mode::Audit {
         diagnosis.notes.push(note(
             "the backstop is in audit mode: it warns, and refuses nothing".into(),
             "When its warnings have stopped, install it again without --mode audit.",

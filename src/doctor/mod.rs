@@ -4,6 +4,7 @@ mod backstop;
 mod catalog;
 mod command;
 mod compare;
+mod exemption;
 mod level;
 mod problem;
 mod repair;
@@ -12,12 +13,7 @@ mod schemas;
 mod sessions;
 mod wording;
 
-use crate::{
-    database,
-    inventory::{Baseline, Name},
-    policy::Policy,
-    sql::Ident,
-};
+use crate::{database, inventory::Baseline, policy::Policy};
 use anyhow::Result;
 use catalog::Catalog;
 pub(crate) use command::Command;
@@ -51,39 +47,17 @@ async fn examine_protection(
     let exempt_roles = backstop::examine(transaction, policy, diagnosis).await?;
     let sessions = sessions::unguarded(transaction, policy, &exempt_roles).await;
     diagnosis.notes.extend(sessions.map_err(database::explain)?);
+    let auditing = sessions::auditing_guard(transaction).await;
+    diagnosis.notes.extend(auditing.map_err(database::explain)?);
     let publication = sessions::missing_publication(transaction, policy).await;
     diagnosis
         .notes
         .extend(publication.map_err(database::explain)?);
-    let exemptions = exemptions(transaction, policy).await;
+    let exemptions = exemption::examine(transaction, policy).await;
     diagnosis
-        .notes
+        .problems
         .extend(exemptions.map_err(database::explain)?);
     Ok(())
-}
-
-/// A pattern that is meant for shadow databases may match a real one.
-async fn exemptions(
-    transaction: &Transaction<'_>,
-    policy: &Policy,
-) -> Result<Vec<Note>, tokio_postgres::Error> {
-    let row = transaction
-        .query_one("select current_database()", &[])
-        .await?;
-    let database = Ident::new(row.try_get::<_, &str>(0)?);
-    let open = policy
-        .configured()
-        .filter(|schema| schema.exempts_database(&database));
-    let notes = open.map(|schema| Note {
-        kind: NoteKind::Exempt,
-        object: Name(&schema.name).to_string(),
-        summary: format!(
-            "schema {} is not protected in this database",
-            Name(&schema.name)
-        ),
-        remedy: "Unless this is a shadow database, narrow the schema's exempt_databases.".into(),
-    });
-    Ok(notes.collect())
 }
 
 /// The protected schemas as they are now.

@@ -1,6 +1,9 @@
 //! What a look finds: problems, each with its remedy and all that a repair needs, and notes.
 
-use crate::inventory::{Aspect, Facts, Object, Privilege};
+use crate::{
+    inventory::{Aspect, Facts, Object, Privilege},
+    protocol::Mode,
+};
 use anyhow::{Result, bail};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -31,6 +34,14 @@ pub(crate) enum Kind {
     Sequence,
     Migration,
     Backstop,
+    Exempt,
+}
+
+impl Kind {
+    /// Whether it is in a schema, rather than in its protection.
+    pub(crate) fn is_damage(self) -> bool {
+        !matches!(self, Self::Backstop | Self::Exempt)
+    }
 }
 
 /// The texts hold names from the catalog as they are, control characters included.
@@ -97,6 +108,8 @@ pub(crate) enum Damage {
     BackstopDisabled,
     /// The remedy is to install it again, which no repair SQL does.
     Backstop,
+    /// The config exempts the examined database.
+    Exempt,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,8 +142,6 @@ pub(crate) enum NoteKind {
     Backstop,
     Session,
     Publication,
-    /// The config exempts the examined database.
-    Exempt,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -139,10 +150,11 @@ pub(crate) enum Presence {
     Absent,
     /// A later release installed it, so nothing is known of its state.
     Unchecked,
-    /// Whole or not.
+    /// Whole or not. Only the current format can audit.
     Installed {
         /// `None` if the backstop does not count them, or the login may not read the count.
         direct_refusals: Option<u64>,
+        mode: Mode,
     },
 }
 

@@ -1,6 +1,7 @@
 //! A diagnosis as text for people, or as JSON.
 
 use super::{Diagnosis, Note, Presence, Problem};
+use crate::protocol::Mode;
 use anyhow::Result;
 use serde::Serialize;
 
@@ -56,7 +57,10 @@ fn text(diagnosis: &Diagnosis) -> String {
     let backstop = match diagnosis.backstop {
         Presence::Absent => "not installed",
         Presence::Unchecked => "installed, but was not checked",
-        Presence::Installed { .. } => "installed",
+        Presence::Installed { mode, .. } => match mode {
+            Mode::Audit => "installed, in audit mode",
+            Mode::Enforce => "installed",
+        },
     };
     lines.push(format!("{count}. The backstop is {backstop}."));
     lines.iter().map(|line| printable(line) + "\n").collect()

@@ -1,7 +1,11 @@
 //! Notes on what surrounds the schemas: who is connected, and Realtime's publication.
 
 use super::{Note, NoteKind};
-use crate::{inventory::Name, policy::Policy};
+use crate::{
+    inventory::Name,
+    policy::{Policy, backstop::MARKER},
+    protocol::Mode,
+};
 use tokio_postgres::{Error, Transaction};
 
 /// The logins with which Supabase's services connect directly.
@@ -64,6 +68,21 @@ pub(super) async fn unguarded(
         });
     }
     Ok(notes)
+}
+
+/// A guard that this very session came through has put its mode in the marker.
+pub(super) async fn auditing_guard(transaction: &Transaction<'_>) -> Result<Option<Note>, Error> {
+    let query = "select where starts_with(current_setting($1, true), $2)";
+    let found = transaction
+        .query_opt(query, &[&MARKER, &Mode::Audit.to_string()])
+        .await?;
+    Ok(found.map(|_| Note {
+        kind: NoteKind::Session,
+        object: "guard".into(),
+        summary: "this connection came through a guard in audit mode, which refuses nothing".into(),
+        remedy: "When it reports only statements that you want refused, set its mode to enforce."
+            .into(),
+    }))
 }
 
 pub(super) async fn missing_publication(

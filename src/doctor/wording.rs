@@ -16,7 +16,7 @@ pub(super) enum Rightful {
     InBaseline,
 }
 
-/// The backstop's problems are worded where they are found.
+/// Problems of the protection are worded where they are found.
 pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
     let (kind, object, summary, remedy) = match &damage {
         Damage::Foreign {
@@ -126,7 +126,7 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
             format!("{} lacks version {version}", migrations_table(schema)),
             format!("That migration would run again, out of order. {REPAIR} shows what to do."),
         ),
-        Damage::Backstop | Damage::BackstopDisabled => return None,
+        Damage::Backstop | Damage::BackstopDisabled | Damage::Exempt => return None,
     };
     Some(Problem {
         kind,

@@ -78,6 +78,7 @@ impl Scrape {
     fn direct_refusals(&self, backstop: Presence) -> Result<()> {
         let Presence::Installed {
             direct_refusals: Some(count),
+            ..
         } = backstop
         else {
             return Ok(());

@@ -69,7 +69,9 @@ impl<'a> Panel<'a> {
             health: health(status),
             status,
             direct_refusals: current.and_then(|diagnosis| match diagnosis.backstop {
-                Presence::Installed { direct_refusals } => direct_refusals,
+                Presence::Installed {
+                    direct_refusals, ..
+                } => direct_refusals,
                 Presence::Absent | Presence::Unchecked => None,
             }),
             problems: last_look.map_or(&[], |look| &look.diagnosis.problems),
@@ -79,10 +81,8 @@ impl<'a> Panel<'a> {
 }
 
 fn is_exempt(diagnosis: &Diagnosis) -> bool {
-    diagnosis
-        .notes
-        .iter()
-        .any(|note| note.kind == NoteKind::Exempt)
+    let mut problems = diagnosis.problems.iter();
+    problems.any(|problem| problem.kind == Kind::Exempt)
 }
 
 /// For a guard that enforces.
@@ -104,6 +104,14 @@ fn protection(current: Option<&Diagnosis>) -> Answer {
         Tone::Warn.answer(
             "Through this guard only",
             "The backstop is not installed, so direct connections are not covered.",
+        )
+    } else if let Presence::Installed {
+        mode: Mode::Audit, ..
+    } = diagnosis.backstop
+    {
+        Tone::Warn.answer(
+            "Through this guard only",
+            "The backstop is in audit mode, so it refuses nothing.",
         )
     } else if notes.any(|note| note.kind == NoteKind::Backstop) {
         Tone::Warn.answer(
@@ -132,7 +140,7 @@ fn health(status: Option<&Status>) -> Answer {
         return Tone::Warn.answer("Unknown", "The first look has not ended yet.");
     };
     let mut problems = diagnosis.problems.iter();
-    if problems.any(|problem| problem.kind != Kind::Backstop) {
+    if problems.any(|problem| problem.kind.is_damage()) {
         Tone::Bad.answer("Damaged", "Each problem is below, with its remedy.")
     } else if diagnosis.compared.is_empty() {
         Tone::Warn.answer("Unknown", "No schema could be compared. The notes say why.")
@@ -172,6 +180,21 @@ mod tests {
             ..installed()
         };
         assert_eq!(protection(Some(&diagnosis)).headline, "Through this guard");
+    }
+
+    #[test]
+    fn a_backstop_that_only_audits_is_no_protection() {
+        let diagnosis = Diagnosis {
+            backstop: Presence::Installed {
+                direct_refusals: None,
+                mode: Mode::Audit,
+            },
+            ..installed()
+        };
+        assert_eq!(
+            protection(Some(&diagnosis)).headline,
+            "Through this guard only"
+        );
     }
 
     #[test]

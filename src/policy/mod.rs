@@ -162,7 +162,7 @@ impl<'p> Applied<'p> {
     /// The policy that would forbid a change if the login were not exempt. `None` if the change
     /// is to leave no trace: it only writes rows, or the login is exempt from nothing.
     #[inline]
-    pub(crate) fn tracing(self, action: Action) -> Option<Self> {
+    pub(crate) fn for_trace(self, action: Action) -> Option<Self> {
         (Rule::of(action) != Rule::WriteRows && self.has_exempt_login()).then_some(Self {
             login: None,
             ..self
@@ -175,7 +175,9 @@ impl<'p> Applied<'p> {
     }
 
     fn has_exempt_login(self) -> bool {
-        self.cluster_schemas().count() < self.policy.schemas.len()
+        let mut schemas = self.policy.schemas.iter();
+        self.login
+            .is_some_and(|login| schemas.any(|schema| schema.exempts(login)))
     }
 
     pub(crate) fn protected(self, name: &Ident) -> Option<&'p Schema> {

@@ -58,7 +58,8 @@ pub(crate) const REMEDIES: &[Remedy] = &[
         rules: &[Rule::CreateObject],
         case: Case::Standing(Standing::Schema),
         text: "Delete this statement: the schema is set up with its service. If it is missing, \
-            run `realtime-guard doctor`. Give a schema of your own another name.",
+            run `realtime-guard doctor`. Give a schema of your own another name. A migration \
+            tool's shadow database belongs in the guard's exempt_databases.",
     },
     Remedy {
         rules: &[Rule::AlterObject, Rule::DropObject],

@@ -68,6 +68,7 @@ impl FileSession {
             None => self.state.actor.database(),
             // An arm may not run, so that the script may be in either database from here on.
             Some(_) if !self.forks.is_empty() => None,
+            Some(name) if is_connection_string(name.bytes()) => None,
             Some(name) => Some(name),
         };
         *self = Self {
@@ -147,6 +148,13 @@ impl FileSession {
         judge.read(text, self.lexing, None);
         judge.finish()
     }
+}
+
+/// What psql takes for one in place of a database's name.
+fn is_connection_string(argument: &[u8]) -> bool {
+    argument.starts_with(b"postgresql://")
+        || argument.starts_with(b"postgres://")
+        || argument.contains(&b'=')
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use super::{Settings, Status};
 use crate::{
     config::Options,
     doctor::{Damage, Diagnosis, Expectation, Kind, Presence, Problem},
+    protocol::Mode,
 };
 use anyhow::Result;
 use std::time::Duration;
@@ -31,6 +32,7 @@ pub(crate) fn installed() -> Diagnosis {
     Diagnosis {
         backstop: Presence::Installed {
             direct_refusals: Some(0),
+            mode: Mode::Enforce,
         },
         compared: vec!["realtime with the baseline".into()],
         ..Diagnosis::default()

@@ -179,12 +179,12 @@ fn the_manuals_deliberate_change_passes_both_layers_and_is_traced() {
     let guard = Guard::start(postgres.port, LOGGED);
     let manual = read("docs/exceptions.md");
     let script = manual.split("```sh\n").nth(1).unwrap().split("```").next();
+    let direct = format!("psql -h 127.0.0.1 -p {} -d work", postgres.port);
     let script = script
         .unwrap()
+        .replace("docker compose exec -T db psql", &direct)
         .replace("6433/postgres", &format!("{}/work", guard.port));
-    let direct = format!("postgres://supabase_admin@127.0.0.1:{}/work", postgres.port);
-    let mut shell = Command::new("sh");
-    shell.args(["-ec", &script]).env("DIRECT_URL", direct).ok();
+    Command::new("sh").args(["-ec", &script]).ok();
 
     assert_eq!(logged(&guard), ["exempt attach-to-table realtime.messages"]);
     let mut admin = postgres.client();
@@ -301,7 +301,7 @@ fn a_backstop_from_a_template_spares_an_exempt_database_and_does_not_turn_stale(
 }
 
 #[test]
-fn a_pattern_that_matches_the_watched_database_shows_on_the_status_page() {
+fn a_pattern_that_matches_a_real_database_is_reported_by_every_part() {
     let postgres = Postgres::supabase();
     let url = format!("postgres://postgres@127.0.0.1:{}/work", postgres.port);
     let config = format!("database_url = '{url}'\n{SHADOWS}");
@@ -310,7 +310,35 @@ fn a_pattern_that_matches_the_watched_database_shows_on_the_status_page() {
     eventually("the watch has looked", || shows("Through this guard only"));
     guard.reload(&config.replace("shadow_*", "w*"));
     eventually("the page tells", || shows("The watched database is among"));
-    assert!(shows("schema realtime is not protected in this database"));
+    let problem = "schema realtime is not protected in this database";
+    assert!(shows(problem));
+    assert!(!shows("Damaged"));
+    let metrics = http_get(guard.admin, "/metrics").1;
+    assert!(metrics.contains("problems{kind=\"exempt\"} 1"), "{metrics}");
+
+    let run = |arguments: &[&str]| {
+        let mut command = guard_command();
+        command.args(arguments).arg("--config");
+        command.arg(guard.directory.path().join("guard.toml"));
+        command.args([
+            "--database-url",
+            &url.replace("postgres@", "supabase_admin@"),
+        ]);
+        command.output().unwrap()
+    };
+    let installed = run(&["backstop", "--exempt-role", EXEMPT, "--apply"]);
+    let warnings = String::from_utf8(installed.stderr).unwrap();
+    assert!(
+        warnings.contains("schema realtime is not protected here"),
+        "{warnings}"
+    );
+    let examined = run(&["doctor"]);
+    let report = String::from_utf8(examined.stdout).unwrap();
+    assert!(
+        report.contains(&format!("problem[exempt]: {problem}")),
+        "{report}"
+    );
+    assert_eq!(examined.status.code(), Some(1));
 }
 
 #[test]
@@ -332,7 +360,10 @@ fn a_busy_exempt_login_is_still_traced() {
 fn check_exempts_a_database_only_after_a_connect_that_is_sure_to_run() {
     let directory = tempfile::tempdir().unwrap();
     let write = |name, text: &str| fs::write(directory.path().join(name), text).unwrap();
-    write("guard.toml", SHADOWS);
+    write(
+        "guard.toml",
+        "[schemas.realtime]\nexempt_databases = ['shadow_*', '*_copy']",
+    );
     write("earlier.sql", "\\c shadow_1\n");
     for (start, exit_code) in [
         ("", 1),
@@ -341,6 +372,9 @@ fn check_exempts_a_database_only_after_a_connect_that_is_sure_to_run() {
         ("\\c shadow_1\n\\c - other_user", 0),
         ("\\c shadow_1\n\\c work", 1),
         ("\\c shadow_1\n\\c :unknown", 1),
+        ("\\c postgresql://me@host_copy", 1),
+        ("\\c \"dbname=work user=work_copy\"", 1),
+        ("\\c work_copy", 0),
         ("\\if :x\n\\c shadow_1\n\\endif", 1),
         ("\\c shadow_1\ndrop role supabase_realtime_admin;", 1),
     ] {

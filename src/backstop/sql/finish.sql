@@ -39,8 +39,16 @@ grant execute on function @own.status(), @own.version() to public;
 do $$
 declare
   unbound constant name[] := (select unbound_roles from @own.status());
+  unprotected text;
 begin
   perform @own.cover_all();
+  for unprotected in
+    select key from jsonb_each(@own.policy() -> 'exempt_databases')
+    where current_database() like any (array(select jsonb_array_elements_text(value)))
+  loop
+    raise warning 'schema % is not protected here: this database is among its exempt_databases',
+      quote_ident(unprotected);
+  end loop;
   if unbound <> '{}' then
     raise warning using
       message = 'supautils makes these superusers skip the backstop''s event triggers: '

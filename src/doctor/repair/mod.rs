@@ -164,7 +164,7 @@ impl<'a> Repair<'a> {
                 Some(Mend::sure(Phase::Rows, [statement]))
             }
             Damage::BackstopDisabled => return,
-            Damage::Backstop => None,
+            Damage::Backstop | Damage::Exempt => None,
         };
         match mend {
             Some(mend) => self.add(mend, &with_loss(problem)),

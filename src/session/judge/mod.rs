@@ -314,7 +314,7 @@ impl<'s> Judge<'s> {
     /// second so that a schema from which it is exempt cannot hide one that binds it.
     #[inline]
     fn trace(&mut self, action: Action, judge: impl FnOnce(&mut Self) -> Option<Finding>) {
-        let Some(policy) = self.locator.policy().tracing(action) else {
+        let Some(policy) = self.locator.policy().for_trace(action) else {
             return;
         };
         // A PREPARE changes nothing until it is executed.

@@ -2,7 +2,7 @@
 
 use crate::{
     backstop::apply,
-    harness::{Client, Postgres, Run, guard_command, read},
+    harness::{Client, Guard, Postgres, Run, guard_command, read},
 };
 use serde_json::Value;
 
@@ -53,6 +53,27 @@ fn its_absence_its_audit_mode_and_its_exempt_logins_are_notes() {
         "the backstop is in audit mode: it warns, and refuses nothing\n\
          the backstop does not bind supabase_admin on a direct connection\n"
     );
+}
+
+#[test]
+fn a_look_through_the_guard_tells_which_layer_only_audits() {
+    let postgres = server();
+    let guard = Guard::start(postgres.port, "mode = 'audit'");
+    let report = || {
+        let url = format!("postgres://onlooker@127.0.0.1:{}/work", guard.port);
+        let output = guard_command()
+            .args(["doctor", "--database-url", &url])
+            .feed(b"");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    apply(&postgres, &EXEMPT);
+    assert!(report().contains("through a guard in audit mode"));
+    assert!(report().ends_with("The backstop is installed.\n"));
+
+    guard.reload("mode = 'enforce'");
+    apply(&postgres, &[&EXEMPT[..], &["--mode", "audit"]].concat());
+    assert!(!report().contains("through a guard in audit mode"));
+    assert!(report().ends_with("The backstop is installed, in audit mode.\n"));
 }
 
 #[test]
