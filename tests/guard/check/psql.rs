@@ -40,7 +40,7 @@ fn assert_agrees(harmful: &[&str], harmless: &[&str]) {
 /// Older versions lack the extended query commands. The verdict of `check` is tested all the same.
 fn is_known_to_psql(script: &str) -> bool {
     let help = Postgres::program("psql", 0).arg("--help=commands").ok();
-    ["\\bind", "\\parse", "\\sendpipeline"]
+    ["\\bind", "\\bind_named", "\\parse", "\\sendpipeline"]
         .iter()
         .all(|command| !script.contains(command) || help.contains(command))
 }
