@@ -46,3 +46,14 @@ tests:
           - { labels: '{alertname="RealtimeGuardDirectRefusals"}', value: 1 }
       - expr: ALERTS
         eval_time: 30m
+
+  - name: The last pod is deleted
+    interval: 1m
+    input_series:
+      - series: up{job="realtime-guard"}
+        values: 1x5 stale
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples:
+          - { labels: '{alertname="RealtimeGuardDown"}', value: 1 }

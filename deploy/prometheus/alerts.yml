@@ -14,7 +14,8 @@ groups:
         annotations:
           summary: Statements that rule {{ $labels.rule }} forbids ran in audit mode.
       - alert: RealtimeGuardDown
-        expr: up{job="realtime-guard"} == 0
+        # Discovery forgets a pod that is gone, and its series with it.
+        expr: up{job="realtime-guard"} == 0 or absent(up{job="realtime-guard"})
         for: 2m
         labels:
           severity: critical

@@ -42,7 +42,8 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
     eventually("Prometheus has scraped", || {
         has_data("realtime_guard_build_info")
     });
-    assert!(!has_data("ALERTS"));
+    // Until the first scrape, the guard counts as absent.
+    eventually("no alert is left", || !has_data("ALERTS"));
     guard.client().refused(FORBIDDEN);
     eventually("the alert fires", || {
         has_data(
