@@ -9,6 +9,8 @@ inputs:
     description: Globs of files that are read as history and never reported, one on each line.
   config:
     description: A TOML file with the policy.
+  program:
+    description: An installed realtime-guard, by path or name. Without it, the action builds its own.
 
 runs:
   using: composite
@@ -20,3 +22,4 @@ runs:
         INPUT_PATHS: ${{ inputs.paths }}
         INPUT_EXCLUDE: ${{ inputs.exclude }}
         INPUT_CONFIG: ${{ inputs.config }}
+        INPUT_PROGRAM: ${{ inputs.program }}

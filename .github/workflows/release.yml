@@ -4,7 +4,7 @@ name: Release
 
 on:
   push:
-    tags: ["v[0-9]*"]
+    tags: ["v[0-9]+.[0-9]+.[0-9]+"]
   workflow_dispatch:
 
 permissions: {}
@@ -48,12 +48,12 @@ jobs:
           sudo apt-get update
           sudo apt-get install -y musl-tools
           echo "CC_${TARGET//-/_}=musl-gcc" >>"$GITHUB_ENV"
-      # A static binary runs with either C library, so a Linux wheel has both tags.
-      # maturin ignores them on macOS.
       - name: Build the binary and its wheel
-        run: >-
-          pipx run --spec 'maturin>=1.9,<2' maturin build --release --target "$TARGET" --out dist
-          --compatibility manylinux_2_17 musllinux_1_1
+        run: |
+          build=(build --release --target "$TARGET" --out dist)
+          # A static binary runs with either C library, so its wheel has both tags.
+          if [ "$RUNNER_OS" = Linux ]; then build+=(--compatibility manylinux_2_17 musllinux_1_1); fi
+          pipx run --spec 'maturin>=1.9,<2' maturin "${build[@]}"
       - name: Try the binary, and archive it
         run: |
           cp "target/$TARGET/release/realtime-guard" .
@@ -143,19 +143,21 @@ jobs:
     if: vars.PUBLISH_NPM == 'true'
     needs: release
     runs-on: ubuntu-24.04
+    permissions:
+      id-token: write
     steps:
+      # Trusted publishing needs npm 11.5.1 or later, which Node.js 24 brings.
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
       - uses: actions/download-artifact@v7
         with:
           name: dist-npm
       # The main package goes last, so that nobody installs it before its binaries are there.
       - run: |
-          registry=$(npm config get registry)
-          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
           for package in ./realtime-guard-{linux,darwin}-*.tgz ./realtime-guard-[0-9]*.tgz; do
             npm publish "$package"
           done
-        env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
 
   publish-wheels:
     if: vars.PUBLISH_PYPI == 'true'
@@ -189,7 +191,7 @@ jobs:
             docker tag "realtime-guard:$arch" "$tag-$arch"
             docker push "$tag-$arch"
           done
-          docker buildx imagetools create -t "$tag" "$tag-amd64" "$tag-arm64"
+          docker buildx imagetools create -t "$tag" -t "$IMAGE:latest" "$tag-amd64" "$tag-arm64"
         env:
           IMAGE: ${{ vars.IMAGE }}
           REGISTRY_USER: ${{ vars.REGISTRY_USER }}

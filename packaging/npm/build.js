@@ -20,6 +20,7 @@ PLATFORM is one of ${PLATFORMS.join(", ")}. The default is this machine's.`;
  * @property {string} description
  * @property {string} license
  * @property {string[]} keywords
+ * @property {string | null} repository
  */
 
 /** @returns {Crate} */
@@ -72,7 +73,9 @@ if (binaries.length === 0 || binaries.some(({ platform }) => !PLATFORMS.includes
   process.exit(2);
 }
 
-const { name, version, description, license, keywords } = readCrate();
+const { name, version, description, license, keywords, repository } = readCrate();
+// npm's trusted publishing refuses a package that does not name the repository that built it.
+const origin = repository ? { repository: { type: "git", url: `git+${repository}.git` } } : {};
 mkdirSync(destination, { recursive: true });
 
 for (const { platform, path } of binaries) {
@@ -82,6 +85,7 @@ for (const { platform, path } of binaries) {
     version,
     description: `The ${platform} binary of ${name}`,
     license,
+    ...origin,
     os: [os],
     cpu: [cpu],
     // Yarn would otherwise keep the binary inside a zip file.
@@ -96,6 +100,7 @@ const manifest = {
   description,
   license,
   keywords,
+  ...origin,
   type: "module",
   bin: { [name]: "launcher.js" },
   engines: { node: ">=20" },

@@ -16,7 +16,7 @@ from harness import ROOT, Installation, built
 @pytest.fixture(scope="session")
 def environment(tmp_path_factory: pytest.TempPathFactory) -> dict[str, str]:
     programs = tmp_path_factory.mktemp("programs")
-    for name in ["bash", "git", "node", "npm", "npx", "sh"]:
+    for name in ["bash", "dirname", "git", "node", "npm", "npx", "sh"]:
         found = shutil.which(name)
         assert found, f"{name} is not on the PATH"
         (programs / name).symlink_to(found)

@@ -13,7 +13,9 @@ from harness import ALLOWED, FORBIDDEN, ROOT, Installation
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 
 
-def run_action(workspace: Path, **given: str) -> subprocess.CompletedProcess[str]:
+def run_action(
+    workspace: Path, path: str = os.environ["PATH"], **given: str
+) -> subprocess.CompletedProcess[str]:
     inputs = {name: spec.get("default", "") for name, spec in ACTION["inputs"].items()} | given
     [step] = ACTION["runs"]["steps"]
 
@@ -21,7 +23,7 @@ def run_action(workspace: Path, **given: str) -> subprocess.CompletedProcess[str
         return re.sub(r"\$\{\{ inputs\.(\w+) \}\}", lambda match: inputs[match[1]], text)
 
     variables = {name: expand(value) for name, value in step["env"].items()}
-    environment = {**os.environ, **variables, "GITHUB_ACTION_PATH": str(ROOT)}
+    environment = {**os.environ, **variables, "PATH": path, "GITHUB_ACTION_PATH": str(ROOT)}
     shell = [step["shell"], "--noprofile", "--norc", "-eo", "pipefail", "-c"]
     return Installation(shell, workspace, environment).run(expand(step["run"]))
 
@@ -63,3 +65,10 @@ def test_an_input_is_only_a_name(tmp_path: Path, name: str) -> None:
 
 def test_no_paths_is_a_failure(tmp_path: Path) -> None:
     assert run_action(tmp_path, paths="\n").returncode == 2
+
+
+def test_an_installed_program_needs_no_rust(wheel: Installation, tmp_path: Path) -> None:
+    (tmp_path / "1.sql").write_text(FORBIDDEN)
+    [program] = wheel.command
+    found = run_action(tmp_path, wheel.environment["PATH"], paths="1.sql", program=str(program))
+    assert found.stdout.startswith("::error file=1.sql,line=1,")
