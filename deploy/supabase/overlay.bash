@@ -93,6 +93,8 @@ backstop_service() {
   printf '\n  realtime-guard-backstop:\n    image: %s\n' "$BACKSTOP_IMAGE"
   guard_program
   cat <<'YAML'
+    # No registry has this image. Compose builds it when it is missing.
+    pull_policy: never
     # Auth and Storage are exempt so that they go on working if the config protects their schemas.
     command: >-
       backstop --apply --schema=extensions --mode=${GUARD_MODE:-enforce}
@@ -113,12 +115,11 @@ realtime_after_backstop() {
 }
 
 supavisor_services() {
-  local service supavisor='' container
+  local service supavisor=''
   for service in $ROUTED; do
     if [ "$(stack_part "$service")" = supavisor ]; then supavisor=$service; fi
   done
   [ -n "$supavisor" ] || return 0
-  container=$(stack_value db container_name)
   cat <<YAML
 
   realtime-guard-supavisor:
@@ -132,11 +133,11 @@ $(networks)
       PGPORT: \${POSTGRES_PORT}
       PGUSER: supabase_admin
       PGPASSWORD: \${POSTGRES_PASSWORD}
-      PGDATABASE: _supabase
+      PGDATABASE: '$SUPAVISOR_DATABASE'
     command:
       - psql
       - --no-psqlrc
-      - --set=postgres_hosts=\${POSTGRES_HOST},db${container:+,$container}
+      - --set=postgres_hosts=\${POSTGRES_HOST},$(stack_host_names db | tr ' ' ,)
       - --set=postgres_port=\${POSTGRES_PORT}
       - --set=guard_host=realtime-guard
       - --set=guard_port=6433
@@ -148,8 +149,8 @@ YAML
   stack_is_active "$supavisor" || return 0
   cat <<YAML
 
-  # Never runs. If a later file puts another pooler in Supavisor's place, Compose stops with this
-  # name in its error, where it would have started that pooler unguarded.
+  # Never runs. If a file after this one puts another pooler in Supavisor's place, Compose stops
+  # with this name in its error, where it would have started that pooler unguarded.
   run-the-realtime-guard-installer-again:
     image: $PSQL_IMAGE
     scale: 0
@@ -158,39 +159,32 @@ $(networks)
 YAML
 }
 
-# The operator's URL with the guard's address, so that a login or options of their own stay.
-functions_url() {
-  local url pattern='^(postgres.*@)[^@/]+(/.*)$'
-  url=$(stack_value "$1" environment SUPABASE_DB_URL "$WORK/as-written")
-  if [[ $url =~ $pattern ]]; then
-    quoted "${BASH_REMATCH[1]}realtime-guard:6433${BASH_REMATCH[2]}"
-  else
-    warn "$1 has no SUPABASE_DB_URL of the usual form. It now logs in as postgres, through the guard."
-    # shellcheck disable=SC2016 # Compose expands these.
-    quoted 'postgresql://postgres:${POSTGRES_PASSWORD}@realtime-guard:6433/${POSTGRES_DB}'
-  fi
-}
-
-address_variables() {
-  printf '    environment:\n      %s: realtime-guard\n      %s: "6433"\n' "$1" "$2"
-}
-
 route() {
+  local url
   printf '    depends_on:\n      realtime-guard:\n        condition: service_healthy\n'
-  case $(stack_part "$1") in
-    # Studio builds the SQL editor's connection string from its own variables.
-    studio) address_variables POSTGRES_HOST POSTGRES_PORT ;;
-    meta) address_variables PG_META_DB_HOST PG_META_DB_PORT ;;
-    pgbouncer) address_variables DB_HOST DB_PORT ;;
-    functions) printf '    environment:\n      SUPABASE_DB_URL: %s\n' "$(functions_url "$1")" ;;
-    supavisor)
-      cat <<'YAML'
+  if [ "$(stack_part "$1")" = supavisor ]; then
+    cat <<'YAML'
       realtime-guard-supavisor:
         condition: service_completed_successfully
     # Supavisor caches its tenants for a day. A changed variable makes Compose replace it.
     environment:
       ROUTED_THROUGH: realtime-guard
 YAML
-      ;;
-  esac
+    return
+  fi
+  name_address_variables "$1"
+  url=$(url_through_guard "$1")
+  if [ "$HOST_VARIABLE" != - ] || [ -n "$url" ]; then echo "    environment:"; fi
+  if [ "$HOST_VARIABLE" != - ]; then
+    printf '      %s: realtime-guard\n      %s: "6433"\n' "$HOST_VARIABLE" "$PORT_VARIABLE"
+  fi
+  # The URL has JSON's escapes, which YAML reads between double quotes.
+  if [ -n "$url" ]; then printf '      %s: "%s"\n' "$URL_VARIABLE" "$url"; fi
+}
+
+# Where the installed overlay looks for Supavisor's tenants, or else Supabase's usual place.
+overlay_supavisor_database() {
+  local name
+  name=$(sed -n "s/^ *PGDATABASE: '\(.*\)'.*/\1/p" "$OVERLAY" 2>/dev/null) || true
+  printf %s "${name:-_supabase}"
 }

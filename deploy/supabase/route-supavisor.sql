@@ -1,5 +1,6 @@
--- Points Supavisor's tenants at the guard. For psql, as supabase_admin, in the database _supabase,
--- with the variables postgres_hosts (separated by commas), postgres_port, guard_host and guard_port.
+-- Points Supavisor's tenants at the guard. For psql, as supabase_admin, in Supavisor's own
+-- database, with the variables postgres_hosts (separated by commas), postgres_port, guard_host and
+-- guard_port.
 --
 -- Supavisor keeps each tenant's address in a row. On a new stack the table and the row come after
 -- this script, and pooler.exs may write the row again at any start; so triggers do the work.
@@ -18,6 +19,7 @@ create table if not exists realtime_guard_routing.moved (
   external_id text primary key,
   db_host text not null,
   db_port integer not null,
+  ip_version text not null,
   guard_host text not null
 );
 
@@ -34,12 +36,25 @@ declare
   route realtime_guard_routing.route;
 begin
   select * into route from realtime_guard_routing.route;
+  -- Start from the tenant's own IP version, unless this update sets another.
+  if tg_op = 'UPDATE' and old.db_host = route.guard_host and new.ip_version = old.ip_version then
+    new.ip_version := coalesce(
+      (select ip_version from realtime_guard_routing.moved where external_id = old.external_id),
+      new.ip_version);
+  end if;
   if lower(new.db_host) = any (route.postgres_hosts) and new.db_port = route.postgres_port then
     delete from realtime_guard_routing.moved where external_id = new.external_id;
     insert into realtime_guard_routing.moved
-      values (new.external_id, new.db_host, new.db_port, route.guard_host);
+      values (new.external_id, new.db_host, new.db_port, new.ip_version, route.guard_host);
     new.db_host := route.guard_host;
     new.db_port := route.guard_port;
+  end if;
+  -- The guard listens on IPv4. Left to choose, Supavisor takes IPv6 for the life of a pool that
+  -- starts while the guard's name does not resolve.
+  if new.db_host = route.guard_host then
+    update realtime_guard_routing.moved set ip_version = new.ip_version
+      where external_id = new.external_id;
+    new.ip_version := 'v4';
   end if;
   return new;
 end $$;
@@ -71,20 +86,27 @@ create event trigger realtime_guard_routing on ddl_command_end when tag in ('CRE
 do $$
 declare
   tenant record;
+  none_yet text := format(
+    'there is no tenant yet in the database %s; each is routed as Supavisor creates it',
+    current_database());
 begin
   if to_regclass('_supavisor.tenants') is null then
+    raise info '%', none_yet;
     return;
   end if;
   perform realtime_guard_routing.attach();
   update _supavisor.tenants set db_host = db_host;
+  if not found then
+    raise info '%', none_yet;
+  end if;
   for tenant in select * from _supavisor.tenants, realtime_guard_routing.route loop
     if (tenant.db_host, tenant.db_port) <> (tenant.guard_host, tenant.guard_port) then
       raise warning 'tenant % is NOT guarded: it connects to %:%',
         tenant.external_id, tenant.db_host, tenant.db_port;
     elsif tenant.upstream_ssl then
       raise warning 'tenant % has upstream_ssl, so the guard needs tls_cert', tenant.external_id;
-    elsif tenant.ip_version = 'v6' then
-      raise warning 'tenant % has ip_version v6, and the guard listens on IPv4', tenant.external_id;
+    else
+      raise info 'tenant % goes through the guard', tenant.external_id;
     end if;
   end loop;
 end $$;

@@ -1,5 +1,5 @@
-# What the stack holds, and where its services connect. Compose merges the files and is asked for
-# the result, so only its own regular output is read here.
+# What the stack holds. Compose merges the files and is asked for the result, so only its own
+# regular output is read here.
 
 stack_find_compose() {
   COMPOSE="docker compose"
@@ -8,21 +8,37 @@ stack_find_compose() {
   fi
 }
 
-# Turns `compose config` into lines of SERVICE, KEY, ENTRY and VALUE, with tabs between them.
+# Turns Compose's JSON, which has one value a line, into lines of SERVICE, KEY, ENTRY and VALUE with
+# tabs between them. ENTRY is the names below KEY, joined by slashes. Strings keep JSON's escapes.
 flatten() {
   awk '
-    function value(text) {
-      sub(/^[^:]*: ?/, "", text)
-      if (text ~ /^["\047]/) text = substr(text, 2, length(text) - 2)
-      return text
-    }
     BEGIN { OFS = "\t" }
-    { name = $1; sub(/:$/, "", name) }
-    /^[^ ]/ { in_services = name == "services" }
-    !in_services { next }
-    /^  [^ ]/ { service = name }
-    /^    [^ ]/ { key = name; print service, key, "", value($0) }
-    /^      [^ ]/ { print service, key, name, value($0) }
+    /^ *[]}],?$/ { next }
+    {
+      match($0, /^ */)
+      depth = RLENGTH / 2
+      value = substr($0, RLENGTH + 1)
+      name = ""
+      if (match(value, /^"[^"\\]*": /)) {
+        name = substr(value, 2, RLENGTH - 4)
+        value = substr(value, RLENGTH + 1)
+      }
+      sub(/,$/, "", value)
+      if (value ~ /^"/) value = substr(value, 2, length(value) - 2)
+      else if (value ~ /^([[{]|null)/) value = ""
+      # Before interpolation, merged variables are a list of NAME=value.
+      if (depth == 4 && path[3] == "environment" && name == "" && match(value, /=/)) {
+        name = substr(value, 1, RSTART - 1)
+        value = substr(value, RSTART + 1)
+      }
+      path[depth] = name
+      if (depth < 3 || path[1] != "services") next
+      entry = ""
+      for (level = 4; level <= depth; level++) {
+        if (path[level] != "") entry = entry (entry == "" ? "" : "/") path[level]
+      }
+      print path[2], path[3], entry, value
+    }
   '
 }
 
@@ -31,14 +47,40 @@ flatten() {
 stack_read() {
   $COMPOSE version >/dev/null 2>&1 ||
     fail "Docker Compose is needed to read the stack, and is not on the PATH"
-  if ! $COMPOSE --env-file "$1" --profile '*' config "${@:2}" >"$WORK/config" 2>"$WORK/errors"; then
+  if ! stack_print "$@" >"$WORK/stack" 2>"$WORK/errors"; then
     fail "Compose cannot read the stack in $PWD, so nothing was changed:"$'\n'"$(cat "$WORK/errors")"
   fi
-  flatten <"$WORK/config" >"$WORK/stack"
   $COMPOSE --env-file "$1" config "${@:2}" --services >"$WORK/active" 2>/dev/null
 }
 
-# The value of service $1, key $2 and entry $3, in the stack or in the flattened file $4.
+stack_print() {
+  $COMPOSE --env-file "$1" --profile '*' config --format json "${@:2}" | flatten
+}
+
+# Reads the operator's files alone, also as they are before interpolation. Sets POSTGRES_NAMES, the
+# host names of the stack's Postgres, and POSTGRES_PORT_NUMBER.
+stack_read_own_files() {
+  # A service that only shows what Compose makes of two variables.
+  cat >"$WORK/probe" <<'YAML'
+services:
+  realtime-guard-probe:
+    image: none
+    environment:
+      HOST: ${POSTGRES_HOST:?}
+      PORT: ${POSTGRES_PORT:?}
+YAML
+  dotenv_with_file "$WORK/probe" >"$WORK/own.env"
+  # The operator's files may add to the guard's services, which are incomplete without the overlay.
+  stack_read "$WORK/own.env" --no-consistency
+  # Where Compose cannot print this, no URL is rewritten, and each gets a warning.
+  stack_print "$WORK/own.env" --no-consistency --no-interpolate >"$WORK/as-written" 2>/dev/null || true
+  POSTGRES_NAMES="$(stack_variable realtime-guard-probe HOST) $(stack_host_names db)"
+  POSTGRES_PORT_NUMBER=$(stack_variable realtime-guard-probe PORT)
+  [ "${POSTGRES_NAMES%% *}" != realtime-guard ] ||
+    fail "POSTGRES_HOST in $PWD/.env must name Postgres itself, not the guard"
+}
+
+# The values of service $1, key $2 and entry $3, in the stack or in the flattened file $4.
 stack_value() {
   awk -F '\t' -v service="$1" -v key="$2" -v entry="${3:-}" \
     '$1 == service && $2 == key && $3 == entry { print $4 }' "${4:-$WORK/stack}"
@@ -59,7 +101,17 @@ stack_is_active() {
 # The networks of the services named.
 stack_networks() {
   awk -F '\t' -v services=" $* " \
-    'index(services, " " $1 " ") && $2 == "networks" && $3 != "" { print $3 }' "$WORK/stack" | sort -u
+    'index(services, " " $1 " ") && $2 == "networks" && $3 != "" && !index($3, "/") { print $3 }' \
+    "$WORK/stack" | sort -u
+}
+
+# The names by which other services reach the service $1, on one line.
+stack_host_names() {
+  awk -F '\t' -v service="$1" '
+    BEGIN { printf "%s", service }
+    $1 != service || $4 == "" { next }
+    $2 == "container_name" || $2 == "hostname" || ($2 == "networks" && $3 ~ /\/aliases$/) { printf " %s", $4 }
+  ' "$WORK/stack"
 }
 
 # Which part of Supabase the service $1 is, by its name or else by its image.
@@ -79,74 +131,17 @@ stack_part() {
   esac
 }
 
-# Sets ROUTED, the services that are to reach Postgres through the guard.
-stack_find_routes() {
-  local service
-  ROUTED=
-  for service in $(stack_services); do
-    case $(stack_part "$service") in
-      studio | meta | functions | supavisor) ROUTED+=" $service" ;;
-      pgbouncer)
-        if pgbouncer_follows_db_host "$service"; then
-          ROUTED+=" $service"
-        else
-          warn "$service is NOT guarded unless you point it at realtime-guard:6433: DB_HOST does not configure it."
-        fi
-        ;;
-    esac
-  done
-  [ -n "$ROUTED" ] || fail "the stack in $PWD has no Studio, postgres-meta, Edge Functions or pooler to guard"
-  # Where Compose cannot print this, functions_url says so and takes Supabase's own URL.
-  $COMPOSE --env-file "$WORK/own.env" --profile '*' config --no-interpolate --no-consistency 2>/dev/null |
-    flatten >"$WORK/as-written" || true
-}
-
-# The image that Supabase uses prefers a URL, or a file of the operator's, to DB_HOST.
-pgbouncer_follows_db_host() {
-  [ -n "$(stack_variable "$1" DB_HOST)" ] &&
-    [ -z "$(stack_variable "$1" DATABASE_URL)$(stack_variable "$1" DATABASE_URLS)" ] &&
-    ! grep -qE 'target: /etc/pgbouncer(/|/pgbouncer\.ini)?$' "$WORK/config"
-}
-
 # To be called on the stack with the guard in it.
-stack_verify_routes() {
+stack_verify() {
   case $(stack_variable realtime-guard REALTIME_GUARD_MODE) in
     audit | enforce) ;;
     '') fail "Compose does not take COMPOSE_FILE from the end of $PWD/.env, so nothing was changed" ;;
     *) fail "GUARD_MODE in $PWD/.env must be audit or enforce" ;;
   esac
-  case $(stack_variable realtime-guard REALTIME_GUARD_UPSTREAM) in
-    realtime-guard:*) fail "POSTGRES_HOST in $PWD/.env must name Postgres itself, not the guard" ;;
-  esac
   # Compose starts relative paths from the directory of the first file.
   local mounted
-  mounted=$(sed -n "s|^ *source: ['\"]\{0,1\}\(.*\)/realtime-guard['\"]\{0,1\}\$|\1|p" "$WORK/config" | sed -n 1p)
+  mounted=$(stack_value realtime-guard-backstop volumes source | sed -n 's|/realtime-guard$||p')
   if [ -d "$mounted" ] && [ ! "$mounted" -ef . ]; then
     fail "the first file in COMPOSE_FILE must be in $PWD, beside .env"
   fi
-}
-
-# The services that have a variable which names the host $1, alone or in a URL.
-stack_clients_of() {
-  awk -F '\t' -v host="$1" '
-    $2 == "environment" && ($4 == host || index($4, "@" host ":") || index($4, "@" host "/")) { print $1 }
-  ' "$WORK/stack" | uniq
-}
-
-stack_report_routes() {
-  local upstream service direct=
-  upstream=$(stack_variable realtime-guard REALTIME_GUARD_UPSTREAM)
-  for service in $(stack_clients_of "${upstream%:*}"); do
-    case $service:$(stack_part "$service") in
-      # Supavisor's variables name the database of its own records.
-      realtime-guard* | db:* | *:supavisor) ;;
-      auth:* | rest:* | storage:* | analytics:* | *:realtime) direct+=" $service" ;;
-      *) warn "$service has a variable that leads straight to Postgres. To guard it, use realtime-guard:6433." ;;
-    esac
-  done
-  if grep -q $'^db\tports\t' "$WORK/stack"; then
-    warn "db publishes a port. Its clients pass the proxy by, and the backstop exempts supabase_admin there."
-  fi
-  echo "Through the guard:$ROUTED"
-  echo "Straight to Postgres, where the backstop is:${direct:- none}"
 }

@@ -11,19 +11,19 @@ use std::{
     process::Command,
 };
 
-const GUARD: &str = "realtime-guard:6433";
+pub const GUARD: &str = "realtime-guard:6433";
 const OVERLAY: &str = "docker-compose.realtime-guard.yml";
 const CONFIG: &str = "realtime-guard/realtime-guard.toml";
 const OWN_SERVICE: &str = "services:\n  mine:\n    image: mine\n";
 
-fn variable<'a>(services: &'a Value, service: &str, name: &str) -> &'a str {
+pub fn variable<'a>(services: &'a Value, service: &str, name: &str) -> &'a str {
     services[service]["environment"][name]
         .as_str()
         .unwrap_or_else(|| panic!("{service} has no {name}"))
 }
 
 /// The host and port at which a service looks for Postgres.
-fn address(services: &Value, service: &str) -> String {
+pub fn address(services: &Value, service: &str) -> String {
     let pair = |host: &str, port: &str| {
         let [host, port] = [host, port].map(|name| variable(services, service, name));
         format!("{host}:{port}")
@@ -48,12 +48,9 @@ fn assert_guarded(services: &Value) {
             assert_eq!(address(services, service), GUARD, "{service}");
         }
     }
-    if let Some(supavisor) = services.get("supavisor") {
+    if services.get("supavisor").is_some() {
         assert_eq!(address(services, "supavisor"), "db:5432");
-        assert_eq!(
-            supavisor["depends_on"]["realtime-guard-supavisor"]["condition"],
-            "service_completed_successfully"
-        );
+        assert!(services.get("realtime-guard-supavisor").is_some());
     }
     assert_eq!(address(services, "realtime"), "db:5432");
     assert_eq!(
@@ -94,20 +91,20 @@ fn files(directory: &Path) -> BTreeMap<PathBuf, String> {
 
 /// Standard error, of a command that must succeed.
 #[track_caller]
-fn warnings(command: &mut Command) -> String {
+pub fn warnings(command: &mut Command) -> String {
     let output = command.feed(b"");
     let stderr = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success(), "{stderr}");
     stderr
 }
 
-fn append(stack: &ComposeStack, name: &str, text: &str) {
+pub fn append(stack: &ComposeStack, name: &str, text: &str) {
     stack.write(name, stack.read(name) + text);
 }
 
 /// Installs twice and removes. Returns the services as they were with the guard.
 #[track_caller]
-fn round_trip(stack: &ComposeStack) -> Value {
+pub fn round_trip(stack: &ComposeStack) -> Value {
     let before = files(stack.directory.path());
     assert_eq!(warnings(&mut stack.installer()), "");
     let services = stack.services();
@@ -188,9 +185,8 @@ fn env_is_read_and_restored_however_it_was_saved() {
     let by_comma = both.replace(':', ",");
     for content in [
         format!("{plain}COMPOSE_FILE={both}\n").replace('\n', "\r\n"),
-        format!("{plain}COMPOSE_FILE={both}").replace('\n', "\r\n"),
         format!("\u{feff}COMPOSE_FILE={both}\n{plain}\n\n"),
-        format!("{plain}export COMPOSE_FILE=\"{both}\" # ours"),
+        format!("{plain}export COMPOSE_FILE=\"{both}\" # ours\n"),
         format!("{plain}  COMPOSE_FILE = '{both}'\n# COMPOSE_FILE=gone.yml\n"),
         format!("COMPOSE_FILE=gone.yml\n{plain}COMPOSE_FILE={both}\nNOTE='café\n\\ $x'\n"),
         format!("{plain}COMPOSE_FILE={by_comma}\nCOMPOSE_PATH_SEPARATOR=,\n"),
@@ -203,11 +199,9 @@ fn env_is_read_and_restored_however_it_was_saved() {
             "{content}"
         );
     }
-    for variables in ["COMPOSE_FILE=\n", "COMPOSE_PATH_SEPARATOR=';'\n"] {
-        let stack = ComposeStack::new(variables);
-        stack.write("docker-compose.override.yml", OWN_SERVICE);
-        assert_eq!(round_trip(&stack)["mine"]["image"], "mine");
-    }
+    let stack = ComposeStack::new("COMPOSE_PATH_SEPARATOR=';'\n");
+    stack.write("docker-compose.override.yml", OWN_SERVICE);
+    assert_eq!(round_trip(&stack)["mine"]["image"], "mine");
 }
 
 #[test]
@@ -300,26 +294,6 @@ fn removal_keeps_what_the_operator_wrote_since() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn a_pooler_swapped_in_later_stops_compose_until_the_installer_has_run() {
-    let pgbouncer = "docker-compose.pgbouncer.yml";
-    for end_of_line in ["=docker-compose.yml", OVERLAY] {
-        let stack = ComposeStack::new("COMPOSE_FILE=docker-compose.yml\n");
-        stack.installer().ok();
-        stack.edit(
-            ".env",
-            &format!("{end_of_line}\n"),
-            &format!("{end_of_line}:{pgbouncer}\n"),
-        );
-        assert!(stack.config().fails().contains("supavisor"));
-        stack.installer().ok();
-        assert_eq!(address(&stack.services(), "pgbouncer"), GUARD);
-        stack.installer().arg("--remove").ok();
-        assert_eq!(address(&stack.services(), "pgbouncer"), "db:5432");
-    }
-}
-
-#[test]
-#[ignore = "make test-ecosystem"]
 fn a_later_compose_file_line_is_extended_by_the_next_run() {
     let stack = ComposeStack::new("");
     let before = stack.read(".env");
@@ -329,84 +303,6 @@ fn a_later_compose_file_line_is_extended_by_the_next_run() {
     assert_eq!(address(&stack.services(), "pgbouncer"), GUARD);
     stack.installer().arg("--remove").ok();
     assert_eq!(stack.read(".env"), before + WITH_PGBOUNCER);
-}
-
-#[test]
-#[ignore = "make test-ecosystem"]
-fn services_that_the_stack_lacks_are_not_added() {
-    for missing in ["functions", "supavisor", "studio"] {
-        let stack = ComposeStack::new("");
-        stack.write(
-            "compose.override.yaml",
-            format!("services:\n  {missing}: !reset null\n"),
-        );
-        assert_eq!(round_trip(&stack).get(missing), None);
-    }
-}
-
-#[test]
-#[ignore = "make test-ecosystem"]
-fn the_operators_logins_networks_and_additions_are_kept() {
-    let stack = ComposeStack::new("POSTGRES_PASSWORD='p@ss/w?rd#$1%'\nESCAPED=p%40ss\n");
-    stack.write(
-        "docker-compose.override.yml",
-        "
-services:
-  db:
-    networks: [data]
-  functions:
-    environment:
-      SUPABASE_DB_URL: postgres://edge:${ESCAPED}@db:5432/postgres?application_name=it's
-  realtime-guard:
-    mem_limit: 1g
-networks:
-  data:
-",
-    );
-    let services = round_trip(&stack);
-    assert_eq!(
-        variable(&services, "functions", "SUPABASE_DB_URL"),
-        "postgres://edge:p%40ss@realtime-guard:6433/postgres?application_name=it's"
-    );
-    assert_eq!(services["realtime-guard"]["mem_limit"], "1073741824");
-    for service in [
-        "realtime-guard",
-        "realtime-guard-backstop",
-        "realtime-guard-supavisor",
-    ] {
-        assert_eq!(
-            services[service]["networks"],
-            json!({"data": null, "default": null})
-        );
-        // Compose prints a dollar sign doubled.
-        assert_eq!(variable(&services, service, "PGPASSWORD"), "p@ss/w?rd#$$1%");
-    }
-}
-
-#[test]
-#[ignore = "make test-ecosystem"]
-fn every_route_left_unguarded_gets_a_warning() {
-    let stack = ComposeStack::new(WITH_PGBOUNCER);
-    append(
-        &stack,
-        "docker-compose.pgbouncer.yml",
-        "      DATABASE_URL: postgres://postgres@elsewhere/postgres
-  db:
-    ports: ['5433:5432']
-  agent:
-    image: agent
-    environment: ['URL=postgres://postgres@db/postgres']
-",
-    );
-    let warnings = warnings(stack.installer().env("COMPOSE_FILE", "other.yml"));
-    for warning in [
-        "COMPOSE_FILE is set in this shell",
-        "pgbouncer is NOT guarded",
-        "db publishes a port",
-        "agent has a variable that leads straight to Postgres",
-    ] {
-        assert!(warnings.contains(warning), "{warning} in {warnings}");
-    }
 }
 
 #[test]
@@ -426,4 +322,116 @@ fn a_guard_from_the_override_file_keeps_its_mode_and_returns_on_removal() {
             before["realtime-guard"]["ports"]
         );
     }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn supabases_scripts_find_a_line_to_edit_above_the_guards() {
+    for variables in [
+        "",
+        "export COMPOSE_FILE=docker-compose.yml:compose.override.yml\n",
+    ] {
+        let stack = ComposeStack::new(variables);
+        stack.write("compose.override.yml", OWN_SERVICE);
+        stack.write("added.yml", OWN_SERVICE.replace("mine", "added"));
+        stack.installer().ok();
+        add_file(&stack, "added.yml");
+        let has_own_files = |services: &Value| {
+            assert_eq!(services["mine"]["image"], "mine");
+            assert_eq!(services["added"]["image"], "added");
+        };
+        for _ in 0..2 {
+            let services = stack.services();
+            assert_guarded(&services);
+            has_own_files(&services);
+            stack.installer().ok();
+        }
+        stack.installer().arg("--remove").ok();
+        has_own_files(&stack.services());
+        assert!(!stack.read(".env").contains("realtime-guard"));
+    }
+}
+
+/// Adds a file to the line that Supabase's `run.sh` and `update.sh` look for, which must be there.
+#[track_caller]
+fn add_file(stack: &ComposeStack, name: &str) {
+    let content = stack.read(".env");
+    let line = content
+        .lines()
+        .find(|it| it.starts_with("COMPOSE_FILE="))
+        .unwrap();
+    stack.edit(
+        ".env",
+        &format!("\n{line}\n"),
+        &format!("\n{line}:{name}\n"),
+    );
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_pooler_swapped_in_later_stops_compose_until_the_installer_has_run() {
+    let stack = ComposeStack::new("");
+    stack.installer().ok();
+    add_file(&stack, "docker-compose.pgbouncer.yml");
+    assert!(stack.config().fails().contains("supavisor"));
+    stack.installer().ok();
+    assert_eq!(address(&stack.services(), "pgbouncer"), GUARD);
+    stack.installer().arg("--remove").ok();
+    assert_eq!(address(&stack.services(), "pgbouncer"), "db:5432");
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_pooler_listed_after_the_guard_stops_compose_and_the_installer_says_what_to_do() {
+    let stack = ComposeStack::new("");
+    stack.installer().ok();
+    stack.edit(
+        ".env",
+        OVERLAY,
+        &format!("{OVERLAY}:docker-compose.pgbouncer.yml"),
+    );
+    let error = stack.config().fails();
+    assert!(
+        error.contains("run-the-realtime-guard-installer-again"),
+        "{error}"
+    );
+    let before = files(stack.directory.path());
+    for arguments in [&[][..], &["--remove"]] {
+        let error = stack.installer().args(arguments).fails();
+        assert!(error.contains("List your own files"), "{error}");
+        assert_eq!(files(stack.directory.path()), before);
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn the_backstop_starts_first_then_the_guard_then_its_clients() {
+    let services = round_trip(&ComposeStack::new(""));
+    let (healthy, done) = ("service_healthy", "service_completed_successfully");
+    for (service, after, condition, required) in [
+        ("realtime-guard-backstop", "db", healthy, true),
+        ("realtime-guard-supavisor", "db", healthy, true),
+        ("realtime-guard", "realtime-guard-backstop", done, false),
+        ("realtime", "realtime-guard-backstop", done, false),
+        ("studio", "realtime-guard", healthy, true),
+        ("meta", "realtime-guard", healthy, true),
+        ("meta", "db", healthy, true),
+        ("functions", "realtime-guard", healthy, true),
+        ("supavisor", "realtime-guard", healthy, true),
+        ("supavisor", "realtime-guard-supavisor", done, true),
+    ] {
+        assert_eq!(
+            services[service]["depends_on"][after],
+            json!({"condition": condition, "required": required}),
+            "{service} after {after}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn no_registry_is_asked_for_an_image_that_is_built_here() {
+    let services = round_trip(&ComposeStack::new(""));
+    assert_eq!(services["realtime-guard"].get("image"), None);
+    assert_eq!(services["realtime-guard-backstop"]["pull_policy"], "never");
 }

@@ -1,8 +1,8 @@
 //! What the installed stack's one-shot services, and the commands of removal, do to Postgres.
 
-use super::compose::ComposeStack;
-use crate::harness::{Client, Postgres, ROOT, Run, guard_command};
-use std::process::Command;
+use super::{compose::ComposeStack, installer::warnings};
+use crate::harness::{Client, Postgres, Run, guard_command};
+use std::{ffi::OsStr, process::Command};
 
 /// The columns of Supavisor's table that say where and how a tenant connects.
 const TENANTS: &str = "
@@ -17,25 +17,36 @@ const TENANTS: &str = "
 struct Installed {
     postgres: Postgres,
     stack: ComposeStack,
+    /// Where Supavisor keeps its records.
+    database: &'static str,
 }
 
 impl Installed {
     fn new() -> Self {
+        Self::with_tenants_in("_supabase")
+    }
+
+    fn with_tenants_in(database: &'static str) -> Self {
         let postgres = Postgres::supabase();
-        postgres.client().run("create database _supabase");
+        postgres.client().run(format!("create database {database}"));
         let stack = ComposeStack::new(&format!(
             "POSTGRES_HOST=127.0.0.1\nPOSTGRES_PORT={}\nPOSTGRES_DB=work\n",
             postgres.port
         ));
+        stack.edit("docker-compose.yml", "/_supabase", &format!("/{database}"));
         stack.installer().ok();
-        let installed = Self { postgres, stack };
+        let installed = Self {
+            postgres,
+            stack,
+            database,
+        };
         installed.supavisor().run("create schema _supavisor");
         installed
     }
 
     /// The connection on which Supavisor keeps its records.
     fn supavisor(&self) -> Client {
-        Client::connect_to(self.postgres.port, "supabase_admin", "_supabase")
+        Client::connect_to(self.postgres.port, "supabase_admin", self.database)
     }
 
     fn add_tenant(&self, name: &str, host: &str) {
@@ -46,8 +57,9 @@ impl Installed {
     }
 
     fn tenants(&self) -> String {
-        let list = "select string_agg(concat(external_id, ' ', db_host, ':', db_port), ', '
-            order by external_id) from _supavisor.tenants";
+        let list =
+            "select string_agg(concat(external_id, ' ', db_host, ':', db_port, ' ', ip_version),
+            ', ' order by external_id) from _supavisor.tenants";
         let port = format!(":{}", self.postgres.port);
         self.supavisor().value(list).replace(&port, ":PORT")
     }
@@ -70,18 +82,39 @@ impl Installed {
         command
     }
 
-    fn psql(&self, database: &str) -> Command {
-        let mut psql = Postgres::program("psql", self.postgres.port);
-        psql.args(["-U", "supabase_admin", "-d", database]);
-        psql
+    /// Runs `install --remove`, and returns its command that has this text, with local programs in
+    /// place of the containers. `image` is the program in the backstop's image.
+    fn removal(&self, text: &str, image: impl AsRef<OsStr>) -> Command {
+        let printed = self.stack.installer().arg("--remove").ok();
+        let line = printed.lines().find(|it| it.contains(text)).unwrap();
+        let line = line
+            .replace(
+                "docker run --rm --pull never realtime-guard-backstop",
+                "\"$IMAGE\"",
+            )
+            .replace("docker compose", "docker-compose")
+            .replace("docker-compose exec -T db psql", "\"$PSQL\"");
+        assert!(
+            !line.contains("docker run") && !line.contains(" exec "),
+            "{line}"
+        );
+        let psql = Postgres::program("psql", self.postgres.port);
+        let mut shell = Command::new("bash");
+        shell.args(["-c", &line]);
+        shell.envs(psql.get_envs().map(|(name, value)| (name, value.unwrap())));
+        shell.env("PSQL", psql.get_program()).env("IMAGE", image);
+        shell
+    }
+
+    /// What the routing service logs.
+    fn route(&self) -> String {
+        warnings(&mut self.service("realtime-guard-supavisor"))
     }
 
     fn unroute(&self) {
-        let script = format!("{ROOT}/deploy/supabase/unroute-supavisor.sql");
-        let printed = self.stack.installer().arg("--remove").ok();
-        assert!(printed.contains("unroute-supavisor.sql"), "{printed}");
+        let mut command = self.removal("unroute-supavisor.sql", "false");
         for _ in 0..2 {
-            self.psql("_supabase").args(["-f", &script]).ok();
+            command.ok();
         }
         let left = "select (select count(*) from pg_event_trigger)
             + (select count(*) from pg_trigger where not tgisinternal)
@@ -100,13 +133,12 @@ fn tenants_that_exist_move_to_the_guard_and_back() {
     installed.add_tenant("c", "elsewhere");
     let before = installed.tenants();
     for _ in 0..2 {
-        let output = installed.service("realtime-guard-supavisor").feed(b"");
-        let log = String::from_utf8(output.stderr).unwrap();
-        assert!(output.status.success(), "{log}");
+        let log = installed.route();
+        assert!(log.contains("tenant a goes through the guard"), "{log}");
         assert!(log.contains("tenant c is NOT guarded"), "{log}");
         assert_eq!(
             installed.tenants(),
-            "a realtime-guard:6433, b realtime-guard:6433, c elsewhere:PORT"
+            "a realtime-guard:6433 v4, b realtime-guard:6433 v4, c elsewhere:PORT auto"
         );
     }
     installed.unroute();
@@ -117,17 +149,17 @@ fn tenants_that_exist_move_to_the_guard_and_back() {
 #[ignore = "make test-ecosystem"]
 fn a_tenant_that_supavisor_creates_or_rewrites_later_goes_through_the_guard() {
     let installed = Installed::new();
-    installed.service("realtime-guard-supavisor").ok();
+    assert!(installed.route().contains("no tenant yet"));
     installed.supavisor().run(TENANTS);
     installed.add_tenant("a", "db");
-    assert_eq!(installed.tenants(), "a realtime-guard:6433");
+    assert_eq!(installed.tenants(), "a realtime-guard:6433 v4");
     installed.supavisor().run(format!(
         "update _supavisor.tenants set db_host = '127.0.0.1', db_port = {}",
         installed.postgres.port
     ));
-    assert_eq!(installed.tenants(), "a realtime-guard:6433");
+    assert_eq!(installed.tenants(), "a realtime-guard:6433 v4");
     installed.unroute();
-    assert_eq!(installed.tenants(), "a 127.0.0.1:PORT");
+    assert_eq!(installed.tenants(), "a 127.0.0.1:PORT auto");
 }
 
 #[test]
@@ -149,7 +181,74 @@ fn the_backstop_installs_before_realtime_has_migrated_and_can_be_removed() {
     let mut user = Client::connect_to(installed.postgres.port, "postgres", "work");
     user.refused("delete from realtime.subscription");
 
-    let removal = guard_command().args(["backstop", "--remove"]).ok();
-    installed.psql("work").ok_with(removal.as_bytes());
+    installed
+        .removal("backstop --remove", guard_command().get_program())
+        .ok();
     user.run("delete from realtime.subscription");
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn tenants_are_routed_in_the_database_that_supavisor_names() {
+    let installed = Installed::with_tenants_in("pooler");
+    installed.supavisor().run(TENANTS);
+    let log = installed.route();
+    assert!(
+        log.contains("no tenant yet in the database pooler"),
+        "{log}"
+    );
+    installed.add_tenant("a", "db");
+    assert_eq!(installed.tenants(), "a realtime-guard:6433 v4");
+    installed.unroute();
+    assert_eq!(installed.tenants(), "a db:PORT auto");
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_tenant_keeps_the_ip_version_last_given_for_when_it_leaves_the_guard() {
+    let installed = Installed::new();
+    installed.route();
+    installed.supavisor().run(TENANTS);
+    installed.add_tenant("a", "db");
+    installed.add_tenant("b", "db");
+    installed
+        .supavisor()
+        .run("update _supavisor.tenants set ip_version = 'v6'");
+    installed.route();
+    installed
+        .supavisor()
+        .run("update _supavisor.tenants set db_host = 'far' where external_id = 'b'");
+    assert_eq!(
+        installed.tenants(),
+        "a realtime-guard:6433 v4, b far:6433 v6"
+    );
+    installed.unroute();
+    assert_eq!(installed.tenants(), "a db:PORT v6, b far:6433 v6");
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn behind_an_open_write_the_backstop_keeps_its_mode_until_the_next_up() {
+    let installed = Installed::new();
+    installed.service("realtime-guard-backstop").ok();
+    installed
+        .stack
+        .edit(".env", "GUARD_MODE=audit", "GUARD_MODE=enforce");
+    let write = "delete from realtime.subscription";
+    let mut user = Client::connect_to(installed.postgres.port, "postgres", "work");
+    user.run(format!("begin; {write}"));
+    let error = installed.service("realtime-guard-backstop").fails();
+    assert!(error.contains("lock"), "{error}");
+    user.run("commit");
+    user.run(write);
+    installed.service("realtime-guard-backstop").ok();
+    user.refused(write);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn removing_the_backstop_fails_without_its_image() {
+    Installed::new()
+        .removal("backstop --remove", "false")
+        .fails();
 }

@@ -6,6 +6,7 @@ mod compose;
 mod deployment;
 mod installer;
 mod installer_database;
+mod installer_routes;
 mod kubernetes;
 mod local_stack;
 mod partitions;

@@ -1,9 +1,12 @@
 //! The steps of docs/rollout.md, on the wiring that `deploy/supabase/install` writes.
 
-use super::local_stack::{GUARD, LocalStack};
+use super::{
+    installer::warnings,
+    local_stack::{GUARD, LocalStack},
+};
 use crate::harness::{Run, eventually, guard_command, http_get};
 use serde_json::Value;
-use std::{fs, process::Command};
+use std::fs;
 
 /// The services whose SQL is to pass through the guard.
 const ROUTES: [&str; 4] = ["studio", "meta", "functions", "pgbouncer"];
@@ -25,8 +28,8 @@ fn every_route_is_audited_and_then_refused_while_realtime_works() {
     look(&stack);
 
     stack.files.installer().ok();
-    name_the_baseline(&stack);
     stack.up();
+    give_the_watch_a_baseline(&stack);
     realtime_works(&stack, "2026-01-02", "2026-01-03");
     every_route_is_audited(&stack);
     let report = doctor_in_container(&stack, &[]);
@@ -59,10 +62,18 @@ fn look(stack: &LocalStack) {
     assert!(report.contains("backstop is not installed"), "{report}");
 }
 
-/// For the watch, in the config file that the installer has left for the operator to edit.
-fn name_the_baseline(stack: &LocalStack) {
+/// As docs/installer.md does it: saved in the one place that the container may write, copied beside
+/// the config, and named there. The guard reads it when it next starts.
+fn give_the_watch_a_baseline(stack: &LocalStack) {
+    let saved = stack.path(GUARD, "/var/log/realtime-guard/baseline.json");
+    stack
+        .exec(GUARD)
+        .args(["doctor", "--save-baseline"])
+        .arg(&saved)
+        .ok();
+    fs::copy(saved, stack.files.path("realtime-guard/baseline.json")).unwrap();
     let config = "realtime-guard/realtime-guard.toml";
-    let setting = format!("baseline = {:?}\n", stack.files.path("baseline.json"));
+    let setting = "baseline = 'baseline.json'\n".to_owned();
     stack
         .files
         .write(config, setting + &stack.files.read(config));
@@ -130,7 +141,7 @@ fn doctor_in_container(stack: &LocalStack, arguments: &[&str]) -> String {
     stack
         .exec(GUARD)
         .args(["doctor", "--baseline"])
-        .arg(stack.files.path("baseline.json"))
+        .arg(stack.path(GUARD, "/etc/realtime-guard/baseline.json"))
         .args(arguments)
         .ok()
 }
@@ -157,15 +168,6 @@ fn verify(stack: &LocalStack) {
         let line = format!("\nrealtime_guard_{series}\n");
         assert!(metrics.contains(&line), "{series} in {metrics}");
     }
-}
-
-/// Standard error, of a client that must succeed.
-#[track_caller]
-fn warnings(client: &mut Command) -> String {
-    let output = client.feed(b"");
-    let warnings = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.success(), "{warnings}");
-    warnings
 }
 
 fn subscriptions(stack: &LocalStack) -> usize {
