@@ -8,6 +8,7 @@ use super::{
     outbox::{Nonce, Outbox, StandIn},
     output::TURN,
     prober::{Answer, Prober},
+    refusal::{DuringCopy, Refusal},
     settings::{Doubt, Settings},
     startup::{self, Replication},
     wire::{
@@ -51,6 +52,8 @@ pub(crate) struct Connection {
     prober: Prober,
     settings: Settings,
     binding: Binding,
+    /// A refusal that is taking the rows of a COPY.
+    refusal: Option<Box<Refusal>>,
     nonce: Nonce,
     /// The body of BackendKeyData.
     cancel_key: Box<[u8]>,
@@ -75,6 +78,7 @@ impl Connection {
             ledger: Ledger::default(),
             prober: Prober::new(replication),
             settings: Settings::default(),
+            refusal: None,
             nonce: Nonce(nonce),
             cancel_key: Box::default(),
             is_terminated: false,
@@ -99,6 +103,7 @@ impl Connection {
     pub(crate) fn is_idle(&self) -> bool {
         self.ledger.standing() == Standing::Idle
             && self.from_client.unfinished().is_none()
+            && self.refusal.is_none()
             && self.can_interject()
     }
 
@@ -130,7 +135,7 @@ impl Connection {
     }
 
     pub(crate) fn is_copying(&self) -> bool {
-        self.ledger.is_copying()
+        self.ledger.is_copying() || self.refusal.is_some()
     }
 
     /// Whether the client has said goodbye.
@@ -171,6 +176,7 @@ impl Connection {
             prober: &self.prober,
             settings: &self.settings,
             meter,
+            can_interject: self.can_interject(),
         };
         act(&mut self.gate, view)
     }
@@ -270,6 +276,11 @@ impl Connection {
         meter: &Meter,
         out: &mut Output,
     ) -> Result<Disposal, Fatal> {
+        if self.refusal.is_some()
+            && let Some(disposal) = self.route_during_refusal(tag_of(frame), out)
+        {
+            return Ok(disposal);
+        }
         match tag_of(frame) {
             // The first probe is written at the first ReadyForQuery, so nothing may stream before.
             _ if self.ledger.is_starting() => return Ok(Disposal::Wait),
@@ -297,12 +308,31 @@ impl Connection {
         Ok(Disposal::Forward)
     }
 
+    /// `None` if the message is to be routed as usual.
+    #[cold]
+    fn route_during_refusal(&mut self, tag: u8, out: &mut Output) -> Option<Disposal> {
+        let can_interject = self.can_interject();
+        let refusal = self.refusal.as_mut()?;
+        match refusal.meaning_of(tag) {
+            DuringCopy::Ignored => {}
+            DuringCopy::EndsOne if !can_interject => return Some(Disposal::Wait),
+            DuringCopy::EndsOne => refusal.go_to_next_copy(&mut out.to_client),
+            DuringCopy::EndsAll => self.end_refusal(out),
+            DuringCopy::BreaksOff => {
+                self.end_refusal(out);
+                return None;
+            }
+        }
+        Some(Disposal::Drop)
+    }
+
     fn route_excess(&mut self, limit: Limit, start: &[u8], out: &mut Output) -> Disposal {
+        self.end_refusal(out);
         if self.must_wait(out) {
             return Disposal::Wait;
         }
         let passage = self.with_gate(&Meter::unlimited(), |gate, view| {
-            gate.pass_excess(tag_of(start), limit, view, out)
+            gate.pass_excess(tag_of(start), Body::of(start), limit, view, out)
         });
         self.follow(passage, out)
     }
@@ -326,9 +356,9 @@ impl Connection {
                 }
                 Disposal::Forward
             }
-            Passage::Refuse(stand_in, error) => {
+            Passage::Refuse(refusal) => {
                 self.prober.conclude();
-                self.refused(stand_in, error, out);
+                self.begin_refusal(refusal, out);
                 Disposal::Drop
             }
             Passage::Wait(question) => {
@@ -370,7 +400,28 @@ impl Connection {
         }
     }
 
-    fn refused(&mut self, stand_in: StandIn, error: Vec<u8>, out: &mut Output) {
+    #[cold]
+    fn begin_refusal(&mut self, refusal: Refusal, out: &mut Output) {
+        // A server that is skipping, or inside another COPY, would not have started this one.
+        if refusal.copies.is_empty() || self.ledger.is_skipping() || self.ledger.is_copying() {
+            return self.send_stand_in(refusal, out);
+        }
+        refusal.ask_for_rows(&mut out.to_client);
+        // Any message stops the server's idle timeouts, until its next ReadyForQuery.
+        out.to_server.extend(message::FLUSH);
+        self.refusal = Some(Box::new(refusal));
+    }
+
+    fn end_refusal(&mut self, out: &mut Output) {
+        if let Some(refusal) = self.refusal.take() {
+            self.send_stand_in(*refusal, out);
+        }
+    }
+
+    fn send_stand_in(&mut self, refusal: Refusal, out: &mut Output) {
+        let Refusal {
+            stand_in, error, ..
+        } = refusal;
         // The abort undoes the transaction's SETs.
         if matches!(stand_in, StandIn::Query | StandIn::QueryAfterBegin) {
             self.settings.doubt(Doubt::Strings);

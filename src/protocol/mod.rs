@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `wire` | Framing in both directions, and held bytes |
 //! | `gate` | Whether a message goes on, is refused or waits; audit mode |
+//! | `refusal` | The rows that a refused COPY has yet to discard |
 //! | `ledger` | What the server still owes |
 //! | `prober` | The guard's own questions to the server |
 //! | `settings` | What the server has reported, and what is in doubt |
@@ -21,6 +22,7 @@ mod outbox;
 mod output;
 mod prober;
 pub(crate) mod proxy_header;
+mod refusal;
 mod rules;
 #[cfg(test)]
 mod samples;

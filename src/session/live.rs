@@ -114,13 +114,24 @@ impl LiveSession {
             Input::Bind { plan, .. } | Input::Execute(plan) => judge.replay(plan),
         }
         let Judged {
-            findings,
+            mut findings,
             mut traces,
             opens_transaction,
             statements,
-            inquiry,
+            mut copies,
+            mut inquiry,
             aftermath,
         } = judge.finish();
+        if matches!(input, Input::Parse { .. } | Input::Bind { .. }) {
+            // A prepared statement leaves its trace when it runs.
+            traces.clear();
+            // Only an Execute can take a COPY's rows, and until then the server does nothing.
+            if !copies.is_empty() && statements <= 1 {
+                findings.clear();
+                inquiry = None;
+            }
+            copies.clear();
+        }
         if let Some(inquiry) = inquiry
             && (findings.is_empty() || situation.goal == Goal::EveryFinding)
         {
@@ -130,10 +141,6 @@ impl LiveSession {
             };
         }
 
-        // A prepared statement leaves its trace when it runs.
-        if matches!(input, Input::Parse { .. } | Input::Bind { .. }) {
-            traces.clear();
-        }
         let mut is_full = false;
         let update = match *input {
             Input::Query { .. } | Input::Execute(_) => Update(Step::Run(aftermath)),
@@ -156,6 +163,7 @@ impl LiveSession {
             traces,
             opens_transaction,
             statements,
+            copies,
             update,
         };
         if is_full {
@@ -164,9 +172,11 @@ impl LiveSession {
         Judgement::Settled(verdict)
     }
 
-    /// Judges a message that cannot be held.
-    pub(crate) fn judge_excess(&self, limit: Limit) -> Verdict {
-        let mut verdict = Verdict::unread();
+    /// Judges a message that cannot be held. `start` is what is known of a Query's text.
+    pub(crate) fn judge_excess(&self, limit: Limit, start: &[u8], situation: Situation) -> Verdict {
+        let mut judge = self.new_judge(situation);
+        judge.read(start, situation.lexing, None);
+        let mut verdict = Verdict::unread(judge.finish().copies);
         self.add_limit(limit, &mut verdict);
         verdict
     }

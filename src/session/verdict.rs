@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     policy::Finding,
-    sql::{Encoding, Ident, Transaction},
+    sql::{CopyIn, Encoding, Ident, Transaction},
 };
 use std::sync::Arc;
 
@@ -25,12 +25,13 @@ pub(crate) enum Judgement {
 
 impl Verdict {
     /// For a message that is too large to be read.
-    pub(super) fn unread() -> Self {
+    pub(super) fn unread(copies: Vec<CopyIn>) -> Self {
         Self {
             findings: Vec::new(),
             traces: Vec::new(),
             opens_transaction: false,
             statements: 0,
+            copies,
             update: Update::unread(),
         }
     }
@@ -56,6 +57,8 @@ pub(crate) struct Verdict {
     /// The message has a transaction of its own open at the first finding.
     pub opens_transaction: bool,
     pub statements: u64,
+    /// Those for which the client will send rows in answer to this message.
+    pub copies: Vec<CopyIn>,
     /// To be applied if the message goes on to the server.
     pub update: Update,
 }

@@ -217,6 +217,21 @@ impl Call {
     }
 }
 
+/// With the protocol's codes. CSV counts as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CopyFormat {
+    Text = 0,
+    Binary = 1,
+}
+
+/// A COPY FROM STDIN, after which the client sends rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct CopyIn {
+    pub format: CopyFormat,
+    /// How many the statement lists.
+    pub columns: i16,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Limit {
     Size,
@@ -235,6 +250,7 @@ pub(crate) enum Effect {
         name: Ident,
     },
     MoveAll(MoveAll),
+    CopyIn(CopyIn),
     /// A drop that may take along objects that it does not name.
     Cascade,
     DiscardTemp,

@@ -29,6 +29,7 @@ mod oids;
 mod policy;
 mod properties;
 mod refusal;
+mod refused_copy;
 mod regress;
 mod remedies;
 mod rules;

@@ -10,6 +10,7 @@ use super::{
     ledger::{Handling, Ledger, Pipeline, Request},
     outbox::StandIn,
     prober::Prober,
+    refusal::Refusal,
     settings::Settings,
     wire::{
         Body, TransactionStatus,
@@ -23,7 +24,7 @@ use crate::{
         Batch, Goal, Input, Judgement, LiveSession, Oracle, Question, Situation, Standing, Update,
         Verdict,
     },
-    sql::{Ident, Lexing, Limit, Meter, Span},
+    sql::{Ident, Lexing, Limit, Meter},
 };
 pub(super) use objection::Objection;
 use pgwire::messages::extendedquery::TARGET_TYPE_BYTE_PORTAL;
@@ -47,8 +48,7 @@ pub(super) enum Passage {
         handling: Handling,
         update: Update,
     },
-    /// The client gets this error.
-    Refuse(StandIn, Vec<u8>),
+    Refuse(Refusal),
     /// Ask, and then bring the message again.
     Wait(Question),
     /// The same, and the portals may be closed meanwhile.
@@ -80,6 +80,15 @@ pub(super) struct View<'c> {
     pub prober: &'c Prober,
     pub settings: &'c Settings,
     pub meter: &'c Meter,
+    /// The client stands between two of the server's messages.
+    pub can_interject: bool,
+}
+
+impl View<'_> {
+    /// Whether the guard can be the next to answer the client.
+    fn has_the_floor(self) -> bool {
+        self.can_interject && !self.ledger.will_answer()
+    }
 }
 
 /// The message being judged.
@@ -161,14 +170,15 @@ impl Gate {
     pub(super) fn pass_excess(
         &mut self,
         tag: u8,
+        start: Body,
         limit: Limit,
         view: View,
         out: &mut Output,
     ) -> Passage {
-        let (request, stand_in) = match tag {
-            frontend::QUERY => (Request::Query, StandIn::Query),
-            frontend::PARSE => (Request::Parse, StandIn::NamedParse),
-            _ => (Request::Bind, StandIn::NamedParse),
+        let (request, stand_in, text): (_, _, &[u8]) = match tag {
+            frontend::QUERY => (Request::Query, StandIn::Query, start.0),
+            frontend::PARSE => (Request::Parse, StandIn::NamedParse, b""),
+            _ => (Request::Bind, StandIn::NamedParse, b""),
         };
         let subject = Subject {
             request,
@@ -176,7 +186,14 @@ impl Gate {
             source: Source::Kept(b""),
             was_warned: false,
         };
-        self.act_on(subject, view.session.judge_excess(limit), view, out)
+        let situation = self.situation(view);
+        let text = text.strip_suffix(b"\0").unwrap_or(text);
+        let text = situation.lexing.encoding.scannable(text);
+        let verdict = view.session.judge_excess(limit, &text, situation);
+        if self.must_await_floor(&verdict, view) {
+            return Passage::WaitForReplies;
+        }
+        self.act_on(subject, verdict, view, out)
     }
 
     /// What an error or a notice of the server's says, if the backstop is behind it.
@@ -427,6 +444,9 @@ impl Gate {
             situation.oracle = oracle;
             situation.goal = Goal::EveryFinding;
         };
+        if self.must_await_floor(&verdict, view) {
+            return Passage::WaitForReplies;
+        }
         self.look_ups = 0;
         out.statements += match subject.request {
             Request::Query => verdict.statements,
@@ -434,7 +454,11 @@ impl Gate {
             _ => 0,
         };
         if let Some(error) = view.prober.interruption() {
-            return Passage::Refuse(subject.stand_in, error.to_vec());
+            return Passage::Refuse(Refusal {
+                stand_in: subject.stand_in,
+                error: error.to_vec(),
+                copies: verdict.copies.into(),
+            });
         }
         let passage = self.act_on(subject, verdict, view, out);
         if matches!(passage, Passage::Forward { .. }) && subject.request != Request::Bind {
@@ -442,6 +466,15 @@ impl Gate {
                 .remember(subject.source.text(), view.ledger.batch());
         }
         passage
+    }
+
+    /// The guard asks for a refused COPY's rows itself, after all replies to earlier messages.
+    #[inline]
+    fn must_await_floor(&self, verdict: &Verdict, view: View) -> bool {
+        !verdict.copies.is_empty()
+            && !verdict.findings.is_empty()
+            && self.rules.mode == Mode::Enforce
+            && !view.has_the_floor()
     }
 
     #[inline]
@@ -457,7 +490,11 @@ impl Gate {
                     StandIn::Query if verdict.opens_transaction => StandIn::QueryAfterBegin,
                     stand_in => stand_in,
                 };
-                return Passage::Refuse(stand_in, reply);
+                return Passage::Refuse(Refusal {
+                    stand_in,
+                    error: reply,
+                    copies: verdict.copies.into(),
+                });
             }
             handling = Handling::Warn(reply);
         }
@@ -486,13 +523,10 @@ impl Gate {
         };
         let lexing = view.settings.lexing();
         let reply = findings.first().map(|first| {
-            let position = match source {
-                Source::Message(text) if first.span.len() > 0 => {
-                    let before = Span::new(0, first.span.start).of(text);
-                    Some(lexing.encoding.characters(before).count() + 1)
-                }
-                _ => None,
-            };
+            let before = source.text().get(..first.span.start);
+            let position = before
+                .filter(|_| first.span.len() > 0 && first.span.end <= source.text().len())
+                .map(|before| lexing.encoding.characters(before).count() + 1);
             message::refusal(
                 first,
                 severity,

@@ -144,10 +144,13 @@ impl ClientFrames {
         loop {
             let header = Header::read_from_client(&self.held)?;
             let needed = header.map_or(HEADER, |header| holding.needed(header, &self.held));
-            if header.is_some_and(|header| holding.is_too_large(header, needed)) {
+            // Even of a message that cannot be held, the start is read: it may show a COPY.
+            let has_start = self.held.len() >= needed.min(LARGE);
+            if has_start && header.is_some_and(|header| holding.is_too_large(header, needed)) {
                 return Ok(Arrival::Excess(Limit::Size, self.take_held()));
             }
-            let missing = needed.saturating_sub(self.held.len());
+            let wanted = if has_start { needed } else { needed.min(LARGE) };
+            let missing = wanted.saturating_sub(self.held.len());
             let size = self.held.len() + missing.min(input.len());
             if size > LARGE && !self.lease_up_to(size) {
                 return Ok(Arrival::Excess(Limit::Memory, self.take_held()));
@@ -321,12 +324,14 @@ mod tests {
     }
 
     #[test]
-    fn a_statement_one_byte_over_the_limit_is_refused_from_its_header() {
+    fn a_statement_over_the_limit_is_refused_from_its_start() {
         let mut client = Client::new(8, Budget::new(0));
-        let too_long = query("select 12");
-        client.send(&too_long[..HEADER], Disposal::Forward).unwrap();
+        client.send(&query("select 12"), Disposal::Forward).unwrap();
         assert_eq!(client.excesses, [Limit::Size]);
-        client.send(&too_long[HEADER..], Disposal::Forward).unwrap();
+        let huge = query(&" ".repeat(3 * LARGE));
+        client.send(&huge[..LARGE], Disposal::Forward).unwrap();
+        assert_eq!(client.excesses, [Limit::Size; 2]);
+        client.send(&huge[LARGE..], Disposal::Forward).unwrap();
         client.send(&query("select 1"), Disposal::Forward).unwrap();
         assert_eq!(client.to_server, query("select 1"));
     }

@@ -17,8 +17,8 @@ use super::{
 use crate::{
     policy::Finding,
     sql::{
-        Action, Change, Class, Effect, Ident, Lexing, Limit, Meter, MoveAll, Object, Reader, Scope,
-        Span, Transaction, Value,
+        Action, Change, Class, CopyIn, Effect, Ident, Lexing, Limit, Meter, MoveAll, Object,
+        Reader, Scope, Span, Transaction, Value,
     },
 };
 pub(super) use definitions::Defined;
@@ -63,6 +63,7 @@ pub(super) struct Judged {
     pub traces: Vec<Finding>,
     pub opens_transaction: bool,
     pub statements: u64,
+    pub copies: Vec<CopyIn>,
     pub inquiry: Option<Inquiry>,
     pub aftermath: Aftermath,
 }
@@ -94,6 +95,7 @@ pub(super) struct Judge<'s> {
     definitions: Definitions<'s>,
     findings: Findings,
     traces: Findings,
+    copies: Vec<CopyIn>,
     /// How many calls that may reach another database the current effect stands in.
     remote_depth: usize,
 }
@@ -117,6 +119,7 @@ impl<'s> Judge<'s> {
             definitions: Definitions::new(&state.statements, batch),
             findings: Findings::new(names),
             traces: Findings::new(names),
+            copies: Vec::new(),
             remote_depth: 0,
         }
     }
@@ -167,6 +170,7 @@ impl<'s> Judge<'s> {
         Judged {
             opens_transaction: self.findings.first_is_in_own_transaction(),
             statements: self.findings.statements(),
+            copies: self.copies,
             findings: self.findings.into_list(),
             traces: self.traces.into_list(),
             inquiry: self.locator.into_inquiry(),
@@ -195,6 +199,7 @@ impl<'s> Judge<'s> {
             Effect::Change(change) => self.change(change),
             Effect::Moved { from, schema, name } => self.moved(*from, *schema, *name),
             Effect::MoveAll(all) => self.move_all(*all),
+            Effect::CopyIn(copy) if self.scopes.is_empty() => self.copies.push(*copy),
             Effect::Cascade => self.draft.record(Event::Cascade),
             Effect::DiscardTemp => self.draft.record(Event::DiscardTemp),
             Effect::ResetAll => self.draft.reset_settings(),
@@ -246,7 +251,7 @@ impl<'s> Judge<'s> {
                 self.definitions.add_for_portals(definition, self.place());
             }
             Effect::Limit(limit, span) => self.limit(*limit, *span),
-            Effect::BeforeSnapshot | Effect::Deferred(..) => {}
+            Effect::BeforeSnapshot | Effect::CopyIn(_) | Effect::Deferred(..) => {}
         }
     }
 

@@ -9,6 +9,7 @@ mod alter;
 mod call;
 mod catalog;
 mod computed;
+mod copy;
 mod create;
 mod drop;
 mod executor;

@@ -1,7 +1,7 @@
 //! Splits a text into statements, and hands each to the reader of its command.
 
 use super::{
-    Reader, alter, computed, create, drop, explain, object, prepared, privilege, query,
+    Reader, alter, computed, copy, create, drop, explain, object, prepared, privilege, query,
     reader::Language,
     routine, setting, table,
     transaction::{self, Verb},
@@ -47,7 +47,7 @@ pub(super) fn read(reader: &mut Reader, c: &mut Cursor) {
         b"cluster" | b"repack" => table::cluster(reader.sink(), c),
         b"refresh" => table::refresh(reader.sink(), c),
         b"copy" if c.is("(") => query::read(reader, c),
-        b"copy" => table::copy(reader.sink(), c),
+        b"copy" => copy::read(reader, c),
         b"lock" => reader.sink().emit(Effect::BeforeSnapshot),
         b"vacuum" | b"reindex" => reader.sink().emit(Effect::Standalone),
 

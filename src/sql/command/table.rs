@@ -55,16 +55,6 @@ pub(super) fn truncate(sink: &mut Sink, c: &mut Cursor) {
     }
 }
 
-/// COPY of a table, as opposed to that of a query.
-pub(super) fn copy(sink: &mut Sink, c: &mut Cursor) {
-    c.eat("binary");
-    let table = c.name();
-    c.skip_brackets();
-    if c.is("from") {
-        sink.change(Action::Insert, Class::Relation, table);
-    }
-}
-
 pub(super) fn cluster(sink: &mut Sink, c: &mut Cursor) {
     sink.emit(Effect::Standalone);
     c.skip_brackets();
@@ -91,11 +81,5 @@ mod tests {
             changes("create table t (a int references s.u) inherits (s.v, w)"),
             ["Create t", "References s.u", "Inherit s.v", "Inherit w"]
         );
-    }
-
-    #[test]
-    fn copy_changes_a_table_only_when_it_reads_into_it() {
-        assert_eq!(changes("copy s.t (a, b) from stdin"), ["Insert s.t"]);
-        assert!(changes("copy s.t (a, b) to stdout").is_empty());
     }
 }
