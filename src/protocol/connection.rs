@@ -8,7 +8,7 @@ use super::{
     outbox::{Nonce, Outbox, StandIn},
     output::TURN,
     prober::{Answer, Prober},
-    refusal::{DuringCopy, Refusal},
+    refusal::{self, DuringCopy, Refusal},
     settings::{Doubt, Settings},
     startup::{self, Replication},
     wire::{
@@ -508,7 +508,11 @@ impl Connection {
                 self.session.settle(interrupted, fate);
                 self.session.settle(void, Fate::Void);
                 if visibility == Visibility::Shown {
-                    visibility = self.error(frame, batch, out);
+                    visibility = if self.take_over_copy(frame, out) {
+                        Visibility::Hidden
+                    } else {
+                        self.error(frame, batch, out)
+                    };
                 }
             }
             Event::Ready(proposal, fate) => {
@@ -548,6 +552,23 @@ impl Connection {
                 Visibility::Hidden
             }
         }
+    }
+
+    /// Puts off the error of a COPY until its rows are taken, if a refusal may have caused it.
+    fn take_over_copy(&mut self, error: &[u8], out: &mut Output) -> bool {
+        if refusal::may_follow_refusal(Body::of(error))
+            && self.from_client.is_between_frames()
+            && let Some(copies) = self.ledger.take_over_copy()
+        {
+            let refusal = Refusal {
+                stand_in: StandIn::Query,
+                error: error.to_vec(),
+                copies: copies.into(),
+            };
+            self.begin_refusal(refusal, out);
+            return true;
+        }
+        false
     }
 
     /// Reports an error of the client's if it is a refusal by the backstop.

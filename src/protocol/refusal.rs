@@ -1,15 +1,30 @@
 //! A refused message, from its verdict until its stand-in is sent.
 //!
 //! Most go at once. One that holds COPY FROM STDIN first takes the rows, which the guard asks for
-//! itself and discards: psql runs them as SQL if the COPY fails before it has started.
+//! itself and discards: psql runs them as SQL if the COPY fails before it has started. So
+//! does a COPY whose table is missing because the guard has refused to create it.
 
 use super::{
     outbox::StandIn,
-    wire::{message::put, tag::frontend},
+    wire::{
+        Body,
+        message::put,
+        tag::{field, frontend},
+    },
 };
 use crate::sql::CopyIn;
 use pgwire::messages::{copy::CopyInResponse, response::CommandComplete};
 use std::collections::VecDeque;
+
+/// The SQLSTATEs of a schema, a table and a column that do not exist.
+const UNDEFINED: [&[u8]; 3] = [b"3F000", b"42P01", b"42703"];
+
+/// Whether an error of the server's may come from a definition that was refused.
+pub(super) fn may_follow_refusal(error: Body) -> bool {
+    error
+        .field(field::CODE)
+        .is_some_and(|code| UNDEFINED.contains(&code))
+}
 
 #[derive(Debug)]
 pub(super) struct Refusal {

@@ -93,14 +93,36 @@ fn a_dump_with_realtimes_rows_restores_every_row_of_the_users_tables() {
            values ('x; truncate public.todos; it''s', 'broadcast', '2026-02-01')",
     );
     let own_rows = "select t::text from todos t union all select note from shop.notes order by 1";
+    let expected = source.client().run(own_rows).rows();
+    assert_eq!(expected.len(), 1002);
+    let dumps = [&[][..], &["--load-via-partition-root"]]
+        .map(|options| Postgres::program("pg_dump", source.port).args(options).ok());
+    let empty = "drop schema public, auth, realtime cascade; create schema public";
     for config in [String::new(), read("config/hosted.toml")] {
         let (target, guard) = stack(&config);
-        psql_errors(guard.port, &Postgres::dump(source.port));
-        assert_eq!(
-            target.client().run(own_rows).rows(),
-            source.client().run(own_rows).rows()
-        );
+        // First beside Realtime's own schema, then with none, so that no table of it can be made.
+        for dump in [&dumps[0], &dumps[0], &dumps[1]] {
+            psql_errors(guard.port, dump);
+            assert_eq!(target.client().run(own_rows).rows(), expected);
+            target.client().run("drop schema shop cascade");
+            target.client().run("create schema if not exists realtime");
+            target.client().run(empty);
+        }
     }
+}
+
+#[test]
+fn a_copy_into_a_missing_table_fails_at_once_unless_a_refusal_came_before() {
+    let (_postgres, guard) = stack("");
+    let mut client = guard.client();
+    let copy = "copy missing from stdin";
+    assert_eq!(client.query(copy).shape(), "EZ[I]");
+    client.refused(FORBIDDEN);
+    client.send(&query(format!("begin; {copy}")));
+    assert_eq!(client.until_ready_or_copy().shape(), "CG");
+    let reply = client.exchange(&[copy_data(ROW), copy_done()].concat());
+    assert_eq!(reply.shape(), "EZ[E]");
+    assert_eq!(reply.code(), "42P01");
 }
 
 #[test]

@@ -108,6 +108,7 @@ pub(super) struct Gate {
     warned: Warned,
     /// How many the held message has had.
     look_ups: u8,
+    has_refused: bool,
 }
 
 impl Gate {
@@ -117,6 +118,7 @@ impl Gate {
             reporter: Reporter::default(),
             warned: Warned::default(),
             look_ups: 0,
+            has_refused: false,
         }
     }
 
@@ -478,7 +480,13 @@ impl Gate {
     }
 
     #[inline]
-    fn act_on(&self, subject: Subject, verdict: Verdict, view: View, out: &mut Output) -> Passage {
+    fn act_on(
+        &mut self,
+        subject: Subject,
+        verdict: Verdict,
+        view: View,
+        out: &mut Output,
+    ) -> Passage {
         let is_audit = self.rules.mode == Mode::Audit;
         let mut handling = Handling::Relay;
         if is_audit && subject.was_warned {
@@ -490,6 +498,7 @@ impl Gate {
                     StandIn::Query if verdict.opens_transaction => StandIn::QueryAfterBegin,
                     stand_in => stand_in,
                 };
+                self.has_refused = true;
                 return Passage::Refuse(Refusal {
                     stand_in,
                     error: reply,
@@ -497,6 +506,11 @@ impl Gate {
                 });
             }
             handling = Handling::Warn(reply);
+        } else if !verdict.copies.is_empty()
+            && self.has_refused
+            && subject.request == Request::Query
+        {
+            handling = Handling::Copy(verdict.copies);
         }
         if !verdict.traces.is_empty() {
             self.report(Outcome::Exempt, subject.source, verdict.traces, view, out);

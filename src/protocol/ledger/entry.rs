@@ -1,6 +1,9 @@
 //! What the ledger is told of a message, and what it tells of a reply.
 
-use crate::session::{Batch, Fate, Proposal};
+use crate::{
+    session::{Batch, Fate, Proposal},
+    sql::CopyIn,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::protocol) enum Request {
@@ -31,6 +34,10 @@ pub(in crate::protocol) enum Handling {
     Warned,
     /// A stand-in: the client gets this error in place of the server's.
     Refuse(Vec<u8>),
+    /// Relay. An earlier refusal may be why these fail before they start.
+    Copy(Vec<CopyIn>),
+    /// The guard answers it in the server's place.
+    TakenOver,
     /// The guard's own.
     Hide(Topic),
 }

@@ -12,7 +12,10 @@ use super::wire::{
     Body, Rows, TransactionStatus,
     tag::{backend, field},
 };
-use crate::session::{Batch, Fate, Proposal, Standing};
+use crate::{
+    session::{Batch, Fate, Proposal, Standing},
+    sql::CopyIn,
+};
 pub(super) use entry::{Delivery, Event, Handling, Reply, Request, Setting, Topic};
 use queue::Queue;
 
@@ -55,6 +58,13 @@ impl Owed {
     fn delivery(&mut self, tag: u8) -> Delivery {
         match &mut self.handling {
             Handling::Relay | Handling::Warned => Delivery::Relay,
+            Handling::Copy(_) => {
+                if tag == backend::COPY_IN_RESPONSE {
+                    self.handling = Handling::Relay;
+                }
+                Delivery::Relay
+            }
+            Handling::TakenOver => Delivery::Discard,
             Handling::Hide(topic) => Delivery::ToGuard(*topic),
             Handling::Warn(warning) => {
                 let warning = std::mem::take(warning);
@@ -203,13 +213,26 @@ impl Ledger {
     /// unless it has had a warning before.
     pub(super) fn note_warning(&mut self) -> Option<Batch> {
         let owed = self.queue.front_mut()?;
-        if owed.handling != Handling::Relay {
+        if !matches!(owed.handling, Handling::Relay | Handling::Copy(_)) {
             return None;
         }
         if !owed.is_sync() {
             owed.handling = Handling::Warned;
         }
         Some(owed.batch)
+    }
+
+    /// Hides the remaining replies to a [`Handling::Copy`] that has not started, if the client has
+    /// sent nothing since.
+    pub(super) fn take_over_copy(&mut self) -> Option<Vec<CopyIn>> {
+        let is_last = self.queue.entries().len() == 1;
+        let owed = self.queue.front_mut().filter(|_| is_last)?;
+        let Handling::Copy(copies) = &mut owed.handling else {
+            return None;
+        };
+        let copies = std::mem::take(copies);
+        owed.handling = Handling::TakenOver;
+        Some(copies)
     }
 
     /// Brings the request that a reply of this type answers to the front.
@@ -401,9 +424,9 @@ impl Ledger {
         match self.queue.entries().front() {
             Some(owed) if owed.request == Request::CopyEnd => Rows::Route,
             Some(owed) => match owed.handling {
-                Handling::Relay | Handling::Warned => Rows::Relay,
+                Handling::Relay | Handling::Warned | Handling::Copy(_) => Rows::Relay,
                 Handling::Hide(_) => Rows::Collect,
-                Handling::Warn(_) | Handling::Refuse(_) => Rows::Route,
+                Handling::Warn(_) | Handling::Refuse(_) | Handling::TakenOver => Rows::Route,
             },
             None => Rows::Route,
         }
