@@ -1,53 +1,39 @@
 //! Judges a script's statements in order, with no server to ask.
 
 use super::{
-    fix::{Fixes, Triage},
     ignore::Ignores,
     script::{Directive, Item, Script, Statement, Window},
     source::Source,
 };
 use crate::{
-    policy::{Finding, Policy},
+    policy::Finding,
     session::{Branch, FileSession},
+    sql::Lexing,
 };
 use anyhow::Result;
 use indicatif::ProgressBar;
-use std::{io, sync::Arc};
-
-/// What the sources so far have left in the database. Each pass over the sources starts its own.
-pub(super) struct History {
-    session: FileSession,
-    triage: Triage,
-}
-
-impl History {
-    pub(super) fn new(policy: &Arc<Policy>) -> Self {
-        Self {
-            session: FileSession::new(Arc::clone(policy)),
-            triage: Triage::new(Arc::clone(policy)),
-        }
-    }
-}
+use std::io;
 
 /// An item of a script, while it is in the window.
 pub(super) struct Judged<'a> {
     pub item: &'a Item,
     /// In the order of the text, without those that are ignored. Only a statement has any.
     pub findings: Vec<Finding>,
-    pub fixes: Fixes,
+    /// The same, with those that are ignored.
+    pub all_findings: Vec<Finding>,
+    pub lexing: Lexing,
     pub window: &'a mut Window,
     /// To be suspended by whoever writes to the terminal.
     pub progress: &'a ProgressBar,
 }
 
-/// Shows each item of a source to `visit`, and adds the source to the history. What is wrong with
+/// Shows each item of a source to `visit`, and runs the source in the session. What is wrong with
 /// the source itself is returned as a [`Failure`](super::source::Failure).
 pub(super) fn each_item(
-    history: &mut History,
+    session: &mut FileSession,
     source: &Source,
     mut visit: impl FnMut(Judged) -> io::Result<()>,
 ) -> Result<()> {
-    history.triage.begin(source);
     let text = match source.open() {
         Ok(text) => text,
         Err(_) if source.is_excluded() => return Ok(()),
@@ -55,7 +41,6 @@ pub(super) fn each_item(
     };
     let mut ignores = Ignores::new(source.is_excluded());
     let mut script = Script::new(Window::new(text.reader));
-    let session = &mut history.session;
     session.begin_script();
     let ending = loop {
         let lexing = session.lexing();
@@ -72,19 +57,13 @@ pub(super) fn each_item(
                 script.allow(statement);
             }
         }
-        let all = findings.clone();
+        let all_findings = findings.clone();
         ignores.apply(&item, &mut findings, script.window(), lexing);
-        let fixes = match &item {
-            Item::Statement(statement) => {
-                let triage = &mut history.triage;
-                triage.fixes(statement, &all, &findings, script.window(), lexing)
-            }
-            Item::Repeats(_) | Item::Data(_) => Fixes::default(),
-        };
         visit(Judged {
             item: &item,
             findings,
-            fixes,
+            all_findings,
+            lexing,
             window: script.window(),
             progress: &text.progress,
         })?;

@@ -17,8 +17,7 @@ use crate::policy::Policy;
 use anyhow::{Context, Result, bail};
 pub(crate) use exclude::Exclusion;
 pub(crate) use fix::Fix;
-use fix::Plan;
-use judge::History;
+use fix::{Plan, Triage};
 pub(crate) use report::Format;
 use report::{Diagnostic, Outcome, Reporter, counted, printable};
 use script::Item;
@@ -79,6 +78,9 @@ fn check(
     } = found;
     let mut reporter = Reporter::new(format, report_stream(action, &sources))?;
     let mut plans = Vec::new();
+    if action == Action::Report {
+        sources.iter_mut().try_for_each(Source::keep_short_stdin)?;
+    }
     if action != Action::Report && failures.is_empty() {
         plans =
             set_aside(fix::plan(policy, &mut sources, reach), &mut failures)?.unwrap_or_default();
@@ -101,7 +103,7 @@ fn check(
         Action::Report => Outcome::Found,
         Action::Fix | Action::Diff => Outcome::Left(reach),
     };
-    let mut history = History::new(policy);
+    let mut triage = Triage::new(policy);
     let no_cuts = Plan::default();
     for (index, source) in sources.iter().enumerate() {
         let plan = plans.get(index).unwrap_or(&no_cuts);
@@ -109,7 +111,7 @@ fn check(
             fix::diff(source, plan, &mut BufWriter::new(io::stdout().lock()))?;
             reporter.count_removable(plan.diagnostics().count());
         }
-        let reported = report(&mut history, source, plan, outcome, &mut reporter);
+        let reported = report(&mut triage, source, plan, outcome, &mut reporter);
         if set_aside(reported, &mut failures)?.is_some() {
             reporter.count_file(source);
         }
@@ -161,20 +163,20 @@ fn report_stream(action: Action, sources: &[Source]) -> Box<dyn Write> {
 
 /// Reports the findings in a source, except those that `plan` would cut out of it.
 fn report(
-    history: &mut History,
+    triage: &mut Triage,
     source: &Source,
     plan: &Plan,
     outcome: Outcome,
     reporter: &mut Reporter<impl Write>,
 ) -> Result<()> {
-    judge::each_item(history, source, |judged| {
+    triage.each_item(source, |judged, fixes| {
         let Item::Statement(statement) = judged.item else {
             return Ok(());
         };
         for finding in judged.findings {
             let span = statement.locate(finding.span);
             if !plan.removes(span.start) {
-                let fix = judged.fixes.of(&finding);
+                let fix = fixes.of(&finding);
                 let diagnostic = Diagnostic::new(source, finding, fix, span, judged.window);
                 let write = || reporter.write(&diagnostic, outcome);
                 judged.progress.suspend(write)?;

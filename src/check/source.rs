@@ -7,8 +7,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::{
     fmt,
     fs::File,
-    io::{self, Read, Seek},
+    io::{self, Read},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 pub(super) const RESTORE_FIRST: &str = "turn it into SQL first, with `pg_restore -f dump.sql`";
@@ -18,6 +20,9 @@ const START: u64 = 512;
 
 /// A smaller file is done before anyone could read a progress bar.
 const MIN_SIZE_FOR_PROGRESS: u64 = 16 << 20;
+
+/// So much of stdin is kept in memory, which is all of any script that a person wrote.
+const SHORT_STDIN: usize = 1 << 20;
 
 pub(super) struct Source {
     name: String,
@@ -50,9 +55,26 @@ impl std::error::Error for Failure {}
 
 enum Origin {
     File(PathBuf),
-    Stdin,
+    /// With its start, if that has been read already.
+    Stdin(Arc<[u8]>),
+    /// All that stdin held.
+    ShortStdin(Arc<[u8]>),
     /// A temporary file that stands for stdin, which can be read only once.
-    SavedStdin(File),
+    SavedStdin(Arc<File>),
+}
+
+/// Reads a file at a position of its own, so that another reader of it is not disturbed.
+struct FileReader {
+    file: Arc<File>,
+    position: u64,
+}
+
+impl Read for FileReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.file.read_at(buffer, self.position)?;
+        self.position += len as u64;
+        Ok(len)
+    }
 }
 
 /// An open source.
@@ -76,7 +98,7 @@ impl Source {
     pub(super) fn stdin() -> Self {
         Self {
             name: "<stdin>".into(),
-            origin: Origin::Stdin,
+            origin: Origin::Stdin(Arc::default()),
             is_excluded: false,
         }
     }
@@ -105,12 +127,33 @@ impl Source {
     pub(super) fn path(&self) -> Option<&Path> {
         match &self.origin {
             Origin::File(path) => Some(path),
-            Origin::Stdin | Origin::SavedStdin(_) => None,
+            Origin::Stdin(_) | Origin::ShortStdin(_) | Origin::SavedStdin(_) => None,
         }
     }
 
     pub(super) fn is_rereadable(&self) -> bool {
-        matches!(self.origin, Origin::SavedStdin(_)) || self.path().is_some_and(Path::is_file)
+        match &self.origin {
+            Origin::File(path) => path.is_file(),
+            Origin::Stdin(_) => false,
+            Origin::ShortStdin(_) | Origin::SavedStdin(_) => true,
+        }
+    }
+
+    /// Lets stdin be opened more than once if that takes no temporary file.
+    pub(super) fn keep_short_stdin(&mut self) -> io::Result<()> {
+        if self.path().is_none() {
+            let mut start = Vec::new();
+            let len = self
+                .bytes()?
+                .take(SHORT_STDIN as u64)
+                .read_to_end(&mut start)?;
+            self.origin = if len < SHORT_STDIN {
+                Origin::ShortStdin(start.into())
+            } else {
+                Origin::Stdin(start.into())
+            };
+        }
+        Ok(())
     }
 
     /// Makes sure that the source can be opened more than once.
@@ -132,7 +175,7 @@ impl Source {
 
     /// From now on, `file` is read in place of stdin.
     pub(super) fn replace_stdin(&mut self, file: File) {
-        self.origin = Origin::SavedStdin(file);
+        self.origin = Origin::SavedStdin(Arc::new(file));
     }
 
     pub(super) fn open(&self) -> Result<Text> {
@@ -154,12 +197,12 @@ impl Source {
     fn bytes(&self) -> io::Result<Box<dyn Read>> {
         Ok(match &self.origin {
             Origin::File(path) => Box::new(File::open(path)?),
-            Origin::Stdin => Box::new(io::stdin()),
-            Origin::SavedStdin(file) => {
-                let mut file = file.try_clone()?;
-                file.rewind()?;
-                Box::new(file)
-            }
+            Origin::Stdin(start) => Box::new(io::Cursor::new(Arc::clone(start)).chain(io::stdin())),
+            Origin::ShortStdin(all) => Box::new(io::Cursor::new(Arc::clone(all))),
+            Origin::SavedStdin(file) => Box::new(FileReader {
+                file: Arc::clone(file),
+                position: 0,
+            }),
         })
     }
 
@@ -183,7 +226,7 @@ impl Source {
         io::copy(&mut content.as_bytes(), &mut file).unwrap();
         Self {
             name: name.into(),
-            origin: Origin::SavedStdin(file),
+            origin: Origin::SavedStdin(Arc::new(file)),
             is_excluded: false,
         }
     }

@@ -10,8 +10,9 @@ mod staging;
 #[cfg(test)]
 mod tests;
 mod triage;
+mod words;
 
-use super::{judge::History, source::Source};
+use super::source::Source;
 use crate::policy::Policy;
 use anyhow::Result;
 pub(super) use diff::diff;
@@ -19,7 +20,8 @@ pub(super) use plan::Plan;
 pub(super) use rewrite::apply;
 use std::sync::Arc;
 pub(crate) use triage::Fix;
-pub(super) use triage::{Fixes, Triage};
+use triage::Fixes;
+pub(super) use triage::Triage;
 
 /// A plan for each source, in order, with the fixes up to `reach`. Every source is read before any
 /// is changed.
@@ -27,10 +29,10 @@ pub(super) fn plan(policy: &Arc<Policy>, sources: &mut [Source], reach: Fix) -> 
     for source in &mut *sources {
         source.make_rereadable()?;
     }
-    let mut history = History::new(policy);
+    let mut triage = Triage::new(policy);
     let mut plans = sources
         .iter()
-        .map(|source| Plan::of(policy, &mut history, source, reach))
+        .map(|source| Plan::of(policy, &mut triage, source, reach))
         .collect::<Result<Vec<_>>>()?;
     let needed = needed::objects(policy, sources, &plans)?;
     for plan in &mut plans {

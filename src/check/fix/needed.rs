@@ -1,15 +1,15 @@
 //! Finds the user's own objects in a protected schema that statements which stay refer to,
 //! directly or through one another. Even `--unsafe-fixes` leaves such a helper.
 
-use super::{Plan, cut::OwnObject};
+use super::{Plan, cut::OwnObject, words::words};
 use crate::{
     check::{
-        judge::{self, History, Judged},
+        judge::{self, Judged},
         script::Item,
         source::Source,
     },
     policy::Policy,
-    sql::is_word_byte,
+    session::FileSession,
 };
 use anyhow::Result;
 use std::{
@@ -27,9 +27,9 @@ pub(super) fn objects(
     if references.candidates.is_empty() {
         return Ok(BTreeSet::new());
     }
-    let mut history = History::new(policy);
+    let mut session = FileSession::new(Arc::clone(policy));
     for (source, plan) in sources.iter().zip(plans) {
-        judge::each_item(&mut history, source, |judged| {
+        judge::each_item(&mut session, source, |judged| {
             references.collect(&judged, plan, policy);
             Ok(())
         })?;
@@ -109,38 +109,4 @@ impl<'p> References<'p> {
         }
         reached
     }
-}
-
-struct Word<'t> {
-    text: &'t [u8],
-    offset: usize,
-    previous: &'t [u8],
-    /// All the text after it.
-    rest: &'t [u8],
-}
-
-impl Word<'_> {
-    fn is_called(&self) -> bool {
-        self.rest.iter().find(|byte| !matches!(byte, b'"' | b' ')) == Some(&b'(')
-    }
-}
-
-/// Words in strings count too, since a string may be a function's body or dynamic SQL.
-fn words(text: &[u8]) -> impl Iterator<Item = Word<'_>> {
-    let mut offset = 0;
-    let mut previous: &[u8] = b"";
-    let parts = text.split(|&byte| byte == b'$' || !is_word_byte(byte));
-    parts.map(move |part| {
-        let word = Word {
-            text: part,
-            offset,
-            previous,
-            rest: text.get(offset + part.len()..).unwrap_or_default(),
-        };
-        offset += part.len() + 1;
-        if !part.is_empty() {
-            previous = part;
-        }
-        word
-    })
 }

@@ -1,12 +1,11 @@
 //! The cuts for one source: which findings can be removed, and what goes with each.
 
 use super::{
-    Fix, Fixes,
+    Fix, Fixes, Triage,
     cut::{self, Cut, OwnObject},
 };
 use crate::{
     check::{
-        judge::{self, History},
         report::Diagnostic,
         script::{Buffer, CopyData, Item, Statement, Window},
         source::Source,
@@ -26,7 +25,7 @@ impl Plan {
     /// Cuts out every finding whose fix is within `reach`.
     pub(super) fn of(
         policy: &Policy,
-        history: &mut History,
+        triage: &mut Triage,
         source: &Source,
         reach: Fix,
     ) -> Result<Self> {
@@ -38,10 +37,10 @@ impl Plan {
             cut_copy: None,
             before_query: 0,
         };
-        judge::each_item(history, source, |judged| {
+        triage.each_item(source, |judged, fixes| {
             match judged.item {
                 Item::Statement(statement) => {
-                    planner.statement(statement, judged.findings, &judged.fixes, judged.window);
+                    planner.statement(statement, judged.findings, &fixes, judged.window);
                 }
                 Item::Data(data) => planner.data(data),
                 Item::Repeats(_) => {}

@@ -7,7 +7,7 @@ const FORBIDDEN: &str = "alter table realtime.messages enable row level security
 fn output(script: &str, write: impl Fn(&Source, &Plan, &mut Vec<u8>) -> Result<()>) -> String {
     let source = Source::holding("a.sql", script);
     let policy = Arc::default();
-    let plan = Plan::of(&policy, &mut History::new(&policy), &source, Fix::Safe).unwrap();
+    let plan = Plan::of(&policy, &mut Triage::new(&policy), &source, Fix::Safe).unwrap();
     let mut out = Vec::new();
     write(&source, &plan, &mut out).unwrap();
     String::from_utf8(out).unwrap()
@@ -36,7 +36,7 @@ fn the_header_of_a_dump_entry_goes_but_the_users_comment_stays() {
 
 #[test]
 fn a_copy_goes_with_its_data_only_if_the_data_has_an_end() {
-    let copy = "copy realtime.subscription from stdin;\n1\n";
+    let copy = "copy realtime.schema_migrations from stdin;\n1\n";
     assert_eq!(fixed(&format!("{copy}\\.\nb;")), "b;");
     assert_eq!(fixed(copy), copy);
 }

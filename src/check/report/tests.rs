@@ -1,7 +1,11 @@
 //! Each format, given names that would break out of it.
 
 use super::*;
-use crate::check::{Fix, fix::Plan, source::Source};
+use crate::check::{
+    Fix,
+    fix::{Plan, Triage},
+    source::Source,
+};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -10,8 +14,8 @@ fn report(format: Format, outcome: Outcome, file: &str, script: &str) -> String 
     let mut reporter = Reporter::new(format, &mut out).unwrap();
     let source = Source::holding(file, script);
     let no_cuts = Plan::default();
-    let mut history = crate::check::History::new(&Arc::default());
-    crate::check::report(&mut history, &source, &no_cuts, outcome, &mut reporter).unwrap();
+    let mut triage = Triage::new(&Arc::default());
+    crate::check::report(&mut triage, &source, &no_cuts, outcome, &mut reporter).unwrap();
     reporter.count_file(&source);
     reporter.finish(Action::Fix, &[]).unwrap();
     String::from_utf8(out).unwrap()

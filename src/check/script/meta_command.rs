@@ -83,7 +83,7 @@ fn is_copy(name: &[u8]) -> bool {
     name.eq_ignore_ascii_case(b"copy")
 }
 
-fn name_and_arguments(command: &[u8]) -> (&[u8], &[u8]) {
+pub(super) fn name_and_arguments(command: &[u8]) -> (&[u8], &[u8]) {
     let text = command.get(1..).unwrap_or_default();
     let ends_name = |byte: &u8| byte.is_ascii_whitespace() || *byte == b'\\';
     text.split_at(text.iter().position(ends_name).unwrap_or(text.len()))

@@ -4,6 +4,7 @@ mod copy_data;
 mod gset;
 mod meta_command;
 mod psql;
+mod recall;
 mod split;
 mod statement;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use anyhow::{Result, anyhow};
 pub(super) use copy_data::CopyData;
 use memchr::memchr2;
 use psql::Psql;
+pub(super) use recall::Recall;
 pub(super) use split::Directive;
 use split::{Piece, Split, split};
 pub(super) use statement::{Buffer, Statement};

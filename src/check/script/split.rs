@@ -1,6 +1,7 @@
 //! Finds where psql would end a statement, and what it would put in place of its own syntax.
 
 use super::{
+    Recall,
     meta_command::{self, Dispatch, MetaCommand},
     variables::{Scope, Variables},
 };
@@ -22,6 +23,7 @@ pub(super) struct Piece {
     pub directives: Vec<Directive>,
     pub dispatch: Dispatch,
     pub reads_data: bool,
+    pub recall: Recall,
     /// A meta-command that is no part of it ended it.
     pub is_interrupted: bool,
     /// How many ways there are to read it, by the values that its variables may have.
@@ -180,12 +182,17 @@ impl Splitter<'_> {
         if let Some(variable) = self.scope.interpolate(rest) {
             let end = start + variable.len;
             self.scanner.position = end;
+            // psql replaces the variables in a variable's value too.
+            let texts = [Span::new(start, end).of(self.text), &variable.value];
+            let recalls = texts.into_iter().map(Recall::of_variables);
+            self.piece.recall = recalls.fold(self.piece.recall, Recall::max);
             self.piece.edits.push(Edit::new(start, end, variable.value));
         }
     }
 
     fn meta_command(&mut self, span: Span) -> Flow {
         let text = span.of(self.text);
+        self.piece.recall = self.piece.recall.max(Recall::of_meta_command(text));
         let follows_sql = self.piece.sql.len() > 0;
         let (command, arguments) = MetaCommand::parse(text);
         let arguments = match command {

@@ -1,7 +1,7 @@
 //! A statement both as the script has it and as the server would get it, and the way between them.
 
 use super::{
-    Window,
+    Recall, Window,
     meta_command::Dispatch,
     split::{Directive, Edit, Piece},
 };
@@ -66,6 +66,21 @@ impl Statement {
 
     pub(crate) fn buffer(&self) -> Buffer {
         self.buffer
+    }
+
+    pub(crate) fn recall(&self) -> Recall {
+        match self.buffer {
+            Buffer::Reused => self.piece.recall.max(Recall::LatestQuery),
+            Buffer::Untouched | Buffer::Filled => self.piece.recall,
+        }
+    }
+
+    /// Whether it is sure to become psql's latest query, without a look at the one before.
+    pub(crate) fn supersedes_latest_query(&self) -> bool {
+        self.piece.dispatch == Dispatch::Send
+            && self.buffer == Buffer::Filled
+            && self.stands_alone()
+            && self.recall() == Recall::Nothing
     }
 
     /// Whether cutting it out would take away nothing but the SQL that was judged.

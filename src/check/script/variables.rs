@@ -247,7 +247,7 @@ fn shell_output(text: &[u8]) -> Substitution {
     }
 }
 
-fn is_name_byte(byte: u8) -> bool {
+pub(super) fn is_name_byte(byte: u8) -> bool {
     byte != b'$' && is_word_byte(byte)
 }
 

@@ -1,11 +1,67 @@
 //! `--fix` removes what is Realtime's own, and never the user's work.
 
-use super::{check, directory_with, fixed, fixed_unsafely};
-use crate::harness::{Guard, Postgres, Run, guard_command};
+use super::{check, directory_with, fixed, fixed_unsafely, fixed_with};
+use crate::harness::{Guard, Postgres, Run, guard_command, read};
 use serde_json::Value;
 use std::fs;
 
 const ENABLE_RLS: &str = "alter table realtime.messages enable row level security;\n";
+
+const HOSTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/hosted.toml");
+
+/// The flags for the default policy, and for the one that allows the most.
+pub(super) const POLICIES: [&[&str]; 2] = [&[], &["--config", HOSTED]];
+
+#[test]
+fn a_purge_loop_and_a_script_that_makes_the_schema_itself_stay_whole() {
+    for name in ["purge-loop", "own-bootstrap"] {
+        let script = read(&format!("tests/fixtures/fix/{name}.sql"));
+        for flags in POLICIES {
+            assert_eq!(
+                fixed_with(flags, &script),
+                script.as_bytes(),
+                "{name} {flags:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_builds_on_a_statement_stays_even_if_the_policy_allows_that_one() {
+    for script in [
+        "do $$ begin create schema if not exists realtime; end $$;\n\
+         alter schema realtime owner to supabase_admin;\n",
+        "revoke execute on all functions in schema realtime from public;\n\
+         grant all on function realtime.topic() to anon;\n",
+        "create trigger audit after insert on realtime.messages for each row execute function f();\n\
+         SELECT pg_catalog.set_config('search_path', '', false);\n\
+         INSERT INTO realtime.messages_2026_01_01 VALUES (1);\n",
+    ] {
+        for flags in POLICIES {
+            assert_eq!(
+                fixed_with(flags, script),
+                script.as_bytes(),
+                "{script} {flags:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_report_calls_unsafe_what_a_later_line_observes_in_a_file_and_on_stdin() {
+    let script = format!("{ENABLE_RLS}{ENABLE_RLS}\\echo :ERROR\n");
+    let directory = directory_with(&[("a.sql", script.as_bytes())]);
+    for path in ["a.sql", "-"] {
+        let mut command = guard_command();
+        command.current_dir(&directory);
+        let output = command
+            .args(["check", "--format", "json", path])
+            .feed(script.as_bytes());
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        let fixes = [0, 1].map(|index| &report["findings"][index]["fix"]);
+        assert_eq!(fixes, ["safe", "unsafe"], "{path}");
+    }
+}
 
 #[test]
 fn the_users_work_is_left_and_reported_until_unsafe_fixes_are_asked_for() {
@@ -140,15 +196,25 @@ fn a_dump_of_supabase_with_data_is_clean_after_fix_and_restores_through_the_guar
     direct.run(
         "create policy listen on realtime.messages using (realtime.topic() = 'lobby');
          insert into todos (title) values ('a'), ('b');
-         select realtime.send('{}', 'event', 'lobby')",
+         insert into realtime.subscription (subscription_id, entity, claims)
+           select gen_random_uuid(), 'todos', '{\"role\": \"anon\"}' from generate_series(1, 2);
+         select realtime.send('{}', 'event', 'lobby') from generate_series(1, 2)",
     );
     let fingerprint = postgres.fingerprint();
-    for options in [&[][..], &["--column-inserts", "--quote-all-identifiers"]] {
+    let forms: [&[&str]; 3] = [
+        &[],
+        &["--inserts"],
+        &["--column-inserts", "--quote-all-identifiers"],
+    ];
+    for options in forms {
         let mut pg_dump = program("pg_dump", guard.port);
         let dump = pg_dump.args(["--clean", "--if-exists"]).args(options).ok();
         let directory = directory_with(&[("dump.sql", dump.as_bytes())]);
-        let (code, report) = check(directory.path(), &["--fix", "dump.sql"]);
-        assert_eq!(code, 0, "{report}");
+        let hosted = directory_with(&[("dump.sql", dump.as_bytes())]);
+        for (directory, flags) in [&directory, &hosted].into_iter().zip(POLICIES) {
+            let (code, report) = check(directory.path(), &[&["--fix", "dump.sql"], flags].concat());
+            assert_eq!(code, 0, "{options:?} {flags:?}: {report}");
+        }
 
         direct.run("drop policy listen on realtime.messages; drop table todos");
         let dump = fs::read(directory.path().join("dump.sql")).unwrap();
@@ -180,121 +246,4 @@ fn a_dumps_copy_of_the_backstop_goes_and_the_users_table_in_realtime_stays_whole
     assert_eq!(own_lines(&fixed), own_lines(&dump));
     assert_eq!(fixed.matches("room:1").count(), 1);
     assert!(!fixed.contains("realtime_guard"), "{fixed}");
-}
-
-/// Statements on Realtime's own objects, which `--fix` may remove.
-const REALTIMES: &[&str] = &[
-    "alter table realtime.messages enable row level security",
-    "alter table realtime.subscription owner to supabase_realtime_admin",
-    "alter table realtime.subscription replica identity full",
-    "grant select, insert on realtime.messages to anon",
-    "grant usage on schema realtime to authenticated",
-    "insert into realtime.subscription (entity) values ('t#')",
-    "delete from realtime.subscription",
-    "truncate realtime.schema_migrations",
-    "select setval('realtime.subscription_id_seq', 1000 * #)",
-    "drop table if exists realtime.messages_2026_01_01",
-    "drop trigger if exists tr_check_filters on realtime.subscription",
-    "create or replace function realtime.topic() returns text language sql as 'select ''#'''",
-];
-
-/// The user's work. `#` stands for a number that is new in each statement.
-const USERS: &[&str] = &[
-    "create table realtime.mine_# (id int); insert into realtime.mine_# values (#)",
-    "create function realtime.mine_#() returns int return #",
-    "create or replace function realtime.topic(mine int) returns int return #",
-    "create index mine_# on realtime.messages (event)",
-    "create trigger mine_# after insert or delete on realtime.subscription execute function log()",
-    "create policy mine_# on realtime.messages using (true)",
-    "create policy mine_# on realtime.subscription using (true)",
-    "alter table realtime.subscription add column mine_# int",
-    "alter table realtime.messages enable row level security, add constraint mine_# check (true)",
-    "comment on table realtime.messages is 'mine #'",
-    "revoke insert on realtime.messages from anon",
-    "revoke usage on schema realtime from authenticated",
-    "grant select on realtime.subscription to app",
-    "grant delete on realtime.messages to anon",
-    "insert into todos (title) values ('#')",
-    "delete from realtime.subscription where id = (select backfill())",
-    "create temp table mine_# as select backfill(), setval('realtime.subscription_id_seq', 1000 * #)",
-    "insert into realtime.schema_migrations values (backfill())",
-    "set search_path = public, realtime; alter table messages add column mine_# int",
-    "truncate realtime.schema_migrations, public.messages",
-];
-
-/// The application that the scripts find, made by migrations that `check` is not shown.
-const APPLICATION: &str = "
-    create role app;
-    create table public.messages as select 1 as id;
-    create table calls (name text);
-    create function log() returns trigger language plpgsql
-      as $$ begin insert into calls values (tg_name); return null; end $$;
-    create function backfill() returns bigint language sql
-      as $$ insert into calls values ('backfill'); select count(*) from calls $$";
-
-/// Everything that the statements in [`USERS`] can leave behind.
-const USERS_STATE: &str = "
-    select string_agg(fact, E'\\n' order by fact) from (
-      select relname || query_to_xml('table ' || oid::regclass, false, true, '')::text
-        from pg_class where relkind = 'r' and relname ~ '^(mine|calls)'
-      union all select relname from pg_class where relname ~ '^mine'
-      union all select attrelid::regclass || '.' || attname from pg_attribute where attname ~ '^mine'
-      union all select pg_get_functiondef(oid) from pg_proc
-        where proname ~ '^mine' or 'mine' = any (proargnames)
-      union all select tgname from pg_trigger where tgname ~ '^mine'
-      union all select conname from pg_constraint where conname ~ '^mine' and conislocal
-      union all select polname from pg_policy
-      union all select obj_description('realtime.messages'::regclass)
-      union all select title from todos
-      union all select id::text from public.messages
-      union all select (table_name, grantee, privilege_type)::text
-        from information_schema.table_privileges where grantee in ('anon', 'app')
-      union all select has_schema_privilege('authenticated', 'realtime', 'usage')::text
-    ) facts(fact)";
-
-fn random_script(random: &mut fastrand::Rng) -> String {
-    let mut script = String::new();
-    for number in 1..=12 {
-        let statements = if random.bool() { REALTIMES } else { USERS };
-        let statement = random.choice(statements).unwrap();
-        let statement = statement.replace('#', &number.to_string());
-        script += &match random.u8(..5) {
-            0 if !statement.starts_with("select") => format!("do $$ begin {statement}; end $$;\n"),
-            1 => format!("do $$ begin execute $q${statement}$q$; end $$;\n"),
-            2 => format!("{statement}; "),
-            _ => format!("{statement};\n"),
-        };
-    }
-    script
-}
-
-#[test]
-fn a_fixed_script_leaves_everything_that_is_not_realtimes_as_the_original_does() {
-    let postgres = Postgres::start();
-    let mut client = postgres.client();
-    client.run(APPLICATION);
-    let mut state_after = |script: &[u8]| {
-        client.run("begin");
-        client.run(script);
-        client.run("reset search_path");
-        let state = client.value(USERS_STATE);
-        client.run("rollback");
-        state
-    };
-    let mut shortened = 0;
-    let mut harmed_by_unsafe_fixes = 0;
-    for seed in 0..60 {
-        let script = random_script(&mut fastrand::Rng::with_seed(seed));
-        let expected = state_after(script.as_bytes());
-        let safe = fixed(&script);
-        assert_eq!(state_after(&safe), expected, "seed {seed}:\n{script}");
-        shortened += usize::from(safe.len() < script.len());
-        if seed < 10 {
-            harmed_by_unsafe_fixes +=
-                usize::from(state_after(&fixed_unsafely(&script)) != expected);
-        }
-    }
-    // Neither a fix that does nothing nor a comparison that sees nothing passes.
-    assert!(shortened > 45, "{shortened}");
-    assert!(harmed_by_unsafe_fixes > 7, "{harmed_by_unsafe_fixes}");
 }

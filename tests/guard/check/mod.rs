@@ -1,6 +1,7 @@
 //! `realtime-guard check`.
 
 mod fixing;
+mod fixing_property;
 mod history;
 mod ignoring;
 mod psql;
@@ -351,7 +352,7 @@ fn even_unsafe_fixes_leave_what_allowed_work_needs() {
 #[test]
 fn fix_keeps_mode_and_links_and_diff_shows_the_same_change() {
     let script = format!(
-        "{MIGRATION}{}select 1; truncate\n realtime.messages; select 2;\ndrop schema realtime",
+        "{MIGRATION}{}select 1; drop function\n realtime.topic; select 2;\ndrop schema realtime",
         "select 0;\n".repeat(9)
     );
     let directory = directory_with(&[

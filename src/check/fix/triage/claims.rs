@@ -50,7 +50,7 @@ impl Claim {
 pub(super) enum Stays {
     /// It may be the user's work.
     AsUsers,
-    /// It concerns only the service's objects, but is excluded or ignored.
+    /// It concerns only the service's objects, but is allowed, excluded, ignored or observed.
     AsException,
 }
 
@@ -106,7 +106,7 @@ impl Claims {
     }
 }
 
-fn displaces(mut statement: Cursor, stays: Stays) -> bool {
+pub(super) fn displaces(mut statement: Cursor, stays: Stays) -> bool {
     if statement.eat("execute") {
         let sql = statement.string();
         return sql.is_some_and(|sql| displaces(cursor(&sql), stays));

@@ -3,6 +3,7 @@
 use super::cursor;
 use crate::{
     check::{
+        fix::cut::dump_header_len,
         script::{Item, Script, Window},
         source::Source,
     },
@@ -11,6 +12,7 @@ use crate::{
     sql::{Ident, Lexing},
 };
 use anyhow::Result;
+use memchr::memmem;
 use std::collections::BTreeSet;
 
 /// Realtime's one partitioned table.
@@ -19,9 +21,14 @@ pub(super) const MESSAGES: &str = "messages";
 /// It stands among the SETs with which every dump begins.
 const PREAMBLE: &[u8] = b"SELECT pg_catalog.set_config('search_path', '', false)";
 
+/// The comment with which every dump ends.
+const END: &[u8] = b"-- PostgreSQL database dump complete";
+
 #[derive(Default)]
 pub(super) struct Dump {
     is_recognised: bool,
+    /// The latest statement has pg_dump's header above it, or goes on with the rows of one that has.
+    is_under_header: bool,
     attached: BTreeSet<Ident>,
 }
 
@@ -31,13 +38,25 @@ impl Dump {
         // What is wrong with a source is reported when it is judged.
         let attached = source.is_rereadable().then(|| attached(source).ok());
         Self {
-            is_recognised: false,
             attached: attached.flatten().unwrap_or_default(),
+            ..Self::default()
         }
     }
 
-    pub(super) fn notice(&mut self, statement: &[u8]) {
+    /// Is shown each statement, and the comments that lead up to it.
+    pub(super) fn notice(&mut self, lead: &[u8], statement: &[u8]) {
+        if lead.len() >= END.len() && memmem::find(lead, END).is_some() {
+            self.is_recognised = false;
+        }
         self.is_recognised |= statement.starts_with(PREAMBLE);
+        let is_next_row = lead.trim_ascii().is_empty() && statement.starts_with(b"INSERT INTO ");
+        self.is_under_header =
+            (self.is_under_header && is_next_row) || dump_header_len(lead).is_some();
+    }
+
+    /// Whether the latest statement is part of a dump.
+    pub(super) fn wrote_statement(&self) -> bool {
+        self.is_recognised || self.is_under_header
     }
 
     pub(super) fn is_recognised(&self) -> bool {
@@ -47,11 +66,15 @@ impl Dump {
     /// Whether a table of `realtime` is a partition of [`MESSAGES`]: by the name that Realtime
     /// gives them, or because this dump says so.
     pub(super) fn is_partition(&self, table: &Ident) -> bool {
-        let shape = |byte: &u8| if byte.is_ascii_digit() { b'0' } else { *byte };
-        let day = table.bytes().strip_prefix(MESSAGES.as_bytes());
-        day.is_some_and(|day| day.iter().map(shape).eq(*b"_0000_00_00"))
-            || self.attached.contains(table)
+        is_day_of_messages(table.bytes()) || self.attached.contains(table)
     }
+}
+
+/// Whether a name is like `messages_2026_01_31`.
+pub(super) fn is_day_of_messages(name: &[u8]) -> bool {
+    let shape = |byte: &u8| if byte.is_ascii_digit() { b'0' } else { *byte };
+    let day = name.strip_prefix(MESSAGES.as_bytes());
+    day.is_some_and(|day| day.iter().map(shape).eq(*b"_0000_00_00"))
 }
 
 /// Reads no further than to a dump's first rows, or to the first sign that this is no dump.
@@ -60,7 +83,7 @@ fn attached(source: &Source) -> Result<BTreeSet<Ident>> {
     let mut dump = Dump::default();
     while let Some(Item::Statement(statement)) = script.next(Lexing::default())? {
         let sql = statement.sql(script.window());
-        dump.notice(&sql);
+        dump.notice(b"", &sql);
         let first = cursor(&sql);
         let may_be_dump = dump.is_recognised || first.done() || first.is("set");
         if !may_be_dump || first.is_any(&["insert", "copy"]) {

@@ -1,31 +1,40 @@
 //! Says of each finding which fix removes it. A statement is safe to remove only if all of it is
-//! recognised as the work of the schema's service; whatever is in doubt is the user's.
+//! recognised as the work of the schema's service, and the script cannot act on how it went.
+//! Whatever is in doubt is the user's.
 //!
 //! [`stock`] knows the service's objects. [`statement`], [`table`] and [`grant`] recognise the
 //! statements that concern nothing else, and [`claims`] remembers where the user has stepped in.
+//! [`block`] and [`observed`] know what the rest of a block and of a script can see of it.
 
+mod allowed;
+mod block;
 mod claims;
 mod dump;
 mod grant;
+mod observed;
 mod statement;
 mod stock;
 mod table;
 #[cfg(test)]
 mod tests;
 
-use super::cut::dump_header_len;
 use crate::{
     check::{
-        script::{Statement, Window},
+        judge::{self, Judged},
+        script::{Item, Statement},
         source::Source,
     },
     policy::{Finding, Policy, Rule},
-    sql::{Cursor, Lexing, Span, is_word_byte},
+    session::FileSession,
+    sql::{Cursor, Span},
 };
+use allowed::Allowed;
+use anyhow::Result;
 use claims::{Claims, Stays};
 use dump::Dump;
+use observed::Observed;
 use statement::Recogniser;
-use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeSet, io, mem, sync::Arc};
 
 /// What it takes to be rid of a finding, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -55,62 +64,98 @@ impl Fixes {
     }
 }
 
-/// Is shown every statement of every source, in order.
+/// One pass over the sources, in order.
 pub(crate) struct Triage {
     policy: Arc<Policy>,
-    dump: Dump,
+    session: FileSession,
+    allowed: Allowed,
     claims: Claims,
 }
 
 impl Triage {
-    pub(crate) fn new(policy: Arc<Policy>) -> Self {
+    pub(crate) fn new(policy: &Arc<Policy>) -> Self {
         Self {
-            policy,
-            dump: Dump::default(),
+            policy: Arc::clone(policy),
+            session: FileSession::new(Arc::clone(policy)),
+            allowed: Allowed::new(policy),
             claims: Claims::default(),
         }
     }
 
-    /// To be called before the source is opened to be judged.
-    pub(crate) fn begin(&mut self, source: &Source) {
-        self.dump = Dump::look_ahead(source);
+    /// Like [`judge::each_item`], with the fixes for each item's findings.
+    pub(in crate::check) fn each_item(
+        &mut self,
+        source: &Source,
+        visit: impl FnMut(Judged, Fixes) -> io::Result<()>,
+    ) -> Result<()> {
+        let policy = Arc::clone(&self.policy);
+        self.pass(source, || Observed::look_ahead(source, &policy), visit)
     }
 
-    /// `reported` is what exclusions and ignore comments have left of `findings`.
-    pub(crate) fn fixes(
+    /// Most files have nothing to remove, and for them `look_ahead` is not called.
+    fn pass(
         &mut self,
-        statement: &Statement,
-        findings: &[Finding],
-        reported: &[Finding],
-        window: &Window,
-        lexing: Lexing,
-    ) -> Fixes {
+        source: &Source,
+        look_ahead: impl FnOnce() -> Observed,
+        mut visit: impl FnMut(Judged, Fixes) -> io::Result<()>,
+    ) -> Result<()> {
+        let mut triage = SourceTriage {
+            policy: &self.policy,
+            allowed: &self.allowed,
+            claims: &mut self.claims,
+            dump: Dump::look_ahead(source),
+            observed: LazyCell::new(look_ahead),
+        };
+        judge::each_item(&mut self.session, source, |mut judged| {
+            let fixes = triage.fixes(&mut judged);
+            visit(judged, fixes)
+        })
+    }
+}
+
+/// The part of a pass that concerns one source.
+struct SourceTriage<'a, F> {
+    policy: &'a Policy,
+    allowed: &'a Allowed,
+    claims: &'a mut Claims,
+    dump: Dump,
+    observed: LazyCell<Observed, F>,
+}
+
+impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
+    fn fixes(&mut self, judged: &mut Judged) -> Fixes {
+        let Item::Statement(statement) = judged.item else {
+            return Fixes::default();
+        };
         let span = statement.span();
-        let written = window.get(span.start, span.end);
-        self.dump.notice(written);
+        let lead = judged.window.get(statement.lead(), span.start);
+        let written = judged.window.get(span.start, span.end);
+        self.dump.notice(lead, written);
+        let sql = statement.sql(judged.window);
+        let mut findings = mem::take(&mut judged.all_findings);
+        self.allowed.add_to(&mut findings, &sql);
         if findings.is_empty() {
             return Fixes::default();
         }
-        let sql = statement.sql(window);
         // A psql variable may have another value at run time, and `\gset` sets one.
         let is_plain = matches!(written.strip_prefix(&*sql), Some(b"" | b";"));
-        let is_readable = lexing.conforming || !sql.contains(&b'\\');
-        let has_header = dump_header_len(window.get(statement.lead(), span.start)).is_some();
-        let in_dump = has_header || self.dump.is_recognised();
-        let removables = reported.iter().filter_map(|finding| finding.removable);
+        let is_readable = judged.lexing.conforming || !sql.contains(&b'\\');
+        let removables = judged.findings.iter().filter_map(|it| it.removable);
         let reported: BTreeSet<_> = removables.map(|span| span.start).collect();
-        let counts_rows = LazyCell::new(|| counts_rows(&sql));
+        let plain_steps = block::plain_steps(&sql).unwrap_or_default();
         let mut safe = Vec::new();
         for group in findings.chunk_by(|one, next| one.removable == next.removable) {
             let removable = group.first().and_then(|finding| finding.removable);
             let text = cursor(removable.map_or(&*sql, |span| span.of(&sql)));
-            let writes = group.iter().any(|finding| finding.rule == Rule::WriteRows);
-            let is_safe = |span: &Span| {
-                let is_counted = writes && span.start > 0 && *counts_rows;
-                is_plain && is_readable && !is_counted && self.is_safe(group, *span, &sql, in_dump)
+            let is_services =
+                |span: &Span| is_plain && is_readable && self.is_services(group, *span, &sql);
+            let is_unseen = |span: Span| {
+                let block_is_blind =
+                    span.start == 0 || plain_steps.binary_search(&span.start).is_ok();
+                block_is_blind && !self.is_observed(statement, group, text)
             };
-            let stays = match removable.filter(is_safe) {
-                Some(span) if reported.contains(&span.start) => {
+            let stays = match removable.filter(is_services) {
+                Some(span) if reported.contains(&span.start) && is_unseen(span) => {
                     safe.push(span);
                     continue;
                 }
@@ -121,18 +166,30 @@ impl Triage {
                 self.claims.add(group, text, &self.dump);
             }
             // A dump puts back what it takes away.
-            if !in_dump {
+            if !self.dump.wrote_statement() {
                 self.claims.add_displaced(group, text, stays);
             }
         }
         Fixes(safe)
     }
 
-    /// Whether `removable`, which holds these findings, can go.
-    fn is_safe(&self, findings: &[Finding], removable: Span, sql: &[u8], in_dump: bool) -> bool {
+    /// Whether a later statement could tell that `text`, which holds these findings, has gone.
+    fn is_observed(&self, statement: &Statement, findings: &[Finding], text: Cursor) -> bool {
+        let writes = findings.iter().any(|it| it.rule == Rule::WriteRows);
+        // Without a copy of an object, the object is there all the same.
+        let makes_a_difference =
+            !self.dump.wrote_statement() && (writes || claims::displaces(text, Stays::AsException));
+        self.observed.sees_outcome(statement)
+            || (makes_a_difference && self.observed.sees_effect(statement, findings))
+    }
+
+    /// Whether `removable`, which holds these findings, only repeats or disturbs the service's work.
+    fn is_services(&self, findings: &[Finding], removable: Span, sql: &[u8]) -> bool {
         let Some(first) = findings.first() else {
             return false;
         };
+        let in_block = removable.start > 0;
+        let in_dump = self.dump.wrote_statement() && !in_block;
         // A dump's copy of the backstop is the guard's own work.
         if in_dump && (first.rule == Rule::Backstop || dump::enables_backstop(sql)) {
             return true;
@@ -143,17 +200,11 @@ impl Triage {
         let recogniser = Recogniser {
             stock: stock::Stock::new(schema, &self.dump),
             in_dump,
-            in_block: removable.start > 0,
+            in_block,
         };
         let is_claimed = |finding| self.claims.cover(finding, &self.dump);
         !findings.iter().any(is_claimed) && recogniser.accepts(removable.of(sql))
     }
-}
-
-/// Whether a block may ask how many rows one of its steps has written.
-fn counts_rows(block: &[u8]) -> bool {
-    let mut words = block.split(|&byte| !is_word_byte(byte));
-    words.any(|word| word.eq_ignore_ascii_case(b"found") || word.eq_ignore_ascii_case(b"row_count"))
 }
 
 /// Takes `standard_conforming_strings` to be on.

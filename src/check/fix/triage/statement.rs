@@ -1,4 +1,5 @@
-//! Recognises the statements that only copy, alter, fill or drop a service's own objects.
+//! Recognises the statements that only copy, alter or drop a service's own objects, or bring a
+//! dump's rows for them.
 //!
 //! Each function reads one form, and gives `None` at the first thing that it does not know.
 
@@ -28,9 +29,7 @@ const INERT: &[&str] = &[
     "as",
     "cast",
     "coalesce",
-    "conflict",
     "default",
-    "exists",
     "gen_random_uuid",
     "identity",
     "in",
@@ -39,8 +38,6 @@ const INERT: &[&str] = &[
     "or",
     "timestamp",
     "timezone",
-    "values",
-    "where",
 ];
 
 pub(super) struct Recogniser<'a> {
@@ -58,22 +55,34 @@ impl Recogniser<'_> {
         }
         let statement = c.rest();
         c.eat(";");
-        c.kind() == Kind::End && self.statement(statement).is_some()
+        let recognised = if self.in_block {
+            self.needless_step(statement)
+        } else {
+            self.statement(statement)
+        };
+        c.kind() == Kind::End && recognised.is_some()
+    }
+
+    /// Any later step of a block may depend on a change. This one makes none: the service has
+    /// turned row level security on already.
+    fn needless_step(&self, mut c: Cursor) -> Option<()> {
+        require(c.eat_any(&["alter table if exists", "alter table"]))?;
+        let table = self.stock.read(Class::Table, &mut c)?.name;
+        require(c.eat("enable row level security") && c.done())?;
+        require(self.stock.has_row_security(&table))
     }
 
     fn statement(&self, mut c: Cursor) -> Option<()> {
         let keyword = c.keyword();
         c.bump();
         match keyword.get() {
-            // No tool creates objects in a block. People do, for where Realtime is missing.
-            b"create" if !self.in_block => self.create(c),
+            b"create" => self.create(c),
             b"alter" => self.alter(c),
             b"drop" => self.drop(c),
             b"grant" => self.grant(c),
             b"revoke" => self.revoke(c),
-            b"truncate" => self.truncate(c),
             b"copy" => self.copy(c),
-            b"insert" | b"update" | b"delete" => self.write(c),
+            b"insert" => self.insert(c),
             b"select" => self.setval(c),
             _ => None,
         }
@@ -174,31 +183,37 @@ impl Recogniser<'_> {
         require(self.stock.is_administrator(&c.ident()?) && c.done())
     }
 
-    fn truncate(&self, mut c: Cursor) -> Option<()> {
-        c.eat("table");
-        c.items().try_for_each(|mut table| self.rows(&mut table))
-    }
-
     fn copy(&self, mut c: Cursor) -> Option<()> {
         self.rows(&mut c)?;
         require(c.eat("from stdin") && self.calls_nothing(c))
     }
 
-    fn write(&self, mut c: Cursor) -> Option<()> {
-        c.eat_any(&["into", "from"]);
-        self.rows(&mut c)?;
-        require(self.calls_nothing(c) && !c.seek("returning"))
+    /// As pg_dump writes it: rows of constants, each with its key.
+    fn insert(&self, mut c: Cursor) -> Option<()> {
+        require(c.eat("into"))?;
+        let table = self.rows(&mut c)?;
+        require(c.eat("overriding system value") || !self.stock.has_identity(&table))?;
+        require(c.eat("values"))?;
+        let rows = c.until(&["on"]);
+        c.eat("on conflict do nothing");
+        require(c.done() && rows.positions().all(is_part_of_constants))
     }
 
-    /// A table whose rows are the service's, and the list of columns after it.
-    fn rows(&self, c: &mut Cursor) -> Option<()> {
+    /// A table whose new rows can be left out, and the list of columns after it.
+    fn rows(&self, c: &mut Cursor) -> Option<Ident> {
         let table = self.stock.read(Class::Table, c)?.name;
         if c.is("(") && self.stock.has_inventory() {
             let mut columns = c.ahead().items();
             columns.try_for_each(|mut column| self.part(&table, Class::Column, &mut column))?;
         }
         c.skip_brackets();
-        require(self.stock.owns_rows(&table))
+        self.can_leave_out_rows(&table).then_some(table)
+    }
+
+    /// A dump's rows for Realtime are another server's, and pass in days. Those that a script
+    /// writes are there to be read, and those of Auth or Storage are users' data.
+    fn can_leave_out_rows(&self, relation: &Ident) -> bool {
+        (self.in_dump && self.stock.has_inventory()) || self.stock.is_migration_list(relation)
     }
 
     /// A SELECT of one `setval` and nothing else.
@@ -210,7 +225,7 @@ impl Recogniser<'_> {
         let sequence = self.stock.read(Class::Sequence, &mut cursor(&name))?;
         let is_whole_name = arguments.eat_any(&[",", ":: regclass ,"]);
         require(c.done() && is_whole_name && self.calls_nothing(arguments))?;
-        require(self.stock.owns_rows(&sequence.name))
+        require(self.can_leave_out_rows(&sequence.name))
     }
 
     /// Reads the name of a column, constraint or trigger that the service gave this table.
@@ -234,6 +249,10 @@ impl Recogniser<'_> {
         }
         true
     }
+}
+
+fn is_part_of_constants(at: Cursor) -> bool {
+    !at.at_ident() || at.is_any(&["null", "true", "false", "default"])
 }
 
 pub(super) fn class(c: &mut Cursor) -> Option<Class> {

@@ -166,9 +166,14 @@ impl<'a> Stock<'a> {
         })
     }
 
-    /// Realtime's rows are bookkeeping or pass in days. Those of Auth or Storage are users' data.
-    pub(super) fn owns_rows(&self, relation: &Ident) -> bool {
-        self.has_inventory() || MIGRATION_TABLES.iter().any(|table| relation.is(table))
+    /// The service fills such a table itself.
+    pub(super) fn is_migration_list(&self, relation: &Ident) -> bool {
+        MIGRATION_TABLES.iter().any(|table| relation.is(table))
+    }
+
+    /// Whether a row that leaves out its key takes one from a sequence, which `lastval()` shows.
+    pub(super) fn has_identity(&self, table: &Ident) -> bool {
+        self.has_inventory() && table.is("subscription")
     }
 
     /// Whether the service itself turns row level security on for this table.

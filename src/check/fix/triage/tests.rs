@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::{
-    check::judge::{History, each_item},
     inventory::{Aspect, Class, Name, Reference},
     policy::{EXECUTORS, Schema},
 };
@@ -12,20 +11,21 @@ const PREAMBLE: &str = "SELECT pg_catalog.set_config('search_path', '', false);\
 fn fixes(policy: &Arc<Policy>, script: &str) -> Vec<Fix> {
     let mut fixes = Vec::new();
     let source = Source::holding("a.sql", script);
-    each_item(&mut History::new(policy), &source, |judged| {
-        fixes.extend(judged.findings.iter().map(|it| judged.fixes.of(it)));
-        Ok(())
-    })
-    .unwrap();
+    Triage::new(policy)
+        .each_item(&source, |judged, safe| {
+            fixes.extend(judged.findings.iter().map(|it| safe.of(it)));
+            Ok(())
+        })
+        .unwrap();
     fixes
 }
 
-/// Asserts the fix of the last finding in each line, which is a script.
+/// Asserts the fix of the last finding in each line, which is a script. `NL` breaks a line in it.
 #[track_caller]
 fn assert_each(policy: Policy, expected: Fix, scripts: &str) {
     let policy = policy.into();
     let is_wrong = |script: &&str| {
-        let script = script.replace("DUMP;", PREAMBLE);
+        let script = script.replace("DUMP;", PREAMBLE).replace(" NL ", "\n");
         fixes(&policy, &script).last() != Some(&expected)
     };
     let wrong: Vec<_> = scripts.lines().map(str::trim).filter(is_wrong).collect();
@@ -40,6 +40,21 @@ fn what_concerns_only_realtimes_own_objects_is_safe() {
 #[test]
 fn what_may_be_the_users_is_unsafe() {
     assert_each(Policy::default(), Fix::Unsafe, include_str!("unsafe.txt"));
+}
+
+#[test]
+fn a_change_that_a_remaining_statement_can_see_is_unsafe() {
+    for script in [
+        "drop schema realtime cascade; create schema realtime",
+        "drop table realtime.messages; create table realtime.messages (topic text)",
+        "drop function realtime.topic; select to_regproc('Realtime.topic')",
+        "drop table realtime.subscription; set search_path = realtime; create table subscription ()",
+        "alter table realtime.messages disable row level security; table realtime.messages",
+        "insert into realtime.schema_migrations values (1); table realtime.schema_migrations",
+    ] {
+        let fixes = fixes(&Arc::default(), script);
+        assert_eq!(fixes.first(), Some(&Fix::Unsafe), "{script}");
+    }
 }
 
 #[test]

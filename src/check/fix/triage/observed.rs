@@ -1,0 +1,131 @@
+//! What the rest of a script can see of a statement: its outcome, through psql's variables, and
+//! its effect, by naming the same object.
+
+use super::{
+    Fix, Triage,
+    dump::{MESSAGES, is_day_of_messages},
+};
+use crate::{
+    check::{
+        fix::words::words,
+        judge::Judged,
+        script::{Item, Recall, Statement},
+        source::Source,
+    },
+    policy::{Finding, Policy},
+    sql::Ident,
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+/// A protected schema or an object in it, in lower case.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Subject {
+    schema: Vec<u8>,
+    name: Option<Vec<u8>>,
+}
+
+impl Subject {
+    /// A partition's rows are also those of its table, so the two are one subject.
+    fn new(schema: &[u8], name: Option<&[u8]>) -> Self {
+        let name = name.map(<[u8]>::to_ascii_lowercase);
+        Self {
+            schema: schema.to_ascii_lowercase(),
+            name: match name {
+                Some(name) if is_day_of_messages(&name) => Some(MESSAGES.into()),
+                other => other,
+            },
+        }
+    }
+
+    fn of(finding: &Finding) -> Self {
+        Self::new(
+            finding.schema.as_bytes(),
+            finding.name.as_ref().map(Ident::bytes),
+        )
+    }
+}
+
+/// Statements are known by where they start.
+#[derive(Default)]
+pub(super) struct Observed {
+    /// psql may be asked how any statement before this one went.
+    outcomes_before: usize,
+    /// And how these went.
+    outcomes: BTreeSet<usize>,
+    /// The last statement that stays and names it.
+    last_uses: BTreeMap<Subject, usize>,
+}
+
+impl Observed {
+    /// Reads the whole source. One that cannot be read twice is never fixed.
+    pub(super) fn look_ahead(source: &Source, policy: &Arc<Policy>) -> Self {
+        let mut observed = Self::default();
+        if !source.is_rereadable() {
+            return observed;
+        }
+        let mut previous = None;
+        // With `\if`, any statement that no query directly follows may be the latest to have run.
+        let mut may_be_latest = Vec::new();
+        // What is wrong with a source is reported when it is judged.
+        let _ = Triage::new(policy).pass(source, Self::default, |judged, fixes| {
+            let Item::Statement(statement) = judged.item else {
+                return Ok(());
+            };
+            let start = statement.span().start;
+            if !statement.supersedes_latest_query() {
+                may_be_latest.extend(previous);
+            }
+            match statement.recall() {
+                Recall::Nothing => {}
+                Recall::LatestQuery => observed.outcomes.extend(may_be_latest.drain(..)),
+                Recall::AnyQuery => observed.outcomes_before = start,
+            }
+            previous = (!judged.findings.is_empty()).then_some(start);
+            let goes = judged.findings.iter().any(|finding| {
+                let is_whole = finding.removable.is_some_and(|span| span.start == 0);
+                is_whole && fixes.of(finding) == Fix::Safe
+            });
+            if !goes {
+                observed.note_uses(statement, &judged, policy);
+            }
+            Ok(())
+        });
+        observed
+    }
+
+    fn note_uses(&mut self, statement: &Statement, judged: &Judged, policy: &Policy) {
+        let start = statement.span().start;
+        let is_protected = |word: &[u8]| {
+            let mut schemas = policy.configured();
+            schemas.any(|schema| schema.name.as_bytes().eq_ignore_ascii_case(word))
+        };
+        for word in words(&statement.sql(judged.window)) {
+            if is_protected(word.text) {
+                self.last_uses.insert(Subject::new(word.text, None), start);
+            }
+            if is_protected(word.previous) {
+                let subject = Subject::new(word.previous, Some(word.text));
+                self.last_uses.insert(subject, start);
+            }
+        }
+        // A name may have been found on the search path.
+        for finding in &judged.findings {
+            self.last_uses.insert(Subject::of(finding), start);
+        }
+    }
+
+    pub(super) fn sees_outcome(&self, statement: &Statement) -> bool {
+        let start = statement.span().start;
+        start < self.outcomes_before || self.outcomes.contains(&start)
+    }
+
+    /// Whether a later statement that stays names the object of one of these findings.
+    pub(super) fn sees_effect(&self, statement: &Statement, findings: &[Finding]) -> bool {
+        let subjects = findings.iter().map(Subject::of);
+        let mut last_uses = subjects.filter_map(|subject| self.last_uses.get(&subject));
+        last_uses.any(|&last_use| last_use > statement.span().start)
+    }
+}

@@ -1,0 +1,37 @@
+//! The words of a text, by which it may refer to an object.
+
+use crate::sql::is_word_byte;
+
+pub(super) struct Word<'t> {
+    pub text: &'t [u8],
+    pub offset: usize,
+    pub previous: &'t [u8],
+    /// All the text after it.
+    rest: &'t [u8],
+}
+
+impl Word<'_> {
+    pub(super) fn is_called(&self) -> bool {
+        self.rest.iter().find(|byte| !matches!(byte, b'"' | b' ')) == Some(&b'(')
+    }
+}
+
+/// Words in strings count too, since a string may be a function's body or dynamic SQL.
+pub(super) fn words(text: &[u8]) -> impl Iterator<Item = Word<'_>> {
+    let mut offset = 0;
+    let mut previous: &[u8] = b"";
+    let parts = text.split(|&byte| byte == b'$' || !is_word_byte(byte));
+    parts.map(move |part| {
+        let word = Word {
+            text: part,
+            offset,
+            previous,
+            rest: text.get(offset + part.len()..).unwrap_or_default(),
+        };
+        offset += part.len() + 1;
+        if !part.is_empty() {
+            previous = part;
+        }
+        word
+    })
+}
