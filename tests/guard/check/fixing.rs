@@ -48,6 +48,12 @@ fn what_builds_on_a_statement_stays_even_if_the_policy_allows_that_one() {
 }
 
 #[test]
+fn a_step_that_goes_keeps_no_earlier_statement() {
+    let script = format!("drop table realtime.messages;\ndo $$ begin\n{ENABLE_RLS}end $$;");
+    assert_eq!(fixed(script), b"do $$ begin\nend $$;");
+}
+
+#[test]
 fn a_report_calls_unsafe_what_a_later_line_observes_in_a_file_and_on_stdin() {
     let script = format!("{ENABLE_RLS}{ENABLE_RLS}\\echo :ERROR\n");
     let directory = directory_with(&[("a.sql", script.as_bytes())]);

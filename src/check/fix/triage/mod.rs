@@ -53,6 +53,11 @@ pub(crate) enum Fix {
 pub(crate) struct Fixes(Vec<Span>);
 
 impl Fixes {
+    fn cover(&self, offset: usize) -> bool {
+        let index = self.0.partition_point(|span| span.end <= offset);
+        self.0.get(index).is_some_and(|span| span.start <= offset)
+    }
+
     pub(crate) fn of(&self, finding: &Finding) -> Fix {
         let Some(removable) = finding.removable else {
             return Fix::Manual;

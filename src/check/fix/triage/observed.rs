@@ -2,7 +2,7 @@
 //! its effect, by naming the same object.
 
 use super::{
-    Fix, Triage,
+    Fix, Fixes, Triage,
     dump::{MESSAGES, is_day_of_messages},
 };
 use crate::{
@@ -84,25 +84,26 @@ impl Observed {
                 Recall::AnyQuery => observed.outcomes_before = start,
             }
             previous = (!judged.findings.is_empty()).then_some(start);
-            let goes = judged.findings.iter().any(|finding| {
-                let is_whole = finding.removable.is_some_and(|span| span.start == 0);
-                is_whole && fixes.of(finding) == Fix::Safe
-            });
-            if !goes {
-                observed.note_uses(statement, &judged, policy);
-            }
+            observed.note_uses(statement, &judged, &fixes, policy);
             Ok(())
         });
         observed
     }
 
-    fn note_uses(&mut self, statement: &Statement, judged: &Judged, policy: &Policy) {
+    fn note_uses(
+        &mut self,
+        statement: &Statement,
+        judged: &Judged,
+        fixes: &Fixes,
+        policy: &Policy,
+    ) {
         let start = statement.span().start;
         let is_protected = |word: &[u8]| {
             let mut schemas = policy.configured();
             schemas.any(|schema| schema.name.as_bytes().eq_ignore_ascii_case(word))
         };
-        for word in words(&statement.sql(judged.window)) {
+        let sql = statement.sql(judged.window);
+        for word in words(&sql).filter(|word| !fixes.cover(word.offset)) {
             if is_protected(word.text) {
                 self.last_uses.insert(Subject::new(word.text, None), start);
             }
@@ -112,7 +113,11 @@ impl Observed {
             }
         }
         // A name may have been found on the search path.
-        for finding in &judged.findings {
+        for finding in judged
+            .findings
+            .iter()
+            .filter(|it| fixes.of(it) != Fix::Safe)
+        {
             self.last_uses.insert(Subject::of(finding), start);
         }
     }
