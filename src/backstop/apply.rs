@@ -56,7 +56,7 @@ fn url_from_environment() -> Result<Url> {
     text.to_string_lossy().parse().context(URL_VARIABLE)
 }
 
-/// The script is one transaction, which closing the connection rolls back after an error.
+/// After an error, closing the connection rolls back the script's open transaction.
 async fn run(url: &Url, script: &str) -> Result<()> {
     let mut connection = database::connect_and_warn(url).await?;
     let outcome = connection.client.batch_execute(script).await;

@@ -5,7 +5,7 @@ use crate::policy::{Allowance, Policy, SchemaAllowance};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Of the installed objects. Every release's script replaces or removes every earlier format.
+/// Of the installed objects. Every release's script upgrades or removes every earlier format.
 pub(super) const FORMAT: u32 = 2;
 
 pub(super) const RELEASE: &str = env!("CARGO_PKG_VERSION");

@@ -81,10 +81,7 @@ impl Installed {
         transaction: &mut Transaction<'_>,
     ) -> Result<Self, tokio_postgres::Error> {
         let traces = transaction
-            .query_one(
-                include_str!("sql/traces.sql"),
-                &[&EVENT_TRIGGERS.as_slice()],
-            )
+            .query_one(&script::traces(), &[&EVENT_TRIGGERS.as_slice()])
             .await?;
         let has_event_trigger: bool = traces.try_get("has_event_trigger")?;
         let format: Option<i32> = traces.try_get("format")?;

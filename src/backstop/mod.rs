@@ -3,6 +3,7 @@
 
 pub(crate) mod apply;
 mod document;
+mod functions;
 mod home;
 pub(crate) mod installed;
 mod remedies;

@@ -1,4 +1,7 @@
-//! Puts the files in `sql/` together, and fills in their placeholders:
+//! Puts the files in `sql/` together. A script is two transactions. The first changes whatever
+//! differs from the wanted state, and marks as *retired* what is no longer needed. The second waits
+//! for the transactions that may not have seen that, puts their new tables right, and drops what is
+//! retired.
 //!
 //! | Placeholder | Stands for |
 //! |---|---|
@@ -6,45 +9,57 @@
 //! | `@own.` | The schema, and what the name of an object starts with there |
 //! | `@anchor` | The name of the sequence that keeps the backstop from being dropped |
 //! | `@parts` | An array of the objects' names without a prefix |
-//! | `@functions` | An array of the functions' names in this schema |
+//! | `@functions`, `@signatures`, `@definitions` | The functions in this schema |
+//! | `@event_triggers` | An array of their names |
+//! | `@retired` | The comment that marks a retired object |
+//! | `@lock_key` | Of the advisory lock by which two runs take turns |
 //! | `@policy`, `@format`, `@release` | The policy's JSON, and two of its fields |
 //! | `@remedy` | The remedy of the rule `backstop`, as a constant |
 //! | `@wording` | The JSON of all the remedies |
-//! | `@remove`, `@status` | The files of those names |
+//! | Those in `FRAGMENTS` | The files of those names |
 
 use super::{
     Home,
     document::{FORMAT, RELEASE},
+    functions,
 };
 use crate::policy::{
     Rule,
-    backstop::{ANCHOR, PARTS},
+    backstop::{ANCHOR, EVENT_TRIGGERS, PARTS},
 };
 
-/// The one part that is no function.
-const VIEW: &str = "parts";
+/// Databases hold this text, so it never changes.
+const RETIRED: &str = "'Retired by realtime-guard, whose next backstop script drops it'";
 
-const BEGIN: &str = include_str!("sql/begin.sql");
-const REMOVE: &str = include_str!("sql/remove.sql");
-const OWN_SCHEMA: &str = include_str!("sql/own_schema.sql");
-const SHARED_SCHEMA: &str = include_str!("sql/shared_schema.sql");
+/// "rtgd" in ASCII.
+const LOCK_KEY: &str = "1920231268";
+
+const BEGIN: &str = include_str!("sql/script/begin.sql");
 const STATUS: &str = include_str!("sql/status.sql");
-const DEFINITIONS: [&str; 8] = [
-    include_str!("sql/policy.sql"),
-    include_str!("sql/refuse.sql"),
-    include_str!("sql/rows.sql"),
-    include_str!("sql/privileges.sql"),
-    include_str!("sql/start.sql"),
-    include_str!("sql/commands.sql"),
-    include_str!("sql/drops.sql"),
-    include_str!("sql/finish.sql"),
+
+/// Each may use those after it.
+const FRAGMENTS: [(&str, &str); 9] = [
+    (
+        "@change_tables",
+        include_str!("sql/script/change_tables.sql"),
+    ),
+    ("@homes", include_str!("sql/script/homes.sql")),
+    ("@mark_retired", include_str!("sql/script/mark_retired.sql")),
+    ("@stamp", include_str!("sql/script/stamp.sql")),
+    ("@suspend", include_str!("sql/script/suspend.sql")),
+    ("@session", include_str!("sql/script/session.sql")),
+    ("@tables", include_str!("sql/tables.sql")),
+    ("@cover_steps", include_str!("sql/cover_steps.sql")),
+    ("@status", STATUS),
 ];
 
 pub(crate) fn removal() -> String {
-    let remove = for_any_home(REMOVE);
-    format!(
-        "-- Removes realtime-guard's backstop from this database.\n{BEGIN}\n{remove}\ncommit;\n"
-    )
+    for_any_home(&script(
+        "Removes realtime-guard's backstop from this database.",
+        include_str!("sql/script/remove.sql"),
+        "",
+        "",
+    ))
 }
 
 /// The query behind the function `status()`.
@@ -52,24 +67,35 @@ pub(super) fn status() -> String {
     for_any_home(STATUS)
 }
 
+pub(super) fn traces() -> String {
+    for_any_home(include_str!("sql/traces.sql"))
+}
+
 pub(super) fn installation(policy: &str, wording: &str, home: &Home) -> String {
-    let schema = if home.is_own() {
-        OWN_SCHEMA
+    let prepare_schema = if home.is_own() {
+        include_str!("sql/script/own_schema.sql")
     } else {
-        SHARED_SCHEMA
+        include_str!("sql/script/shared_schema.sql")
     };
-    let definitions = DEFINITIONS.join("\n");
-    let script = format!(
-        "-- Installs realtime-guard's backstop in this database, in place of any earlier one.\n\
-         {BEGIN}\n{schema}\n{definitions}\ncommit;\n"
+    let definitions: Vec<String> = functions::all()
+        .map(|function| format!("$definition$\n{}\n$definition$", function.definition))
+        .collect();
+    let signatures: Vec<String> = functions::all()
+        .map(|function| format!("'{}'", function.signature()))
+        .collect();
+    let names = functions::all().map(|function| format!("{}{}", home.prefix(), function.name));
+    let install = include_str!("sql/script/install.sql")
+        .replace("@prepare_schema", prepare_schema.trim_end())
+        .replace("@definitions", &definitions.join(",\n"));
+    let script = script(
+        "Installs realtime-guard's backstop in this database, or brings it up to date.",
+        &install,
+        include_str!("sql/script/plan_cover.sql"),
+        include_str!("sql/script/warn.sql"),
     );
-    let script = script
-        .replace("@remove", REMOVE.trim_end())
-        .replace("@status", STATUS.trim_end());
-    let functions = PARTS.iter().filter(|part| **part != VIEW);
-    let functions = functions.map(|part| format!("{}{part}", home.prefix()));
     for_any_home(&script)
-        .replace("@functions", &name_array(functions))
+        .replace("@signatures", &format!("array[{}]", signatures.join(", ")))
+        .replace("@functions", &name_array(names))
         .replace("@format", &FORMAT.to_string())
         .replace("@release", RELEASE)
         .replace(
@@ -84,30 +110,45 @@ pub(super) fn installation(policy: &str, wording: &str, home: &Home) -> String {
         .replace("@policy", policy)
 }
 
-fn for_any_home(sql: &str) -> String {
-    sql.replace("@anchor", ANCHOR)
-        .replace("@parts", &name_array(PARTS.iter().map(ToString::to_string)))
+/// `plan_cover` finds the tables that need a trigger. `warnings` runs once the change is made.
+fn script(title: &str, change: &str, plan_cover: &str, warnings: &str) -> String {
+    let attempts = |is_tidying: bool, before_tables: &str, after_tables: &str| {
+        include_str!("sql/script/change.sql")
+            .replace("@is_tidying", &is_tidying.to_string())
+            .replace("@before_tables", before_tables)
+            .replace("@plan_cover", plan_cover)
+            .replace("@after_tables", after_tables)
+    };
+    let change = attempts(false, change, "");
+    let wait = include_str!("sql/script/await.sql");
+    let tidy = attempts(true, "", include_str!("sql/script/drop_retired.sql"));
+    // The tables stay locked until the commit, so nothing comes between it and the attempts.
+    format!(
+        "-- {title}\n-- Run it as a superuser, connected directly to Postgres.\n\
+         {BEGIN}\n{change}commit;\n\n{BEGIN}\n{warnings}\n{wait}\n{tidy}commit;\n"
+    )
 }
 
-fn name_array(names: impl Iterator<Item = String>) -> String {
-    format!("('{{{}}}'::name[])", names.collect::<Vec<_>>().join(","))
+fn for_any_home(sql: &str) -> String {
+    let include = |sql: String, (name, text): &(&str, &str)| sql.replace(name, text.trim_end());
+    FRAGMENTS
+        .iter()
+        .fold(sql.to_owned(), include)
+        .replace("@retired", RETIRED)
+        .replace("@lock_key", LOCK_KEY)
+        .replace("@anchor", ANCHOR)
+        .replace("@event_triggers", &name_array(EVENT_TRIGGERS))
+        .replace("@parts", &name_array(PARTS))
+}
+
+fn name_array(names: impl IntoIterator<Item = impl ToString>) -> String {
+    let names: Vec<String> = names.into_iter().map(|name| name.to_string()).collect();
+    format!("('{{{}}}'::name[])", names.join(","))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::collections::BTreeSet;
-
-    #[test]
-    fn the_proxy_knows_exactly_the_objects_that_the_script_makes() {
-        let sql = DEFINITIONS.concat();
-        let made: BTreeSet<&str> = ["create function @own.", "create view @own."]
-            .iter()
-            .flat_map(|start| sql.split(start).skip(1))
-            .filter_map(|rest| rest.split(['(', ' ']).next())
-            .collect();
-        assert_eq!(made, PARTS.iter().copied().collect());
-    }
 
     #[test]
     fn no_placeholder_is_left_in_a_script() {

@@ -140,15 +140,16 @@ fn the_json_of_check_holds_every_released_field() {
     }
 }
 
-fn install_released_backstop(postgres: &Postgres) {
-    let script = released("backstop.sql");
-    Postgres::program("psql", postgres.port).ok_with(script.as_bytes());
+const BACKSTOPS: [&str; 2] = ["backstop.sql", "backstop-2.sql"];
+
+fn install_released_backstop(postgres: &Postgres, name: &str) {
+    Postgres::program("psql", postgres.port).ok_with(released(name).as_bytes());
 }
 
 #[test]
 fn the_proxy_counts_and_logs_the_refusals_of_the_released_backstop() {
     let (postgres, guard) = stack("audit_log = 'audit.jsonl'");
-    install_released_backstop(&postgres);
+    install_released_backstop(&postgres, "backstop.sql");
     let mut client = guard.client();
     client.run("create view versions as table realtime.schema_migrations");
     client.refused("delete from versions");
@@ -171,25 +172,29 @@ fn todays_script_replaces_the_released_backstop() {
         .run("create user supabase_admin superuser; create user successor superuser");
     backstop::apply(&postgres, &arguments);
     let fresh_install = Postgres::dump(postgres.port);
-    backstop::apply(&postgres, &["--remove"]);
     let login = |role| Client::connect_to(postgres.port, role, "work");
 
-    install_released_backstop(&postgres);
-    login("successor").refused(FORBIDDEN);
+    for name in BACKSTOPS {
+        backstop::apply(&postgres, &["--remove"]);
+        install_released_backstop(&postgres, name);
+        login("successor").refused(FORBIDDEN);
 
-    backstop::apply(&postgres, &arguments);
-    assert_eq!(Postgres::dump(postgres.port), fresh_install);
-    login("supabase_admin").refused(FORBIDDEN);
-    login("successor").run(FORBIDDEN);
+        backstop::apply(&postgres, &arguments);
+        assert_eq!(Postgres::dump(postgres.port), fresh_install, "{name}");
+        login("supabase_admin").refused(FORBIDDEN);
+        login("successor").run(format!("begin; {FORBIDDEN}; rollback"));
+    }
 }
 
 #[test]
 fn todays_script_removes_the_released_backstop_without_a_trace() {
-    let postgres = Postgres::start();
-    let before = Postgres::dump(postgres.port);
-    install_released_backstop(&postgres);
-    postgres.client().refused(FORBIDDEN);
-    backstop::apply(&postgres, &["--remove"]);
-    assert_eq!(Postgres::dump(postgres.port), before);
-    postgres.client().run(FORBIDDEN);
+    for name in BACKSTOPS {
+        let postgres = Postgres::start();
+        let before = Postgres::dump(postgres.port);
+        install_released_backstop(&postgres, name);
+        postgres.client().refused(FORBIDDEN);
+        backstop::apply(&postgres, &["--remove"]);
+        assert_eq!(Postgres::dump(postgres.port), before, "{name}");
+        postgres.client().run(FORBIDDEN);
+    }
 }

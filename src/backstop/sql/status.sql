@@ -5,9 +5,11 @@
     from pg_proc p join pg_namespace n on n.oid = pronamespace join pg_roles r on r.oid = proowner
     where rolsuper and strpos(prosrc, '$policy$') > 0
       and (proname = 'realtime_guard_policy' or proname = 'policy' and nspname = 'realtime_guard')
+      and obj_description(p.oid, 'pg_proc') is distinct from @retired
   ), routine as (
     select p.*, part from home, unnest(@parts) part, pg_proc p
     where pronamespace = home.oid and proname = (prefix || part)::name
+      and obj_description(p.oid, 'pg_proc') is distinct from @retired
   ), seal (hash) as (
     select encode(sha256(convert_to(string_agg(
       concat_ws(' ', part, prosecdef, proconfig, translate(prosrc, chr(13), '')), ' ' order by part collate "C"),

@@ -4,4 +4,5 @@ select
   (select substring(prosrc from 'select ([0-9]{1,4}),')::int
     from pg_proc p join pg_namespace n on n.oid = pronamespace join pg_roles r on r.oid = proowner
     where rolsuper and (proname = 'realtime_guard_version' or proname = 'version' and nspname = 'realtime_guard')
+      and obj_description(p.oid, 'pg_proc') is distinct from @retired
     limit 1) as format

@@ -100,6 +100,45 @@ fn concurrent_commands_are_refused_before_their_first_commit() {
     client.run("reindex index concurrently realtime.by_entity");
 }
 
+#[test]
+fn a_concurrent_command_finds_its_table_as_its_caller_does() {
+    let postgres = OWN_SCHEMA.start();
+    realtime(postgres.port).run(
+        r#"create role "Own, Er"; create schema "Own, Er" authorization "Own, Er";
+           create table "Own, Er".messages (id int); alter table "Own, Er".messages owner to "Own, Er";
+           create schema agent; create table agent.messages (id int);
+           create schema supabase_admin; create table supabase_admin.subscription ();
+           create role stranger; create schema theirs authorization stranger;
+           create table theirs.messages (id int); alter table theirs.messages owner to stranger"#,
+    );
+    for setup in [
+        r#"set search_path = "$user", realtime"#,
+        r#"set role "Own, Er"; set search_path = "$user", realtime"#,
+        r#"set search_path = "Own, Er", realtime"#,
+        "select set_config('search_path', ' AGENT ,realtime', false)",
+        // It may not use the schema realtime, so Postgres passes over that.
+        "set role stranger; set search_path = realtime, theirs",
+        "create temp table messages (id int); set search_path = realtime",
+    ] {
+        let mut client = postgres.client();
+        client.run(setup);
+        client.run("create index concurrently mine on messages (id)");
+        client.run("drop index concurrently mine");
+    }
+
+    let fingerprint = postgres.fingerprint();
+    for setup in [
+        // The backstop's owner has a table of this name.
+        r#"set search_path = "$user", realtime"#,
+        "create temp table subscription (); set search_path = realtime, pg_temp",
+    ] {
+        let mut client = postgres.client();
+        client.run(setup);
+        client.refused("create index concurrently on subscription (entity)");
+    }
+    assert_eq!(postgres.fingerprint(), fingerprint);
+}
+
 fn warnings(reply: &Reply) -> usize {
     reply.bodies(backend::NOTICE_RESPONSE).count()
 }

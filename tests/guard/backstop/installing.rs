@@ -108,6 +108,34 @@ fn installing_again_moves_it_and_removal_finds_it_anywhere() {
 }
 
 #[test]
+fn installing_again_mends_any_damage() {
+    let postgres = OWN_SCHEMA.start();
+    let whole = dump(&postgres, &[]);
+    let unwatched = "alter event trigger realtime_guard_start disable; \
+                     alter event trigger realtime_guard_end disable; \
+                     alter event trigger realtime_guard_drop disable; \
+                     set search_path = realtime_guard";
+    for damage in [
+        "alter function allows strict",
+        "alter function refuse owner to postgres",
+        "grant execute on function cover_all to public",
+        "revoke usage on schema realtime_guard from public",
+        "create or replace function seal() returns text return ''",
+        "create function protects(text) returns bool return false",
+        "drop function on_write, realtime_guard.version cascade",
+        "drop function wrote cascade; create function wrote(xid) returns int return 1",
+        "alter sequence realtime_guard_backstop_lives_here_skip_this_schema no cycle owned by none",
+        "alter trigger realtime_guard on realtime.messages rename to other",
+        "create or replace trigger realtime_guard before update on realtime.subscription \
+         execute function suppress_redundant_updates_trigger()",
+    ] {
+        postgres.client().run(format!("{unwatched}; {damage}"));
+        OWN_SCHEMA.install(&postgres, &[]);
+        assert_eq!(dump(&postgres, &[]), whole, "{damage}");
+    }
+}
+
+#[test]
 fn removal_loses_nothing_of_the_users() {
     let postgres = OWN_SCHEMA.start();
     let mut client = postgres.client();

@@ -5,6 +5,7 @@ mod commands;
 mod defence;
 mod installing;
 mod status;
+mod traffic;
 
 use crate::harness::{Client, Postgres, ROOT, Run, guard_command};
 

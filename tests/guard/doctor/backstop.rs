@@ -122,6 +122,10 @@ fn an_old_format_and_another_policy_are_problems() {
         .client()
         .run(read("tests/fixtures/released/backstop.sql"));
     assert_eq!(problems(&postgres), "the backstop has the old format 1\n");
+    postgres
+        .client()
+        .run(read("tests/fixtures/released/backstop-2.sql"));
+    assert_eq!(problems(&postgres), "");
     apply(
         &postgres,
         &[&EXEMPT[..], &["--config", "config/hosted.toml"]].concat(),

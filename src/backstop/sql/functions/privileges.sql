@@ -1,12 +1,12 @@
 -- Privileges. Postgres does not say what a GRANT was on, so they are compared before and after.
 
-create function @own.members() returns table (schema name, classid oid, objid oid)
+create or replace function @own.members() returns table (schema name, classid oid, objid oid)
 language sql stable as $$
   select nspname, classid, objid from @own.schemas() n
   join pg_depend on refclassid = 'pg_namespace'::regclass and refobjid = n.oid
 $$;
 
-create function @own.privileges()
+create or replace function @own.privileges()
 returns table (key text, acl text, writer xid, schema name, relation name) language sql stable as $$
   with member as (select * from @own.members()),
   relation as (
@@ -29,7 +29,7 @@ $$;
 
 -- Whether this transaction wrote a row that it can see. Work that another one commits meanwhile,
 -- such as a migration of Realtime's, must not be held against it.
-create function @own.wrote(writer xid) returns boolean language plpgsql strict as $$
+create or replace function @own.wrote(writer xid) returns boolean language plpgsql strict as $$
 declare
   own bigint := pg_current_xact_id_if_assigned()::text::bigint;
   later_by bigint := (writer::text::bigint - own) & 4294967295;
@@ -43,7 +43,7 @@ exception when invalid_parameter_value then
   return false;
 end $$;
 
-create function @own.only_adds_usage(before aclitem[], after aclitem[]) returns boolean
+create or replace function @own.only_adds_usage(before aclitem[], after aclitem[]) returns boolean
 language sql stable as $$
   select not exists (select * from aclexplode(before) except select * from aclexplode(after))
     and not exists (
@@ -51,7 +51,7 @@ language sql stable as $$
       where privilege_type <> 'USAGE' or is_grantable)
 $$;
 
-create function @own.only_changes_usage(before aclitem[], after aclitem[]) returns boolean
+create or replace function @own.only_changes_usage(before aclitem[], after aclitem[]) returns boolean
 language sql stable as $$
   select not exists (
     select from aclexplode(before) b full join aclexplode(after) a
@@ -59,7 +59,7 @@ language sql stable as $$
     where privilege_type <> 'USAGE' and (a.grantor is null or b.grantor is null))
 $$;
 
-create function @own.check_privileges(tag text, before jsonb) returns void language plpgsql as $$
+create or replace function @own.check_privileges(tag text, before jsonb) returns void language plpgsql as $$
 declare
   changed record;
   kind text;

@@ -2,7 +2,7 @@
 
 -- The text of the running command, with that of its callers. NULL where Postgres does not show it,
 -- as in a function in language SQL, or where it is too long to search for every command.
-create function @own.command_text(context text) returns text language plpgsql stable as $$
+create or replace function @own.command_text(context text) returns text language plpgsql stable as $$
 declare
   callers constant text := substring(context from E'\n(.*)');
   shown constant text := coalesce(callers, current_query());
@@ -13,14 +13,16 @@ end $$;
 
 -- A command reaches a protected object only by its schema's name or by the path. Most do neither,
 -- and so are spared a comparison whose cost grows with the schema.
-create function @own.may_reach(shown text, path name[]) returns boolean language sql stable as $$
-  -- The roles stand for "$user", which the path of a security definer function does not show.
-  select shown is null or concat_ws(' ', shown, path, session_user, current_setting('role'))
-    ~* (@own.policy() ->> 'mention') collate "C"
+create or replace function @own.may_reach(shown text, path text) returns boolean language sql stable as $$
+  select shown is null or concat_ws(' ', shown, path) ~* (@own.policy() ->> 'mention') collate "C"
+    -- "$user" may stand for any role, since the command may come from a security definer function.
+    or exists (
+      select from jsonb_object_keys(@own.policy() -> 'schemas') schema
+      where to_regrole(quote_ident(schema)) is not null)
 $$;
 
 -- A hash of all that ALTER TABLE can change about a table, but for enabling row level security.
-create function @own.shape(relation oid) returns text language sql stable as $$
+create or replace function @own.shape(relation oid) returns text language sql stable as $$
   select encode(sha256(convert_to(string_agg(fact, ' ' order by fact), 'UTF8')), 'hex') from (
     select (to_jsonb(c) - '{relrowsecurity,relpages,reltuples,relallvisible,relallfrozen}'::text[])::text
       from pg_class c where oid = relation
@@ -35,7 +37,7 @@ $$;
 
 -- A CONCURRENTLY command commits its first steps, so refusing it at its end would leave an invalid
 -- index or a half-detached partition. It cannot run in a function: it is the client's whole query.
-create function @own.check_concurrently(tag text, path name[]) returns void language plpgsql
+create or replace function @own.check_concurrently(tag text, path text) returns void language plpgsql
 set standard_conforming_strings = on as $$
 declare
   word constant text := '(?:"(?:[^"]|"")+"|[\w$]+)';
@@ -46,13 +48,31 @@ declare
     else '^\s*alter\s+table\M\s*(?:if\s+exists\M\s*)?(?:only\M\s*)?%1$s\s*\mdetach\M[^;]*\mconcurrently\M'
   end, format('(%1$s(?:\s*[.]\s*%1$s)*)', word), word), 'i'))[1]);
   relation constant name := parts[cardinality(parts)];
-  schema constant name := coalesce(parts[cardinality(parts) - 1], (
-    select name from unnest(path) with ordinality entry (name, position)
-    where relation is not null and exists (
-      select from pg_class c join pg_namespace n on n.oid = relnamespace
-      where nspname = name and relname = relation)
-    order by position limit 1));
+  schema name := parts[cardinality(parts) - 1];
+  caller constant name := coalesce(nullif(current_setting('role'), 'none'), session_user);
 begin
+  if relation is null then
+    return;
+  elsif schema is null then
+    -- Postgres would search the path as this function's owner, who is another "$user" and may use
+    -- every schema. So the search is done here, for the caller.
+    with listed (entry, position) as (
+      select coalesce(replace(item[1], '""', '"'), lower(item[2] collate "C"))::name, position
+      from regexp_matches(path, '"((?:[^"]|"")*)"|([^\s,]+)', 'g') with ordinality items (item, position)
+    ), searched (entry, position) as (
+      select * from listed
+      union all
+      select * from (values ('pg_temp'::name, -1), ('pg_catalog', 0)) implied (entry, position)
+      where entry not in (select entry from listed)
+    )
+    select nspname into schema from searched
+    join pg_namespace n on case entry
+      when 'pg_temp' then n.oid = pg_my_temp_schema()
+      else nspname = case entry when '$user' then caller else entry end
+        and has_schema_privilege(caller, n.oid, 'usage') end
+    join pg_class on relnamespace = n.oid and relname = relation
+    order by position limit 1;
+  end if;
   if @own.protects(schema) then
     perform @own.refuse(
       case tag when 'CREATE INDEX' then 'attach-to-table' when 'DROP INDEX' then 'drop-object' else 'partition' end,
@@ -61,7 +81,7 @@ begin
 end $$;
 
 -- Gives the commands under way, with this one in front.
-create function @own.prepare(tag text, path name[], context text) returns text language plpgsql
+create or replace function @own.prepare(tag text, path text, context text) returns text language plpgsql
 set search_path = pg_catalog, pg_temp as $$
 declare
   notes jsonb := '{}';
@@ -108,12 +128,12 @@ begin
 end $$;
 
 -- It reads the caller's search_path, so it sets none, and looks no name up by it.
-create function @own.on_start() returns event_trigger language plpgsql security definer as $$
+create or replace function @own.on_start() returns event_trigger language plpgsql security definer as $$
 declare
   context pg_catalog.text;
   ignored pg_catalog.text;
 begin
   get diagnostics context = pg_context;
   ignored := pg_catalog.set_config('realtime_guard.commands',
-    @own.prepare(tg_tag, pg_catalog.current_schemas(true), context), true);
+    @own.prepare(tg_tag, pg_catalog.current_setting('search_path'), context), true);
 end $$;

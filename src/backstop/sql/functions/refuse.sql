@@ -2,14 +2,14 @@
 
 -- The commands under way, innermost first, each with what was noted at its start. They nest when
 -- another event trigger, or an extension's script, runs DDL.
-create function @own.commands() returns jsonb language sql stable as $$
+create or replace function @own.commands() returns jsonb language sql stable as $$
   select coalesce(nullif(current_setting('realtime_guard.commands', true), ''), '[]')::jsonb
 $$;
 
 -- Raises the guard's error, or in audit mode sends it as a warning. An exempt login gets neither.
 -- The remedy goes by the subject: the object's name, or '' for the schema itself. Without one, it
 -- goes by the relation.
-create function @own.refuse(rule text, summary text, schema name, relation name, subject name default null)
+create or replace function @own.refuse(rule text, summary text, schema name, relation name, subject name default null)
 returns void language plpgsql as $$
 declare
   -- The proxy sets this at login. A setting cannot be made to not exist again, so any value binds

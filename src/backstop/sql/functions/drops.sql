@@ -1,6 +1,6 @@
 -- After a command: judges what it dropped.
 
-create function @own.on_drop() returns event_trigger language plpgsql
+create or replace function @own.on_drop() returns event_trigger language plpgsql
 security definer set search_path = pg_catalog, pg_temp as $$
 declare
   dropped record;

@@ -1,7 +1,7 @@
 -- After a command: judges what it made or changed.
 
 -- A foreign key, child or parent that ties an outside table to a protected one.
-create function @own.check_ties(outside oid) returns void language plpgsql as $$
+create or replace function @own.check_ties(outside oid) returns void language plpgsql as $$
 declare
   tie record;
 begin
@@ -26,7 +26,7 @@ begin
 end $$;
 
 -- Postgres reports no schema for what belongs to a table, and none for a schema.
-create function @own.place(classid oid, objid oid, inout schema name, out relation_id oid, out relation name)
+create or replace function @own.place(classid oid, objid oid, inout schema name, out relation_id oid, out relation name)
 language plpgsql stable as $$
 begin
   case classid
@@ -52,7 +52,7 @@ begin
 end $$;
 
 -- An object's own name, without its schema or arguments.
-create function @own.name_of(class_id oid, object_id oid) returns name language plpgsql stable as $$
+create or replace function @own.name_of(class_id oid, object_id oid) returns name language plpgsql stable as $$
 begin
   return case class_id
     when 'pg_class'::regclass then (select relname from pg_class where oid = object_id)
@@ -62,7 +62,7 @@ begin
 end $$;
 
 -- The rule that the proxy would name for a command on a protected object.
-create function @own.rule_of(tag text, object_type text, class_id oid, object_id oid, relation_id oid, notes jsonb)
+create or replace function @own.rule_of(tag text, object_type text, class_id oid, object_id oid, relation_id oid, notes jsonb)
 returns text language plpgsql stable as $$
 begin
   return case
@@ -84,7 +84,7 @@ begin
     else 'alter-object' end;
 end $$;
 
-create function @own.check_command(
+create or replace function @own.check_command(
   tag text, object_type text, identity text, class_id oid, object_id oid, reported_schema name, notes jsonb
 ) returns void language plpgsql as $$
 declare
@@ -130,7 +130,7 @@ end $$;
 
 -- The backstop defends itself against every login, in either mode. That part calls none of its
 -- functions, since the command may have renamed, replaced or overloaded any of them.
-create function @own.on_end() returns event_trigger language plpgsql
+create or replace function @own.on_end() returns event_trigger language plpgsql
 security definer set search_path = pg_catalog, pg_temp as $$
 declare
   command record;
@@ -150,7 +150,8 @@ begin
           and refobjid = to_regclass('@own.parts'));
     end if;
     if tg_tag in ('ALTER FUNCTION', 'ALTER ROUTINE') then
-      exit judging when exists (select from unnest(@functions) part where to_regproc('@home.' || part) is null);
+      exit judging when exists (
+        select from unnest(@signatures) part where to_regprocedure(part) is null);
     end if;
 
     commands := @own.commands();

@@ -1,37 +1,25 @@
--- A function with one of its names could be called in place of the backstop's own.
-do $$
-declare
-  taken constant name := (
-    select proname from pg_proc where pronamespace = '@home'::regnamespace and proname = any (@functions)
-    limit 1);
-begin
-  if taken is not null then
-    raise duplicate_object using message = format('the backstop needs the name %s in schema @home', taken);
-  end if;
-end $$;
-
-create function @own.version(out format int, out release text) language sql immutable
+create or replace function @own.version(out format int, out release text) language sql immutable
   as $$ select @format, '@release' $$;
 
 -- Tables are named by LIKE patterns. Any login can read this from pg_proc, between the two tags.
-create function @own.policy() returns jsonb language sql immutable as $$
+create or replace function @own.policy() returns jsonb language sql immutable as $$
 select $policy$@policy$policy$::pg_catalog.jsonb
 $$;
 
 -- Reading the policy. Only the trigger functions call these, as their owner and with search_path
 -- set to pg_catalog.
 
-create function @own.protects(schema name) returns boolean language sql immutable as $$
+create or replace function @own.protects(schema name) returns boolean language sql immutable as $$
   select @own.policy() -> 'schemas' ? schema
 $$;
 
-create function @own.schemas() returns setof pg_namespace language sql stable as $$
+create or replace function @own.schemas() returns setof pg_namespace language sql stable as $$
   select * from pg_namespace where nspname = any (array(
     select jsonb_object_keys(@own.policy() -> 'schemas')::name))
 $$;
 
 -- Each write asks this, and before PostgreSQL 18 an SQL function is planned at every call.
-create function @own.allows(schema name, relation name, action text) returns boolean
+create or replace function @own.allows(schema name, relation name, action text) returns boolean
 language plpgsql immutable as $$
 begin
   return exists (
@@ -40,7 +28,7 @@ begin
 end $$;
 
 -- Truncating a partitioned table, or putting a trigger on it, reaches its partitions.
-create function @own.root_allows(relation oid, action text) returns boolean
+create or replace function @own.root_allows(relation oid, action text) returns boolean
 language sql stable as $$
   select exists (
     select from pg_class c join pg_namespace n on n.oid = relnamespace

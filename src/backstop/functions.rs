@@ -1,0 +1,64 @@
+//! The backstop's functions, as the files in `sql/functions` define them.
+
+const FILES: [&str; 8] = [
+    include_str!("sql/functions/policy.sql"),
+    include_str!("sql/functions/refuse.sql"),
+    include_str!("sql/functions/rows.sql"),
+    include_str!("sql/functions/privileges.sql"),
+    include_str!("sql/functions/start.sql"),
+    include_str!("sql/functions/commands.sql"),
+    include_str!("sql/functions/drops.sql"),
+    include_str!("sql/functions/status.sql"),
+];
+
+pub(super) struct Function {
+    pub name: &'static str,
+    parameters: &'static str,
+    /// Its CREATE statement, with the comments before it.
+    pub definition: &'static str,
+}
+
+pub(super) fn all() -> impl Iterator<Item = Function> {
+    let definitions = FILES.iter().flat_map(|file| file.split_inclusive("$$;"));
+    definitions.filter_map(Function::parse)
+}
+
+impl Function {
+    fn parse(definition: &'static str) -> Option<Self> {
+        let (_, rest) = definition.split_once("create or replace function @own.")?;
+        let (name, rest) = rest.split_once('(')?;
+        let (parameters, _) = rest.split_once(')')?;
+        Some(Self {
+            name,
+            parameters,
+            definition: definition.trim(),
+        })
+    }
+
+    /// As `regprocedure` reads it. Each parameter has a name, and a type of one word.
+    pub(super) fn signature(&self) -> String {
+        let input_type = |parameter: &'static str| {
+            let words: Vec<&str> = parameter.split_whitespace().collect();
+            match words[..] {
+                ["out", ..] => None,
+                ["inout", _, kind, ..] | [_, kind, ..] => Some(kind),
+                _ => None,
+            }
+        };
+        let types: Vec<&str> = self.parameters.split(',').filter_map(input_type).collect();
+        format!("@own.{}({})", self.name, types.join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::policy::backstop::PARTS;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn the_proxy_knows_exactly_the_functions_and_the_view() {
+        let names = super::all().map(|function| function.name);
+        let made: BTreeSet<&str> = names.chain(["parts"]).collect();
+        assert_eq!(made, PARTS.iter().copied().collect());
+    }
+}
