@@ -171,7 +171,15 @@ fn todays_script_replaces_the_released_backstop() {
         .client()
         .run("create user supabase_admin superuser; create user successor superuser");
     backstop::apply(&postgres, &arguments);
-    let fresh_install = Postgres::dump(postgres.port);
+    // The count of refusals is data, and outlasts an upgrade.
+    let definitions = || {
+        let dump = Postgres::dump(postgres.port);
+        let lines = dump
+            .lines()
+            .filter(|line| !line.contains("setval('realtime_guard"));
+        lines.collect::<Vec<_>>().join("\n")
+    };
+    let fresh_install = definitions();
     let login = |role| Client::connect_to(postgres.port, role, "work");
 
     for name in BACKSTOPS {
@@ -180,7 +188,7 @@ fn todays_script_replaces_the_released_backstop() {
         login("successor").refused(FORBIDDEN);
 
         backstop::apply(&postgres, &arguments);
-        assert_eq!(Postgres::dump(postgres.port), fresh_install, "{name}");
+        assert_eq!(definitions(), fresh_install, "{name}");
         login("supabase_admin").refused(FORBIDDEN);
         login("successor").run(format!("begin; {FORBIDDEN}; rollback"));
     }
