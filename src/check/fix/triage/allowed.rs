@@ -6,11 +6,14 @@ use crate::{
     policy::{EXECUTORS, Finding, Policy, Rule, Schema},
     session::FileSession,
 };
+use memchr::memmem;
 use std::{collections::BTreeSet, sync::Arc};
 
 pub(super) struct Allowed {
     /// Its policy protects the same schemas, and allows nothing in them.
     strict: FileSession,
+    /// Their names, in lower case.
+    names: Vec<String>,
 }
 
 impl Allowed {
@@ -23,13 +26,23 @@ impl Allowed {
         let strict = Policy::new(schemas.collect(), EXECUTORS);
         Self {
             strict: FileSession::new(Arc::new(strict)),
+            names: policy
+                .configured()
+                .map(|it| it.name.to_ascii_lowercase())
+                .collect(),
         }
+    }
+
+    fn may_name_a_schema(&self, sql: &[u8]) -> bool {
+        let sql = sql.to_ascii_lowercase();
+        let mut names = self.names.iter();
+        names.any(|name| memmem::find(&sql, name.as_bytes()).is_some())
     }
 
     /// Adds to a statement's findings those that the policy has spared it, in the text's order.
     pub(super) fn add_to(&self, findings: &mut Vec<Finding>, sql: &[u8]) {
         // These are the bulk of a dump, and rows claim nothing.
-        if cursor(sql).is_any(&["insert", "copy"]) {
+        if cursor(sql).is_any(&["insert", "copy"]) || !self.may_name_a_schema(sql) {
             return;
         }
         let known: BTreeSet<_> = findings.iter().map(|it| it.span.start).collect();
