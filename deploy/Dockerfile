@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t realtime-guard .
 FROM rust:1.95-alpine AS build
-RUN apk add --no-cache musl-dev
+RUN apk add --no-cache make musl-dev perl
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked

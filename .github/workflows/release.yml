@@ -42,7 +42,7 @@ jobs:
             echo "::error::Cargo.toml has version $version, so the tag must be v$version."
             exit 1
           fi
-      - name: Install a C compiler for musl, which aws-lc-rs needs
+      - name: Install a C compiler for musl, which AWS-LC and OpenSSL need
         if: runner.os == 'Linux'
         run: |
           sudo apt-get update

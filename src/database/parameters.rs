@@ -2,6 +2,7 @@
 //!
 //! In a malformed URL any piece may be a piece of the password, so no error quotes the text.
 
+use crate::tls::{Demand, Demands};
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use std::collections::BTreeMap;
@@ -20,11 +21,6 @@ pub(super) enum Key {
     Options,
     ApplicationName,
     ConnectTimeout,
-    ChannelBinding,
-    Sslmode,
-    Sslrootcert,
-    Sslcert,
-    Sslkey,
 }
 
 impl Key {
@@ -38,27 +34,15 @@ impl Key {
             Self::Options => "PGOPTIONS",
             Self::ApplicationName => "PGAPPNAME",
             Self::ConnectTimeout => "PGCONNECT_TIMEOUT",
-            Self::ChannelBinding => "PGCHANNELBINDING",
-            Self::Sslmode => "PGSSLMODE",
-            Self::Sslrootcert => "PGSSLROOTCERT",
-            Self::Sslcert => "PGSSLCERT",
-            Self::Sslkey => "PGSSLKEY",
         }
     }
 }
 
-/// To ignore one of these would be to reach another server than psql does, or to check it less.
-const UNSUPPORTED_VARIABLES: [&str; 6] = [
-    "PGSERVICE",
-    "PGHOSTADDR",
-    "PGSSLCRL",
-    "PGSSLCRLDIR",
-    "PGREQUIREAUTH",
-    "PGREQUIREPEER",
-];
-
 #[derive(Default)]
-pub(super) struct Parameters(BTreeMap<Key, String>);
+pub(super) struct Parameters {
+    values: BTreeMap<Key, String>,
+    pub demands: Demands,
+}
 
 impl Parameters {
     /// Reads `postgres://[user[:password]@][host][:port][/dbname][?key=value&...]`.
@@ -81,32 +65,26 @@ impl Parameters {
         parameters.set(Key::Port, port)?;
         parameters.set(Key::Dbname, dbname)?;
         for (number, pair) in (1..).zip(query.split_terminator('&')) {
-            let (key, value) =
-                key_and_value(pair).with_context(|| format!("parameter {number} after the ?"))?;
-            parameters.set(key, value)?;
+            let place = || format!("parameter {number} after the ?");
+            parameters.set_pair(pair).with_context(place)?;
         }
         Ok(parameters)
     }
 
     /// Takes what the URL leaves out from the environment.
     pub(super) fn fill(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<()> {
-        let variable = |name| variable(name).filter(|value| !value.is_empty());
-        for name in UNSUPPORTED_VARIABLES {
-            ensure!(
-                variable(name).is_none(),
-                "{name} is not supported; unset it"
-            );
-        }
+        let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
+        self.demands.fill(variable)?;
         for key in Key::iter() {
             if let Some(value) = variable(key.variable()) {
-                self.0.entry(key).or_insert(value);
+                self.values.entry(key).or_insert(value);
             }
         }
         Ok(())
     }
 
     pub(super) fn get(&self, key: Key) -> Option<&str> {
-        self.0.get(&key).map(String::as_str)
+        self.values.get(&key).map(String::as_str)
     }
 
     /// The value as `parse` reads it. `expected` completes "must be".
@@ -122,19 +100,46 @@ impl Parameters {
             .transpose()
     }
 
+    fn set_pair(&mut self, pair: &str) -> Result<()> {
+        // libpq takes JDBC's spelling too.
+        if pair == "ssl=true" {
+            return self.demands.set(Demand::Sslmode, "require");
+        }
+        let Some((key, value)) = pair.split_once('=') else {
+            bail!("it has no =; {ENCODE}");
+        };
+        if let Ok(demand) = key.parse() {
+            return self.demands.set(demand, &value_of(key, value)?);
+        }
+        let Ok(key) = key.parse() else {
+            let demands = Demand::iter().map(|demand| demand.to_string());
+            let known: Vec<_> = Key::iter()
+                .map(|key| key.to_string())
+                .chain(demands)
+                .collect();
+            bail!("it is none of {}", known.join(", "));
+        };
+        self.set(key, value)
+    }
+
     fn set(&mut self, key: Key, encoded: &str) -> Result<()> {
-        let value = decode(encoded)
-            .with_context(|| format!("its {key} has a bad %-escape; write % itself as %25"))?;
-        // Messages, the server's too, repeat other values.
-        ensure!(
-            key == Key::Password || !value.to_lowercase().contains("password="),
-            "its {key} runs into the password; put ? before the first parameter and & between them"
-        );
+        let value = value_of(&key.to_string(), encoded)?;
         if !value.is_empty() {
-            self.0.insert(key, value);
+            self.values.insert(key, value);
         }
         Ok(())
     }
+}
+
+fn value_of(key: &str, encoded: &str) -> Result<String> {
+    let value = decode(encoded)
+        .with_context(|| format!("its {key} has a bad %-escape; write % itself as %25"))?;
+    // Messages, the server's too, repeat other values.
+    ensure!(
+        key == "password" || !value.to_lowercase().contains("password="),
+        "its {key} runs into the password; put ? before the first parameter and & between them"
+    );
+    Ok(value)
 }
 
 /// What comes before and after the first `separator`, if there is one.
@@ -150,21 +155,6 @@ fn host_and_port(address: &str) -> Result<(&str, &str)> {
         .split_once("]:")
         .or_else(|| Some((bracketed.strip_suffix(']')?, "")))
         .context("an IPv6 address must look like [::1] or [::1]:5432")
-}
-
-fn key_and_value(pair: &str) -> Result<(Key, &str)> {
-    // libpq takes JDBC's spelling too.
-    if pair == "ssl=true" {
-        return Ok((Key::Sslmode, "require"));
-    }
-    let Some((key, value)) = pair.split_once('=') else {
-        bail!("it has no =; {ENCODE}");
-    };
-    let Ok(key) = key.parse() else {
-        let known: Vec<_> = Key::iter().map(|key| key.to_string()).collect();
-        bail!("it is none of {}", known.join(", "));
-    };
-    Ok((key, value))
 }
 
 /// As in libpq, `+` is no space, and a stray `%` or a zero byte is an error.

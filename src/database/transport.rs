@@ -1,7 +1,7 @@
 //! Opens the socket and settles TLS, before tokio-postgres takes over. Left to itself, that knows
 //! only three of libpq's modes, and does not say whether a failed login was encrypted.
 
-use super::Url;
+use super::{Url, trust};
 use crate::{
     protocol::startup::{ENCRYPTION_ACCEPTED, ENCRYPTION_DECLINED, SSL_REQUEST},
     tcp::{self, TcpOptions},
@@ -45,7 +45,7 @@ impl<'a> Dialer<'a> {
         let connector = if url.sslmode == SslMode::Disable || url.unix_socket().is_some() {
             None
         } else {
-            Some(Arc::new(url.trust.client_config(url.sslmode)?).into())
+            Some(Arc::new(trust::client_config(&url.demands, url.sslmode)?).into())
         };
         Ok(Self { url, connector })
     }

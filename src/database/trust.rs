@@ -2,7 +2,7 @@
 
 use crate::{
     text,
-    tls::{self, SslMode},
+    tls::{self, Demand, Demands, SslMode, in_home},
 };
 use anyhow::{Context, Result, ensure};
 use rustls::{
@@ -11,81 +11,56 @@ use rustls::{
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+pub(super) fn client_config(demands: &Demands, sslmode: SslMode) -> Result<ClientConfig> {
+    let authorities = authorities(demands)?;
+    ensure!(
+        sslmode < SslMode::VerifyCa || authorities.is_some(),
+        "sslmode={sslmode} needs sslrootcert, or the file ~/.postgresql/root.crt"
+    );
+    let mut config = demands.client_config(authorities, sslmode)?;
+    if let Some(identity) = identity(demands)? {
+        config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
+    }
+    Ok(config)
+}
+
 /// Who may have signed the server's certificate.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum Authorities {
-    /// `~/.postgresql/root.crt`, if it exists.
-    DefaultFile,
-    File(PathBuf),
-    System,
-}
-
-#[derive(Clone, PartialEq)]
-pub(super) struct Trust {
-    pub authorities: Authorities,
-    /// The client's own.
-    pub certificate: Option<PathBuf>,
-    pub key: Option<PathBuf>,
-}
-
-impl Trust {
-    /// As in libpq, where there are authorities the server is checked against them in every mode.
-    pub(super) fn client_config(&self, sslmode: SslMode) -> Result<ClientConfig> {
-        let authorities = self.authorities.load()?;
+fn authorities(demands: &Demands) -> Result<Option<Vec<CertificateDer<'static>>>> {
+    if demands.trusts_the_system() {
+        let found = rustls_native_certs::load_native_certs().certs;
         ensure!(
-            sslmode < SslMode::VerifyCa || authorities.is_some(),
-            "sslmode={sslmode} needs sslrootcert, or the file ~/.postgresql/root.crt"
+            !found.is_empty(),
+            "sslrootcert=system: found no certificates on this system"
         );
-        let mut config = tls::client_config(authorities, sslmode.names())?;
-        if let Some(identity) = self.identity()? {
-            config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
-        }
-        Ok(config)
+        return Ok(Some(found));
     }
-
-    fn identity(&self) -> Result<Option<CertifiedKey>> {
-        let named_or_default =
-            |path: &Option<PathBuf>, name| path.clone().or_else(|| in_home(name));
-        let Some(certificate) = named_or_default(&self.certificate, "postgresql.crt") else {
-            return Ok(None);
-        };
-        let key = named_or_default(&self.key, "postgresql.key")
-            .context("sslcert needs sslkey, or the file ~/.postgresql/postgresql.key")?;
-        tls::certified_key(&read(&certificate)?, &read(&key)?)
-            .with_context(|| format!("{} and {}", certificate.display(), key.display()))
-            .map(Some)
-    }
+    named_or_default(demands, Demand::Sslrootcert, "root.crt")
+        .map(|path| tls::certificates(&read(&path)?).with_context(|| path.display().to_string()))
+        .transpose()
 }
 
-impl Authorities {
-    fn load(&self) -> Result<Option<Vec<CertificateDer<'static>>>> {
-        let from_file = |path: &Path| {
-            tls::certificates(&read(path)?).with_context(|| path.display().to_string())
-        };
-        match self {
-            Self::DefaultFile => in_home("root.crt").as_deref().map(from_file).transpose(),
-            Self::File(path) => from_file(path).map(Some),
-            Self::System => {
-                let found = rustls_native_certs::load_native_certs().certs;
-                ensure!(
-                    !found.is_empty(),
-                    "sslrootcert=system: found no certificates on this system"
-                );
-                Ok(Some(found))
-            }
-        }
+/// The client's own certificate.
+fn identity(demands: &Demands) -> Result<Option<CertifiedKey>> {
+    if demands.get(Demand::Sslcertmode) == Some("disable") {
+        return Ok(None);
     }
+    let Some(certificate) = named_or_default(demands, Demand::Sslcert, "postgresql.crt") else {
+        return Ok(None);
+    };
+    let key = named_or_default(demands, Demand::Sslkey, "postgresql.key")
+        .context("sslcert needs sslkey, or the file ~/.postgresql/postgresql.key")?;
+    tls::certified_key(&read(&certificate)?, &read(&key)?)
+        .with_context(|| format!("{} and {}", certificate.display(), key.display()))
+        .map(Some)
 }
 
-/// A file of `~/.postgresql`, if it exists.
-fn in_home(name: &str) -> Option<PathBuf> {
-    let path = env::home_dir()?.join(".postgresql").join(name);
-    path.exists().then_some(path)
+fn named_or_default(demands: &Demands, demand: Demand, default: &str) -> Option<PathBuf> {
+    demands.path(demand).or_else(|| in_home(default))
 }
 
 fn read(path: &Path) -> Result<String> {

@@ -1,13 +1,10 @@
 //! Where to connect and as whom: libpq's parameters, checked and with their defaults.
 
-use super::{
-    parameters::{Key, Parameters},
-    trust::{Authorities, Trust},
-};
-use crate::tls::SslMode;
+use super::parameters::{Key, Parameters};
+use crate::tls::{self, Demand, Demands, SslMode};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use std::{env, fmt, num::NonZeroU16, path::PathBuf, str::FromStr, time::Duration};
+use std::{fmt, num::NonZeroU16, path::PathBuf, str::FromStr, time::Duration};
 use tokio_postgres::{Config, config::ChannelBinding};
 
 const DEFAULT_PORT: u16 = 5432;
@@ -22,7 +19,7 @@ pub(crate) struct Url {
     pub(super) port: u16,
     pub(super) connect_timeout: Duration,
     pub(super) sslmode: SslMode,
-    pub(super) trust: Trust,
+    pub(super) demands: Demands,
     /// The startup packet's contents, and the password.
     pub(super) login: Config,
 }
@@ -42,14 +39,13 @@ impl Url {
         let port = parameters.read(Key::Port, "a number from 1 to 65535", |text| {
             text.parse().ok().map(NonZeroU16::get)
         })?;
-        let trust = trust(&parameters);
         Ok(Self {
             host: host.to_owned(),
             port: port.unwrap_or(DEFAULT_PORT),
             connect_timeout: connect_timeout(&parameters)?,
-            sslmode: sslmode(&parameters, &trust)?,
-            trust,
-            login: login(&parameters)?,
+            sslmode: sslmode(&parameters.demands)?,
+            login: login(&parameters),
+            demands: parameters.demands.clone(),
         })
     }
 
@@ -70,25 +66,11 @@ fn connect_timeout(parameters: &Parameters) -> Result<Duration> {
     })
 }
 
-fn trust(parameters: &Parameters) -> Trust {
-    Trust {
-        authorities: match parameters.get(Key::Sslrootcert) {
-            None => Authorities::DefaultFile,
-            Some("system") => Authorities::System,
-            Some(path) => Authorities::File(path.into()),
-        },
-        certificate: parameters.get(Key::Sslcert).map(PathBuf::from),
-        key: parameters.get(Key::Sslkey).map(PathBuf::from),
-    }
-}
-
-fn sslmode(parameters: &Parameters, trust: &Trust) -> Result<SslMode> {
-    let given = parameters.read(
-        Key::Sslmode,
-        "disable, allow, prefer, require, verify-ca or verify-full",
-        |text| SslMode::from_str(text, false).ok(),
-    )?;
-    if trust.authorities != Authorities::System {
+fn sslmode(demands: &Demands) -> Result<SslMode> {
+    let given = demands.get(Demand::Sslmode);
+    let given = given.map(|text| SslMode::from_str(text, false).map_err(anyhow::Error::msg));
+    let given = given.transpose()?;
+    if !demands.trusts_the_system() {
         return Ok(given.unwrap_or(SslMode::Prefer));
     }
     // Anyone can get a certificate from a public authority, for some name.
@@ -99,7 +81,7 @@ fn sslmode(parameters: &Parameters, trust: &Trust) -> Result<SslMode> {
     Ok(SslMode::VerifyFull)
 }
 
-fn login(parameters: &Parameters) -> Result<Config> {
+fn login(parameters: &Parameters) -> Config {
     let mut login = Config::new();
     if let Some(user) = parameters.get(Key::User) {
         login.user(user);
@@ -115,26 +97,19 @@ fn login(parameters: &Parameters) -> Result<Config> {
     }
     let application_name = parameters.get(Key::ApplicationName);
     login.application_name(application_name.unwrap_or(env!("CARGO_PKG_NAME")));
-    let binding =
-        parameters.read(
-            Key::ChannelBinding,
-            "disable, prefer or require",
-            |text| match text {
-                "disable" => Some(ChannelBinding::Disable),
-                "prefer" => Some(ChannelBinding::Prefer),
-                "require" => Some(ChannelBinding::Require),
-                _ => None,
-            },
-        )?;
-    login.channel_binding(binding.unwrap_or(ChannelBinding::Prefer));
-    Ok(login)
+    login.channel_binding(match parameters.demands.get(Demand::ChannelBinding) {
+        Some("disable") => ChannelBinding::Disable,
+        Some("require") => ChannelBinding::Require,
+        _ => ChannelBinding::Prefer,
+    });
+    login
 }
 
 impl FromStr for Url {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::new(text, |name| env::var(name).ok()).context("bad database URL")
+        Self::new(text, tls::variable).context("bad database URL")
     }
 }
 

@@ -13,10 +13,14 @@ use crate::protocol::{
     },
 };
 use crate::tcp::{self, TcpOptions};
-use crate::tls::{self, Fallback, FallbackLog, HandshakeFailure, SslMode, Transport};
+use crate::tls::{self, Demands, Fallback, FallbackLog, HandshakeFailure, SslMode, Transport};
 use anyhow::{Result, ensure};
 use rustls::pki_types::{CertificateDer, ServerName};
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{Arc, Once},
+    time::Duration,
+};
 use tokio::net::UnixStream;
 use tokio_rustls::TlsConnector;
 
@@ -30,6 +34,9 @@ pub(crate) struct Upstream {
     timeout: Duration,
     tcp: TcpOptions,
     fallbacks: FallbackLog,
+    /// What psql would go by here, and the proxy does not. The first connection logs it.
+    unheeded: Vec<&'static str>,
+    first_connection: Once,
 }
 
 /// A connection, with the server's certificate if it is encrypted.
@@ -87,13 +94,25 @@ impl Upstream {
             sslmode < SslMode::VerifyCa || authorities.is_some(),
             "upstream_sslmode verify-ca and verify-full need upstream_ca"
         );
+        let mut unheeded = Demands::for_urls_alone();
+        let may_encrypt = sslmode != SslMode::Disable && matches!(address, Address::Tcp(..));
+        let config = if may_encrypt {
+            if authorities.is_none() && tls::in_home("root.crt").is_some() {
+                unheeded.push("~/.postgresql/root.crt");
+            }
+            Demands::of_upstream()?.client_config(authorities, sslmode)?
+        } else {
+            Demands::default().client_config(None, sslmode)?
+        };
         Ok(Self {
             address,
             sslmode,
-            connector: Arc::new(tls::client_config(authorities, sslmode.names())?).into(),
+            connector: Arc::new(config).into(),
             timeout,
             tcp,
             fallbacks: FallbackLog::default(),
+            unheeded,
+            first_connection: Once::new(),
         })
     }
 
@@ -159,6 +178,14 @@ impl Upstream {
     }
 
     async fn connect(&self) -> io::Result<Wire> {
+        self.first_connection.call_once(|| {
+            for name in &self.unheeded {
+                tracing::warn!(
+                    "{name} applies only to a database URL. The proxy's connections go by \
+                    upstream_sslmode and upstream_ca"
+                );
+            }
+        });
         match &self.address {
             Address::Tcp(host, port) => tcp::connect(host, *port, self.tcp).await.map(Wire::new),
             Address::Unix(path) if path.is_dir() => {

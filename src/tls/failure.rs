@@ -1,5 +1,6 @@
 //! Why a connection to Postgres is not encrypted, and whether `prefer` may go on all the same.
 
+use super::authorities::Rejection;
 use rustls::{AlertDescription, CertificateError, Error, OtherError, PeerIncompatible};
 use std::{
     fmt, io,
@@ -13,32 +14,15 @@ use std::{
 #[derive(Clone, Copy, Debug, strum::Display)]
 pub(super) enum Unsupported {
     #[strum(
-        to_string = "a certificate in its chain uses an algorithm that the guard lacks, such \
-        as SHA-1. Issue it again with SHA-256, and an RSA, P-256, P-384, P-521 or Ed25519 key"
+        to_string = "its certificate has a kind of key that the guard lacks. Issue it again with \
+        an RSA, P-256, P-384, P-521 or Ed25519 key"
     )]
     Algorithm,
     #[strum(
-        to_string = "a certificate in its chain has an RSA key of under 2048 or over 8192 bits. \
-        Issue it again with a key between those"
+        to_string = "its certificate has an RSA key of under 2048 or over 8192 bits. Issue it \
+        again with a key between those"
     )]
     KeySize,
-    #[strum(
-        to_string = "its certificate is version 1, is marked as an authority or has no exact \
-        issuer, and the guard cannot verify such a one under name constraints, unknown critical \
-        extensions or a long chain. Issue it again from a trusted authority as version 3, with a \
-        subjectAltName and basicConstraints=CA:FALSE"
-    )]
-    Chain,
-    #[strum(
-        to_string = "a certificate in its chain is signed by one that may not issue it. Give \
-        the issuer basicConstraints=CA:TRUE, keyCertSign and a long enough pathlen"
-    )]
-    Issuer,
-    #[strum(
-        to_string = "its certificate has the host only as its common name, which the guard \
-        cannot hold to the issuer's name constraints. Issue it again with a subjectAltName"
-    )]
-    CommonName,
 }
 
 impl std::error::Error for Unsupported {}
@@ -64,19 +48,25 @@ impl HandshakeFailure {
 
     /// Only then may `prefer` go on in plain text. Any other failure may be the guard's own.
     pub(crate) fn would_fail_libpq_too(&self) -> bool {
+        if let Some(rejection) = self.certificate_fault::<Rejection>() {
+            return rejection.is_certain_in_libpq();
+        }
         matches!(
             self.cause(),
             Some(
-                Error::InvalidCertificate(
-                    CertificateError::UnknownIssuer
-                        | CertificateError::Expired
-                        | CertificateError::ExpiredContext { .. }
-                        | CertificateError::NotValidYet
-                        | CertificateError::NotValidYetContext { .. }
-                ) | Error::AlertReceived(AlertDescription::ProtocolVersion)
+                Error::AlertReceived(AlertDescription::ProtocolVersion)
                     | Error::PeerIncompatible(PeerIncompatible::ServerDoesNotSupportTls12Or13)
             )
         )
+    }
+
+    fn certificate_fault<T: std::error::Error + 'static>(&self) -> Option<&T> {
+        match self.cause()? {
+            Error::InvalidCertificate(CertificateError::Other(OtherError(cause))) => {
+                cause.downcast_ref()
+            }
+            _ => None,
+        }
     }
 
     fn cause(&self) -> Option<&Error> {
@@ -88,16 +78,14 @@ impl fmt::Display for HandshakeFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { error, setting } = self;
         f.write_str("the TLS handshake failed: ")?;
+        if let Some(rejection) = self.certificate_fault::<Rejection>() {
+            let cure = rejection.cure(setting);
+            return write!(f, "invalid peer certificate: {rejection}. {cure}");
+        }
+        if let Some(unsupported) = self.certificate_fault::<Unsupported>() {
+            return write!(f, "{unsupported}");
+        }
         match self.cause() {
-            Some(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => write!(
-                f,
-                "invalid peer certificate: it is not signed by an authority in {setting}"
-            ),
-            Some(Error::InvalidCertificate(CertificateError::Other(OtherError(cause))))
-                if cause.is::<Unsupported>() =>
-            {
-                write!(f, "{cause}")
-            }
             Some(Error::AlertReceived(AlertDescription::HandshakeFailure)) => write!(
                 f,
                 "{error}. The server may share no algorithm with the guard. Give it an RSA, \

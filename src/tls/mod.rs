@@ -1,6 +1,7 @@
 //! rustls configuration toward clients and toward Postgres, and the reading of certificates.
 
-mod chain;
+mod authorities;
+mod demands;
 mod failure;
 mod identity;
 mod mode;
@@ -10,6 +11,7 @@ mod verifier;
 
 use anyhow::{Result, ensure};
 use aws_lc_rs::digest;
+pub(crate) use demands::{Demand, Demands, in_home, variable};
 use failure::Unsupported;
 pub(crate) use failure::{Fallback, FallbackLog, HandshakeFailure};
 pub(crate) use identity::{Identity, certified_key};
@@ -20,7 +22,6 @@ use rustls::{
 };
 use std::{sync::Arc, time::Duration};
 use verifier::Names;
-pub(crate) use verifier::client_config;
 use x509_cert::{
     Certificate,
     der::{Decode, Encode, oid::db::rfc5912 as oid},

@@ -7,29 +7,19 @@ use x509_cert::{
     ext::pkix::{SubjectAltName, name::GeneralName},
 };
 
-/// Which of a certificate's names is the host's.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Match {
-    AlternativeName,
-    CommonName,
-}
-
 enum Name {
     Text(String),
     Address(IpAddr),
 }
 
-pub(super) fn verify(
-    certificate: &Certificate,
-    host: &ServerName,
-) -> Result<Match, CertificateError> {
+pub(super) fn verify(certificate: &Certificate, host: &ServerName) -> Result<(), CertificateError> {
     let content = certificate.tbs_certificate();
     let extension = content.get_extension::<SubjectAltName>();
     let alternatives = extension.map_err(|_| CertificateError::BadEncoding)?;
     let alternatives = alternatives.iter().flat_map(|(_, names)| &names.0);
     let mut names: Vec<_> = alternatives.filter_map(Name::of).collect();
     if names.iter().any(|name| name.matches(&host.to_str())) {
-        return Ok(Match::AlternativeName);
+        return Ok(());
     }
     // Only an alternative name of the host's own kind, address or not, displaces the common name.
     let is_address = matches!(host, ServerName::IpAddress(_));
@@ -39,7 +29,7 @@ pub(super) fn verify(
     {
         let common = Name::Text(common.value().into_owned());
         if common.matches(&host.to_str()) {
-            return Ok(Match::CommonName);
+            return Ok(());
         }
         names.push(common);
     }

@@ -1,4 +1,4 @@
-//! Checks a signature with a certificate's bare key, whatever the certificate's version.
+//! Checks a handshake's signature with a certificate's bare key, whatever its version.
 
 use super::Unsupported;
 use rustls::{CertificateError, pki_types::SignatureVerificationAlgorithm};
@@ -9,7 +9,7 @@ use x509_cert::{
     spki::AlgorithmIdentifierOwned,
 };
 
-pub(super) type Algorithm = &'static dyn SignatureVerificationAlgorithm;
+type Algorithm = &'static dyn SignatureVerificationAlgorithm;
 
 /// The lengths of encoded RSA keys of 2,048 to 8,192 bits, with their exponents.
 const RSA_KEY_BYTES: RangeInclusive<usize> = 268..=1040;
@@ -32,7 +32,7 @@ pub(super) fn verify(
 }
 
 /// rustls gives an identifier without the SEQUENCE around it.
-pub(super) fn is_same(identifier: &AlgorithmIdentifierOwned, content: &[u8]) -> bool {
+fn is_same(identifier: &AlgorithmIdentifierOwned, content: &[u8]) -> bool {
     Any::encode_from(identifier).is_ok_and(|encoded| encoded.value() == content)
 }
 

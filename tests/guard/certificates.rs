@@ -2,10 +2,11 @@
 //! what libpq does with each.
 
 use crate::harness::{Certificates, Guard, Postgres, Run, eventually, guard_command, http_get};
-use std::fs;
+use std::{fs, process::Command};
 
 /// `issue NAME COMMON_NAME ISSUER [EXTENSION...]` follows the Postgres manual. Without extensions
 /// it makes version 1, which OpenSSL 3.2 and later do only when told to.
+/// `list ISSUER [NAME...]` adds the issuer's list of revoked certificates to `root.crl`.
 const PRELUDE: &str = r#"
 KEY='ec -pkeyopt ec_paramgen_curve:P-256'
 CA=basicConstraints=critical,CA:TRUE
@@ -25,6 +26,15 @@ issue() {
     openssl x509 -req -in $name.csr -days ${DAYS:-2} $signer
   fi > $name.crt
 }
+list() {
+  local ca="openssl ca -config ca.cnf -cert $1.crt -keyfile $1.key -md sha256" name
+  shift
+  printf '%s\n' [ca] default_ca=own [own] database=index > ca.cnf
+  : > index
+  for name; do $ca -revoke $name.crt; done
+  mkdir -p .postgresql
+  $ca -gencrl ${TERM_OF_LIST:--crldays 2} >> .postgresql/root.crl
+}
 issue root root root $CA
 "#;
 
@@ -37,6 +47,8 @@ cat server.crt $(ls middle*.crt 2>/dev/null) > cert.pem
 const IS_ENCRYPTED: &str = "select ssl from pg_stat_ssl where pid = pg_backend_pid()";
 const TLS_1_2: &str = "ssl_max_protocol_version = 'TLSv1.2'";
 const P_521: &str = "KEY='ec -pkeyopt ec_paramgen_curve:P-521'";
+const UNSIGNED: &str = "not signed by an authority";
+const UNFIT: &str = "An issuer needs basicConstraints=CA:TRUE, keyCertSign";
 const FALLBACK: &str = "falls back to plain text";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,6 +70,7 @@ struct Trial {
     certificates: Certificates,
     host: &'static str,
     script: String,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl Trial {
@@ -69,6 +82,7 @@ impl Trial {
             certificates,
             host: "localhost",
             script: String::new(),
+            variables: Vec::new(),
         }
     }
 
@@ -79,6 +93,14 @@ impl Trial {
             ("server.crt", &fs::read(&self.certificates.cert).unwrap()),
             ("server.key", &fs::read(&self.certificates.key).unwrap()),
         ]);
+    }
+
+    /// Gives a command the variables, and the certificates' directory as its home.
+    fn at_home(&self, mut command: Command) -> Command {
+        let home = self.certificates.ca.parent().unwrap();
+        command.env("HOME", home).current_dir(home);
+        command.envs(self.variables.iter().cloned());
+        command
     }
 
     fn url(&self, mode: &str) -> String {
@@ -103,7 +125,7 @@ impl Trial {
 
     #[track_caller]
     fn libpq(&self, mode: &str, expected: Outcome) {
-        let mut psql = Postgres::program("psql", self.postgres.port);
+        let mut psql = self.at_home(Postgres::program("psql", self.postgres.port));
         let output = psql.args(["-d", &self.url(mode), "-c", "select"]).feed(b"");
         assert_eq!(
             self.outcome(output.status.success()),
@@ -123,7 +145,8 @@ impl Trial {
             assert_eq!(said.contains(FALLBACK), expected == Plain, "{case}");
         };
         let ca = &self.certificates.ca;
-        let mut guard = Guard::toward(
+        let mut guard = Guard::launch(
+            self.at_home(guard_command()),
             &format!("{}:{}", self.host, self.postgres.port),
             &format!("upstream_sslmode = '{mode}'\nupstream_ca = {ca:?}"),
         );
@@ -139,7 +162,8 @@ impl Trial {
 
         let url = self.url(mode);
         for command in [&["backstop", "--remove", "--apply"][..], &["doctor"]] {
-            let output = guard_command()
+            let output = self
+                .at_home(guard_command())
                 .args(command)
                 .args(["--database-url", &url])
                 .feed(b"");
@@ -147,7 +171,11 @@ impl Trial {
             check(self.outcome(output.status.code() != Some(2)), &said);
         }
 
-        let mut watcher = Guard::start(self.postgres.port, &format!("database_url = {url:?}"));
+        let mut watcher = Guard::launch(
+            self.at_home(guard_command()),
+            &format!("127.0.0.1:{}", self.postgres.port),
+            &format!("database_url = {url:?}"),
+        );
         let is_up = || watcher.metric("watch_up") > 0.0;
         eventually("the watch has looked", || {
             is_up() || watcher.metric("watch_failures_total") > 0.0
@@ -179,6 +207,16 @@ fn certificates_that_libpq_accepts_are_accepted() {
             "issue server db root $DNS; openssl req -x509 -key root.key -subj /CN=ROOT >root.crt",
             "issue server LocalHost root subjectAltName=email:db@example.com",
             &format!("({P_521}; issue root root root $CA); issue server db root $DNS"),
+            "KEY=ed448 issue root root root $CA; issue server db root $DNS",
+            // The Postgres manual's self-signed certificate.
+            "openssl req -new -x509 -days 2 -nodes -text -subj /CN=localhost \\
+               -out server.crt -keyout server.key
+             cp server.crt root.crt",
+            "issue server db server basicConstraints=CA:FALSE $DNS; cp server.crt root.crt",
+            "issue root root root $CA 'nameConstraints=permitted;DNS:localhost'
+             issue server localhost root",
+            "issue other other root $CA; issue server db other $DNS; cat other.crt >> root.crt",
+            "issue other db root $DNS; issue server db root $DNS; list root other",
         ] {
             trial.serve(script);
             trial.both("verify-full", Encrypted, "");
@@ -245,58 +283,185 @@ fn names_are_matched_as_libpq_matches_them() {
     }
 }
 
+/// What makes each chain, and what the guard says of it.
+const REJECTED: &[(&str, &str)] = &[
+    ("issue server localhost server", UNSIGNED),
+    (
+        "issue server localhost root; issue root root root $CA",
+        UNSIGNED,
+    ),
+    (
+        "issue middle root middle $CA; issue server localhost middle",
+        UNSIGNED,
+    ),
+    // Only an intermediate is trusted, or only the server's own certificate.
+    (
+        "issue middle middle root $CA; issue server db middle $DNS; cp middle.crt root.crt",
+        UNSIGNED,
+    ),
+    (
+        "issue server db root $DNS; cp server.crt root.crt",
+        UNSIGNED,
+    ),
+    // The signer is no authority.
+    (
+        "issue root root root basicConstraints=CA:FALSE; issue server db root $DNS",
+        UNFIT,
+    ),
+    (
+        "issue root root root subjectAltName=DNS:other; issue server db root $DNS",
+        UNFIT,
+    ),
+    (
+        "issue root root root $CA keyUsage=digitalSignature; issue server db root $DNS",
+        UNFIT,
+    ),
+    ("issue middle db root; issue server localhost middle", UNFIT),
+    (
+        "issue middle middle root basicConstraints=CA:FALSE; issue server db middle $DNS",
+        UNFIT,
+    ),
+    (
+        "issue middle middle root $CA keyUsage=digitalSignature; issue server db middle $DNS",
+        UNFIT,
+    ),
+    (
+        "issue root root root $CA,pathlen:0
+         issue middle middle root $CA
+         issue server db middle $DNS",
+        "path length",
+    ),
+    (
+        "issue middle1 first root $CA,pathlen:0
+         issue middle2 second middle1 $CA
+         issue server localhost middle2",
+        "path length",
+    ),
+    (
+        "DAYS=-1 issue server localhost root",
+        "expired (the server's own)",
+    ),
+    (
+        "DAYS=-1 issue middle db root $CA; issue server localhost middle",
+        "expired (issuer 1",
+    ),
+    (
+        "DAYS=-1 issue root root root $CA; issue server db root $DNS",
+        "expired (issuer 1",
+    ),
+    (
+        "DAYS=-1 issue server localhost server; cp server.crt root.crt",
+        "expired",
+    ),
+    (
+        "issue server db root $DNS extendedKeyUsage=clientAuth",
+        "purpose",
+    ),
+    ("issue server db root $DNS keyUsage=cRLSign", "purpose"),
+    ("issue server db root $DNS nsCertType=client", "purpose"),
+    (
+        "issue root root root $CA extendedKeyUsage=clientAuth; issue server db root $DNS",
+        "purpose",
+    ),
+    (
+        "issue server db server $DNS extendedKeyUsage=clientAuth; cp server.crt root.crt",
+        "purpose",
+    ),
+    (
+        "issue server db root $DNS 1.2.3.4=critical,ASN1:NULL",
+        "critical extension",
+    ),
+    (
+        "issue root root root $CA 1.2.3.4=critical,ASN1:NULL; issue server db root $DNS",
+        "critical extension",
+    ),
+    (
+        "issue root root root $CA 'nameConstraints=permitted;DNS:example.com'
+         issue server db root $DNS",
+        "permitted subtree",
+    ),
+    (
+        "issue root root root $CA 'nameConstraints=permitted;DNS:example.com'
+         issue server db.example.net root",
+        "permitted subtree",
+    ),
+    (
+        "issue middle middle root $CA 'nameConstraints=excluded;DNS:localhost'
+         issue server db middle $DNS",
+        "excluded subtree",
+    ),
+    (
+        "issue server localhost root; list root server",
+        "revoked (the server's own)",
+    ),
+    (
+        "issue middle middle root $CA; issue server db middle $DNS; list root middle; list middle",
+        "revoked (issuer 1",
+    ),
+    (
+        "issue middle middle root $CA; issue server db middle $DNS; list root",
+        "a current list",
+    ),
+    (
+        "issue server db root $DNS
+         TERM_OF_LIST='-crl_lastupdate 20200101000000Z -crl_nextupdate 20200102000000Z' list root",
+        "CRL has expired",
+    ),
+];
+
 #[test]
 fn chains_that_libpq_rejects_are_rejected() {
-    let unsigned = "not signed by an authority";
-    let unfit = "may not issue it";
     let mut trial = Trial::new("");
-    for (script, words) in [
-        ("issue server localhost server", unsigned),
-        (
-            "issue server localhost root; issue root root root $CA",
-            unsigned,
-        ),
-        (
-            "issue middle root middle $CA; issue server localhost middle",
-            unsigned,
-        ),
-        ("issue middle db root; issue server localhost middle", unfit),
-        (
-            "issue middle db root basicConstraints=CA:FALSE; issue server localhost middle",
-            unfit,
-        ),
-        (
-            "issue middle db root $CA keyUsage=digitalSignature; issue server localhost middle",
-            unfit,
-        ),
-        (
-            "issue root root root $CA,pathlen:0
-             issue middle middle root $CA
-             issue server localhost middle",
-            unfit,
-        ),
-        ("DAYS=-1 issue server localhost root", "Expired"),
-        (
-            "DAYS=-1 issue middle db root $CA; issue server localhost middle",
-            "Expired",
-        ),
-        (
-            "issue server localhost root $CA extendedKeyUsage=clientAuth",
-            "InvalidPurpose",
-        ),
-        (
-            "issue server localhost root $CA 1.2.3.4=critical,ASN1:NULL",
-            "critical extensions",
-        ),
-        (
-            "issue root root root $CA 'nameConstraints=permitted;DNS:example.com'
-             issue server localhost root $CA $DNS",
-            "name constraints",
-        ),
-    ] {
+    for (script, words) in REJECTED {
         trial.serve(script);
         trial.both("verify-ca", Failed, words);
     }
+}
+
+#[test]
+fn revocation_lists_are_found_where_libpq_finds_them() {
+    let mut trial = Trial::new("");
+    for (revoked, expected, words) in [("server", Failed, "revoked"), ("", Encrypted, "")] {
+        trial.serve(&format!(
+            "issue server localhost root; list root {revoked}
+             mv .postgresql lists; openssl rehash lists"
+        ));
+        for (name, value) in [("PGSSLCRL", "lists/root.crl"), ("PGSSLCRLDIR", "lists")] {
+            trial.variables = vec![(name, value.into())];
+            trial.both("require", expected, words);
+        }
+    }
+}
+
+#[test]
+fn the_bounds_on_the_version_of_tls_hold() {
+    for (settings, name, refused, admitted) in [
+        (TLS_1_2, "PGSSLMINPROTOCOLVERSION", "TLSv1.3", "TLSv1.2"),
+        (
+            "ssl_min_protocol_version = 'TLSv1.3'",
+            "PGSSLMAXPROTOCOLVERSION",
+            "tlsv1.2",
+            "TLSv1.3",
+        ),
+    ] {
+        let mut trial = Trial::new(settings);
+        trial.variables = vec![(name, refused.into())];
+        trial.both("require", Failed, "ProtocolVersion");
+        trial.variables = vec![(name, admitted.into())];
+        trial.both("require", Encrypted, "");
+    }
+}
+
+#[test]
+fn the_proxy_names_a_variable_that_it_does_not_go_by() {
+    let postgres = Postgres::start();
+    let mut command = guard_command();
+    command.env("PGREQUIRESSL", "1");
+    let mut guard = Guard::launch(command, &format!("127.0.0.1:{}", postgres.port), "");
+    guard.client();
+    guard
+        .process
+        .wait_for_log("PGREQUIRESSL applies only to a database URL");
 }
 
 #[test]
@@ -306,6 +471,7 @@ fn prefer_falls_back_where_libpq_does_and_says_so() {
         "issue server localhost server",
         "issue server localhost root $DNS; issue root root root $CA",
         "DAYS=-1 issue server localhost root $DNS",
+        "issue root root root basicConstraints=CA:FALSE; issue server db root $DNS",
     ] {
         trial.serve(script);
         trial.both("prefer", Plain, "the TLS handshake failed");
@@ -329,14 +495,8 @@ fn a_server_without_tls_is_logged_once() {
 
 #[test]
 fn what_only_libpq_can_encrypt_fails_with_its_cause_and_never_goes_plain() {
-    let constrained = "issue root root root $CA 'nameConstraints=permitted;DNS:localhost'";
     let no_algorithm = "share no algorithm";
     for (settings, script, words) in [
-        (
-            "",
-            format!("{constrained}; issue server localhost root"),
-            "version 1",
-        ),
         (
             "",
             "KEY=rsa-pss issue server db root $DNS".into(),
@@ -344,12 +504,7 @@ fn what_only_libpq_can_encrypt_fails_with_its_cause_and_never_goes_plain() {
         ),
         (
             "",
-            "KEY=ed448 issue root root root $CA; issue server db root $DNS".into(),
-            "an algorithm that the guard lacks",
-        ),
-        (
-            "",
-            "KEY=rsa:2000 issue root root root $CA; issue server db root $DNS".into(),
+            "KEY=rsa:2000 issue server db root $DNS".into(),
             "under 2048",
         ),
         (
@@ -368,4 +523,12 @@ fn what_only_libpq_can_encrypt_fails_with_its_cause_and_never_goes_plain() {
         trial.libpq("prefer", Encrypted);
         trial.guard("prefer", Failed, words);
     }
+}
+
+/// Whether libpq accepts it depends on how its OpenSSL was built and set up.
+#[test]
+fn a_weak_chain_fails_and_never_goes_plain() {
+    let mut trial = Trial::new("");
+    trial.serve("KEY=rsa:1024 issue root root root $CA; issue server db root $DNS");
+    trial.guard("prefer", Failed, "no RSA key of under 2048 bits");
 }

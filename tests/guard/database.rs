@@ -224,10 +224,96 @@ fn a_malformed_url_names_its_fault_and_is_not_repeated() {
         let mut by_variable = backstop(&["--remove", "--apply"]);
         fails(by_variable.env(URL_VARIABLE, url), fault);
     }
-    fails(
-        remove("postgres://").env("PGSERVICE", "other"),
-        "PGSERVICE is not supported",
-    );
+}
+
+#[test]
+fn no_demand_for_security_is_ignored() {
+    let postgres = Postgres::start();
+    let port = postgres.port;
+    for (key, variable, value, cause) in [
+        ("requiressl", "PGREQUIRESSL", "1", "does not offer TLS"),
+        ("sslmode", "PGSSLMODE", "require", "does not offer TLS"),
+        (
+            "channel_binding",
+            "PGCHANNELBINDING",
+            "require",
+            "channel binding",
+        ),
+        ("sslcrl", "PGSSLCRL", "root.crl", "needs authorities"),
+        ("sslcrldir", "PGSSLCRLDIR", "lists", "needs authorities"),
+        ("gssencmode", "PGGSSENCMODE", "require", "PGGSSENCMODE"),
+        ("sslcertmode", "PGSSLCERTMODE", "require", "PGSSLCERTMODE"),
+        (
+            "sslnegotiation",
+            "PGSSLNEGOTIATION",
+            "direct",
+            "PGSSLNEGOTIATION",
+        ),
+        (
+            "ssl_min_protocol_version",
+            "PGSSLMINPROTOCOLVERSION",
+            "TLSv1.4",
+            "or TLSv1.3",
+        ),
+        (
+            "min_protocol_version",
+            "PGMINPROTOCOLVERSION",
+            "3.2",
+            "must be 3.0",
+        ),
+        (
+            "require_auth",
+            "PGREQUIREAUTH",
+            "md5",
+            "PGREQUIREAUTH is not supported",
+        ),
+        (
+            "requirepeer",
+            "PGREQUIREPEER",
+            "nobody",
+            "PGREQUIREPEER is not supported",
+        ),
+        (
+            "service",
+            "PGSERVICE",
+            "other",
+            "PGSERVICE is not supported",
+        ),
+        (
+            "hostaddr",
+            "PGHOSTADDR",
+            "127.0.0.1",
+            "PGHOSTADDR is not supported",
+        ),
+    ] {
+        fails(remove(&url("scram", port, "")).env(variable, value), cause);
+        fails(
+            &mut remove(&url("scram", port, &format!("{key}={value}"))),
+            cause,
+        );
+    }
+}
+
+#[test]
+fn the_url_and_the_variables_rank_as_in_libpq() {
+    let postgres = Postgres::start();
+    for (parameters, variables) in [
+        ("", &[("PGREQUIRESSL", "1")][..]),
+        ("", &[("PGREQUIRESSL", "0")]),
+        ("", &[("PGREQUIRESSL", "1"), ("PGSSLMODE", "prefer")]),
+        ("sslmode=disable", &[("PGREQUIRESSL", "1")]),
+        ("requiressl=1", &[("PGSSLMODE", "disable")]),
+        ("", &[("PGGSSENCMODE", "disable")]),
+        ("gssencmode=disable", &[("PGGSSENCMODE", "require")]),
+    ] {
+        let url = url("scram", postgres.port, parameters);
+        let mut psql = Postgres::program("psql", postgres.port);
+        let libpq = psql.envs(variables.iter().copied()).arg(&url).feed(b"");
+        exits(
+            remove(&url).envs(variables.iter().copied()),
+            libpq.status.code().unwrap(),
+        );
+    }
 }
 
 #[test]
@@ -291,6 +377,13 @@ fn the_server_is_verified_and_a_failure_names_its_cause() {
         "not valid for name",
     );
     fails(&mut with("sslrootcert=/nonexistent"), "cannot read");
+    for (list, cause) in [
+        ("sslcrl", "no revocation list"),
+        ("sslcrldir", "is no directory"),
+    ] {
+        let mut command = with(&format!("{list}=/nonexistent"));
+        fails(command.env("PGSSLROOTCERT", &certificates.ca), cause);
+    }
 
     fails(&mut verified(), "needs sslrootcert");
     let home = tempfile::tempdir().unwrap();
@@ -334,6 +427,12 @@ fn a_client_certificate_logs_in() {
     succeeds(log_in().envs([("PGSSLCERT", &client.cert), ("PGSSLKEY", &client.key)]));
     fails(&mut log_in(), "requires a valid client certificate");
     fails(log_in().env("PGSSLCERT", &client.cert), "needs sslkey");
+    fails(
+        log_in()
+            .envs([("PGSSLCERT", &client.cert), ("PGSSLKEY", &client.key)])
+            .env("PGSSLCERTMODE", "disable"),
+        "requires a valid client certificate",
+    );
     fails(
         log_in().envs([("PGSSLCERT", &client.cert), ("PGSSLKEY", &server.key)]),
         "the key does not belong to the certificate",
