@@ -228,7 +228,7 @@ fn a_tenant_keeps_the_ip_version_last_given_for_when_it_leaves_the_guard() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn behind_an_open_write_the_backstop_keeps_its_mode_until_the_next_up() {
+fn an_up_changes_the_mode_of_the_backstop_beside_an_open_write() {
     let installed = Installed::new();
     installed.service("realtime-guard-backstop").ok();
     installed
@@ -237,11 +237,8 @@ fn behind_an_open_write_the_backstop_keeps_its_mode_until_the_next_up() {
     let write = "delete from realtime.subscription";
     let mut user = Client::connect_to(installed.postgres.port, "postgres", "work");
     user.run(format!("begin; {write}"));
-    let error = installed.service("realtime-guard-backstop").fails();
-    assert!(error.contains("lock"), "{error}");
-    user.run("commit");
-    user.run(write);
     installed.service("realtime-guard-backstop").ok();
+    user.run("commit");
     user.refused(write);
 }
 
