@@ -572,7 +572,7 @@ impl Connection {
     }
 
     /// Reports an error of the client's if it is a refusal by the backstop.
-    fn error(&self, frame: &[u8], batch: Batch, out: &mut Output) -> Visibility {
+    fn error(&mut self, frame: &[u8], batch: Batch, out: &mut Output) -> Visibility {
         let lexing = self.settings.lexing();
         let (finding, visibility) = match self.gate.objection(Body::of(frame)) {
             None => return Visibility::Shown,
@@ -585,6 +585,7 @@ impl Connection {
                 (finding, Visibility::Hidden)
             }
         };
+        self.gate.note_refusal();
         let outcome = Outcome::BlockedByBackstop;
         let report = self.gate.backstop_report(outcome, finding, batch, lexing);
         out.reports.push(report);

@@ -2,7 +2,8 @@
 //!
 //! Most go at once. One that holds COPY FROM STDIN first takes the rows, which the guard asks for
 //! itself and discards: psql runs them as SQL if the COPY fails before it has started. So
-//! does a COPY whose table is missing because the guard has refused to create it.
+//! does a COPY that cannot start because an earlier refusal has left its table missing or its
+//! transaction aborted.
 
 use super::{
     outbox::StandIn,
@@ -16,14 +17,14 @@ use crate::sql::CopyIn;
 use pgwire::messages::{copy::CopyInResponse, response::CommandComplete};
 use std::collections::VecDeque;
 
-/// The SQLSTATEs of a schema, a table and a column that do not exist.
-const UNDEFINED: [&[u8]; 3] = [b"3F000", b"42P01", b"42703"];
+/// The SQLSTATEs of a schema, a table and a column that do not exist, and of an aborted transaction.
+const AFTERMATH: [&[u8]; 4] = [b"3F000", b"42P01", b"42703", b"25P02"];
 
-/// Whether an error of the server's may come from a definition that was refused.
+/// Whether an error of the server's may come from an earlier refusal.
 pub(super) fn may_follow_refusal(error: Body) -> bool {
     error
         .field(field::CODE)
-        .is_some_and(|code| UNDEFINED.contains(&code))
+        .is_some_and(|code| AFTERMATH.contains(&code))
 }
 
 #[derive(Debug)]

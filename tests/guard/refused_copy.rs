@@ -1,6 +1,7 @@
 //! A refused COPY FROM STDIN takes its rows, discards them, and then fails once.
 
 use crate::{
+    backstop::apply,
     harness::{Client, Guard, Postgres, Run, eventually, read, stack, wire::*},
     refusal::FORBIDDEN,
 };
@@ -123,6 +124,29 @@ fn a_copy_into_a_missing_table_fails_at_once_unless_a_refusal_came_before() {
     let reply = client.exchange(&[copy_data(ROW), copy_done()].concat());
     assert_eq!(reply.shape(), "EZ[E]");
     assert_eq!(reply.code(), "42P01");
+}
+
+#[test]
+fn psql_runs_no_row_as_sql_in_a_transaction_that_a_refusal_has_aborted() {
+    let (postgres, guard) = stack("");
+    let mut client = postgres.client();
+    client.run("create role exempt; create view hidden as table realtime.subscription");
+    apply(&postgres, &["--exempt-role", "exempt"]);
+    // Only the backstop sees through the view.
+    for refused in [FORBIDDEN, "delete from hidden"] {
+        let script = format!(
+            "begin; {refused};\n\
+             copy todos (title) from stdin;\n\
+             x; commit; create table public.ran ();\n\
+             \\.\n\
+             rollback;\n"
+        );
+        let errors = psql_errors(guard.port, &script);
+        assert_eq!(errors.len(), 2, "{errors:?}");
+        assert!(errors[0].contains("42501"), "{errors:?}");
+        assert!(errors[1].contains("25P02"), "{errors:?}");
+        assert_eq!(client.value("select to_regclass('ran') is null"), "t");
+    }
 }
 
 #[test]

@@ -198,6 +198,11 @@ impl Gate {
         self.act_on(subject, verdict, view, out)
     }
 
+    /// The backstop's refusals have the same aftermath as the gate's own.
+    pub(super) fn note_refusal(&mut self) {
+        self.has_refused = true;
+    }
+
     /// What an error or a notice of the server's says, if the backstop is behind it.
     pub(super) fn objection(&self, response: Body) -> Option<Objection> {
         Objection::read(response, &self.rules.policy)
