@@ -59,7 +59,8 @@ fn script(seed: u64, refused: &str) -> Vec<Vec<u8>> {
                 .unwrap(),
             12 | 13 => {
                 let start = if random.bool() {
-                    query(COPY)
+                    // After a refusal the guard takes the rows of a COPY in an aborted transaction.
+                    query(format!("rollback; {COPY}"))
                 } else {
                     statement(COPY, &[])
                 };
