@@ -2,8 +2,8 @@
 
 pub use crate::sql::{Kind, Scanner};
 use crate::{
-    policy::{Login, Policy},
-    protocol::{Budget, Connection, Mode, Output, Progress, Rules, startup::Replication},
+    policy::{Login, Mode, Policy},
+    protocol::{Budget, Connection, Output, Progress, Rules, startup::Replication},
     session::FileSession,
     sql::Ident,
 };

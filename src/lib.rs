@@ -11,25 +11,18 @@
     )
 )]
 
-mod backstop;
 mod check;
 mod cli;
-mod config;
 mod database;
-mod doctor;
 #[doc(hidden)]
 pub mod internals;
-mod inventory;
-mod monitor;
+mod net;
 mod policy;
 mod protocol;
-mod proxy;
+mod serve;
 mod session;
 mod sql;
-mod tcp;
 mod text;
-mod tls;
-mod watch;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -2,6 +2,8 @@
 
 pub(crate) mod backstop;
 mod finding;
+pub(crate) mod inventory;
+mod mode;
 pub(crate) mod pattern;
 pub(crate) mod remedy;
 mod rule;
@@ -11,6 +13,7 @@ mod startup;
 use crate::sql::{Action, Change, Class, Ident, Object, Watchlist};
 pub(crate) use backstop::BACKSTOP;
 pub(crate) use finding::Finding;
+pub(crate) use mode::Mode;
 pub(crate) use rule::Rule;
 pub(crate) use schema::{Allowance, Schema, SchemaAllowance};
 use std::net::IpAddr;

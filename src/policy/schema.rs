@@ -182,7 +182,7 @@ fn ascii(name: &[u8]) -> impl Iterator<Item = u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inventory::{Class, Reference};
+    use crate::policy::inventory::{Class, Reference};
 
     #[test]
     fn an_exempt_role_is_exempt_only_from_the_listed_networks() {

@@ -93,8 +93,7 @@ impl Binding {
 mod tests {
     use super::*;
     use crate::{
-        policy::{Policy, Schema},
-        protocol::Mode,
+        policy::{Mode, Policy, Schema},
         sql::Ident,
     };
     use std::{net::Ipv4Addr, sync::Arc};

@@ -34,5 +34,5 @@ pub(crate) mod wire;
 
 pub(crate) use connection::{Connection, Progress};
 pub(crate) use output::{Lapse, Outcome, Output, Report};
-pub(crate) use rules::{ErrorStyle, Mode, Rules};
+pub(crate) use rules::{ErrorStyle, Rules};
 pub(crate) use wire::{Budget, Fatal, FatalKind, Lease, message};

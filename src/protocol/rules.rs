@@ -1,29 +1,7 @@
 //! The settings under which messages are judged.
 
-use crate::policy::Policy;
+use crate::policy::{Mode, Policy};
 use std::sync::Arc;
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    clap::ValueEnum,
-    serde::Deserialize,
-    serde::Serialize,
-    strum::Display,
-)]
-#[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Mode {
-    /// Refuse forbidden statements
-    #[default]
-    Enforce,
-    /// Forward them with a warning, and record them
-    Audit,
-}
 
 /// How much the primary message of an error or a warning says.
 #[derive(

@@ -9,6 +9,7 @@ use super::{
     },
     *,
 };
+use crate::policy::Mode;
 use crate::{policy::Login, sql::Ident};
 use std::{net::Ipv4Addr, sync::Arc};
 

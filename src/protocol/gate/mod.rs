@@ -6,7 +6,7 @@ mod reporter;
 mod warned;
 
 use super::{
-    ErrorStyle, Mode, Outcome, Output, Report, Rules,
+    ErrorStyle, Outcome, Output, Report, Rules,
     ledger::{Handling, Ledger, Pipeline, Request},
     outbox::StandIn,
     prober::Prober,
@@ -18,6 +18,7 @@ use super::{
         tag::{backend, frontend},
     },
 };
+use crate::policy::Mode;
 use crate::{
     policy::Finding,
     session::{

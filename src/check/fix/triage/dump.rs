@@ -7,8 +7,7 @@ use crate::{
         script::{Item, Script, Window},
         source::Source,
     },
-    inventory::Reference,
-    policy::BACKSTOP,
+    policy::{BACKSTOP, inventory::Reference},
     sql::{Ident, Lexing},
 };
 use anyhow::Result;

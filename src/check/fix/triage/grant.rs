@@ -2,7 +2,7 @@
 
 use super::statement::{Recogniser, class, require};
 use crate::{
-    inventory::{Class, Privilege},
+    policy::inventory::{Class, Privilege},
     sql::Cursor,
 };
 

@@ -8,7 +8,7 @@ use super::{
     stock::{Stock, Target},
 };
 use crate::{
-    inventory::Class,
+    policy::inventory::Class,
     sql::{Cursor, Ident, Kind},
 };
 

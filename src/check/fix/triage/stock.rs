@@ -6,8 +6,10 @@ use super::{
     dump::{Dump, MESSAGES},
 };
 use crate::{
-    inventory::{Class, Level, Object, PUBLIC, Privilege, Reference},
-    policy::{Allowance, Schema},
+    policy::{
+        Allowance, Schema,
+        inventory::{Class, Level, Object, PUBLIC, Privilege, Reference},
+    },
     sql::{Cursor, Ident},
 };
 use std::{

@@ -3,7 +3,7 @@
 
 use super::statement::{Recogniser, require};
 use crate::{
-    inventory::Class,
+    policy::inventory::Class,
     sql::{Cursor, Ident},
 };
 

@@ -1,9 +1,9 @@
 //! Statements, and the fix that each gets.
 
 use super::*;
-use crate::{
+use crate::policy::{
+    EXECUTORS, Schema,
     inventory::{Aspect, Class, Name, Reference},
-    policy::{EXECUTORS, Schema},
 };
 
 const PREAMBLE: &str = "SELECT pg_catalog.set_config('search_path', '', false);\n";

@@ -1,0 +1,217 @@
+//! The command line: parses it, builds each layer's settings and runs the command.
+
+pub(crate) mod config;
+
+use crate::{
+    check,
+    database::{
+        backstop::{
+            self,
+            apply::{Change, Destination},
+        },
+        client, doctor,
+    },
+    policy::Mode,
+    serve::proxy,
+};
+use anyhow::Result;
+use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use config::Flags;
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+/// A Postgres proxy that refuses changes to Supabase Realtime's schema
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Cli {
+    /// A TOML file; flags and REALTIME_GUARD_* variables override it
+    #[arg(
+        long,
+        global = true,
+        env = "REALTIME_GUARD_CONFIG",
+        value_name = "FILE",
+        display_order = 0
+    )]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the proxy
+    Serve(Box<Flags>),
+    /// Find, or remove, forbidden statements in SQL files
+    #[command(
+        after_help = "Exits 0 when clean, 1 with findings (after --fix: findings left), \
+            2 on failure."
+    )]
+    Check(Check),
+    /// Print, or apply, SQL that enforces the policy inside Postgres
+    #[group(skip)]
+    Backstop {
+        #[command(flatten)]
+        backstop: Backstop,
+        #[command(flatten)]
+        destination: Box<Destination>,
+    },
+    /// Find damage in a database's protected schemas, and gaps in their protection
+    #[command(after_help = "Exits 0 when healthy, 1 with problems, 2 when it could not look.")]
+    Doctor(Box<doctor::Command>),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: Shell },
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("fixing").args(["fix", "diff"]))]
+struct Check {
+    #[arg(long, value_enum, default_value = "text")]
+    format: check::Format,
+    /// Remove the forbidden statements that hold nothing of yours; stdin is fixed to stdout
+    #[arg(long)]
+    fix: bool,
+    /// Show what --fix would change, and write nothing
+    #[arg(long, conflicts_with_all = ["fix", "format"])]
+    diff: bool,
+    /// With --fix or --diff: also remove your own objects, rows and grants in protected schemas
+    #[arg(long, requires = "fixing")]
+    unsafe_fixes: bool,
+    /// Read matching files as history only: never report or fix them. May be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Files, directories of .sql files, or - for stdin
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("action").required(true))]
+struct Backstop {
+    /// A login that may change the schemas on a direct connection, such as the one Realtime uses
+    #[arg(long, group = "action", value_name = "ROLE", num_args = 1..)]
+    #[arg(value_parser = config::parse_name)]
+    exempt_role: Vec<String>,
+    /// Print SQL that removes the backstop, wherever it is
+    #[arg(long, group = "action")]
+    remove: bool,
+    /// The schema for its objects. Any but the default must exist, as Supabase's `extensions` does
+    #[arg(long, value_name = "NAME", default_value_t)]
+    schema: backstop::Home,
+    /// The backstop's own mode, which the config file does not set
+    #[arg(long, value_enum, default_value_t)]
+    mode: Mode,
+}
+
+/// `check` found forbidden statements, or `doctor` problems.
+const EXIT_FINDINGS: u8 = 1;
+/// The command could not do its work. clap uses the same code for a wrong command line.
+const EXIT_FAILURE: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let cli = Cli::try_parse().unwrap_or_else(|error| client::hide_urls(error).exit());
+    run(cli).unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        ExitCode::from(EXIT_FAILURE)
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    let file = cli.config.as_deref();
+    match cli.command {
+        Command::Serve(flags) => serve(&flags, file),
+        Command::Check(check) => check.run(file),
+        Command::Backstop {
+            backstop,
+            destination,
+        } => backstop.run(file, *destination),
+        Command::Doctor(doctor) => doctor.run(config::read(file)?.policy()).map(exit_code),
+        Command::Completions { shell } => print_completions(shell),
+    }
+}
+
+fn print_completions(shell: Shell) -> Result<ExitCode> {
+    // Into memory first, because clap_complete panics when a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut Cli::command(),
+        env!("CARGO_PKG_NAME"),
+        &mut script,
+    );
+    // For bash, clap_complete 4.6 spells the name's hyphen in two ways, so no subcommand matches.
+    let script = String::from_utf8(script)?.replace("realtime__subcmd__guard", "realtime__guard");
+    std::io::stdout().write_all(script.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn exit_code(is_clean: bool) -> ExitCode {
+    if is_clean {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::from(EXIT_FINDINGS)
+    }
+}
+
+fn serve(flags: &Flags, file: Option<&Path>) -> Result<ExitCode> {
+    proxy::serve(|| config::settings(flags, config::read(file)?))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Check {
+    fn run(self, file: Option<&Path>) -> Result<ExitCode> {
+        let options = config::read(file)?;
+        let exclusions = [
+            check::Exclusion::new(Path::new(""), &self.exclude)?,
+            check::Exclusion::new(config::directory(file), options.exclude())?,
+        ];
+        let policy = options.policy().into();
+        let reach = if self.unsafe_fixes {
+            check::Fix::Unsafe
+        } else {
+            check::Fix::Safe
+        };
+        check::run(
+            policy,
+            &self.paths,
+            &exclusions,
+            self.action(),
+            reach,
+            self.format,
+        )
+        .map(exit_code)
+    }
+
+    fn action(&self) -> check::Action {
+        if self.fix {
+            check::Action::Fix
+        } else if self.diff {
+            check::Action::Diff
+        } else {
+            check::Action::Report
+        }
+    }
+}
+
+impl Backstop {
+    fn run(self, file: Option<&Path>, destination: Destination) -> Result<ExitCode> {
+        if self.remove {
+            destination.deliver(&backstop::removal(), Change::Remove)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let installation = backstop::Installation {
+            policy: &config::read(file)?.policy(),
+            exempt_roles: &self.exempt_role,
+            home: &self.schema,
+            mode: self.mode,
+        };
+        for warning in installation.warnings() {
+            writeln!(std::io::stderr(), "warning: {warning}")?;
+        }
+        destination.deliver(&installation.script()?, Change::Install)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,240 @@
+//! Reads what a schema holds from the server.
+
+use crate::{
+    database::client,
+    policy::{
+        BACKSTOP,
+        inventory::{Class, Facts, Inventory, Object},
+    },
+};
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use std::collections::{BTreeMap, BTreeSet};
+use tokio_postgres::{Row, Transaction, error::SqlState, types::ToSql};
+
+/// One schema as it is.
+#[derive(Debug, Default)]
+pub(super) struct Found {
+    pub objects: BTreeMap<Object, Entry>,
+    /// Why definitions and defaults could not be read.
+    pub lacks_definitions: Option<Obstacle>,
+    pub history: History,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct Entry {
+    pub object: Object,
+    pub facts: Facts,
+    pub address: Address,
+    /// For an object of another schema, the table of this one that it refers to or is a child of.
+    pub tied_to: Option<String>,
+    /// For a foreign key, the table of this schema that it refers to.
+    pub refers_to: Option<String>,
+}
+
+/// How `pg_depend` names an object.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub(super) struct Address {
+    catalog: u32,
+    oid: u32,
+    part: i32,
+}
+
+/// The rows of `schema_migrations`.
+#[derive(Debug, Default)]
+pub(super) enum History {
+    #[default]
+    Absent,
+    Unread {
+        obstacle: Obstacle,
+        estimated_rows: usize,
+    },
+    Read {
+        versions: BTreeSet<i64>,
+        /// Those that look as if Realtime wrote them.
+        plausible: BTreeSet<i64>,
+    },
+}
+
+impl History {
+    pub(super) fn versions(&self) -> Option<&BTreeSet<i64>> {
+        match self {
+            Self::Read { versions, .. } => Some(versions),
+            Self::Absent | Self::Unread { .. } => None,
+        }
+    }
+}
+
+/// Why something could not be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub(super) enum Obstacle {
+    #[strum(to_string = "this login may not read it")]
+    Denied,
+    #[strum(to_string = "another session holds a lock")]
+    Locked,
+    #[strum(to_string = "reading it took too long")]
+    Slow,
+}
+
+/// A sequence, and the column that it fills.
+pub(super) struct Counter {
+    pub sequence: Object,
+    pub column: Object,
+    query: Option<String>,
+}
+
+impl Found {
+    /// What a baseline keeps of it.
+    pub(super) fn into_inventory(self) -> Inventory {
+        let is_kept = |entry: &Entry| entry.tied_to.is_none() && !entry.object.is_daily_partition();
+        let entries = self.objects.into_values().filter(is_kept);
+        Inventory {
+            objects: entries.map(|entry| (entry.object, entry.facts)).collect(),
+            migrations: self.history.versions().cloned(),
+        }
+    }
+}
+
+type Attempt<T> = Result<T, Obstacle>;
+
+pub(super) struct Catalog<'a>(pub &'a Transaction<'a>);
+
+impl Catalog<'_> {
+    /// `None` if there is no such schema.
+    pub(super) async fn schema(&self, name: &str) -> Result<Option<Found>> {
+        const SQL: &str = include_str!("sql/objects.sql");
+        let mut found = Found::default();
+        let rows = match self.attempt(SQL, &[&name, &true, &BACKSTOP]).await? {
+            Ok(rows) => rows,
+            Err(obstacle) => {
+                found.lacks_definitions = Some(obstacle);
+                self.query(SQL, &[&name, &false, &BACKSTOP]).await?
+            }
+        };
+        for row in rows {
+            let entry: Entry = serde_json::from_str(row.try_get(0)?)
+                .context("the server's catalog holds something that this release cannot read")?;
+            found.objects.insert(entry.object.clone(), entry);
+        }
+        if found.objects.is_empty() {
+            return Ok(None);
+        }
+        found.history = self.history(name).await?;
+        Ok(Some(found))
+    }
+
+    async fn history(&self, schema: &str) -> Result<History> {
+        let sql = include_str!("sql/migrations.sql");
+        let Some(table) = self.query(sql, &[&schema]).await?.pop() else {
+            return Ok(History::Absent);
+        };
+        let rows = match self.read_rows(table.try_get(1)?).await? {
+            Ok(rows) => rows,
+            Err(obstacle) => {
+                return Ok(History::Unread {
+                    obstacle,
+                    estimated_rows: table.try_get::<_, i64>(0)?.try_into()?,
+                });
+            }
+        };
+        let mut versions = BTreeSet::new();
+        let mut plausible = BTreeSet::new();
+        for row in rows {
+            let version = row.try_get(0)?;
+            versions.insert(version);
+            if row.try_get(1)? {
+                plausible.insert(version);
+            }
+        }
+        Ok(History::Read {
+            versions,
+            plausible,
+        })
+    }
+
+    pub(super) async fn roles(&self) -> Result<BTreeSet<String>> {
+        let rows = self.query("select rolname from pg_roles", &[]).await?;
+        rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
+    }
+
+    pub(super) async fn counters(&self, schema: &str) -> Result<Vec<Counter>> {
+        let sql = include_str!("sql/sequences.sql");
+        let mut counters = Vec::new();
+        for row in self.query(sql, &[&schema]).await? {
+            let table: &str = row.try_get(1)?;
+            let of_table = |class, name| Object {
+                table: Some(table.to_owned()),
+                ..Object::new(class, schema, name)
+            };
+            counters.push(Counter {
+                sequence: of_table(Class::Sequence, row.try_get(0)?),
+                column: of_table(Class::Column, row.try_get(2)?),
+                query: row.try_get(3)?,
+            });
+        }
+        Ok(counters)
+    }
+
+    pub(super) async fn is_behind(&self, counter: &Counter) -> Result<Attempt<bool>> {
+        Ok(match self.read_rows(counter.query.as_deref()).await? {
+            Ok(rows) => Ok(rows.first().context("a sequence has no row")?.try_get(0)?),
+            Err(obstacle) => Err(obstacle),
+        })
+    }
+
+    /// For each address, what depends on that object.
+    pub(super) async fn dependents(&self, addresses: &[Address]) -> Result<Vec<Vec<String>>> {
+        let mut dependents = vec![Vec::new(); addresses.len()];
+        if addresses.is_empty() {
+            return Ok(dependents);
+        }
+        let catalogs: Vec<_> = addresses.iter().map(|address| address.catalog).collect();
+        let oids: Vec<_> = addresses.iter().map(|address| address.oid).collect();
+        let parts: Vec<_> = addresses.iter().map(|address| address.part).collect();
+        let sql = include_str!("sql/dependents.sql");
+        for row in self.query(sql, &[&catalogs, &oids, &parts]).await? {
+            let index = usize::try_from(row.try_get::<_, i64>(0)? - 1)?;
+            if let Some(list) = dependents.get_mut(index) {
+                list.push(row.try_get(1)?);
+            }
+        }
+        Ok(dependents)
+    }
+
+    /// Without a query, the login is known to lack a privilege. Trying anyway would put an error
+    /// in the server's log at every look.
+    async fn read_rows(&self, query: Option<&str>) -> Result<Attempt<Vec<Row>>> {
+        match query {
+            Some(query) => self.attempt(query, &[]).await,
+            None => Ok(Err(Obstacle::Denied)),
+        }
+    }
+
+    /// The rollback keeps the transaction usable, and gives up the query's locks at once.
+    async fn attempt(
+        &self,
+        sql: &str,
+        values: &[&(dyn ToSql + Sync)],
+    ) -> Result<Attempt<Vec<Row>>> {
+        self.execute("savepoint attempt").await?;
+        let attempt = match self.0.query(sql, values).await {
+            Ok(rows) => Ok(rows),
+            Err(error) => Err(match error.code() {
+                Some(&SqlState::INSUFFICIENT_PRIVILEGE) => Obstacle::Denied,
+                Some(&SqlState::LOCK_NOT_AVAILABLE) => Obstacle::Locked,
+                Some(&SqlState::QUERY_CANCELED) => Obstacle::Slow,
+                _ => return Err(client::explain(error)),
+            }),
+        };
+        self.execute("rollback to attempt; release attempt").await?;
+        Ok(attempt)
+    }
+
+    async fn query(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>> {
+        self.0.query(sql, values).await.map_err(client::explain)
+    }
+
+    async fn execute(&self, sql: &str) -> Result<()> {
+        self.0.batch_execute(sql).await.map_err(client::explain)
+    }
+}

@@ -1,0 +1,88 @@
+//! Looks at a database as it is, and says what is wrong with its protected schemas.
+
+mod backstop;
+mod catalog;
+mod command;
+mod compare;
+mod exemption;
+mod level;
+mod problem;
+mod repair;
+mod report;
+mod schemas;
+mod sessions;
+mod wording;
+
+use crate::{
+    database::client,
+    policy::{Policy, inventory::Baseline},
+};
+use anyhow::Result;
+use catalog::Catalog;
+pub(crate) use command::Command;
+pub(crate) use problem::{Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem};
+use std::sync::Arc;
+use tokio_postgres::{Client, IsolationLevel, Transaction};
+
+/// What a healthy database is like.
+#[derive(Clone, Debug)]
+pub(crate) struct Expectation {
+    pub policy: Arc<Policy>,
+    /// For the schemas that it holds, it takes the place of the built-in reference.
+    pub baseline: Option<Baseline>,
+}
+
+/// One look. It changes nothing, and leaves the session as it was.
+pub(crate) async fn examine(client: &mut Client, expectation: &Expectation) -> Result<Diagnosis> {
+    let mut transaction = begin(client).await?;
+    let mut diagnosis = schemas::examine(&Catalog(&transaction), expectation).await?;
+    examine_protection(&mut transaction, &expectation.policy, &mut diagnosis).await?;
+    transaction.rollback().await.map_err(client::explain)?;
+    Ok(diagnosis)
+}
+
+/// The backstop, and what surrounds the schemas.
+async fn examine_protection(
+    transaction: &mut Transaction<'_>,
+    policy: &Policy,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
+    let exempt_roles = backstop::examine(transaction, policy, diagnosis).await?;
+    let sessions = sessions::unguarded(transaction, policy, &exempt_roles).await;
+    diagnosis.notes.extend(sessions.map_err(client::explain)?);
+    let auditing = sessions::auditing_guard(transaction).await;
+    diagnosis.notes.extend(auditing.map_err(client::explain)?);
+    let publication = sessions::missing_publication(transaction, policy).await;
+    diagnosis
+        .notes
+        .extend(publication.map_err(client::explain)?);
+    let exemptions = exemption::examine(transaction, policy).await;
+    diagnosis
+        .problems
+        .extend(exemptions.map_err(client::explain)?);
+    Ok(())
+}
+
+/// The protected schemas as they are now.
+async fn take_baseline(client: &mut Client, policy: &Policy) -> Result<Baseline> {
+    let transaction = begin(client).await?;
+    let baseline = schemas::baseline(&Catalog(&transaction), policy).await?;
+    transaction.rollback().await.map_err(client::explain)?;
+    Ok(baseline)
+}
+
+/// The settings make the server print names and expressions the same way for every login.
+async fn begin(client: &mut Client) -> Result<Transaction<'_>> {
+    let transaction = client
+        .build_transaction()
+        .isolation_level(IsolationLevel::RepeatableRead)
+        .read_only(true)
+        .start()
+        .await
+        .map_err(client::explain)?;
+    transaction
+        .batch_execute(include_str!("sql/settings.sql"))
+        .await
+        .map_err(client::explain)?;
+    Ok(transaction)
+}

@@ -1,0 +1,88 @@
+//! Restores owners and grants.
+
+use super::{
+    quote,
+    restore::Mend,
+    script::Phase,
+    survey::{Survey, name_of},
+};
+use crate::{
+    database::doctor::Grant,
+    policy::inventory::{Class, Object},
+};
+
+pub(super) fn owner(object: &Object, role: &str) -> Mend {
+    let statement = format!(
+        "alter {} {} owner to {}",
+        object.class.keyword(),
+        quote::object(object),
+        quote::identifier(role)
+    );
+    Mend::sure(Phase::Owners, [statement])
+}
+
+pub(super) fn grant(grant: &Grant) -> Mend {
+    let privileges = clause(&grant.object, &grant.privileges);
+    let grantee = quote::grantee(&grant.grantee);
+    Mend::sure(Phase::Grant, [format!("grant {privileges} to {grantee}")])
+}
+
+/// A superuser's REVOKE takes away only what the owner gave, so each other grantor takes back its
+/// own. CASCADE here drops no object: it takes back what the grantee has passed on.
+pub(super) fn revoke(grant: &Grant, survey: &Survey) -> Mend {
+    let grantee = quote::grantee(&grant.grantee);
+    let revoke = |privileges: String| format!("revoke {privileges} from {grantee} cascade");
+    let object = name_of(&grant.object);
+    let mut statements = Vec::new();
+    for given in &survey.delegated {
+        let is_extra = grant
+            .privileges
+            .iter()
+            .any(|it| it.to_string() == given.privilege);
+        if is_extra && given.object == object && given.grantee == grant.grantee {
+            statements.push(format!(
+                "set local role {}",
+                quote::identifier(&given.grantor)
+            ));
+            statements.push(revoke(clause(&grant.object, [&given.privilege])));
+            statements.push("reset role".into());
+        }
+    }
+    let is_delegated = !statements.is_empty();
+    statements.push(revoke(clause(&grant.object, &grant.privileges)));
+    if is_delegated {
+        // The grantor may have lost its own privilege by then, and all that it gave with it.
+        Mend::unsure(Phase::RevokeDelegated, statements)
+    } else {
+        Mend::sure(Phase::Revoke, statements)
+    }
+}
+
+/// `select, update on table t`.
+fn clause(object: &Object, privileges: impl IntoIterator<Item = impl ToString>) -> String {
+    let privileges = privileges
+        .into_iter()
+        .map(|privilege| privilege.to_string());
+    if object.class == Class::Column {
+        let column = quote::identifier(&object.name);
+        let privileges: Vec<String> = privileges.map(|it| format!("{it} ({column})")).collect();
+        return format!(
+            "{} on table {}",
+            privileges.join(", "),
+            quote::table(object)
+        );
+    }
+    let keyword = match object.class {
+        Class::Schema => "schema",
+        Class::Sequence => "sequence",
+        Class::Type | Class::Domain => "type",
+        Class::Function | Class::Procedure | Class::Aggregate => "routine",
+        _ => "table",
+    };
+    let privileges: Vec<String> = privileges.collect();
+    format!(
+        "{} on {keyword} {}",
+        privileges.join(", "),
+        quote::object(object)
+    )
+}

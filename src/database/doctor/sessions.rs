@@ -1,0 +1,101 @@
+//! Notes on what surrounds the schemas: who is connected, and Realtime's publication.
+
+use super::{Note, NoteKind};
+use crate::policy::{Mode, Policy, backstop::MARKER, inventory::Name};
+use tokio_postgres::{Error, Transaction};
+
+/// The logins with which Supabase's services connect directly.
+const SERVICES: [&str; 7] = [
+    "authenticator",
+    "pgbouncer",
+    "supabase_admin",
+    "supabase_auth_admin",
+    "supabase_functions_admin",
+    "supabase_replication_admin",
+    "supabase_storage_admin",
+];
+
+const PUBLICATION: &str = "supabase_realtime";
+
+/// Postgres does not show one session the settings of another, so the marker cannot tell here
+/// which came through a guard. Their addresses are all there is to go by.
+pub(super) async fn unguarded(
+    transaction: &Transaction<'_>,
+    policy: &Policy,
+    exempt_roles: &[String],
+) -> Result<Vec<Note>, Error> {
+    let services: Vec<&str> = policy
+        .configured()
+        .flat_map(|schema| schema.owner.iter().chain(&schema.exempt_roles))
+        .chain(exempt_roles)
+        .map(String::as_str)
+        .chain(SERVICES)
+        .collect();
+    let own_application = env!("CARGO_PKG_NAME");
+    let rows = transaction
+        .query(
+            include_str!("sql/sessions.sql"),
+            &[&services, &own_application],
+        )
+        .await?;
+    let mut notes = Vec::new();
+    for row in rows {
+        let login = Name(row.try_get("login")?).to_string();
+        let origins: Vec<&str> = row.try_get("origins")?;
+        let sessions = match row.try_get::<_, i64>("sessions")? {
+            1 => "1 session".to_owned(),
+            count => format!("{count} sessions"),
+        };
+        let (origin, remedy) = if origins.is_empty() {
+            let remedy = "To see where they come from, grant pg_read_all_stats to this login.";
+            (String::new(), remedy)
+        } else {
+            let remedy = "If no guard connects from there, point that client at the guard, and \
+                          close the direct way in pg_hba.conf.";
+            (format!(" from {}", origins.join(", ")), remedy)
+        };
+        notes.push(Note {
+            kind: NoteKind::Session,
+            summary: format!(
+                "{login} has {sessions}{origin}, which may not have come through a guard"
+            ),
+            object: login,
+            remedy: remedy.into(),
+        });
+    }
+    Ok(notes)
+}
+
+/// A guard that this very session came through has put its mode in the marker.
+pub(super) async fn auditing_guard(transaction: &Transaction<'_>) -> Result<Option<Note>, Error> {
+    let query = "select where starts_with(current_setting($1, true), $2)";
+    let found = transaction
+        .query_opt(query, &[&MARKER, &Mode::Audit.to_string()])
+        .await?;
+    Ok(found.map(|_| Note {
+        kind: NoteKind::Session,
+        object: "guard".into(),
+        summary: "this connection came through a guard in audit mode, which refuses nothing".into(),
+        remedy: "When it reports only statements that you want refused, set its mode to enforce."
+            .into(),
+    }))
+}
+
+pub(super) async fn missing_publication(
+    transaction: &Transaction<'_>,
+    policy: &Policy,
+) -> Result<Option<Note>, Error> {
+    if policy.configured().all(|schema| schema.name != "realtime") {
+        return Ok(None);
+    }
+    let query = "select from pg_publication where pubname = $1";
+    let found = transaction.query_opt(query, &[&PUBLICATION]).await?;
+    Ok(found.is_none().then(|| Note {
+        kind: NoteKind::Publication,
+        object: PUBLICATION.into(),
+        summary: format!("the publication {PUBLICATION} is missing"),
+        remedy: format!(
+            "Postgres Changes needs it: run CREATE PUBLICATION {PUBLICATION}, and add your tables."
+        ),
+    }))
+}

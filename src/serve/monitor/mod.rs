@@ -1,0 +1,237 @@
+//! Events in; metrics, the audit log and the status page out. Knows nothing of the wire, and
+//! decides nothing.
+
+mod admin;
+mod audit;
+mod groups;
+mod history;
+mod lapse;
+mod metrics;
+mod record;
+mod status;
+mod tail;
+mod traffic;
+mod watch_metrics;
+mod watch_panel;
+
+use crate::{
+    database::watch,
+    protocol::{Lapse, Report, Rules},
+    sql::Ident,
+};
+pub(crate) use admin::Admin;
+use anyhow::Result;
+use history::History;
+use lapse::Lapses;
+pub(crate) use metrics::Cause;
+use metrics::{Metrics, Reload};
+use record::{Occasion, Record};
+use std::{
+    fmt,
+    net::SocketAddr,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant, SystemTime},
+};
+use tail::Tail;
+pub(crate) use traffic::Traffic;
+
+/// Who is on a connection.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Client {
+    pub role: Ident,
+    pub database: Ident,
+    pub address: SocketAddr,
+}
+
+/// How the proxy is at this moment.
+pub(crate) struct Vitals {
+    pub draining: bool,
+    /// Why Postgres does not answer.
+    pub upstream: Result<(), String>,
+    pub sessions: usize,
+    pub watch: Option<watch::Status>,
+}
+
+/// The settings that are shown.
+#[derive(Clone, Debug)]
+pub(crate) struct Overview {
+    pub rules: Rules,
+    pub upstream: String,
+    pub status_page: bool,
+    pub certificate_expiry: Option<Duration>,
+}
+
+impl fmt::Display for Overview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let schemas = self.rules.policy.configured();
+        let mut names: Vec<&str> = schemas.map(|schema| schema.name.as_str()).collect();
+        if names.is_empty() {
+            names.push("no schema");
+        }
+        write!(
+            f,
+            "protecting {} in {} mode",
+            names.join(", "),
+            self.rules.mode
+        )
+    }
+}
+
+pub(crate) struct Monitor {
+    metrics: Metrics,
+    traffic: traffic::Threads,
+    audit: audit::Log,
+    overview: Mutex<Overview>,
+    history: Mutex<History>,
+    lapses: Mutex<Lapses>,
+}
+
+/// Nothing here is left half-changed by a panic, so a poisoned lock is still good.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Logs to stderr from a thread of its own, dropping lines rather than waiting for a blocked pipe.
+pub(crate) fn start_logging() -> impl Drop {
+    let (writer, guard) = tracing_appender::non_blocking::NonBlockingBuilder::default()
+        .buffered_lines_limit(4096)
+        .finish(std::io::stderr());
+    tracing_subscriber::fmt()
+        .with_target(false)
+        .with_writer(writer)
+        .init();
+    guard
+}
+
+/// A log that can be written but not read is no reason to refuse to start.
+fn read_tail(audit_log: &Path) -> Tail {
+    Tail::read(audit_log).unwrap_or_else(|error| {
+        let path = audit_log.display();
+        tracing::warn!("the status page starts empty: cannot read the audit log {path}: {error}");
+        Tail::default()
+    })
+}
+
+/// The history as the process that wrote the log had it.
+fn recall(tail: &Tail, rules: &Rules) -> History {
+    let now = SystemTime::now();
+    let mut history = History::new(now);
+    for mut record in tail.records().filter(|record| !record.continuation) {
+        if rules.redact {
+            record.redact();
+        }
+        history.push(record, now);
+    }
+    history
+}
+
+impl Monitor {
+    pub(crate) fn new(overview: Overview, audit_log: Option<&Path>) -> Result<Self> {
+        let metrics = Metrics::new()?;
+        metrics.describe(&overview);
+        let tail = audit_log.map(read_tail).unwrap_or_default();
+        let history = recall(&tail, &overview.rules);
+        let audit = audit::Log::start(audit_log, tail.is_torn(), metrics.audit_lines_lost())?;
+        Ok(Self {
+            metrics,
+            traffic: traffic::Threads::default(),
+            audit,
+            overview: Mutex::new(overview),
+            history: Mutex::new(history),
+            lapses: Mutex::default(),
+        })
+    }
+
+    /// Counters for one more thread.
+    pub(crate) fn new_traffic(&self) -> Arc<Traffic> {
+        self.traffic.add()
+    }
+
+    pub(crate) fn connection_accepted(&self) {
+        self.metrics.count_connection();
+    }
+
+    pub(crate) fn connection_failed(&self, cause: Cause) {
+        self.metrics.count_failure(cause);
+    }
+
+    /// A message counts once, under its first finding. The audit log gets every finding.
+    pub(crate) fn report(&self, report: Report, client: &Client, application_name: &str) {
+        let occasion = Occasion {
+            time: SystemTime::now(),
+            outcome: report.outcome,
+            client,
+            application_name,
+            server_pid: report.server_pid,
+        };
+        for (index, (finding, statement)) in report.findings.into_iter().enumerate() {
+            let record = Record {
+                continuation: index > 0,
+                ..Record::new(&occasion, finding, statement)
+            };
+            self.audit.append(&record);
+            if !record.continuation {
+                self.count(&occasion, record);
+            }
+        }
+    }
+
+    fn count(&self, occasion: &Occasion, record: Record) {
+        self.metrics.count_finding(&record);
+        tracing::info!(
+            rule = %record.rule.name(),
+            object = record.object,
+            role = record.role,
+            client = %occasion.client.address,
+            "{}",
+            record.outcome,
+        );
+        lock(&self.history).push(record, occasion.time);
+    }
+
+    pub(crate) fn lapse(&self, lapse: Lapse, client: &Client) {
+        if let Some(warning) = lock(&self.lapses).warning(lapse, Instant::now()) {
+            tracing::warn!(client = %client.address, "{warning}");
+        }
+    }
+
+    pub(crate) fn reloaded(&self, overview: Overview) {
+        self.metrics.count_reload(Reload::Success);
+        self.metrics.describe(&overview);
+        *lock(&self.overview) = overview;
+    }
+
+    pub(crate) fn reload_failed(&self) {
+        self.metrics.count_reload(Reload::Failure);
+    }
+
+    pub(crate) fn reopen_audit_log(&self, path: Option<&Path>) -> Result<()> {
+        self.audit.reopen(path)
+    }
+
+    /// Gives the audit log a moment to be written, before the process ends.
+    pub(crate) fn flush(&self) {
+        self.audit.flush();
+    }
+
+    fn metrics_text(&self, vitals: &Vitals) -> prometheus::Result<String> {
+        self.metrics.render(vitals, &self.traffic.totals())
+    }
+
+    fn has_status_page(&self) -> bool {
+        lock(&self.overview).status_page
+    }
+
+    fn status_page(&self, vitals: &Vitals) -> askama::Result<String> {
+        // Copies, so that no report waits while the page is rendered.
+        let overview = lock(&self.overview).clone();
+        let history = lock(&self.history).clone();
+        status::render(
+            &overview,
+            vitals,
+            &history,
+            self.traffic.totals().statements,
+        )
+    }
+}

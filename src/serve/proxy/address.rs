@@ -1,0 +1,30 @@
+//! Where Postgres listens.
+
+use crate::net::tcp;
+use std::{fmt, path::PathBuf};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Address {
+    Tcp(String, u16),
+    /// A socket, or the directory that holds the one for port 5432.
+    Unix(PathBuf),
+}
+
+impl Address {
+    pub(crate) fn is_local(&self) -> bool {
+        match self {
+            Self::Tcp(host, _) => tcp::is_loopback(host),
+            Self::Unix(_) => true,
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(host, port) if host.contains(':') => write!(f, "[{host}]:{port}"),
+            Self::Tcp(host, port) => write!(f, "{host}:{port}"),
+            Self::Unix(path) => path.display().fmt(f),
+        }
+    }
+}

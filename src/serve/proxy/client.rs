@@ -1,0 +1,181 @@
+//! The task that serves one client: handshake, login, relay, and the closing words.
+
+use super::{
+    Settings,
+    descriptors::Shares,
+    failure::Failure,
+    handshake::{Handshake, Request},
+    login::{self, LoggedIn},
+    newcomer::Newcomer,
+    relay::Relay,
+    slots::Slot,
+    state::{Phase, Shared, State},
+    stream::{self, Wire},
+};
+use crate::{
+    protocol::Connection,
+    serve::monitor::{Cause, Client},
+};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+use tokio::{
+    net::TcpStream,
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+/// How long a handshake or a login under way may go on after SIGTERM.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A socket that the supervisor has found room for.
+pub(super) struct Accepted {
+    pub socket: std::net::TcpStream,
+    pub address: SocketAddr,
+    /// Its slot in the lobby.
+    pub room: Slot,
+    pub shares: Shares,
+}
+
+/// A client that has logged in.
+struct Opened {
+    relay: Box<Relay>,
+    connection: Box<Connection>,
+    slot: Slot,
+}
+
+pub(super) async fn serve(
+    accepted: Accepted,
+    mut state: watch::Receiver<State>,
+    shared: Arc<Shared>,
+) {
+    let Accepted {
+        socket,
+        address,
+        room: _room,
+        shares,
+    } = accepted;
+    // Opening and closing are boxed, so that an idle connection keeps none of their memory.
+    let opening = Box::pin(open(socket, address, shares, &mut state, &shared));
+    let Some(Opened {
+        mut relay,
+        connection,
+        slot,
+    }) = opening.await
+    else {
+        return;
+    };
+    let failure = relay.run(connection, &mut state).await;
+    drop(slot);
+    Box::pin(relay.close(failure)).await;
+}
+
+/// `None` if no session came of it, and the socket has been closed.
+async fn open(
+    socket: std::net::TcpStream,
+    address: SocketAddr,
+    shares: Shares,
+    state: &mut watch::Receiver<State>,
+    shared: &Arc<Shared>,
+) -> Option<Opened> {
+    let settings = Arc::clone(&state.borrow().settings);
+    let socket = TcpStream::from_std(socket).ok()?;
+    settings.tcp.apply(&socket).ok()?;
+    let mut client = Newcomer::new(Wire::new(socket), address);
+    let greeting = greet(&mut client, &settings, shares, state, shared);
+    let outcome = timeout(settings.auth_timeout, greeting).await;
+    let last_words = match outcome.unwrap_or_else(|_| Err(Failure::auth_timeout())) {
+        Ok(Greeted::Session(logged_in)) => {
+            return Opened::new(client, *logged_in, settings, shared);
+        }
+        Ok(Greeted::Done) => Vec::new(),
+        Ok(Greeted::Dismissed) => {
+            shared.monitor.connection_failed(Cause::Limit);
+            return None;
+        }
+        Err(failure) => failure.record(&shared.monitor, client.address),
+    };
+    tokio::select! {
+        () = stream::close(client.wire.stream, &last_words) => {}
+        () = shared.lobby.dismissal() => {}
+    }
+    None
+}
+
+enum Greeted {
+    Session(Box<LoggedIn>),
+    /// The client asked for no session.
+    Done,
+    /// The client had not said what it wants when its room was needed.
+    Dismissed,
+}
+
+async fn greet(
+    client: &mut Newcomer,
+    settings: &Settings,
+    shares: Shares,
+    state: &mut watch::Receiver<State>,
+    shared: &Shared,
+) -> Result<Greeted, Failure> {
+    let request = tokio::select! {
+        biased;
+        request = Handshake::new(client, settings).run() => request?,
+        () = shared.lobby.dismissal() => return Ok(Greeted::Dismissed),
+        () = end_of_grace(state) => return Err(Failure::shutdown()),
+    };
+    let is_draining = state.borrow().phase != Phase::Serving;
+    match request {
+        Request::Nothing => Ok(Greeted::Done),
+        Request::Cancel { packet } => {
+            login::cancel(client.address.ip(), &packet, settings).await?;
+            Ok(Greeted::Done)
+        }
+        Request::Session { .. } if is_draining => Err(Failure::draining()),
+        Request::Session { startup, packet } => {
+            let login = login::log_in(client, *startup, &packet, settings, &shared.slots, shares);
+            tokio::select! {
+                logged_in = login => Ok(Greeted::Session(Box::new(logged_in?))),
+                () = end_of_grace(state) => Err(Failure::shutdown()),
+            }
+        }
+    }
+}
+
+async fn end_of_grace(state: &mut watch::Receiver<State>) {
+    let _ = state.wait_for(|state| state.phase != Phase::Serving).await;
+    sleep(GRACE).await;
+}
+
+impl Opened {
+    fn new(
+        client: Newcomer,
+        logged_in: LoggedIn,
+        settings: Arc<Settings>,
+        shared: &Arc<Shared>,
+    ) -> Option<Self> {
+        let startup = logged_in.startup;
+        let nonce = getrandom::u64().ok()?;
+        let connection = Connection::new(
+            settings.rules.clone(),
+            Arc::clone(&shared.budget),
+            logged_in.login,
+            startup.replication,
+            nonce,
+        );
+        let who = Client {
+            role: startup.user,
+            database: startup.database,
+            address: client.address,
+        };
+        let relay = Relay::new(
+            client.wire,
+            logged_in.server,
+            who,
+            settings,
+            Arc::clone(shared),
+        );
+        Some(Self {
+            relay: Box::new(relay),
+            connection: Box::new(connection),
+            slot: logged_in.slot,
+        })
+    }
+}

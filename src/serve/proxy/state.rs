@@ -1,0 +1,34 @@
+//! What a connection is given by the process around it.
+
+use super::{Settings, lobby::Lobby, slots::Slots};
+use crate::{
+    protocol::Budget,
+    serve::monitor::{Monitor, Traffic},
+};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Serving,
+    /// Each session closes once it is idle. New connections can only cancel.
+    Draining,
+    /// The time to drain is up, and what still runs is cancelled.
+    Closing,
+}
+
+/// What signals change. Connections watch it.
+#[derive(Clone)]
+pub(super) struct State {
+    pub settings: Arc<Settings>,
+    pub phase: Phase,
+}
+
+/// What a worker's connections have in common.
+pub(super) struct Shared {
+    pub monitor: Arc<Monitor>,
+    /// This worker's own; the rest is the whole process's.
+    pub traffic: Arc<Traffic>,
+    pub budget: Arc<Budget>,
+    pub slots: Slots,
+    pub lobby: Lobby,
+}

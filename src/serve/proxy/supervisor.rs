@@ -1,0 +1,292 @@
+//! The main thread: starts the workers, hands them connections, and acts on signals.
+
+use super::{
+    Settings, admission,
+    client::Accepted,
+    descriptors::{self, Shares},
+    health::Health,
+    listener::Listener,
+    lobby::Lobby,
+    slots::Slots,
+    state::{Phase, Shared, State},
+    worker::Worker,
+};
+use crate::{
+    database::watch::Watch,
+    protocol::Budget,
+    serve::monitor::{self, Admin, Monitor, Overview},
+};
+use anyhow::{Context, Result};
+use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
+use tokio::{
+    net::TcpStream,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    time::timeout,
+};
+
+/// How long connections have to cancel their work and say goodbye once the time to drain is up.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
+
+/// Past `max_connections` there is still room for cancel requests, and for saying that the limit
+/// is reached: as many sockets again, and this many more.
+const SPARE_SOCKETS: usize = 256;
+
+/// Runs the proxy until it has drained. `load` is called again on each SIGHUP.
+pub(crate) fn serve(load: impl Fn() -> Result<Settings>) -> Result<()> {
+    let settings = Arc::new(load()?);
+    let _log = monitor::start_logging();
+    descriptors::raise_limit();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(run(settings, load));
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Result<()> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut told_to_stop = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+
+    let clients = Listener::bind(&settings.fixed.listen).await?;
+    let admin = Listener::bind(&settings.fixed.admin_listen).await?;
+    let supervisor = Supervisor::start(&settings)?;
+    tracing::info!(
+        listen = %clients.address()?,
+        admin = %admin.address()?,
+        upstream = %settings.upstream.address(),
+        "realtime-guard {} is {}",
+        env!("CARGO_PKG_VERSION"),
+        overview(&settings),
+    );
+    log_warnings(&settings);
+    supervisor.warn_of_shortage();
+    supervisor.watch.configure(settings.watch.clone())?;
+    supervisor.serve_admin(admin);
+
+    let serve_and_drain = async {
+        loop {
+            tokio::select! {
+                _ = hangup.recv() => supervisor.reload(load()),
+                () = told_to_stop() => break,
+            }
+        }
+        // A second signal cuts the draining short.
+        tokio::select! {
+            () = supervisor.drain() => {}
+            () = told_to_stop() => {}
+        }
+    };
+    // The port stays open while sessions drain, for their cancel requests.
+    tokio::select! {
+        () = supervisor.serve_clients(clients) => {}
+        () = serve_and_drain => {}
+    }
+    supervisor.close().await;
+    supervisor.monitor.flush();
+    Ok(())
+}
+
+fn log_warnings(settings: &Settings) {
+    for warning in &settings.warnings {
+        tracing::warn!("{warning}");
+    }
+}
+
+fn overview(settings: &Settings) -> Overview {
+    Overview {
+        rules: settings.rules.clone(),
+        upstream: settings.upstream.address().to_string(),
+        status_page: settings.status_page,
+        certificate_expiry: settings.identity.as_ref().map(|identity| identity.expiry),
+    }
+}
+
+struct Supervisor {
+    /// Each worker has a copy, so that no two threads watch the same one.
+    state: watch::Sender<State>,
+    workers: Vec<Worker>,
+    slots: Slots,
+    lobby: Lobby,
+    shares: Shares,
+    monitor: Arc<Monitor>,
+    watch: Arc<Watch>,
+}
+
+impl Supervisor {
+    fn start(settings: &Arc<Settings>) -> Result<Self> {
+        let monitor = Monitor::new(overview(settings), settings.audit_log.as_deref())?;
+        let monitor = Arc::new(monitor);
+        let budget = Budget::new(settings.fixed.max_buffered_size);
+        let slots = Slots::default();
+        let lobby = Lobby::default();
+        let state = State {
+            settings: Arc::clone(settings),
+            phase: Phase::Serving,
+        };
+        let mut workers = Vec::new();
+        for _ in 0..settings.fixed.threads {
+            let shared = Shared {
+                monitor: Arc::clone(&monitor),
+                traffic: monitor.new_traffic(),
+                budget: Arc::clone(&budget),
+                slots: slots.clone(),
+                lobby: lobby.clone(),
+            };
+            workers.push(Worker::start(state.clone(), shared).context("cannot start a thread")?);
+        }
+        Ok(Self {
+            state: watch::Sender::new(state),
+            workers,
+            slots,
+            lobby,
+            shares: Shares::of_unused().context("cannot count the open files")?,
+            monitor,
+            watch: Arc::default(),
+        })
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        Arc::clone(&self.state.borrow().settings)
+    }
+
+    fn warn_of_shortage(&self) {
+        let sessions = self.shares.sessions;
+        if sessions < self.settings().max_connections {
+            tracing::warn!(
+                "the limit on open files allows {sessions} sessions, fewer than max_connections"
+            );
+        }
+    }
+
+    fn publish(&self, change: impl FnOnce(&mut State)) {
+        self.state.send_modify(change);
+        for worker in &self.workers {
+            worker.publish(self.state.borrow().clone());
+        }
+    }
+
+    fn serve_admin(&self, listener: Listener) {
+        let health = Arc::new(Health::new(
+            self.state.subscribe(),
+            self.slots.clone(),
+            Arc::clone(&self.watch),
+        ));
+        let admin = Admin::new(Arc::clone(&self.monitor), move || {
+            Arc::clone(&health).check()
+        });
+        let limit = self.shares.admin;
+        tokio::spawn(async move {
+            let lobby = Lobby::default();
+            loop {
+                let (socket, _) = listener.accept().await;
+                let room = lobby.admit(limit).await;
+                let admin = Arc::clone(&admin);
+                let lobby = lobby.clone();
+                tokio::spawn(async move {
+                    admin.serve(socket, lobby.dismissal()).await;
+                    drop(room);
+                });
+            }
+        });
+    }
+
+    async fn serve_clients(&self, listener: Listener) {
+        loop {
+            let (socket, address) = listener.accept().await;
+            self.dispatch(socket, address).await;
+        }
+    }
+
+    /// Turns a connection away, or gives it to the least busy worker once there is room.
+    async fn dispatch(&self, socket: TcpStream, address: SocketAddr) {
+        self.monitor.connection_accepted();
+        let Ok(mut socket) = socket.into_std() else {
+            return;
+        };
+        if let Err(failure) = admission::check_peer(&self.settings(), address.ip()) {
+            let _ = socket.write(&failure.record(&self.monitor, address));
+            return;
+        }
+        let room = self.lobby.admit(self.max_sockets()).await;
+        if let Some(worker) = self.workers.iter().min_by_key(|worker| worker.load()) {
+            worker.adopt(Accepted {
+                socket,
+                address,
+                room,
+                shares: self.shares,
+            });
+        }
+    }
+
+    /// A reload may have lowered `max_connections` below the sessions that are open.
+    fn max_sockets(&self) -> usize {
+        let sessions = self.settings().max_connections.max(self.slots.taken());
+        let wanted = sessions.saturating_mul(2).saturating_add(SPARE_SOCKETS);
+        wanted.min(self.shares.clients)
+    }
+
+    fn reload(&self, loaded: Result<Settings>) {
+        if let Err(error) = loaded.and_then(|settings| self.replace_settings(settings)) {
+            self.monitor.reload_failed();
+            // The log may have been rotated, whatever is wrong with the config.
+            let _ = self
+                .monitor
+                .reopen_audit_log(self.settings().audit_log.as_deref());
+            tracing::error!("reload failed, keeping the old settings: {error:#}");
+        }
+    }
+
+    fn replace_settings(&self, mut settings: Settings) -> Result<()> {
+        self.monitor
+            .reopen_audit_log(settings.audit_log.as_deref())?;
+        self.watch.configure(settings.watch.clone())?;
+        let overview = overview(&settings);
+        self.monitor.reloaded(overview.clone());
+        let fixed = self.settings().fixed.clone();
+        if settings.fixed != fixed {
+            tracing::warn!(
+                "listen, admin_listen, threads and max_buffered_size change only with a restart"
+            );
+            settings.fixed = fixed;
+        }
+        log_warnings(&settings);
+        self.publish(|state| state.settings = Arc::new(settings));
+        tracing::info!("reloaded; now {overview}");
+        self.warn_of_shortage();
+        Ok(())
+    }
+
+    async fn drain(&self) {
+        let time = self.settings().drain_timeout;
+        tracing::info!(
+            "shutting down; open transactions have {} to finish",
+            humantime::format_duration(time)
+        );
+        self.publish(|state| state.phase = Phase::Draining);
+        let _ = timeout(time, self.slots.fewer_than(1)).await;
+    }
+
+    /// Has each connection end its work, and waits for the last to close.
+    async fn close(&self) {
+        self.publish(|state| state.phase = Phase::Closing);
+        let all_closed = async {
+            for worker in &self.workers {
+                worker.emptied().await;
+            }
+        };
+        let _ = timeout(CLOSING_TIME, all_closed).await;
+        let sessions = self.slots.taken();
+        if sessions > 0 {
+            tracing::warn!(sessions, "closing sessions whose work may still commit");
+        }
+    }
+}
