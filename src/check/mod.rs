@@ -17,7 +17,7 @@ use crate::policy::Policy;
 use anyhow::{Context, Result, bail};
 pub(crate) use exclude::Exclusion;
 pub(crate) use fix::Fix;
-use fix::{Plan, Triage};
+use fix::{Edits, Triage};
 pub(crate) use report::Format;
 use report::{Diagnostic, Outcome, Reporter, counted, printable};
 use script::Item;
@@ -93,7 +93,7 @@ fn check(
     };
     if action_taken == Action::Fix {
         fix::apply(&mut sources, &plans, changed)?;
-        for diagnostic in plans.iter().flat_map(Plan::diagnostics) {
+        for diagnostic in plans.iter().flat_map(Edits::diagnostics) {
             reporter.write(diagnostic, Outcome::Removed)?;
         }
         // The files now read as fixed.
@@ -104,7 +104,7 @@ fn check(
         Action::Fix | Action::Diff => Outcome::Left(reach),
     };
     let mut triage = Triage::new(policy);
-    let no_cuts = Plan::default();
+    let no_cuts = Edits::default();
     for (index, source) in sources.iter().enumerate() {
         let plan = plans.get(index).unwrap_or(&no_cuts);
         if action_taken == Action::Diff {
@@ -165,7 +165,7 @@ fn report_stream(action: Action, sources: &[Source]) -> Box<dyn Write> {
 fn report(
     triage: &mut Triage,
     source: &Source,
-    plan: &Plan,
+    plan: &Edits,
     outcome: Outcome,
     reporter: &mut Reporter<impl Write>,
 ) -> Result<()> {

@@ -163,9 +163,9 @@ impl<'p> Applied<'p> {
     }
 
     /// The policy that would forbid a change if the login were not exempt. `None` if the change
-    /// is to leave no trace: it only writes rows, or the login is exempt from nothing.
+    /// is not to be logged: it only writes rows, or the login is exempt from nothing.
     #[inline]
-    pub(crate) fn for_trace(self, action: Action) -> Option<Self> {
+    pub(crate) fn without_exemptions(self, action: Action) -> Option<Self> {
         (Rule::of(action) != Rule::WriteRows && self.has_exempt_login()).then_some(Self {
             login: None,
             ..self

@@ -10,7 +10,7 @@ use crate::sql::{Action, Change, Class, Ident};
 /// What a name tells of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Standing {
+pub(crate) enum NameKind {
     /// It is the protected schema itself.
     Schema,
     /// Its name is among the schema's `objects`.
@@ -22,7 +22,7 @@ pub(crate) enum Standing {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Case {
-    Standing(Standing),
+    NameKind(NameKind),
     /// A name in the schema `realtime`, by pattern.
     Realtime(&'static str),
 }
@@ -50,33 +50,33 @@ pub(crate) const REMEDIES: &[Remedy] = &[
             Rule::Comment,
             Rule::Privileges,
         ],
-        case: Case::Standing(Standing::Computed),
+        case: Case::NameKind(NameKind::Computed),
         text: "The name is computed, and leads into this schema. In a loop, leave the schema out \
             of the list or query that gives the names. Keep your own objects in public.",
     },
     Remedy {
         rules: &[Rule::CreateObject],
-        case: Case::Standing(Standing::Schema),
+        case: Case::NameKind(NameKind::Schema),
         text: "Delete this statement: the schema is set up with its service. If it is missing, \
             run `realtime-guard doctor`. Give a schema of your own another name. A migration \
             tool's shadow database belongs in the guard's exempt_databases.",
     },
     Remedy {
         rules: &[Rule::AlterObject, Rule::DropObject],
-        case: Case::Standing(Standing::Schema),
+        case: Case::NameKind(NameKind::Schema),
         text: "Delete this statement, or leave the schema out of its list or loop. To repair the \
             schema, run `realtime-guard doctor`.",
     },
     Remedy {
         rules: &[Rule::CreateObject],
-        case: Case::Standing(Standing::Unlisted),
+        case: Case::NameKind(NameKind::Unlisted),
         text: "Create your own tables, helper functions and types in public or another schema \
             of yours: a name taken here can break a later migration of the schema's service. An \
             administrator can move one that is already here with ALTER ... SET SCHEMA public.",
     },
     Remedy {
         rules: &[Rule::DropObject],
-        case: Case::Standing(Standing::Unlisted),
+        case: Case::NameKind(NameKind::Unlisted),
         text: "The guard does not know this name as one of the service's. If the object is \
             yours, have an administrator drop it, or move it with ALTER ... SET SCHEMA public, \
             over a direct connection to Postgres. For repairs, run `realtime-guard doctor`.",
@@ -92,7 +92,7 @@ pub(crate) const REMEDIES: &[Remedy] = &[
             Rule::Comment,
             Rule::Privileges,
         ],
-        case: Case::Standing(Standing::Unlisted),
+        case: Case::NameKind(NameKind::Unlisted),
         text: "The guard does not know this name as one of the service's. If the object is \
             yours, keep it in public: create it there, or have an administrator move it with \
             ALTER ... SET SCHEMA public over a direct connection to Postgres. For repairs, run \
@@ -143,7 +143,7 @@ pub(crate) const REMEDIES: &[Remedy] = &[
     },
     Remedy {
         rules: &[Rule::CreateObject],
-        case: Case::Standing(Standing::Listed),
+        case: Case::NameKind(NameKind::Listed),
         text: "The schema's service makes an object of this name itself. If this is a copy of \
             it, as from a dump or diff, delete the statement. If it is missing or damaged, run \
             `realtime-guard doctor`. An overload or a namesake of yours belongs in your own \
@@ -151,13 +151,13 @@ pub(crate) const REMEDIES: &[Remedy] = &[
     },
     Remedy {
         rules: &[Rule::AlterObject],
-        case: Case::Standing(Standing::Listed),
+        case: Case::NameKind(NameKind::Listed),
         text: "Delete this statement: the schema's service alters its objects in its own \
             migrations. To repair one, run `realtime-guard doctor`.",
     },
     Remedy {
         rules: &[Rule::DropObject],
-        case: Case::Standing(Standing::Listed),
+        case: Case::NameKind(NameKind::Listed),
         text: "Delete this statement, or leave this name out of its list or loop: it is one of \
             the service's own. To repair the object, run `realtime-guard doctor`.",
     },
@@ -174,12 +174,12 @@ pub(super) fn of(rule: Rule, schema: &Schema, change: &Change) -> &'static str {
         _ => {}
     }
     let name = &change.object.name;
-    let standing = match change.object.class {
-        Class::Schema => Some(Standing::Schema),
-        _ => standing(schema, name),
+    let name_kind = match change.object.class {
+        Class::Schema => Some(NameKind::Schema),
+        _ => name_kind(schema, name),
     };
     let fits = |remedy: &&Remedy| match remedy.case {
-        Case::Standing(wanted) => standing == Some(wanted),
+        Case::NameKind(wanted) => name_kind == Some(wanted),
         Case::Realtime(names) => schema.name == "realtime" && pattern::lists(names, name.bytes()),
     };
     let mut remedies = REMEDIES.iter().filter(|it| it.rules.contains(&rule));
@@ -193,15 +193,15 @@ pub(crate) fn ending(rule: Rule, detail: &str) -> &'static str {
     text.unwrap_or(rule.remedy())
 }
 
-fn standing(schema: &Schema, name: &Ident) -> Option<Standing> {
+fn name_kind(schema: &Schema, name: &Ident) -> Option<NameKind> {
     if name.is_computed() {
-        Some(Standing::Computed)
+        Some(NameKind::Computed)
     } else if schema.lists(name) {
-        Some(Standing::Listed)
+        Some(NameKind::Listed)
     } else if schema.objects.is_empty() {
         None
     } else {
-        Some(Standing::Unlisted)
+        Some(NameKind::Unlisted)
     }
 }
 
@@ -213,7 +213,7 @@ mod tests {
     fn a_remedy_that_may_be_given_for_any_schema_says_nothing_of_realtime() {
         let for_any = REMEDIES
             .iter()
-            .filter(|remedy| matches!(remedy.case, Case::Standing(_)))
+            .filter(|remedy| matches!(remedy.case, Case::NameKind(_)))
             .map(|remedy| remedy.text);
         for text in for_any.chain(Rule::all().map(Rule::remedy)) {
             assert!(!text.contains("Realtime"), "{text}");

@@ -1,7 +1,7 @@
 //! One authenticated connection. It routes between its parts, and decides nothing itself.
 
 use super::{
-    Lapse, Outcome, Output, Rules,
+    MarkerFault, Outcome, Output, Rules,
     binding::Binding,
     gate::{Gate, Objection, Passage, View},
     ledger::{Delivery, Event, Handling, Ledger, Pipeline, Reply, Request},
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     policy::Login,
-    session::{Batch, Fate, LiveSession, Proposal, Question, Standing, Update},
+    session::{Batch, Completion, LiveSession, Proposal, Question, TransactionState, Update},
     sql::{Ident, Limit, Meter},
 };
 use std::{borrow::Cow, sync::Arc, time::Instant};
@@ -101,7 +101,7 @@ impl Connection {
 
     /// No transaction is open, and no message is under way in either direction.
     pub(crate) fn is_idle(&self) -> bool {
-        self.ledger.standing() == Standing::Idle
+        self.ledger.transaction_state() == TransactionState::Idle
             && self.from_client.unfinished().is_none()
             && self.refusal.is_none()
             && self.can_interject()
@@ -497,16 +497,16 @@ impl Connection {
         match reply.event {
             Event::Nothing if tag_of(frame) == backend::NOTICE_RESPONSE => self.notice(frame, out),
             Event::Nothing => {}
-            Event::Completed(proposal) => self.session.settle(proposal, Fate::Succeeded),
+            Event::Completed(proposal) => self.session.settle(proposal, Completion::Succeeded),
             Event::Failed {
                 batch,
                 interrupted,
-                fate,
+                completion,
                 void,
             } => {
                 self.session.failed();
-                self.session.settle(interrupted, fate);
-                self.session.settle(void, Fate::Void);
+                self.session.settle(interrupted, completion);
+                self.session.settle(void, Completion::Void);
                 if visibility == Visibility::Shown {
                     visibility = if self.take_over_copy(frame, out) {
                         Visibility::Hidden
@@ -515,8 +515,8 @@ impl Connection {
                     };
                 }
             }
-            Event::Ready(proposal, fate) => {
-                self.session.settle(proposal, fate);
+            Event::Ready(proposal, completion) => {
+                self.session.settle(proposal, completion);
                 self.ready();
             }
             Event::Started => {
@@ -612,15 +612,15 @@ impl Connection {
         if !self.ledger.is_caught_up() {
             return;
         }
-        let standing = self.ledger.standing();
+        let transaction_state = self.ledger.transaction_state();
         self.settings.confirm();
-        self.session.caught_up(standing);
+        self.session.caught_up(transaction_state);
         // In an aborted transaction the next statement is a rollback, which may change the path.
         if status != TransactionStatus::Aborted
             && (self.settings.take_path_is_new() || self.session.path_is_in_doubt())
             && let Some(path) = self.settings.path()
         {
-            self.session.learn_path(path, standing);
+            self.session.learn_path(path, transaction_state);
         }
     }
 
@@ -632,12 +632,13 @@ impl Connection {
             Answer::StartingPath(path) => self.session.learn_starting_path(&path),
             Answer::NoMarker => {
                 self.binding.abandon();
-                out.lapse = Some(Lapse::MarkerLost);
+                out.marker_fault = Some(MarkerFault::Lost);
             }
             Answer::UpdateCancelled => self.binding.outdate(),
-            Answer::UpdateFailed => out.lapse = Some(Lapse::MarkerOutdated),
+            Answer::UpdateFailed => out.marker_fault = Some(MarkerFault::Outdated),
             Answer::Complete { path, catalog } => {
-                self.session.learn_path(&path, self.ledger.standing());
+                self.session
+                    .learn_path(&path, self.ledger.transaction_state());
                 self.session.answered(catalog);
                 self.settings.confirm();
             }

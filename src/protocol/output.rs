@@ -15,11 +15,11 @@ pub(crate) enum Outcome {
 
 /// Why the backstop does not bind a session as it should.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Lapse {
+pub(crate) enum MarkerFault {
     /// The marker in the startup packet did not reach the server.
-    MarkerLost,
+    Lost,
     /// The server did not take the marker's new value.
-    MarkerOutdated,
+    Outdated,
 }
 
 /// One refused, audited or exempt message: its findings, each with its statement as it may be logged.
@@ -40,7 +40,7 @@ pub(crate) struct Output {
     pub to_server: Vec<u8>,
     pub to_client: Vec<u8>,
     pub reports: Vec<Report>,
-    pub lapse: Option<Lapse>,
+    pub marker_fault: Option<MarkerFault>,
     pub statements: u64,
     /// What it took to produce, since it was last cleared.
     pub effort: usize,
@@ -59,7 +59,7 @@ impl Output {
         self.to_server.clear();
         self.to_client.clear();
         self.reports.clear();
-        self.lapse = None;
+        self.marker_fault = None;
         self.statements = 0;
         self.effort = 0;
         self.lease = None;

@@ -163,21 +163,21 @@ fn asking_for_the_settings_leaves_a_bound_portal_open() {
 }
 
 #[test]
-fn a_marker_that_is_unknown_or_empty_at_startup_is_a_lapse() {
-    for (reply, lapse) in [
+fn a_marker_that_is_unknown_or_empty_at_startup_is_a_fault() {
+    for (reply, marker_fault) in [
         (row(&["enforce"]), None),
-        (row(&[""]), Some(Lapse::MarkerLost)),
-        (error("42704"), Some(Lapse::MarkerLost)),
+        (row(&[""]), Some(MarkerFault::Lost)),
+        (error("42704"), Some(MarkerFault::Lost)),
     ] {
         let replies = [ready("I"), row(&["public"]), reply, ready("I")];
         let received = receive(&mut connection(Mode::Enforce), &replies);
-        assert_eq!(received.lapse, lapse);
+        assert_eq!(received.marker_fault, marker_fault);
         assert_eq!(received.to_client, ready("I"));
     }
 }
 
 /// A connection whose update of the marker, ahead of a query, has failed and been cleaned up.
-fn after_failed_update(code: &str) -> (Connection, Option<Lapse>) {
+fn after_failed_update(code: &str) -> (Connection, Option<MarkerFault>) {
     let mut connection = started(Mode::Audit);
     connection.reload(rules(Mode::Enforce));
     let sent = send(&mut connection, &[query("select 1")]);
@@ -186,20 +186,20 @@ fn after_failed_update(code: &str) -> (Connection, Option<Lapse>) {
     let replies = [error(code), ready("I"), closed, ready("I")];
     let received = receive(&mut connection, &replies);
     assert!(received.to_client.is_empty());
-    (connection, received.lapse)
+    (connection, received.marker_fault)
 }
 
 #[test]
-fn a_failed_update_of_the_marker_is_a_lapse_and_the_message_goes_on() {
-    let (mut connection, lapse) = after_failed_update("42501");
-    assert_eq!(lapse, Some(Lapse::MarkerOutdated));
+fn a_failed_update_of_the_marker_is_a_fault_and_the_message_goes_on() {
+    let (mut connection, marker_fault) = after_failed_update("42501");
+    assert_eq!(marker_fault, Some(MarkerFault::Outdated));
     assert_eq!(send(&mut connection, &[]).to_server, query("select 1"));
 }
 
 #[test]
 fn a_cancelled_update_cancels_the_message_and_is_sent_again_before_the_next() {
-    let (mut connection, lapse) = after_failed_update("57014");
-    assert_eq!(lapse, None);
+    let (mut connection, marker_fault) = after_failed_update("57014");
+    assert_eq!(marker_fault, None);
     assert_eq!(tags(&send(&mut connection, &[]).to_server), "Q");
     let received = receive(&mut connection, &[error("42601"), ready("I")]);
     assert_eq!(received.to_client, [error("57014"), ready("I")].concat());

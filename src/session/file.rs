@@ -1,7 +1,7 @@
 //! The session of a script, every statement of which is taken to succeed.
 
 use super::{
-    Batch, Standing,
+    Batch, TransactionState,
     judge::{Judge, Judged},
     names::{Databases, Names},
     path::Paths,
@@ -45,7 +45,7 @@ pub(crate) struct FileSession {
 impl FileSession {
     pub(crate) fn new(policy: Arc<Policy>) -> Self {
         let mut state = State::new(policy, None);
-        state.paths.learn(DEFAULT_PATH, Standing::Idle);
+        state.paths.learn(DEFAULT_PATH, TransactionState::Idle);
         Self {
             state,
             lexing: Lexing::default(),
@@ -109,7 +109,7 @@ impl FileSession {
         self.lexing
     }
 
-    /// The findings in a text, which leaves no trace in the session.
+    /// The findings in a text, which leaves the session as it is.
     pub(crate) fn findings(&self, text: &[u8]) -> Vec<Finding> {
         self.judge(text).findings
     }
@@ -131,7 +131,7 @@ impl FileSession {
         for (definition, _) in aftermath.definitions.statements {
             self.state.statements.confirm(definition);
         }
-        for event in aftermath.history.events() {
+        for event in aftermath.events.events() {
             self.databases.apply(*event, self.state.paths.candidates());
         }
         self.lexing = Lexing {

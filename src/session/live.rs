@@ -1,7 +1,8 @@
 //! The session of a connection. What is sent counts as proposed until the server confirms it.
 
 use super::{
-    Batch, Catalog, Fate, Input, Judgement, Oracle, Plan, Standing, Update, Verdict, Weight,
+    Batch, Catalog, Completion, Input, Judgement, Oracle, Plan, TransactionState, Update, Verdict,
+    Weight,
     judge::{Judge, Judged},
     names::{Answers, Names},
     prepared::{Namespace, Place, PlanBuilder, Target},
@@ -115,7 +116,7 @@ impl LiveSession {
         }
         let Judged {
             mut findings,
-            mut traces,
+            mut exempted,
             opens_transaction,
             statements,
             mut copies,
@@ -123,8 +124,8 @@ impl LiveSession {
             aftermath,
         } = judge.finish();
         if matches!(input, Input::Parse { .. } | Input::Bind { .. }) {
-            // A prepared statement leaves its trace when it runs.
-            traces.clear();
+            // A prepared statement of an exempt login is logged when it runs.
+            exempted.clear();
             // Only an Execute can take a COPY's rows, and until then the server does nothing.
             if !copies.is_empty() && statements <= 1 {
                 findings.clear();
@@ -160,7 +161,7 @@ impl LiveSession {
         };
         let mut verdict = Verdict {
             findings,
-            traces,
+            exempted,
             opens_transaction,
             statements,
             copies,
@@ -184,7 +185,7 @@ impl LiveSession {
     fn add_limit(&self, limit: Limit, verdict: &mut Verdict) {
         let finding = Finding::limit(limit, Span::default());
         if self.state.actor.policy().waives_limits() {
-            verdict.traces.push(finding);
+            verdict.exempted.push(finding);
         } else {
             verdict.findings.push(finding);
         }
@@ -195,14 +196,14 @@ impl LiveSession {
         judge.read(text, lexing, None);
         let Judged {
             findings,
-            traces,
+            exempted,
             inquiry,
             aftermath,
             ..
         } = judge.finish();
         Weight {
             has_findings: !findings.is_empty(),
-            has_traces: !traces.is_empty(),
+            has_exempted: !exempted.is_empty(),
             has_question: inquiry.is_some(),
             changes_session: aftermath.paths.is_some()
                 || aftermath.role.is_some()
@@ -264,9 +265,11 @@ impl LiveSession {
     }
 
     #[inline]
-    pub(crate) fn settle(&mut self, proposal: Proposal, fate: Fate) {
-        self.state.statements.settle(proposal.statements, fate);
-        self.portals.settle(proposal.portals, fate);
+    pub(crate) fn settle(&mut self, proposal: Proposal, completion: Completion) {
+        self.state
+            .statements
+            .settle(proposal.statements, completion);
+        self.portals.settle(proposal.portals, completion);
     }
 
     /// Whether so much awaits the server's replies that it should catch up first.
@@ -282,8 +285,8 @@ impl LiveSession {
     }
 
     /// Takes the server's word for `search_path`.
-    pub(crate) fn learn_path(&mut self, value: &[u8], standing: Standing) {
-        self.state.paths.learn(value, standing);
+    pub(crate) fn learn_path(&mut self, value: &[u8], transaction_state: TransactionState) {
+        self.state.paths.learn(value, transaction_state);
     }
 
     /// Takes the path that the session started with, which later messages may have changed already.
@@ -343,8 +346,8 @@ impl LiveSession {
 
     /// The server has answered everything sent so far.
     #[inline]
-    pub(crate) fn caught_up(&mut self, standing: Standing) {
-        self.state.paths.caught_up(standing);
+    pub(crate) fn caught_up(&mut self, transaction_state: TransactionState) {
+        self.state.paths.caught_up(transaction_state);
     }
 }
 
@@ -378,7 +381,7 @@ mod tests {
             address: Ipv4Addr::LOCALHOST.into(),
         };
         let mut session = LiveSession::new(Arc::default(), login);
-        session.learn_path(path.as_bytes(), Standing::Idle);
+        session.learn_path(path.as_bytes(), TransactionState::Idle);
         session
     }
 

@@ -17,6 +17,6 @@ pub(crate) use file::{Branch, FileSession};
 pub(crate) use judge::Input;
 pub(crate) use live::{Goal, LiveSession, Proposal, Situation};
 pub(crate) use names::{Access, Catalog, Entry, Oracle, Question, Stored};
-pub(crate) use path::Standing;
-pub(crate) use prepared::{Batch, Fate, KEPT_TEXT, Plan};
+pub(crate) use path::TransactionState;
+pub(crate) use prepared::{Batch, Completion, KEPT_TEXT, Plan};
 pub(crate) use verdict::{Inquiry, Judgement, Update, Verdict, Weight};

@@ -14,7 +14,7 @@ const MAX_SAVEPOINTS: usize = 64;
 
 /// Whether the server is inside a transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum TransactionState {
     Idle,
     InTransaction,
 }
@@ -127,12 +127,12 @@ impl Paths {
     }
 
     /// Takes the server's word for the path.
-    pub(super) fn learn(&mut self, value: &[u8], standing: Standing) {
+    pub(super) fn learn(&mut self, value: &[u8], transaction_state: TransactionState) {
         let path = self.intern(split_names(value, b',').collect());
         if self.default == Set::UNKNOWN {
             self.default = path;
         }
-        if standing == Standing::Idle {
+        if transaction_state == TransactionState::Idle {
             self.settle_on(path);
         } else if !self.current.meets(path) {
             // Nothing tells how long a change that no text showed will last.
@@ -270,11 +270,11 @@ impl Paths {
 
     /// The server has answered everything sent so far.
     #[inline]
-    pub(super) fn caught_up(&mut self, standing: Standing) {
-        if standing == Standing::Idle {
+    pub(super) fn caught_up(&mut self, transaction_state: TransactionState) {
+        if transaction_state == TransactionState::Idle {
             self.settle_on(self.at_commit());
         }
-        self.in_block = standing == Standing::InTransaction;
+        self.in_block = transaction_state == TransactionState::InTransaction;
         self.unconfirmed = Set::EMPTY;
     }
 
@@ -386,7 +386,7 @@ mod tests {
 
     fn in_transaction() -> Paths {
         let mut paths = Paths::default();
-        paths.learn(b"public", Standing::Idle);
+        paths.learn(b"public", TransactionState::Idle);
         paths.apply(Transaction::Begin);
         paths
     }
@@ -465,7 +465,7 @@ mod tests {
         paths.end_of_batch();
         assert_eq!(heads(&paths), ["public"]);
         paths.failed();
-        paths.caught_up(Standing::Idle);
+        paths.caught_up(TransactionState::Idle);
         assert_eq!(heads(&paths), ["public", "realtime"]);
     }
 
@@ -473,7 +473,7 @@ mod tests {
     fn committing_an_aborted_transaction_rolls_its_set_back() {
         let mut paths = in_transaction();
         set(&mut paths, "realtime", SESSION);
-        paths.caught_up(Standing::InTransaction);
+        paths.caught_up(TransactionState::InTransaction);
         paths.failed();
         paths.apply(COMMIT);
         assert_eq!(heads(&paths), ["public"]);

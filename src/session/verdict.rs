@@ -3,7 +3,7 @@
 use super::{
     Plan, Question,
     judge::Defined,
-    names::History,
+    names::Events,
     path::Paths,
     prepared::{Definition, Target},
 };
@@ -28,7 +28,7 @@ impl Verdict {
     pub(super) fn unread(copies: Vec<CopyIn>) -> Self {
         Self {
             findings: Vec::new(),
-            traces: Vec::new(),
+            exempted: Vec::new(),
             opens_transaction: false,
             statements: 0,
             copies,
@@ -53,7 +53,7 @@ pub(crate) struct Inquiry {
 pub(crate) struct Verdict {
     pub findings: Vec<Finding>,
     /// What would be findings, were the login not exempt. To be logged if the message goes on.
-    pub traces: Vec<Finding>,
+    pub exempted: Vec<Finding>,
     /// The message has a transaction of its own open at the first finding.
     pub opens_transaction: bool,
     pub statements: u64,
@@ -123,7 +123,7 @@ pub(super) struct Aftermath {
     pub paths: Option<Paths>,
     pub role: Option<Ident>,
     pub definitions: Defined,
-    pub history: History,
+    pub events: Events,
     /// If such a message runs, as in audit mode, a protected schema may hold new names.
     pub has_findings: bool,
     /// For each lexing setting its last value, or its default where the text shows none.
@@ -138,7 +138,7 @@ pub(super) struct Aftermath {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Weight {
     pub(super) has_findings: bool,
-    pub(super) has_traces: bool,
+    pub(super) has_exempted: bool,
     pub(super) has_question: bool,
     pub(super) changes_session: bool,
 }

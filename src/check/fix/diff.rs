@@ -1,6 +1,6 @@
 //! A plan as a unified diff. The change is known, so nothing is searched for.
 
-use super::{Plan, lines::Lines};
+use super::{Edits, lines::Lines};
 use crate::check::{report::printable, source::Source};
 use anyhow::Result;
 use std::{
@@ -13,7 +13,7 @@ use std::{
 const CONTEXT: usize = 3;
 
 /// Writes nothing if the plan changes nothing.
-pub(crate) fn diff(source: &Source, plan: &Plan, out: &mut impl Write) -> Result<()> {
+pub(crate) fn diff(source: &Source, plan: &Edits, out: &mut impl Write) -> Result<()> {
     if plan.cuts().is_empty() {
         return Ok(());
     }

@@ -1,6 +1,6 @@
 //! Streams a script's lines, each with what a plan leaves of it.
 
-use super::{Plan, cut::Cut};
+use super::{Edits, cut::Cut};
 use crate::sql::Span;
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -23,7 +23,7 @@ pub(super) struct Lines<'p> {
 }
 
 impl<'p> Lines<'p> {
-    pub(super) fn new(reader: Box<dyn Read>, plan: &'p Plan) -> Self {
+    pub(super) fn new(reader: Box<dyn Read>, plan: &'p Edits) -> Self {
         Self {
             reader: BufReader::with_capacity(BLOCK, reader),
             cuts: plan.cuts(),

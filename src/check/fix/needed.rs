@@ -1,7 +1,7 @@
 //! Finds the user's own objects in a protected schema that statements which stay refer to,
 //! directly or through one another. Even `--unsafe-fixes` leaves such a helper.
 
-use super::{Plan, cut::OwnObject, words::words};
+use super::{Edits, cut::OwnObject, words::words};
 use crate::{
     check::{
         judge::{self, Judged},
@@ -21,7 +21,7 @@ use std::{
 pub(super) fn objects(
     policy: &Arc<Policy>,
     sources: &[Source],
-    plans: &[Plan],
+    plans: &[Edits],
 ) -> Result<BTreeSet<OwnObject>> {
     let mut references = References::to_objects_of(plans);
     if references.candidates.is_empty() {
@@ -47,7 +47,7 @@ enum Referrer<'p> {
 
 impl<'p> Referrer<'p> {
     /// `None` if the text at `offset` goes in any case.
-    fn at(offset: usize, plan: &'p Plan) -> Option<Self> {
+    fn at(offset: usize, plan: &'p Edits) -> Option<Self> {
         match plan.cut_at(offset) {
             None => Some(Self::Stays),
             Some(cut) => cut.own_object.as_ref().map(Self::GoesWith),
@@ -62,9 +62,9 @@ struct References<'p> {
 }
 
 impl<'p> References<'p> {
-    fn to_objects_of(plans: &'p [Plan]) -> Self {
+    fn to_objects_of(plans: &'p [Edits]) -> Self {
         let mut candidates = BTreeMap::<_, BTreeSet<_>>::new();
-        let cuts = plans.iter().flat_map(Plan::cuts);
+        let cuts = plans.iter().flat_map(Edits::cuts);
         for object in cuts.filter_map(|cut| cut.own_object.as_ref()) {
             let word = object.word.as_bytes();
             candidates.entry(word).or_default().insert(object);
@@ -75,7 +75,7 @@ impl<'p> References<'p> {
         }
     }
 
-    fn collect(&mut self, judged: &Judged, plan: &'p Plan, policy: &Policy) {
+    fn collect(&mut self, judged: &Judged, plan: &'p Edits, policy: &Policy) {
         let span = match judged.item {
             Item::Statement(statement) => statement.span(),
             Item::Repeats(span) => *span,

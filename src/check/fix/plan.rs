@@ -16,12 +16,12 @@ use anyhow::Result;
 use std::collections::BTreeSet;
 
 #[derive(Default)]
-pub(crate) struct Plan {
+pub(crate) struct Edits {
     /// In the order of the text.
     cuts: Vec<Cut>,
 }
 
-impl Plan {
+impl Edits {
     /// Cuts out every finding whose fix is within `reach`.
     pub(super) fn of(
         policy: &Policy,
@@ -29,7 +29,7 @@ impl Plan {
         source: &Source,
         reach: Fix,
     ) -> Result<Self> {
-        let mut planner = Planner {
+        let mut planner = Editor {
             policy,
             source,
             reach,
@@ -77,7 +77,7 @@ impl Plan {
     }
 }
 
-struct Planner<'a> {
+struct Editor<'a> {
     policy: &'a Policy,
     source: &'a Source,
     reach: Fix,
@@ -88,7 +88,7 @@ struct Planner<'a> {
     before_query: usize,
 }
 
-impl Planner<'_> {
+impl Editor<'_> {
     fn statement(
         &mut self,
         statement: &Statement,

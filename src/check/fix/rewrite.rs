@@ -1,6 +1,6 @@
 //! Writes each source without its cuts, in the form in which it was saved.
 
-use super::{Plan, lines::Lines, staging::Staging};
+use super::{Edits, lines::Lines, staging::Staging};
 use crate::check::source::Source;
 use anyhow::{Context, Result};
 use std::{
@@ -15,7 +15,7 @@ const BLOCK: usize = 256 << 10;
 /// each is added to `changed`, which holds even if this fails.
 pub(crate) fn apply(
     sources: &mut [Source],
-    plans: &[Plan],
+    plans: &[Edits],
     changed: &mut Vec<String>,
 ) -> Result<()> {
     let staging = Staging::new()?;
@@ -30,7 +30,7 @@ pub(crate) fn apply(
     staging.commit(changed)
 }
 
-fn stage(path: &Path, source: &Source, plan: &Plan, staging: &Staging) -> Result<()> {
+fn stage(path: &Path, source: &Source, plan: &Edits, staging: &Staging) -> Result<()> {
     // A symbolic link stays one.
     let old = path.canonicalize()?;
     let metadata = old.metadata()?;
@@ -43,7 +43,7 @@ fn stage(path: &Path, source: &Source, plan: &Plan, staging: &Staging) -> Result
 }
 
 /// Afterwards the source reads as fixed, just as a replaced file does.
-fn fix_to_stdout(source: &mut Source, plan: &Plan) -> Result<()> {
+fn fix_to_stdout(source: &mut Source, plan: &Edits) -> Result<()> {
     let mut fixed = tempfile::tempfile()?;
     write(source, plan, &fixed)?;
     fixed.rewind()?;
@@ -53,7 +53,7 @@ fn fix_to_stdout(source: &mut Source, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn write(source: &Source, plan: &Plan, out: impl Write) -> Result<()> {
+pub(super) fn write(source: &Source, plan: &Edits, out: impl Write) -> Result<()> {
     let text = source.open()?;
     let mut lines = Lines::new(text.reader, plan);
     let mut out = BufWriter::with_capacity(BLOCK, out);

@@ -4,10 +4,10 @@ use super::*;
 
 const FORBIDDEN: &str = "alter table realtime.messages enable row level security;";
 
-fn output(script: &str, write: impl Fn(&Source, &Plan, &mut Vec<u8>) -> Result<()>) -> String {
+fn output(script: &str, write: impl Fn(&Source, &Edits, &mut Vec<u8>) -> Result<()>) -> String {
     let source = Source::holding("a.sql", script);
     let policy = Arc::default();
-    let plan = Plan::of(&policy, &mut Triage::new(&policy), &source, Fix::Safe).unwrap();
+    let plan = Edits::of(&policy, &mut Triage::new(&policy), &source, Fix::Safe).unwrap();
     let mut out = Vec::new();
     write(&source, &plan, &mut out).unwrap();
     String::from_utf8(out).unwrap()

@@ -3,7 +3,7 @@
 use super::*;
 use crate::check::{
     Fix,
-    fix::{Plan, Triage},
+    fix::{Edits, Triage},
     source::Source,
 };
 use serde_json::Value;
@@ -13,7 +13,7 @@ fn report(format: Format, outcome: Outcome, file: &str, script: &str) -> String 
     let mut out = Vec::new();
     let mut reporter = Reporter::new(format, &mut out).unwrap();
     let source = Source::holding(file, script);
-    let no_cuts = Plan::default();
+    let no_cuts = Edits::default();
     let mut triage = Triage::new(&Arc::default());
     crate::check::report(&mut triage, &source, &no_cuts, outcome, &mut reporter).unwrap();
     reporter.count_file(&source);

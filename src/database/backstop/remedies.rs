@@ -4,7 +4,7 @@
 use super::document;
 use crate::policy::{
     Policy, Rule, pattern,
-    remedy::{Case, REMEDIES, Remedy, Standing},
+    remedy::{Case, NameKind, REMEDIES, Remedy},
 };
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -21,7 +21,7 @@ struct Document<'a> {
 struct Entry {
     rules: Vec<Rule>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    standing: Option<Standing>,
+    standing: Option<NameKind>,
     /// A regular expression for a name in the schema `realtime`.
     #[serde(skip_serializing_if = "Option::is_none")]
     realtime: Option<String>,
@@ -42,7 +42,7 @@ pub(super) fn render(policy: &Policy) -> serde_json::Result<String> {
 
 fn particular(remedy: &Remedy) -> Entry {
     let (standing, realtime) = match remedy.case {
-        Case::Standing(standing) => (Some(standing), None),
+        Case::NameKind(standing) => (Some(standing), None),
         Case::Realtime(names) => (None, Some(pattern::regex(&[names]))),
     };
     Entry {

@@ -22,8 +22,8 @@ use crate::policy::Mode;
 use crate::{
     policy::Finding,
     session::{
-        Batch, Goal, Input, Judgement, LiveSession, Oracle, Question, Situation, Standing, Update,
-        Verdict,
+        Batch, Goal, Input, Judgement, LiveSession, Oracle, Question, Situation, TransactionState,
+        Update, Verdict,
     },
     sql::{Ident, Lexing, Limit, Meter},
 };
@@ -437,7 +437,9 @@ impl Gate {
             } else if inquiry.must_be_alone && view.ledger.pipeline() > expendable {
                 // A probe would be an earlier statement of its transaction.
                 Oracle::Nobody
-            } else if inquiry.must_precede_snapshot && view.ledger.standing() != Standing::Idle {
+            } else if inquiry.must_precede_snapshot
+                && view.ledger.transaction_state() != TransactionState::Idle
+            {
                 Oracle::Settings
             } else {
                 Oracle::Server
@@ -518,8 +520,8 @@ impl Gate {
         {
             handling = Handling::Copy(verdict.copies);
         }
-        if !verdict.traces.is_empty() {
-            self.report(Outcome::Exempt, subject.source, verdict.traces, view, out);
+        if !verdict.exempted.is_empty() {
+            self.report(Outcome::Exempt, subject.source, verdict.exempted, view, out);
         }
         Passage::Forward {
             request: subject.request,

@@ -1,7 +1,7 @@
 //! What the ledger is told of a message, and what it tells of a reply.
 
 use crate::{
-    session::{Batch, Fate, Proposal},
+    session::{Batch, Completion, Proposal},
     sql::CopyIn,
 };
 
@@ -91,12 +91,12 @@ pub(in crate::protocol) enum Event {
         /// Of an Execute that failed.
         interrupted: Proposal,
         /// What became of those.
-        fate: Fate,
+        completion: Completion,
         /// Of a Parse, Bind or Close that failed, and of all that the server now skips.
         void: Proposal,
     },
     /// A ReadyForQuery has ended a Query or a Sync.
-    Ready(Proposal, Fate),
+    Ready(Proposal, Completion),
     /// The first ReadyForQuery.
     Started,
 }

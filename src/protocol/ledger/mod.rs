@@ -13,7 +13,7 @@ use super::wire::{
     tag::{backend, field},
 };
 use crate::{
-    session::{Batch, Fate, Proposal, Standing},
+    session::{Batch, Completion, Proposal, TransactionState},
     sql::CopyIn,
 };
 pub(super) use entry::{Delivery, Event, Handling, Reply, Request, Setting, Topic};
@@ -42,7 +42,7 @@ struct Owed {
     batch: Batch,
     /// How many of its statements have completed.
     completed: u64,
-    fate: Fate,
+    completion: Completion,
 }
 
 impl Owed {
@@ -139,7 +139,7 @@ impl Ledger {
             proposal,
             batch,
             completed: 0,
-            fate: Fate::Succeeded,
+            completion: Completion::Succeeded,
         });
     }
 
@@ -179,13 +179,13 @@ impl Ledger {
         let delivery = owed.delivery(tag);
         let event = match (tag, owed.request) {
             (backend::ERROR_RESPONSE, request) => {
-                owed.fate = Fate::Interrupted {
+                owed.completion = Completion::Interrupted {
                     completed: owed.completed,
                     was_rejected: is_rejection(body),
                 };
-                let fate = owed.fate;
+                let completion = owed.completion;
                 let batch = owed.batch;
-                self.fail(request, batch, fate)
+                self.fail(request, batch, completion)
             }
             (backend::READY_FOR_QUERY, _) => self.ready(TransactionStatus::read(body))?,
             (backend::COPY_IN_RESPONSE, _) => {
@@ -196,7 +196,7 @@ impl Ledger {
                 if tag == backend::COMMAND_COMPLETE {
                     owed.completed += 1;
                     if self.copying {
-                        self.end_copy(Fate::Succeeded);
+                        self.end_copy(Completion::Succeeded);
                     }
                 }
                 if completes(tag, request) {
@@ -249,9 +249,9 @@ impl Ledger {
         }
     }
 
-    fn fail(&mut self, request: Request, batch: Batch, fate: Fate) -> Event {
+    fn fail(&mut self, request: Request, batch: Batch, completion: Completion) -> Event {
         if self.copying {
-            self.end_copy(fate);
+            self.end_copy(completion);
         }
         let mut interrupted = Proposal::default();
         if let Some(execute) = self.queue.pop_front_if(|_| request == Request::Execute) {
@@ -273,7 +273,7 @@ impl Ledger {
         Event::Failed {
             batch,
             interrupted,
-            fate,
+            completion,
             void,
         }
     }
@@ -300,7 +300,7 @@ impl Ledger {
         if self.is_caught_up() {
             self.queue.shrink();
         }
-        Some(Event::Ready(owed.proposal, owed.fate))
+        Some(Event::Ready(owed.proposal, owed.completion))
     }
 
     /// A Query has been answered. It ends a pipeline, unless that goes on as a transaction block,
@@ -317,12 +317,12 @@ impl Ledger {
     }
 
     /// The COPY FROM of the front request has ended. The server ignored the Syncs that it read.
-    fn end_copy(&mut self, fate: Fate) {
+    fn end_copy(&mut self, completion: Completion) {
         self.copying = false;
         let mut index = 1;
         while let Some(owed) = self.queue.entries().get(index) {
             match owed.request {
-                Request::Sync if fate == Fate::Succeeded => self.queue.remove(index),
+                Request::Sync if completion == Completion::Succeeded => self.queue.remove(index),
                 Request::Sync => {
                     self.queue.doubt(index);
                     index += 1;
@@ -379,11 +379,11 @@ impl Ledger {
     }
 
     #[inline]
-    pub(super) fn standing(&self) -> Standing {
+    pub(super) fn transaction_state(&self) -> TransactionState {
         if self.is_caught_up() && self.status == TransactionStatus::Idle {
-            Standing::Idle
+            TransactionState::Idle
         } else {
-            Standing::InTransaction
+            TransactionState::InTransaction
         }
     }
 

@@ -48,7 +48,7 @@ fn each_extended_message_ends_with_its_own_reply() {
         assert_eq!(reply(&mut ledger, tag).event, event);
     }
     replies(&mut ledger, &[READY_FOR_QUERY]);
-    assert_eq!(ledger.standing(), Standing::Idle);
+    assert_eq!(ledger.transaction_state(), TransactionState::Idle);
 }
 
 #[test]
@@ -60,14 +60,14 @@ fn a_failed_query_is_settled_by_its_ready_for_query() {
         ready.event,
         Event::Ready(
             Proposal::of_statements(1),
-            Fate::Interrupted {
+            Completion::Interrupted {
                 completed: 1,
                 was_rejected: false
             }
         )
     );
     assert_eq!(ledger.status(), TransactionStatus::Aborted);
-    assert_eq!(ledger.standing(), Standing::InTransaction);
+    assert_eq!(ledger.transaction_state(), TransactionState::InTransaction);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn an_error_voids_everything_up_to_the_next_sync_even_a_query() {
     let expected = Event::Failed {
         batch: Batch::default(),
         interrupted: Proposal::of_statements(1),
-        fate: Fate::Interrupted {
+        completion: Completion::Interrupted {
             completed: 0,
             was_rejected: false,
         },

@@ -1,4 +1,5 @@
-//! What a [survey](super::survey) leaves open of a [`Question`], as a query of the system catalogs.
+//! What a [name search](super::name_search) leaves open of a [`Question`], as a query of the
+//! system catalogs.
 //!
 //! Every operator, function and type is qualified, so that no path can change the meaning.
 

@@ -6,7 +6,7 @@
 //! to Sync.
 
 mod lookup;
-mod survey;
+mod name_search;
 #[cfg(test)]
 mod tests;
 
@@ -21,12 +21,12 @@ use super::{
 };
 use crate::{
     policy::backstop::MARKER,
-    session::{Catalog, Question, Standing},
+    session::{Catalog, Question, TransactionState},
     sql::Transaction,
 };
+use name_search::{NameSearch, Next};
 use std::fmt::Display;
 use strum::IntoEnumIterator;
-use survey::{Next, Survey};
 
 /// SQLSTATE classes that are no fault of the held message: a transaction that was aborted
 /// before, a catalog that is closed to this role, and a name that cannot be converted.
@@ -87,7 +87,7 @@ enum Kind {
     Update,
     LookUp {
         ending: Ending,
-        survey: Option<Box<Survey>>,
+        name_search: Option<Box<NameSearch>>,
     },
 }
 
@@ -178,7 +178,9 @@ impl Prober {
 
     /// Whether the marker can be updated now. Outside a transaction, no rollback undoes that.
     pub(super) fn can_update(&self, ledger: &Ledger) -> bool {
-        self.takes_sql() && !self.has_given_up() && ledger.standing() == Standing::Idle
+        self.takes_sql()
+            && !self.has_given_up()
+            && ledger.transaction_state() == TransactionState::Idle
     }
 
     pub(super) fn update(&mut self, sql: String, outbox: &mut Outbox) {
@@ -223,12 +225,15 @@ impl Prober {
             self.run(show(setting), Topic::Setting(setting), outbox);
         }
         let reads_catalog = question.reads_catalog();
-        let survey = reads_catalog.then(|| Box::new(Survey::new(question)));
-        if let Some(survey) = &survey {
-            self.run(survey.query(), Topic::Catalog, outbox);
+        let name_search = reads_catalog.then(|| Box::new(NameSearch::new(question)));
+        if let Some(name_search) = &name_search {
+            self.run(name_search.query(), Topic::Catalog, outbox);
         }
         self.end(ending, outbox);
-        self.begin(Kind::LookUp { ending, survey });
+        self.begin(Kind::LookUp {
+            ending,
+            name_search,
+        });
     }
 
     fn end(&self, ending: Ending, outbox: &mut Outbox) {
@@ -243,25 +248,31 @@ impl Prober {
     fn advance(
         &mut self,
         ending: Ending,
-        mut survey: Option<Box<Survey>>,
+        mut name_search: Option<Box<NameSearch>>,
         path: Vec<u8>,
         outbox: &mut Outbox,
     ) -> Option<Answer> {
-        match survey.as_mut().map_or(Next::Complete, |it| it.advance()) {
+        match name_search
+            .as_mut()
+            .map_or(Next::Complete, |it| it.advance())
+        {
             Next::Complete => {}
             Next::Partial => self.state = State::Unanswered,
             Next::Query(sql) => {
                 self.run(sql, Topic::Catalog, outbox);
                 self.end(ending, outbox);
                 self.state = State::Asking(Box::new(Probe {
-                    kind: Kind::LookUp { ending, survey },
+                    kind: Kind::LookUp {
+                        ending,
+                        name_search,
+                    },
                     path: Some(path),
                     error: None,
                 }));
                 return None;
             }
         }
-        let catalog = survey.map(|survey| survey.into_catalog());
+        let catalog = name_search.map(|name_search| name_search.into_catalog());
         Some(Answer::Complete { path, catalog })
     }
 
@@ -319,8 +330,15 @@ impl Prober {
             (Kind::Startup | Kind::AwaitedStartup, None, Some(path)) => {
                 return Some(Answer::StartingPath(path));
             }
-            (Kind::LookUp { ending, survey }, None, Some(path)) => {
-                return self.advance(ending, survey, path, outbox);
+            (
+                Kind::LookUp {
+                    ending,
+                    name_search,
+                },
+                None,
+                Some(path),
+            ) => {
+                return self.advance(ending, name_search, path, outbox);
             }
             (Kind::Startup, ..) | (Kind::Update, None, _) => {}
             (Kind::Update, Some(error), _) => {
@@ -423,8 +441,8 @@ impl Probe {
             // A setting that was once set on a pooler's connection stays, and is empty.
             Topic::Startup => return value.is_empty().then_some(Answer::NoMarker),
             Topic::Catalog => {
-                if let Kind::LookUp { survey, .. } = &mut self.kind {
-                    survey.as_mut()?.read_row(&values);
+                if let Kind::LookUp { name_search, .. } = &mut self.kind {
+                    name_search.as_mut()?.read_row(&values);
                 }
             }
             Topic::NoRows => {}

@@ -96,7 +96,7 @@ mod tests {
     use crate::{
         policy::Rule,
         protocol::Outcome,
-        serve::monitor::record::{Fate, Source},
+        serve::monitor::record::{Source, Treatment},
     };
     use std::time::{Duration, UNIX_EPOCH};
 
@@ -129,7 +129,7 @@ mod tests {
     #[test]
     fn findings_that_differ_in_what_or_who_stay_apart() {
         let changes: [fn(&mut Record); 7] = [
-            |record| record.outcome = Fate::Audited,
+            |record| record.outcome = Treatment::Audited,
             |record| record.source = Source::Backstop,
             |record| record.rule = Rule::Comment,
             |record| record.object.push('2'),

@@ -2,7 +2,7 @@
 
 use super::{
     Overview, Vitals,
-    record::{Fate, Record},
+    record::{Record, Treatment},
     traffic::Totals,
     watch_metrics,
 };
@@ -173,13 +173,13 @@ impl Metrics {
 
     pub(super) fn count_finding(&self, record: &Record) {
         let counters = match record.outcome {
-            Fate::Blocked => &self.blocked,
-            Fate::Audited => &self.audited,
-            Fate::Exempt => return,
+            Treatment::Blocked => &self.blocked,
+            Treatment::Audited => &self.audited,
+            Treatment::Exempt => return,
         };
         let labels = [record.rule.name(), &record.schema];
         counters.with_label_values(&labels).inc();
-        if record.is_from_backstop() && record.outcome == Fate::Blocked {
+        if record.is_from_backstop() && record.outcome == Treatment::Blocked {
             self.backstop.inc();
         }
     }

@@ -4,9 +4,9 @@
 mod admin;
 mod audit;
 mod groups;
-mod history;
-mod lapse;
+mod marker_warnings;
 mod metrics;
+mod recent;
 mod record;
 mod status;
 mod tail;
@@ -16,15 +16,15 @@ mod watch_panel;
 
 use crate::{
     database::watch,
-    protocol::{Lapse, Report, Rules},
+    protocol::{MarkerFault, Report, Rules},
     sql::Ident,
 };
 pub(crate) use admin::Admin;
 use anyhow::Result;
-use history::History;
-use lapse::Lapses;
+use marker_warnings::MarkerWarnings;
 pub(crate) use metrics::Cause;
 use metrics::{Metrics, Reload};
+use recent::Recent;
 use record::{Occasion, Record};
 use std::{
     fmt,
@@ -83,8 +83,8 @@ pub(crate) struct Monitor {
     traffic: traffic::Threads,
     audit: audit::Log,
     overview: Mutex<Overview>,
-    history: Mutex<History>,
-    lapses: Mutex<Lapses>,
+    recent: Mutex<Recent>,
+    marker_warnings: Mutex<MarkerWarnings>,
 }
 
 /// Nothing here is left half-changed by a panic, so a poisoned lock is still good.
@@ -113,17 +113,17 @@ fn read_tail(audit_log: &Path) -> Tail {
     })
 }
 
-/// The history as the process that wrote the log had it.
-fn recall(tail: &Tail, rules: &Rules) -> History {
+/// The recent findings, as the process that wrote the log had them.
+fn recall(tail: &Tail, rules: &Rules) -> Recent {
     let now = SystemTime::now();
-    let mut history = History::new(now);
+    let mut recent = Recent::new(now);
     for mut record in tail.records().filter(|record| !record.continuation) {
         if rules.redact {
             record.redact();
         }
-        history.push(record, now);
+        recent.push(record, now);
     }
-    history
+    recent
 }
 
 impl Monitor {
@@ -131,15 +131,15 @@ impl Monitor {
         let metrics = Metrics::new()?;
         metrics.describe(&overview);
         let tail = audit_log.map(read_tail).unwrap_or_default();
-        let history = recall(&tail, &overview.rules);
+        let recent = recall(&tail, &overview.rules);
         let audit = audit::Log::start(audit_log, tail.is_torn(), metrics.audit_lines_lost())?;
         Ok(Self {
             metrics,
             traffic: traffic::Threads::default(),
             audit,
             overview: Mutex::new(overview),
-            history: Mutex::new(history),
-            lapses: Mutex::default(),
+            recent: Mutex::new(recent),
+            marker_warnings: Mutex::default(),
         })
     }
 
@@ -187,11 +187,11 @@ impl Monitor {
             "{}",
             record.outcome,
         );
-        lock(&self.history).push(record, occasion.time);
+        lock(&self.recent).push(record, occasion.time);
     }
 
-    pub(crate) fn lapse(&self, lapse: Lapse, client: &Client) {
-        if let Some(warning) = lock(&self.lapses).warning(lapse, Instant::now()) {
+    pub(crate) fn marker_fault(&self, marker_fault: MarkerFault, client: &Client) {
+        if let Some(warning) = lock(&self.marker_warnings).warning(marker_fault, Instant::now()) {
             tracing::warn!(client = %client.address, "{warning}");
         }
     }
@@ -226,12 +226,7 @@ impl Monitor {
     fn status_page(&self, vitals: &Vitals) -> askama::Result<String> {
         // Copies, so that no report waits while the page is rendered.
         let overview = lock(&self.overview).clone();
-        let history = lock(&self.history).clone();
-        status::render(
-            &overview,
-            vitals,
-            &history,
-            self.traffic.totals().statements,
-        )
+        let recent = lock(&self.recent).clone();
+        status::render(&overview, vitals, &recent, self.traffic.totals().statements)
     }
 }

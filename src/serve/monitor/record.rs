@@ -17,7 +17,7 @@ pub(super) struct Record {
     pub version: u32,
     #[serde(with = "rfc3339")]
     pub time: SystemTime,
-    pub outcome: Fate,
+    pub outcome: Treatment,
     pub source: Source,
     pub rule: Rule,
     pub schema: String,
@@ -54,7 +54,7 @@ mod rfc3339 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub(super) enum Fate {
+pub(super) enum Treatment {
     Blocked,
     Audited,
     Exempt,
@@ -81,11 +81,11 @@ impl Record {
     pub(super) fn new(occasion: &Occasion, finding: Finding, statement: String) -> Self {
         let client = occasion.client;
         let (outcome, source) = match occasion.outcome {
-            Outcome::Blocked => (Fate::Blocked, Source::Proxy),
-            Outcome::Audited => (Fate::Audited, Source::Proxy),
-            Outcome::BlockedByBackstop => (Fate::Blocked, Source::Backstop),
-            Outcome::AuditedByBackstop => (Fate::Audited, Source::Backstop),
-            Outcome::Exempt => (Fate::Exempt, Source::Proxy),
+            Outcome::Blocked => (Treatment::Blocked, Source::Proxy),
+            Outcome::Audited => (Treatment::Audited, Source::Proxy),
+            Outcome::BlockedByBackstop => (Treatment::Blocked, Source::Backstop),
+            Outcome::AuditedByBackstop => (Treatment::Audited, Source::Backstop),
+            Outcome::Exempt => (Treatment::Exempt, Source::Proxy),
         };
         Self {
             version: FORMAT_VERSION,

@@ -3,8 +3,8 @@
 use super::{
     Overview, Vitals,
     groups::Group,
-    history::{History, Minute, Tally},
-    record::Fate,
+    recent::{Minute, Recent, Tally},
+    record::Treatment,
     watch_panel::Panel,
 };
 use crate::policy::{Mode, Rule, Schema};
@@ -54,24 +54,24 @@ fn age(time: &SystemTime, now: &SystemTime) -> String {
     format!("{} {unit} ago", seconds / length)
 }
 
-fn verb(fate: &Fate) -> &'static str {
+fn verb(fate: &Treatment) -> &'static str {
     match fate {
-        Fate::Blocked => "refused",
-        Fate::Audited => "audited",
-        Fate::Exempt => "exempt",
+        Treatment::Blocked => "refused",
+        Treatment::Audited => "audited",
+        Treatment::Exempt => "exempt",
     }
 }
 
 pub(super) fn render(
     overview: &Overview,
     vitals: &Vitals,
-    history: &History,
+    recent: &Recent,
     statements: u64,
 ) -> askama::Result<String> {
     let now = SystemTime::now();
-    let minutes = history.last_hour(now);
+    let minutes = recent.last_hour(now);
     let tallies = || minutes.iter().map(|minute| minute.tally);
-    let by_rule = history.by_rule();
+    let by_rule = recent.by_rule();
     let page = Page {
         overview,
         watch_panel: Panel::new(overview, vitals.watch.as_ref()),
@@ -80,13 +80,13 @@ pub(super) fn render(
         vitals,
         statements,
         now,
-        since: history.since(),
+        since: recent.since(),
         total: by_rule.iter().map(|(_, tally)| tally.total()).sum(),
         last_hour: tallies().sum(),
         peak: tallies().map(Tally::total).max().unwrap_or(0),
         minutes,
         by_rule,
-        groups: history.groups(),
+        groups: recent.groups(),
     };
     page.render()
 }

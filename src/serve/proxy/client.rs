@@ -30,7 +30,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub(super) struct Accepted {
     pub socket: std::net::TcpStream,
     pub address: SocketAddr,
-    /// Its slot in the lobby.
+    /// Its share of the listener's sockets.
     pub room: Slot,
     pub shares: Shares,
 }
@@ -95,7 +95,7 @@ async fn open(
     };
     tokio::select! {
         () = stream::close(client.wire.stream, &last_words) => {}
-        () = shared.lobby.dismissal() => {}
+        () = shared.socket_limit.dismissal() => {}
     }
     None
 }
@@ -118,7 +118,7 @@ async fn greet(
     let request = tokio::select! {
         biased;
         request = Handshake::new(client, settings).run() => request?,
-        () = shared.lobby.dismissal() => return Ok(Greeted::Dismissed),
+        () = shared.socket_limit.dismissal() => return Ok(Greeted::Dismissed),
         () = end_of_grace(state) => return Err(Failure::shutdown()),
     };
     let is_draining = state.borrow().phase != Phase::Serving;

@@ -1,6 +1,6 @@
 //! The tokio shell around [`crate::protocol`]: listen, TLS, relay, reload, drain. Knows no SQL.
 //!
-//! The `supervisor` takes each socket from a `listener`, finds it room in the `lobby` and gives it
+//! The `supervisor` takes each socket from a `listener`, keeps to the `socket_limit` and gives it
 //! to a `worker`, where a `client` task sees it through the `handshake`, the `login` and then
 //! the `relay`.
 
@@ -12,12 +12,12 @@ mod failure;
 mod handshake;
 mod health;
 mod listener;
-mod lobby;
 mod login;
 mod newcomer;
 mod relay;
 mod settings;
 mod slots;
+mod socket_limit;
 mod state;
 mod stream;
 mod supervisor;

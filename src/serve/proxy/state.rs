@@ -1,6 +1,6 @@
 //! What a connection is given by the process around it.
 
-use super::{Settings, lobby::Lobby, slots::Slots};
+use super::{Settings, slots::Slots, socket_limit::SocketLimit};
 use crate::{
     protocol::Budget,
     serve::monitor::{Monitor, Traffic},
@@ -30,5 +30,5 @@ pub(super) struct Shared {
     pub traffic: Arc<Traffic>,
     pub budget: Arc<Budget>,
     pub slots: Slots,
-    pub lobby: Lobby,
+    pub socket_limit: SocketLimit,
 }

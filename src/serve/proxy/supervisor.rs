@@ -6,8 +6,8 @@ use super::{
     descriptors::{self, Shares},
     health::Health,
     listener::Listener,
-    lobby::Lobby,
     slots::Slots,
+    socket_limit::SocketLimit,
     state::{Phase, Shared, State},
     worker::Worker,
 };
@@ -115,7 +115,7 @@ struct Supervisor {
     state: watch::Sender<State>,
     workers: Vec<Worker>,
     slots: Slots,
-    lobby: Lobby,
+    socket_limit: SocketLimit,
     shares: Shares,
     monitor: Arc<Monitor>,
     watch: Arc<Watch>,
@@ -127,7 +127,7 @@ impl Supervisor {
         let monitor = Arc::new(monitor);
         let budget = Budget::new(settings.fixed.max_buffered_size);
         let slots = Slots::default();
-        let lobby = Lobby::default();
+        let socket_limit = SocketLimit::default();
         let state = State {
             settings: Arc::clone(settings),
             phase: Phase::Serving,
@@ -139,7 +139,7 @@ impl Supervisor {
                 traffic: monitor.new_traffic(),
                 budget: Arc::clone(&budget),
                 slots: slots.clone(),
-                lobby: lobby.clone(),
+                socket_limit: socket_limit.clone(),
             };
             workers.push(Worker::start(state.clone(), shared).context("cannot start a thread")?);
         }
@@ -147,7 +147,7 @@ impl Supervisor {
             state: watch::Sender::new(state),
             workers,
             slots,
-            lobby,
+            socket_limit,
             shares: Shares::of_unused().context("cannot count the open files")?,
             monitor,
             watch: Arc::default(),
@@ -185,14 +185,14 @@ impl Supervisor {
         });
         let limit = self.shares.admin;
         tokio::spawn(async move {
-            let lobby = Lobby::default();
+            let socket_limit = SocketLimit::default();
             loop {
                 let (socket, _) = listener.accept().await;
-                let room = lobby.admit(limit).await;
+                let room = socket_limit.admit(limit).await;
                 let admin = Arc::clone(&admin);
-                let lobby = lobby.clone();
+                let socket_limit = socket_limit.clone();
                 tokio::spawn(async move {
-                    admin.serve(socket, lobby.dismissal()).await;
+                    admin.serve(socket, socket_limit.dismissal()).await;
                     drop(room);
                 });
             }
@@ -216,7 +216,7 @@ impl Supervisor {
             let _ = socket.write(&failure.record(&self.monitor, address));
             return;
         }
-        let room = self.lobby.admit(self.max_sockets()).await;
+        let room = self.socket_limit.admit(self.max_sockets()).await;
         if let Some(worker) = self.workers.iter().min_by_key(|worker| worker.load()) {
             worker.adopt(Accepted {
                 socket,

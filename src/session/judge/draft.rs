@@ -3,7 +3,7 @@
 use crate::{
     session::{
         judge::Defined,
-        names::{Event, History, Mark},
+        names::{Event, Events, Mark},
         path::{Paths, Reach},
         verdict::Aftermath,
     },
@@ -32,7 +32,7 @@ pub(super) struct SavedSession {
     paths: SavedPaths,
     role: Option<Ident>,
     has_same_rights: bool,
-    history: Mark,
+    events: Mark,
 }
 
 impl<'s> Draft<'s> {
@@ -62,8 +62,8 @@ impl<'s> Draft<'s> {
         self.aftermath.role
     }
 
-    pub(super) fn history(&self) -> &History {
-        &self.aftermath.history
+    pub(super) fn events(&self) -> &Events {
+        &self.aftermath.events
     }
 
     pub(super) fn in_own_transaction(&self) -> bool {
@@ -104,7 +104,7 @@ impl<'s> Draft<'s> {
     }
 
     pub(super) fn record(&mut self, event: Event) {
-        self.aftermath.history.push(event);
+        self.aftermath.events.push(event);
     }
 
     pub(super) fn transaction(&mut self, transaction: Transaction) {
@@ -145,7 +145,7 @@ impl<'s> Draft<'s> {
                 if self.savepoints.len() == MAX_SAVEPOINTS {
                     self.savepoints.remove(0);
                 }
-                self.savepoints.push((name, self.history().mark()));
+                self.savepoints.push((name, self.events().mark()));
             }
             Transaction::Release(name) => {
                 let kept = self.find_savepoint(name).map_or(0, |(index, _)| index);
@@ -154,7 +154,7 @@ impl<'s> Draft<'s> {
             Transaction::RollbackTo(name) => match self.find_savepoint(name) {
                 Some((index, mark)) => {
                     self.savepoints.truncate(index + 1);
-                    self.aftermath.history.forget_since(mark);
+                    self.aftermath.events.forget_since(mark);
                 }
                 None => self.roll_back_names(),
             },
@@ -172,7 +172,7 @@ impl<'s> Draft<'s> {
 
     fn roll_back_names(&mut self) {
         self.savepoints.clear();
-        self.aftermath.history.roll_back();
+        self.aftermath.events.roll_back();
         // The catalog was read inside the transaction, and may show what is now undone.
         if self.paths().in_block() && !self.in_own_transaction {
             self.record(Event::Doubt);
@@ -193,7 +193,7 @@ impl<'s> Draft<'s> {
             paths: self.save_paths(),
             role: self.aftermath.role,
             has_same_rights: self.has_same_rights,
-            history: self.aftermath.history.mark(),
+            events: self.aftermath.events.mark(),
         };
         // Any role may call it.
         self.doubt_rights();
@@ -211,7 +211,7 @@ impl<'s> Draft<'s> {
         self.restore_paths(saved.paths);
         self.aftermath.role = saved.role;
         self.has_same_rights = saved.has_same_rights;
-        self.aftermath.history.forget_since(saved.history);
+        self.aftermath.events.forget_since(saved.events);
     }
 
     #[inline]

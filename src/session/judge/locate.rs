@@ -172,7 +172,10 @@ impl<'s> Locator<'s> {
 
     /// Whether creating or dropping this object can change which schema a later name leads to.
     pub(super) fn affects_later_names(&self, object: &Object) -> bool {
-        let policy = self.policy.for_trace(Action::Create).unwrap_or(self.policy);
+        let policy = self
+            .policy
+            .without_exemptions(Action::Create)
+            .unwrap_or(self.policy);
         let is_protected = |schema: &Ident| policy.protected(schema).is_some();
         let namesakes = self
             .names
@@ -258,7 +261,7 @@ impl<'s> Locator<'s> {
         Resolver {
             policy: self.policy,
             before: self.names,
-            since: draft.history(),
+            since: draft.events(),
             user: draft.role().unwrap_or(role),
             has_same_rights: draft.has_same_rights(),
         }

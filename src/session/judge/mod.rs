@@ -28,7 +28,7 @@ use findings::{Findings, StepStart};
 use locate::Locator;
 use std::sync::Arc;
 
-/// The effort of judging an effect, apart from searching the path and the history for its name.
+/// The effort of judging an effect, apart from searching the path and the events for its name.
 const EFFORT_OF_EFFECT: usize = 8;
 
 /// The values bound to a statement. `None` is NULL, or a value that no text shows.
@@ -60,7 +60,7 @@ pub(super) struct Judged {
     /// Complete only if there is no inquiry.
     pub findings: Vec<Finding>,
     /// What would be findings, were the login not exempt.
-    pub traces: Vec<Finding>,
+    pub exempted: Vec<Finding>,
     pub opens_transaction: bool,
     pub statements: u64,
     pub copies: Vec<CopyIn>,
@@ -94,7 +94,7 @@ pub(super) struct Judge<'s> {
     locator: Locator<'s>,
     definitions: Definitions<'s>,
     findings: Findings,
-    traces: Findings,
+    exempted: Findings,
     copies: Vec<CopyIn>,
     /// How many calls that may reach another database the current effect stands in.
     remote_depth: usize,
@@ -118,7 +118,7 @@ impl<'s> Judge<'s> {
             locator: Locator::new(state, names, lexing.encoding),
             definitions: Definitions::new(&state.statements, batch),
             findings: Findings::new(names),
-            traces: Findings::new(names),
+            exempted: Findings::new(names),
             copies: Vec::new(),
             remote_depth: 0,
         }
@@ -172,7 +172,7 @@ impl<'s> Judge<'s> {
             statements: self.findings.statements(),
             copies: self.copies,
             findings: self.findings.into_list(),
-            traces: self.traces.into_list(),
+            exempted: self.exempted.into_list(),
             inquiry: self.locator.into_inquiry(),
             aftermath: self.draft.into_aftermath(self.definitions.into_defined()),
         }
@@ -194,7 +194,7 @@ impl<'s> Judge<'s> {
         match effect {
             Effect::End(span) => {
                 self.findings.end_statement(*span);
-                self.traces.end_statement(*span);
+                self.exempted.end_statement(*span);
             }
             Effect::Change(change) => self.change(change),
             Effect::Moved { from, schema, name } => self.moved(*from, *schema, *name),
@@ -258,7 +258,7 @@ impl<'s> Judge<'s> {
     /// Charges for an effect, and says whether judging goes on.
     fn afford_effect(&self) -> bool {
         let schemas: usize = self.draft.paths().candidates().map(<[Ident]>::len).sum();
-        let events = self.draft.history().events().len();
+        let events = self.draft.events().events().len();
         self.meter
             .charge(EFFORT_OF_EFFECT + schemas * (1 + events / 8));
         !self.meter.has_run_out()
@@ -309,7 +309,7 @@ impl<'s> Judge<'s> {
     fn limit(&mut self, limit: Limit, span: Span) {
         let finding = Finding::limit(limit, span);
         if self.locator.policy().waives_limits() {
-            self.traces.report(finding, &self.draft);
+            self.exempted.report(finding, &self.draft);
         } else {
             self.report(finding);
         }
@@ -318,8 +318,8 @@ impl<'s> Judge<'s> {
     /// Judges an action that has passed once more, as if the login were not exempt. This comes
     /// second so that a schema from which it is exempt cannot hide one that binds it.
     #[inline]
-    fn trace(&mut self, action: Action, judge: impl FnOnce(&mut Self) -> Option<Finding>) {
-        let Some(policy) = self.locator.policy().for_trace(action) else {
+    fn note_exempted(&mut self, action: Action, judge: impl FnOnce(&mut Self) -> Option<Finding>) {
+        let Some(policy) = self.locator.policy().without_exemptions(action) else {
             return;
         };
         // A PREPARE changes nothing until it is executed.
@@ -329,7 +329,7 @@ impl<'s> Judge<'s> {
         }
         let binding = self.locator.replace_policy(policy);
         if let Some(finding) = judge(self) {
-            self.traces.report(finding, &self.draft);
+            self.exempted.report(finding, &self.draft);
         }
         self.locator.replace_policy(binding);
     }
@@ -372,7 +372,7 @@ impl<'s> Judge<'s> {
             if !matches!(change.action, Action::References | Action::Inherit) {
                 self.findings.note_allowed_work();
             }
-            self.trace(change.action, |judge| {
+            self.note_exempted(change.action, |judge| {
                 let change = judge.locate(written)?;
                 judge.locator.policy().judge(&change)
             });
@@ -398,7 +398,7 @@ impl<'s> Judge<'s> {
     fn move_all(&mut self, all: MoveAll) {
         match self.judge_move(all) {
             Some(finding) => self.report(finding),
-            None => self.trace(Action::MoveAll, |judge| judge.judge_move(all)),
+            None => self.note_exempted(Action::MoveAll, |judge| judge.judge_move(all)),
         }
         // It moves the user's own relations too.
         self.findings.note_allowed_work();
@@ -498,13 +498,13 @@ impl<'s> Judge<'s> {
         };
         let parameters: Vec<_> = arguments.iter().map(Value::only).collect();
         let earlier = self.findings.count();
-        let earlier_traces = self.traces.count();
+        let earlier_exempted = self.exempted.count();
         for plan in plans {
             self.bind(&plan, &parameters, None);
         }
         self.definitions.end_execution();
         self.findings.move_to(earlier, span);
-        self.traces.move_to(earlier_traces, span);
+        self.exempted.move_to(earlier_exempted, span);
     }
 }
 

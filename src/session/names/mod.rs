@@ -1,11 +1,11 @@
 //! What an unqualified name means. The knowledge has two sources: a server's [`Answers`], which
 //! go stale, and the [`Databases`] as scripts have left them. A message's own doings are its
-//! [`History`]. Only [`Absences`] outlast an answer.
+//! [`Events`]. Only [`Absences`] outlast an answer.
 
 mod absences;
 mod catalog;
 mod database;
-mod history;
+mod events;
 pub(super) mod oid;
 mod resolve;
 
@@ -13,7 +13,7 @@ pub(super) use absences::Absences;
 pub(super) use catalog::Answers;
 pub(crate) use catalog::{Access, Catalog, Entry, Question, Stored};
 pub(super) use database::Databases;
-pub(super) use history::{Event, History, Mark};
+pub(super) use events::{Event, Events, Mark};
 pub(super) use resolve::Resolver;
 
 /// Who can settle what a name means.

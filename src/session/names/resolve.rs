@@ -1,7 +1,7 @@
 //! Finds the schema of an unqualified name the way Postgres does, from what was known before the
 //! message and from what the message has done since.
 
-use super::{Access, Entry, Event, History, Names};
+use super::{Access, Entry, Event, Events, Names};
 use crate::{
     policy::{Applied, Schema},
     sql::{Class, Ident, Object},
@@ -13,7 +13,7 @@ const IMPLICIT_SCHEMAS: [&str; 2] = ["pg_temp", "pg_catalog"];
 pub(in crate::session) struct Resolver<'a> {
     pub policy: Applied<'a>,
     pub before: Names<'a>,
-    pub since: &'a History,
+    pub since: &'a Events,
     /// What `$user` stands for.
     pub user: Ident,
     /// Whether the role and its privileges are sure to be those that the server answered for.
@@ -107,7 +107,7 @@ impl Resolver<'_> {
             return true;
         }
         let is_it = |object: &Object| object.class == Class::Schema && object.name == schema;
-        let by_history = self.latest_first().find_map(|event| match event {
+        let by_event = self.latest_first().find_map(|event| match event {
             Event::Created(object) if is_it(object) => Some(true),
             Event::Dropped(object) if is_it(object) => Some(false),
             _ => None,
@@ -115,7 +115,7 @@ impl Resolver<'_> {
         // With no server to ask, a schema that a path names is taken to exist, but for `$user`.
         let assumed = schema != Ident::EMPTY
             && (!entry.is("$user") || self.policy.protected(&schema).is_some());
-        by_history
+        by_event
             .or_else(|| self.before.scripted()?.has_schema(schema))
             .or_else(|| Some(self.before.catalog()?.access(&schema)? == Access::Usable))
             .unwrap_or(assumed)
@@ -131,7 +131,7 @@ impl Resolver<'_> {
         let is_its_schema = |other: &Object| other.class == Class::Schema && other.name == schema;
         let may_cascade =
             || entry.is_some_and(|entry| !entry.sturdy) && !self.was_created(object, schema);
-        let by_history = self.latest_first().find_map(|event| match event {
+        let by_event = self.latest_first().find_map(|event| match event {
             Event::Created(other) if is_it(other) && other.schema.is_some() => Some(true),
             Event::Dropped(other) if is_it(other) || is_its_schema(other) => Some(false),
             Event::Cascade if may_cascade() => Some(false),
@@ -139,7 +139,7 @@ impl Resolver<'_> {
             Event::Doubt => Some(false),
             _ => None,
         });
-        by_history.unwrap_or_else(|| entry.is_some() || self.was_scripted(object, schema))
+        by_event.unwrap_or_else(|| entry.is_some() || self.was_scripted(object, schema))
     }
 
     fn was_scripted(&self, object: &Object, schema: Ident) -> bool {

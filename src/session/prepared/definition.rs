@@ -57,7 +57,7 @@ pub(in crate::session) struct Place {
 
 /// What became of a message on the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum Completion {
     Succeeded,
     /// SQL has failed. Those of its statements that ran stay prepared, or deallocated.
     Interrupted {
@@ -77,7 +77,7 @@ pub(super) enum Happened {
     No,
 }
 
-impl Fate {
+impl Completion {
     pub(super) fn at(self, place: Place) -> Happened {
         match self {
             Self::Succeeded => Happened::Yes,

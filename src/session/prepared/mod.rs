@@ -5,7 +5,7 @@ mod definition;
 mod namespace;
 mod plan;
 
-pub(crate) use definition::Fate;
+pub(crate) use definition::Completion;
 pub(super) use definition::{Definition, Place};
 pub(super) use namespace::Namespace;
 pub(super) use plan::PlanBuilder;

@@ -2,7 +2,8 @@
 //! or is skipped leaves the old statement in place there.
 
 use super::{
-    Batch, Definition, Fate, MAX_BYTES, Place, Plan, confirmed::Confirmed, definition::Happened,
+    Batch, Completion, Definition, MAX_BYTES, Place, Plan, confirmed::Confirmed,
+    definition::Happened,
 };
 use crate::sql::{Ident, Meter};
 use std::{
@@ -107,12 +108,12 @@ impl Namespace {
 
     /// Settles the oldest `count` definitions.
     #[inline]
-    pub(in crate::session) fn settle(&mut self, count: usize, fate: Fate) {
+    pub(in crate::session) fn settle(&mut self, count: usize, completion: Completion) {
         for _ in 0..count {
             let Some(Pending { definition, place }) = self.take_oldest() else {
                 return;
             };
-            match (fate.at(place), definition) {
+            match (completion.at(place), definition) {
                 (Happened::Yes, definition) => self.confirm(definition),
                 (Happened::Maybe, Definition::Open(name, plan)) => self.confirmed.add(name, plan),
                 (Happened::Maybe | Happened::No, _) => {}
@@ -171,8 +172,8 @@ mod tests {
             .collect()
     }
 
-    fn interrupted(completed: u64, was_rejected: bool) -> Fate {
-        Fate::Interrupted {
+    fn interrupted(completed: u64, was_rejected: bool) -> Completion {
+        Completion::Interrupted {
             completed,
             was_rejected,
         }
@@ -233,19 +234,19 @@ mod tests {
 
     #[test]
     fn the_fate_of_a_definition_decides_which_plans_stay() {
-        for (fate, expected) in [
-            (Fate::Succeeded, &["new"][..]),
+        for (completion, expected) in [
+            (Completion::Succeeded, &["new"][..]),
             (interrupted(0, false), &["old", "new"]),
             (interrupted(0, true), &["old"]),
             (interrupted(1, true), &["new"]),
-            (Fate::Void, &["old"]),
+            (Completion::Void, &["old"]),
         ] {
             let mut namespace = redefined();
-            namespace.settle(1, fate);
+            namespace.settle(1, completion);
             assert_eq!(
                 texts(&namespace, "p", Batch::default()),
                 expected,
-                "{fate:?}"
+                "{completion:?}"
             );
         }
     }

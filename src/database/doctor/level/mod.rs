@@ -20,7 +20,7 @@ const FOUNDATIONS: [&str; 3] = ["schema_migrations", "subscription", "tr_check_f
 
 /// Where a schema stands among the levels of the reference.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum Age {
     Known,
     Older,
     Newer,
@@ -114,7 +114,7 @@ impl<'a> Fit<'a> {
         self.reference.versions().rfind(|it| found.contains(it))
     }
 
-    fn standing(&self) -> Standing {
+    fn age(&self) -> Age {
         let oldest = self.reference.oldest().version;
         let (seems_older, seems_newer) = match self.subject.found.history {
             History::Absent => (false, false),
@@ -140,47 +140,47 @@ impl<'a> Fit<'a> {
         let has_run_all = self.level.version == self.reference.newest().version
             || self.last_known_row() == Some(self.reference.newest().version);
         if seems_older && has_other_shape {
-            Standing::Older
+            Age::Older
         } else if seems_newer && has_run_all {
-            Standing::Newer
+            Age::Newer
         } else {
-            Standing::Known
+            Age::Known
         }
     }
 
-    fn migrations(&self, standing: Standing) -> Vec<Damage> {
+    fn migrations(&self, age: Age) -> Vec<Damage> {
         let Some(found) = self.subject.found.history.versions() else {
             return Vec::new();
         };
-        let last = match standing {
-            Standing::Known => self.level.version,
-            Standing::Older => self.last_known_row().unwrap_or_default(),
-            Standing::Newer => self.reference.newest().version,
+        let last = match age {
+            Age::Known => self.level.version,
+            Age::Older => self.last_known_row().unwrap_or_default(),
+            Age::Newer => self.reference.newest().version,
         };
         let mut expected: BTreeSet<_> =
             self.reference.versions().filter(|&it| it <= last).collect();
         expected.extend(Reference::WITHDRAWN.iter().filter(|it| found.contains(it)));
-        if standing != Standing::Known {
+        if age != Age::Known {
             expected.extend(self.newer_rows());
         }
         compare::migrations(Reference::SCHEMA, &expected, found)
     }
 
     fn into_assessment(mut self) -> Assessment {
-        let standing = self.standing();
-        let migrations = self.migrations(standing);
+        let age = self.age();
+        let migrations = self.migrations(age);
         let (mut damage, doubtful): (Vec<_>, Vec<_>) = std::mem::take(&mut self.damage)
             .into_iter()
-            .partition(|damage| standing == Standing::Known || self.is_certain(damage, standing));
+            .partition(|damage| age == Age::Known || self.is_certain(damage, age));
         damage.extend(migrations);
-        let (standard, notes) = match standing {
-            Standing::Known => (
+        let (standard, notes) = match age {
+            Age::Known => (
                 format!("Realtime's schema at migration {}", self.level.version),
                 Vec::new(),
             ),
-            Standing::Older | Standing::Newer => (
+            Age::Older | Age::Newer => (
                 "what holds at every level of Realtime's schema".to_owned(),
-                vec![self.unknown_level(standing, doubtful)],
+                vec![self.unknown_level(age, doubtful)],
             ),
         };
         Assessment {
@@ -191,7 +191,7 @@ impl<'a> Fit<'a> {
     }
 
     /// Whether no migration of Realtime's would do this.
-    fn is_certain(&self, damage: &Damage, standing: Standing) -> bool {
+    fn is_certain(&self, damage: &Damage, age: Age) -> bool {
         match damage {
             Damage::Foreign { object, facts, .. } => match (&facts.owner, object.class) {
                 _ if object.schema != Reference::SCHEMA => true,
@@ -201,7 +201,7 @@ impl<'a> Fit<'a> {
                     .is_some_and(|sql| !sql.contains("EXECUTE FUNCTION realtime.")),
                 (None, _) => true,
             },
-            Damage::Missing { object, .. } if standing == Standing::Older => {
+            Damage::Missing { object, .. } if age == Age::Older => {
                 FOUNDATIONS.contains(&object.name.as_str())
             }
             Damage::Missing { object, .. } => {
@@ -220,7 +220,7 @@ impl<'a> Fit<'a> {
                     let held = facts.and_then(|facts| facts.grants.get(&grant.grantee));
                     held.is_some_and(|held| held.is_superset(&grant.privileges))
                 };
-                standing == Standing::Newer && self.reference.levels().all(is_at)
+                age == Age::Newer && self.reference.levels().all(is_at)
             }
             Damage::ExtraGrant(grant) => grant.object.class == Class::Partition,
             _ => true,
@@ -247,17 +247,13 @@ impl<'a> Fit<'a> {
         [migrator, schema.owner.as_deref()].contains(&Some(role))
     }
 
-    fn unknown_level(&self, standing: Standing, doubtful: Vec<Damage>) -> Note {
+    fn unknown_level(&self, age: Age, doubtful: Vec<Damage>) -> Note {
         let oldest = self.reference.oldest().version;
         let newest = self.reference.newest().version;
         let mut summary = format!(
             "schema realtime seems {} than the migration levels that this release knows \
              ({oldest} to {newest})",
-            if standing == Standing::Older {
-                "older"
-            } else {
-                "newer"
-            },
+            if age == Age::Older { "older" } else { "newer" },
         );
         let rows: Vec<_> = self.newer_rows().iter().map(i64::to_string).collect();
         if !rows.is_empty() {

@@ -4,7 +4,7 @@ use super::{
     quote,
     restore::Mend,
     script::Phase,
-    survey::{Survey, name_of},
+    surroundings::{Surroundings, name_of},
 };
 use crate::{
     database::doctor::Grant,
@@ -29,12 +29,12 @@ pub(super) fn grant(grant: &Grant) -> Mend {
 
 /// A superuser's REVOKE takes away only what the owner gave, so each other grantor takes back its
 /// own. CASCADE here drops no object: it takes back what the grantee has passed on.
-pub(super) fn revoke(grant: &Grant, survey: &Survey) -> Mend {
+pub(super) fn revoke(grant: &Grant, surroundings: &Surroundings) -> Mend {
     let grantee = quote::grantee(&grant.grantee);
     let revoke = |privileges: String| format!("revoke {privileges} from {grantee} cascade");
     let object = name_of(&grant.object);
     let mut statements = Vec::new();
-    for given in &survey.delegated {
+    for given in &surroundings.delegated {
         let is_extra = grant
             .privileges
             .iter()

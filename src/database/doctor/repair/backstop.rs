@@ -4,13 +4,13 @@
 use super::{
     quote,
     script::{Phase, Script},
-    survey::Survey,
+    surroundings::Surroundings,
 };
 use crate::{database::backstop::installed::Installed, policy::BACKSTOP};
 
 /// The function that completes a backstop whose only fault, if any, is a disabled trigger.
-pub(super) fn covering_function(survey: &Survey) -> Option<String> {
-    match &survey.backstop {
+pub(super) fn covering_function(surroundings: &Surroundings) -> Option<String> {
+    match &surroundings.backstop {
         Installed::Current(status) => status.covering_function(),
         _ => None,
     }
@@ -18,9 +18,9 @@ pub(super) fn covering_function(survey: &Survey) -> Option<String> {
 
 /// A backstop that is damaged in other ways stays as much disabled as it was: its triggers might
 /// fail every command.
-pub(super) fn suspend(survey: &Survey, script: &mut Script) {
-    let covering_function = covering_function(survey);
-    let triggers = survey.event_triggers.iter();
+pub(super) fn suspend(surroundings: &Surroundings, script: &mut Script) {
+    let covering_function = covering_function(surroundings);
+    let triggers = surroundings.event_triggers.iter();
     let triggers = triggers.filter(|(_, is_enabled)| **is_enabled || covering_function.is_some());
     let (disable, enable): (Vec<String>, Vec<String>) = triggers
         .map(|(name, _)| {
@@ -43,8 +43,8 @@ pub(super) fn suspend(survey: &Survey, script: &mut Script) {
 }
 
 /// Lets the repair write the rows of a table.
-pub(super) fn uncover(survey: &Survey, schema: &str, table: &str, script: &mut Script) {
-    if survey
+pub(super) fn uncover(surroundings: &Surroundings, schema: &str, table: &str, script: &mut Script) {
+    if surroundings
         .relation(schema, table)
         .is_some_and(|it| it.is_covered)
     {

@@ -2,7 +2,7 @@
 
 use super::{
     quote,
-    survey::{DESTINATION, Qualified},
+    surroundings::{DESTINATION, Qualified},
 };
 use std::collections::BTreeMap;
 

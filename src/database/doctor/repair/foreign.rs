@@ -1,7 +1,7 @@
 //! Takes out what is not the service's. What holds data or code moves; what is dropped is kept as
 //! a comment or a copy.
 
-use super::{Repair, quote, relocation::with_suffix, script::Phase, survey::DESTINATION};
+use super::{Repair, quote, relocation::with_suffix, script::Phase, surroundings::DESTINATION};
 use crate::{
     database::doctor::Damage,
     policy::inventory::{Aspect, Class, Facts, Object},
@@ -55,7 +55,7 @@ impl Repair<'_> {
     fn detach(&mut self, child: &Object, protected: &str, summary: &str) {
         let table = quote::object(child);
         let parent = quote::qualified(protected, child.table.as_deref().unwrap_or_default());
-        let relation = self.survey.relation(&child.schema, &child.name);
+        let relation = self.surroundings.relation(&child.schema, &child.name);
         let statement = if relation.is_some_and(|relation| relation.is_partition) {
             format!("alter table {parent} detach partition {table}")
         } else {
@@ -70,7 +70,7 @@ impl Repair<'_> {
 
     /// A sequence cannot leave the schema of the table that owns it.
     fn disown(&mut self, sequence: &Object, summary: &str) {
-        let relation = self.survey.relation(&sequence.schema, &sequence.name);
+        let relation = self.surroundings.relation(&sequence.schema, &sequence.name);
         if relation.is_some_and(|it| it.is_identity) {
             if self.has_foreign_identity_column(sequence) {
                 return;
@@ -103,7 +103,7 @@ impl Repair<'_> {
         let owner = column.table.as_deref().unwrap_or_default();
         let table = quote::table(column);
         let name = quote::identifier(&column.name);
-        let relation = self.survey.relation(&column.schema, owner);
+        let relation = self.surroundings.relation(&column.schema, owner);
         let key = relation.map(|it| it.key.as_slice()).unwrap_or_default();
         let columns = if key.is_empty() || key.contains(&column.name) {
             "*".to_owned()

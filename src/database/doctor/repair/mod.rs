@@ -8,7 +8,7 @@ mod quote;
 mod relocation;
 mod restore;
 mod script;
-mod survey;
+mod surroundings;
 
 use super::{Damage, Diagnosis, Expectation, Problem};
 use crate::{
@@ -20,7 +20,7 @@ use relocation::Relocation;
 use restore::Mend;
 use script::{Phase, Script};
 use std::collections::{BTreeMap, BTreeSet};
-use survey::Survey;
+use surroundings::Surroundings;
 use tokio_postgres::Client;
 
 const MAX_NAME_BYTES: usize = 63;
@@ -44,21 +44,21 @@ pub(super) async fn script(
             .flat_map(|it| it.schemas.keys().cloned()),
     );
     let mut transaction = super::begin(client).await?;
-    let survey = Survey::take(&mut transaction, schemas.into_iter().collect())
+    let surroundings = Surroundings::take(&mut transaction, schemas.into_iter().collect())
         .await
         .map_err(client::explain)?;
     transaction.rollback().await.map_err(client::explain)?;
     let repair = Repair {
-        survey: &survey,
+        surroundings: &surroundings,
         problems: &diagnosis.problems,
         script: Script::default(),
-        relocation: Relocation::new(&survey),
+        relocation: Relocation::new(&surroundings),
     };
     Ok(repair.write())
 }
 
 struct Repair<'a> {
-    survey: &'a Survey,
+    surroundings: &'a Surroundings,
     problems: &'a [Problem],
     script: Script,
     relocation: Relocation<'a>,
@@ -71,7 +71,10 @@ impl<'a> Repair<'a> {
             |object| renamed.contains_key(object) || renamed.values().any(|it| *it == object);
         for (right, found) in &renamed {
             let comment = format!("{found} seems to be {right} under another name.");
-            self.add(restore::name(right, &found.name, self.survey), &comment);
+            self.add(
+                restore::name(right, &found.name, self.surroundings),
+                &comment,
+            );
         }
         let mut migrated = BTreeSet::new();
         for problem in self.problems {
@@ -90,11 +93,11 @@ impl<'a> Repair<'a> {
             self.mend(problem);
         }
         for schema in migrated {
-            backstop::uncover(self.survey, schema, MIGRATIONS, &mut self.script);
+            backstop::uncover(self.surroundings, schema, MIGRATIONS, &mut self.script);
         }
 
         let Self {
-            survey,
+            surroundings,
             problems,
             mut script,
             relocation,
@@ -102,7 +105,7 @@ impl<'a> Repair<'a> {
         relocation.finish(&mut script);
         let is_disabled = |problem: &Problem| problem.damage == Damage::BackstopDisabled;
         if script.has_statements() || problems.iter().any(is_disabled) {
-            backstop::suspend(survey, &mut script);
+            backstop::suspend(surroundings, &mut script);
         }
         script.render()
     }
@@ -121,7 +124,9 @@ impl<'a> Repair<'a> {
                 return self.take_out(object, facts, protected, summary);
             }
             Damage::Missing { object, expected } => restore::missing(object, expected),
-            Damage::Renamed { object, found } => Some(restore::name(object, found, self.survey)),
+            Damage::Renamed { object, found } => {
+                Some(restore::name(object, found, self.surroundings))
+            }
             Damage::Changed {
                 object,
                 aspect,
@@ -130,7 +135,7 @@ impl<'a> Repair<'a> {
             } => restore::changed(object, *aspect, expected.as_deref()),
             Damage::Owner { expected: role, .. }
             | Damage::MissingGrant(super::Grant { grantee: role, .. })
-                if role != PUBLIC && !self.survey.roles.contains(role) =>
+                if role != PUBLIC && !self.surroundings.roles.contains(role) =>
             {
                 let advice = format!(
                     "The role {} is gone. Create it, and repair again.",
@@ -142,7 +147,7 @@ impl<'a> Repair<'a> {
                 object, expected, ..
             } => Some(access::owner(object, expected)),
             Damage::MissingGrant(grant) => Some(access::grant(grant)),
-            Damage::ExtraGrant(grant) => Some(access::revoke(grant, self.survey)),
+            Damage::ExtraGrant(grant) => Some(access::revoke(grant, self.surroundings)),
             Damage::SequenceBehind { sequence, column } => {
                 Some(restore::sequence(sequence, column))
             }

@@ -4,7 +4,7 @@
 use super::{
     MAX_NAME_BYTES, body, quote,
     script::{Phase, Script},
-    survey::{DESTINATION, Qualified, Survey, name_of},
+    surroundings::{DESTINATION, Qualified, Surroundings, name_of},
 };
 use crate::policy::{
     BACKSTOP,
@@ -13,7 +13,7 @@ use crate::policy::{
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) struct Relocation<'a> {
-    survey: &'a Survey,
+    surroundings: &'a Surroundings,
     /// The names that the repair gives out in the destination.
     claimed: BTreeSet<String>,
     /// The new name for each old one. Overloads share it.
@@ -22,9 +22,9 @@ pub(super) struct Relocation<'a> {
 }
 
 impl<'a> Relocation<'a> {
-    pub(super) fn new(survey: &'a Survey) -> Self {
+    pub(super) fn new(surroundings: &'a Surroundings) -> Self {
         Self {
-            survey,
+            surroundings,
             claimed: BTreeSet::new(),
             moves: BTreeMap::new(),
             moved: BTreeSet::new(),
@@ -72,8 +72,8 @@ impl<'a> Relocation<'a> {
             return;
         }
         let schema = &object.schema;
-        let survey = self.survey;
-        let relation = survey.relation(schema, &object.name);
+        let surroundings = self.surroundings;
+        let relation = surroundings.relation(schema, &object.name);
         let relation = relation.filter(|_| class.is_relation());
         let part = |class, name: &String| Object {
             class,
@@ -128,9 +128,11 @@ impl<'a> Relocation<'a> {
     pub(super) fn claim(&mut self, schema: &str, wanted: &str) -> String {
         let is_in = |schema: &str, name: &str| {
             let array_type = with_suffix(&format!("_{name}"), "");
-            [name.to_owned(), array_type]
-                .into_iter()
-                .any(|name| self.survey.names.contains_key(&(schema.to_owned(), name)))
+            [name.to_owned(), array_type].into_iter().any(|name| {
+                self.surroundings
+                    .names
+                    .contains_key(&(schema.to_owned(), name))
+            })
         };
         let mut name = wanted.to_owned();
         let mut attempt = 0;
@@ -154,7 +156,8 @@ impl<'a> Relocation<'a> {
         for (name, _, signature) in &self.moved {
             *overloads.entry(name).or_default() += i64::from(!signature.is_empty());
         }
-        let stays = |(name, moved): &(&Qualified, i64)| self.survey.names.get(*name) > Some(moved);
+        let stays =
+            |(name, moved): &(&Qualified, i64)| self.surroundings.names.get(*name) > Some(moved);
         overloads
             .into_iter()
             .filter(stays)
@@ -176,9 +179,9 @@ impl<'a> Relocation<'a> {
             script.explain(&format!("functions that name {old}"), advice);
         }
         self.moves.retain(|name, _| !shared.contains(name));
-        for routine in &self.survey.routines {
-            let is_users =
-                !self.survey.schemas.contains(&routine.name.0) || moved.contains(&routine.name);
+        for routine in &self.surroundings.routines {
+            let is_users = !self.surroundings.schemas.contains(&routine.name.0)
+                || moved.contains(&routine.name);
             if !is_users {
                 continue;
             }

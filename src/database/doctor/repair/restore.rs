@@ -4,7 +4,7 @@ use super::{
     foreign::{creation, removal},
     quote,
     script::Phase,
-    survey::Survey,
+    surroundings::Surroundings,
 };
 use crate::policy::inventory::{Aspect, Class, Facts, Object};
 
@@ -71,14 +71,14 @@ pub(super) fn missing(object: &Object, expected: &Facts) -> Option<Mend> {
     Some(Mend::unsure(Phase::AddColumns, [statement]))
 }
 
-pub(super) fn name(object: &Object, found: &str, survey: &Survey) -> Mend {
+pub(super) fn name(object: &Object, found: &str, surroundings: &Surroundings) -> Mend {
     let name = quote::identifier(&object.name);
     let keyword = object.class.keyword();
     let misnamed = quote::object(&Object {
         name: found.into(),
         ..object.clone()
     });
-    let row_type = survey
+    let row_type = surroundings
         .relation(&object.schema, found)
         .and_then(|it| it.row_type.as_ref());
     let statement = match object.class {

@@ -110,7 +110,7 @@ impl Relay {
     #[inline]
     fn poll_departure(&mut self, cx: &mut Context, connection: &Connection) -> Poll<Departure> {
         if matches!(self.intake, Intake::Reading) && !self.server.is_congested() {
-            self.lookout.stop();
+            self.client_check.stop();
             return Poll::Pending;
         }
         let frame = connection.unfinished_frame();
@@ -119,7 +119,7 @@ impl Relay {
         } else {
             (Wait::Answer(frame), LAST_WORDS)
         };
-        self.lookout.poll(cx, &self.client, wait, interval)
+        self.client_check.poll(cx, &self.client, wait, interval)
     }
 
     /// For a client that has gone. The server cannot be told so and be sent a held message

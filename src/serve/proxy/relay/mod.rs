@@ -4,8 +4,8 @@
 //! its destination is clear, so a slow reader holds back its own connection and no memory.
 
 mod canceller;
+mod client_check;
 mod ending;
-mod lookout;
 mod peer;
 mod timer;
 
@@ -20,7 +20,7 @@ use crate::{
     serve::monitor::{Cause, Client},
 };
 use canceller::Canceller;
-use lookout::Lookout;
+use client_check::ClientCheck;
 use peer::Peer;
 use std::{
     cell::RefCell,
@@ -100,7 +100,7 @@ pub(super) struct Relay {
     /// Accounts for a large message until the server has taken it.
     lease: Option<Lease>,
     timer: Timer,
-    lookout: Lookout,
+    client_check: ClientCheck,
     canceller: Canceller,
     /// What the server sent along with AuthenticationOk.
     greeting: Vec<u8>,
@@ -122,7 +122,7 @@ impl Relay {
             intake: Intake::Resuming(client.buffer),
             lease: None,
             timer: Timer::default(),
-            lookout: Lookout::default(),
+            client_check: ClientCheck::default(),
             canceller: Canceller::new(settings),
             greeting: server.buffer,
             who,
@@ -361,8 +361,8 @@ impl Relay {
                 .monitor
                 .report(report, &self.who, application_name);
         }
-        if let Some(lapse) = output.lapse.take() {
-            self.shared.monitor.lapse(lapse, &self.who);
+        if let Some(marker_fault) = output.marker_fault.take() {
+            self.shared.monitor.marker_fault(marker_fault, &self.who);
         }
         self.shared
             .traffic

@@ -13,7 +13,7 @@ pub(super) const DESTINATION: &str = "public";
 /// A schema, and a name in it.
 pub(super) type Qualified = (String, String);
 
-pub(super) struct Survey {
+pub(super) struct Surroundings {
     /// The protected schemas.
     pub schemas: Vec<String>,
     /// Of objects of any class, in the protected schemas and the destination. Each has the number
@@ -60,7 +60,7 @@ pub(super) struct Delegated {
     pub privilege: String,
 }
 
-impl Survey {
+impl Surroundings {
     pub(super) async fn take(
         transaction: &mut Transaction<'_>,
         schemas: Vec<String>,

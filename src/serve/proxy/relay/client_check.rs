@@ -13,9 +13,9 @@ use std::{
 };
 
 #[derive(Default)]
-pub(super) struct Lookout(Timer);
+pub(super) struct ClientCheck(Timer);
 
-impl Lookout {
+impl ClientCheck {
     /// Looks each time that `wait` has lasted another `interval`, so a short wait is undisturbed.
     pub(super) fn poll(
         &mut self,

@@ -2,7 +2,7 @@
 
 use super::{
     groups::{Group, Groups},
-    record::{Fate, Record},
+    record::{Record, Treatment},
 };
 use crate::policy::Rule;
 use std::{
@@ -22,11 +22,11 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    fn count(&mut self, fate: Fate) {
+    fn count(&mut self, fate: Treatment) {
         match fate {
-            Fate::Blocked => self.refused += 1,
-            Fate::Audited => self.audited += 1,
-            Fate::Exempt => {}
+            Treatment::Blocked => self.refused += 1,
+            Treatment::Audited => self.audited += 1,
+            Treatment::Exempt => {}
         }
     }
 
@@ -45,7 +45,7 @@ impl Sum for Tally {
 }
 
 #[derive(Clone)]
-pub(super) struct History {
+pub(super) struct Recent {
     /// The process's start, or the oldest finding from before it.
     since: SystemTime,
     groups: Groups,
@@ -64,7 +64,7 @@ fn minute(time: SystemTime) -> u64 {
     since_epoch.as_secs() / 60
 }
 
-impl History {
+impl Recent {
     pub(super) fn new(now: SystemTime) -> Self {
         Self {
             since: now,
@@ -77,7 +77,7 @@ impl History {
     /// A record from the audit log may be of any age, even from a clock that was ahead. An exempt
     /// login's is no finding, and is left out.
     pub(super) fn push(&mut self, record: Record, now: SystemTime) {
-        if record.outcome == Fate::Exempt {
+        if record.outcome == Treatment::Exempt {
             return;
         }
         self.since = self.since.min(record.time);
@@ -143,52 +143,52 @@ mod tests {
         Tally { refused, audited }
     }
 
-    fn chart(history: &History, time: SystemTime) -> Vec<(u64, Tally)> {
-        let minutes = history.last_hour(time).into_iter();
+    fn chart(recent: &Recent, time: SystemTime) -> Vec<(u64, Tally)> {
+        let minutes = recent.last_hour(time).into_iter();
         let busy = minutes.filter(|minute| minute.tally.total() > 0);
         busy.map(|minute| (minute.ago, minute.tally)).collect()
     }
 
     #[test]
     fn old_findings_leave_the_chart_but_stay_in_the_totals() {
-        let mut history = History::new(at(100));
-        history.push(record(100, Outcome::Blocked, Rule::Policy), at(100));
+        let mut recent = Recent::new(at(100));
+        recent.push(record(100, Outcome::Blocked, Rule::Policy), at(100));
         for _ in 0..30 {
-            history.push(record(159, Outcome::Blocked, Rule::Comment), at(159));
+            recent.push(record(159, Outcome::Blocked, Rule::Comment), at(159));
         }
         assert_eq!(
-            history.by_rule(),
+            recent.by_rule(),
             [(Rule::Comment, tally(30, 0)), (Rule::Policy, tally(1, 0))]
         );
         assert_eq!(
-            chart(&history, at(159)),
+            chart(&recent, at(159)),
             [(59, tally(1, 0)), (0, tally(30, 0))]
         );
-        assert_eq!(chart(&history, at(160)), [(1, tally(30, 0))]);
+        assert_eq!(chart(&recent, at(160)), [(1, tally(30, 0))]);
     }
 
     #[test]
     fn refused_and_audited_messages_count_apart() {
-        let mut history = History::new(at(100));
+        let mut recent = Recent::new(at(100));
         for outcome in [
             Outcome::Blocked,
             Outcome::Audited,
             Outcome::AuditedByBackstop,
         ] {
-            history.push(record(100, outcome, Rule::Comment), at(100));
+            recent.push(record(100, outcome, Rule::Comment), at(100));
         }
-        assert_eq!(history.by_rule(), [(Rule::Comment, tally(1, 2))]);
-        assert_eq!(chart(&history, at(100)), [(0, tally(1, 2))]);
+        assert_eq!(recent.by_rule(), [(Rule::Comment, tally(1, 2))]);
+        assert_eq!(chart(&recent, at(100)), [(0, tally(1, 2))]);
     }
 
     #[test]
     fn findings_from_long_ago_or_from_the_future_do_not_disturb_the_chart() {
-        let mut history = History::new(at(100));
+        let mut recent = Recent::new(at(100));
         for minutes in [90, 5, 9000] {
-            history.push(record(minutes, Outcome::Blocked, Rule::Comment), at(100));
+            recent.push(record(minutes, Outcome::Blocked, Rule::Comment), at(100));
         }
-        assert_eq!(history.since(), at(5));
-        assert_eq!(history.by_minute.len(), 1);
-        assert_eq!(chart(&history, at(100)), [(10, tally(1, 0))]);
+        assert_eq!(recent.since(), at(5));
+        assert_eq!(recent.by_minute.len(), 1);
+        assert_eq!(chart(&recent, at(100)), [(10, tally(1, 0))]);
     }
 }

@@ -1,8 +1,9 @@
-//! A *survey* is a look-up's first query, and mostly its only one. It finds schemas and relations
+//! A *name search* is a look-up's first query, and mostly its only one. It finds
+//! schemas and relations
 //! with functions alone, which is cheap to plan and needs no right to read a system catalog.
 //!
 //! An error would abort the client's transaction. So the catalogs are [read](lookup) only for what
-//! is left, and only if the survey has found that the role may read them.
+//! is left, and only if the name search has found that the role may read them.
 
 use super::lookup::{self, EQUALS, array};
 use crate::{
@@ -28,7 +29,7 @@ const OID: &str = "pg_catalog.to_regclass(pg_catalog.format('%I.%I', s, r))::pg_
 
 /// A question, and as much of its answer as has come.
 #[derive(Debug)]
-pub(super) struct Survey {
+pub(super) struct NameSearch {
     question: Question,
     catalog: Catalog,
     may_read_catalogs: bool,
@@ -43,7 +44,7 @@ pub(super) enum Next {
     Partial,
 }
 
-impl Survey {
+impl NameSearch {
     pub(super) fn new(question: Question) -> Self {
         Self {
             catalog: Catalog::new(question.clone()),

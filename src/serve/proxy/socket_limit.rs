@@ -13,15 +13,15 @@ use tokio::{sync::oneshot, time::timeout};
 const TIME_TO_SPEAK: Duration = Duration::from_millis(100);
 
 /// The pace at which a crowd is shown out. Whoever has something to say waits behind all of it in
-/// the listener's backlog, so a small lobby must turn over as fast as a large one.
+/// the listener's backlog, so a small limit must turn over as fast as a large one.
 const TIME_PER_DISMISSAL: Duration = Duration::from_millis(1);
 
-/// How often a full lobby is searched for a connection whose time to speak is over.
+/// How often a full listener is searched for a connection whose time to speak is over.
 const SEARCH_INTERVAL: Duration = Duration::from_millis(2);
 
-/// Its clones are the same lobby.
+/// Its clones are the same limit.
 #[derive(Clone, Default)]
-pub(super) struct Lobby {
+pub(super) struct SocketLimit {
     sockets: Slots,
     queue: Arc<Mutex<Queue>>,
 }
@@ -68,7 +68,7 @@ struct Waiting {
     dismissal: oneshot::Sender<()>,
 }
 
-impl Lobby {
+impl SocketLimit {
     /// Makes room for one more socket, which is to keep the slot until it has closed.
     pub(super) async fn admit(&self, limit: usize) -> Slot {
         loop {
@@ -84,7 +84,7 @@ impl Lobby {
     pub(super) async fn dismissal(&self) {
         let (dismissal, dismissed) = oneshot::channel();
         let _place = Place {
-            lobby: self,
+            socket_limit: self,
             number: self.queue().enter(dismissal, Instant::now()),
         };
         let _ = dismissed.await;
@@ -97,13 +97,13 @@ impl Lobby {
 
 /// Leaves the queue on drop.
 struct Place<'a> {
-    lobby: &'a Lobby,
+    socket_limit: &'a SocketLimit,
     number: u64,
 }
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        self.lobby.queue().waiting.remove(&self.number);
+        self.socket_limit.queue().waiting.remove(&self.number);
     }
 }
 
@@ -111,7 +111,7 @@ impl Drop for Place<'_> {
 mod tests {
     use super::*;
 
-    /// How long a lobby with this much room takes to dismiss so many silent connections.
+    /// How long a listener with this much room takes to dismiss so many silent connections.
     fn time_to_dismiss(queue: &mut Queue, start: Instant, room: usize, crowd: usize) -> Duration {
         let mut now = start;
         for _ in 0..crowd {
@@ -129,7 +129,7 @@ mod tests {
     }
 
     #[test]
-    fn a_crowd_passes_through_a_lobby_of_any_size_within_a_second() {
+    fn a_crowd_passes_a_limit_of_any_size_within_a_second() {
         for room in [2, 7, 30, 256] {
             let time = time_to_dismiss(&mut Queue::default(), Instant::now(), room, 460);
             assert!(time < Duration::from_secs(1), "{room}: {time:?}");

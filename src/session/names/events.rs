@@ -21,13 +21,13 @@ pub(in crate::session) enum Event {
 }
 
 #[derive(Debug, Default)]
-pub(in crate::session) struct History(Vec<Event>);
+pub(in crate::session) struct Events(Vec<Event>);
 
-/// A point in a history, to go back to.
+/// A point among the events, to go back to.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::session) struct Mark(usize);
 
-impl History {
+impl Events {
     pub(in crate::session) fn events(&self) -> &[Event] {
         &self.0
     }
