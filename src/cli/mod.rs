@@ -1,6 +1,6 @@
 //! The command line: parses it, builds each layer's settings and runs the command.
 
-pub(crate) mod config;
+mod config;
 
 use crate::{
     check,

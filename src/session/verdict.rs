@@ -2,10 +2,9 @@
 
 use super::{
     Plan, Question,
-    judge::Defined,
     names::Events,
     path::Paths,
-    prepared::{Definition, Target},
+    prepared::{Defined, Definition, Target},
 };
 use crate::{
     policy::Finding,

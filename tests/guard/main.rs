@@ -19,6 +19,7 @@ mod faults;
 mod harness;
 mod hosted;
 mod isolation;
+mod layout;
 mod limits;
 mod look_ups;
 mod loops;

@@ -178,3 +178,12 @@ impl Diagnosis {
         }
     }
 }
+
+/// The outcome of comparing one schema.
+#[derive(Default)]
+pub(super) struct Assessment {
+    pub damage: Vec<Damage>,
+    pub notes: Vec<Note>,
+    /// What it was compared with.
+    pub standard: Option<String>,
+}

@@ -5,6 +5,7 @@ use super::{
     catalog::{Catalog, Found, History},
     compare::{self, Grantees, Subject},
     level,
+    problem::Assessment,
     wording::{self, Rightful},
 };
 use crate::policy::{
@@ -13,15 +14,6 @@ use crate::policy::{
 };
 use anyhow::{Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// The outcome of comparing one schema.
-#[derive(Default)]
-pub(super) struct Assessment {
-    pub damage: Vec<Damage>,
-    pub notes: Vec<Note>,
-    /// What it was compared with.
-    pub standard: Option<String>,
-}
 
 pub(super) async fn examine(catalog: &Catalog<'_>, expectation: &Expectation) -> Result<Diagnosis> {
     let Expectation { policy, baseline } = expectation;

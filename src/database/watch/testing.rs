@@ -2,7 +2,6 @@
 
 use super::{Settings, Status};
 use crate::{
-    cli::config::Options,
     database::doctor::{Damage, Diagnosis, Expectation, Kind, Presence, Problem},
     policy::Mode,
 };
@@ -15,7 +14,7 @@ pub(crate) fn settings() -> Settings {
         url: "postgres://onlooker@localhost/work".parse().unwrap(),
         interval: Duration::from_secs(30),
         expectation: Expectation {
-            policy: Options::default().policy().into(),
+            policy: Default::default(),
             baseline: None,
         },
     }

@@ -3,13 +3,13 @@
 use super::{
     Overview, Vitals,
     record::{Record, Treatment},
+    registry::{opts, register},
     traffic::Totals,
     watch_metrics,
 };
 use crate::policy::Mode;
 use prometheus::{
-    Counter, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder,
-    core::Collector,
+    Counter, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Registry, Result, TextEncoder,
 };
 use strum::{AsRefStr, EnumIter, IntoEnumIterator};
 
@@ -54,19 +54,6 @@ pub(super) struct Metrics {
     enforcing: IntGauge,
     certificate_expiry: IntGaugeVec,
     audit_lines_lost: IntCounter,
-}
-
-pub(super) fn opts(name: &str, help: &str) -> Opts {
-    Opts::new(name, help).namespace("realtime_guard")
-}
-
-pub(super) fn register<M: Collector + Clone + 'static>(
-    registry: &Registry,
-    metric: Result<M>,
-) -> Result<M> {
-    let metric = metric?;
-    registry.register(Box::new(metric.clone()))?;
-    Ok(metric)
 }
 
 impl Metrics {

@@ -8,6 +8,7 @@ mod marker_warnings;
 mod metrics;
 mod recent;
 mod record;
+mod registry;
 mod status;
 mod tail;
 mod traffic;

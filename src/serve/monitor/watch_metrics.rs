@@ -1,7 +1,7 @@
 //! The watch's metrics. They are made afresh for each scrape, because a series is left out where
 //! its value is not known.
 
-use super::metrics::{opts, register};
+use super::registry::{opts, register};
 use crate::database::{
     doctor::{Diagnosis, Kind, Presence},
     watch::Status,

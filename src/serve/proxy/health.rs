@@ -28,12 +28,6 @@ use tokio::sync::{Mutex, watch};
 const FRESH_FOR: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The login that is begun. It needs no password, only a line in `pg_hba.conf`.
-pub(crate) struct HealthLogin {
-    pub user: String,
-    pub database: String,
-}
-
 pub(super) struct Health {
     state: watch::Receiver<State>,
     slots: Slots,

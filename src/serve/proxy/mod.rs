@@ -25,7 +25,6 @@ mod upstream;
 mod worker;
 
 pub(crate) use address::Address;
-pub(crate) use health::HealthLogin;
-pub(crate) use settings::{Fixed, Settings};
+pub(crate) use settings::{Fixed, HealthLogin, Settings};
 pub(crate) use supervisor::serve;
 pub(crate) use upstream::Upstream;

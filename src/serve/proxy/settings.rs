@@ -1,6 +1,6 @@
 //! What the proxy runs with. `config` builds it, at the start and again on each reload.
 
-use super::{HealthLogin, Upstream};
+use super::Upstream;
 use crate::{
     database::watch,
     net::{tcp::TcpOptions, tls},
@@ -39,4 +39,10 @@ pub(crate) struct Settings {
     pub watch: Option<Arc<watch::Settings>>,
     /// About the settings themselves, to be logged when they take effect.
     pub warnings: Vec<String>,
+}
+
+/// The login that a health check begins. It needs no password, only a line in `pg_hba.conf`.
+pub(crate) struct HealthLogin {
+    pub user: String,
+    pub database: String,
 }

@@ -4,7 +4,7 @@
 use crate::{
     session::{
         Batch, Plan,
-        prepared::{Definition, MAX_BYTES, Namespace, Place},
+        prepared::{Defined, Definition, MAX_BYTES, Namespace, Place},
     },
     sql::{Ident, Meter},
 };
@@ -15,13 +15,6 @@ const MAX_REPLAYED: usize = 4 << 20;
 
 /// How many of one message's statements that concern portals are followed.
 const MAX_FOR_PORTALS: usize = 4096;
-
-/// What a message does to each namespace, in order.
-#[derive(Debug, Default)]
-pub(in crate::session) struct Defined {
-    pub statements: Vec<(Definition, Place)>,
-    pub portals: Vec<(Definition, Place)>,
-}
 
 pub(super) struct Definitions<'s> {
     /// Those of earlier messages.

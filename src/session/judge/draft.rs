@@ -2,9 +2,9 @@
 
 use crate::{
     session::{
-        judge::Defined,
         names::{Event, Events, Mark},
         path::{Paths, Reach},
+        prepared::Defined,
         verdict::Aftermath,
     },
     sql::{Encoding, Ident, Lexing, PathValue, Transaction},

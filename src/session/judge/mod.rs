@@ -21,7 +21,6 @@ use crate::{
         Reader, Scope, Span, Transaction, Value,
     },
 };
-pub(super) use definitions::Defined;
 use definitions::Definitions;
 use draft::{Draft, SavedPaths, SavedSession};
 use findings::{Findings, StepStart};

@@ -92,3 +92,10 @@ impl Completion {
         }
     }
 }
+
+/// What a message does to each namespace, in order.
+#[derive(Debug, Default)]
+pub(in crate::session) struct Defined {
+    pub statements: Vec<(Definition, Place)>,
+    pub portals: Vec<(Definition, Place)>,
+}

@@ -6,7 +6,7 @@ mod namespace;
 mod plan;
 
 pub(crate) use definition::Completion;
-pub(super) use definition::{Definition, Place};
+pub(super) use definition::{Defined, Definition, Place};
 pub(super) use namespace::Namespace;
 pub(super) use plan::PlanBuilder;
 pub(crate) use plan::{KEPT_TEXT, Plan};

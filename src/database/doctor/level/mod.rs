@@ -7,7 +7,7 @@ use super::{
     Damage, Note, NoteKind,
     catalog::History,
     compare::{self, Grantees, Subject},
-    schemas::Assessment,
+    problem::Assessment,
     wording::{self, Rightful},
 };
 use crate::policy::inventory::{Aspect, Class, Inventory, Level, Object, Reference};
