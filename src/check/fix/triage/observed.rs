@@ -127,10 +127,12 @@ impl Observed {
         start < self.outcomes_before || self.outcomes.contains(&start)
     }
 
-    /// Whether a later statement that stays names the object of one of these findings.
+    /// Whether a later statement that stays may name the object of one of these findings.
     pub(super) fn sees_effect(&self, statement: &Statement, findings: &[Finding]) -> bool {
         let subjects = findings.iter().map(Subject::of);
-        let mut last_uses = subjects.filter_map(|subject| self.last_uses.get(&subject));
+        let last_uses = subjects.filter_map(|subject| self.last_uses.get(&subject));
+        // One that stays for its outcome was taken to go when uses were noted.
+        let mut last_uses = last_uses.chain(self.outcomes.last());
         last_uses.any(|&last_use| last_use > statement.span().start)
     }
 }

@@ -46,6 +46,7 @@ fn what_may_be_the_users_is_unsafe() {
 fn a_change_that_a_remaining_statement_can_see_is_unsafe() {
     for script in [
         "drop schema realtime cascade; create schema realtime",
+        r"drop function realtime.topic; create function realtime.topic() returns text return 'a'; \echo :ERROR",
         "drop table realtime.messages; create table realtime.messages (topic text)",
         "drop function realtime.topic; select to_regproc('Realtime.topic')",
         "drop table realtime.subscription; set search_path = realtime; create table subscription ()",
