@@ -52,6 +52,8 @@ pub(super) enum Stays {
     AsUsers,
     /// It concerns only the service's objects, but is allowed, excluded, ignored or observed.
     AsException,
+    /// It defines one of the service's objects for a later query.
+    AsPrerequisite,
 }
 
 /// By schema.
@@ -72,7 +74,7 @@ impl Claims {
     /// Takes note of the objects that a statement leaves missing or out of order. A later one that
     /// puts them right is no needless copy.
     pub(super) fn add_displaced(&mut self, findings: &[Finding], statement: Cursor, stays: Stays) {
-        if !displaces(statement, stays) {
+        if stays != Stays::AsPrerequisite && !displaces(statement, stays) {
             return;
         }
         for finding in findings {

@@ -160,6 +160,7 @@ impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
                 block_is_blind && !self.is_observed(statement, group, text)
             };
             let stays = match removable.filter(is_services) {
+                Some(_) if self.is_relied_on(statement, group) => Stays::AsPrerequisite,
                 Some(span) if reported.contains(&span.start) && is_unseen(span) => {
                     safe.push(span);
                     continue;
@@ -176,6 +177,20 @@ impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
             }
         }
         Fixes(safe)
+    }
+
+    /// Whether a later query may need what these findings define: outside a dump, it can differ
+    /// from what the service has, as a new partition, default or function body does.
+    fn is_relied_on(&self, statement: &Statement, findings: &[Finding]) -> bool {
+        use Rule::{AlterObject, AttachToTable, CreateObject, Partition};
+        let defines = |it: &&Finding| {
+            matches!(
+                it.rule,
+                CreateObject | AlterObject | AttachToTable | Partition
+            )
+        };
+        let mut definitions = findings.iter().filter(defines);
+        !self.dump.wrote_statement() && definitions.any(|it| self.observed.queries(statement, it))
     }
 
     /// Whether a later statement could tell that `text`, which holds these findings, has gone.

@@ -2,7 +2,7 @@
 //! its effect, by naming the same object.
 
 use super::{
-    Fix, Fixes, Triage,
+    Fix, Fixes, Triage, cursor,
     dump::{MESSAGES, is_day_of_messages},
 };
 use crate::{
@@ -20,8 +20,11 @@ use std::{
     sync::Arc,
 };
 
+/// These refer to an object, but neither read its rows nor call it.
+const DEFINITIONS: &[&str] = &["alter", "comment", "create", "drop", "grant", "revoke"];
+
 /// A protected schema or an object in it, in lower case.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Subject {
     schema: Vec<u8>,
     name: Option<Vec<u8>>,
@@ -57,6 +60,8 @@ pub(super) struct Observed {
     outcomes: BTreeSet<usize>,
     /// The last statement that stays and names it.
     last_uses: BTreeMap<Subject, usize>,
+    /// The same, of those that are no [`DEFINITIONS`].
+    last_queries: BTreeMap<Subject, usize>,
 }
 
 impl Observed {
@@ -103,13 +108,19 @@ impl Observed {
             schemas.any(|schema| schema.name.as_bytes().eq_ignore_ascii_case(word))
         };
         let sql = statement.sql(judged.window);
+        let is_query = !cursor(&sql).is_any(DEFINITIONS);
+        let mut note = |subject: Subject| {
+            if is_query {
+                self.last_queries.insert(subject.clone(), start);
+            }
+            self.last_uses.insert(subject, start);
+        };
         for word in words(&sql).filter(|word| !fixes.cover(word.offset)) {
             if is_protected(word.text) {
-                self.last_uses.insert(Subject::new(word.text, None), start);
+                note(Subject::new(word.text, None));
             }
             if is_protected(word.previous) {
-                let subject = Subject::new(word.previous, Some(word.text));
-                self.last_uses.insert(subject, start);
+                note(Subject::new(word.previous, Some(word.text)));
             }
         }
         // A name may have been found on the search path.
@@ -118,13 +129,18 @@ impl Observed {
             .iter()
             .filter(|it| fixes.of(it) != Fix::Safe)
         {
-            self.last_uses.insert(Subject::of(finding), start);
+            note(Subject::of(finding));
         }
     }
 
     pub(super) fn sees_outcome(&self, statement: &Statement) -> bool {
         let start = statement.span().start;
         start < self.outcomes_before || self.outcomes.contains(&start)
+    }
+
+    /// Whether a later query that stays names the object of this finding.
+    pub(super) fn queries(&self, statement: &Statement, finding: &Finding) -> bool {
+        self.last_queries.get(&Subject::of(finding)) > Some(&statement.span().start)
     }
 
     /// Whether a later statement that stays may name the object of one of these findings.

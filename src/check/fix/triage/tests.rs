@@ -46,6 +46,9 @@ fn what_may_be_the_users_is_unsafe() {
 fn a_change_that_a_remaining_statement_can_see_is_unsafe() {
     for script in [
         "drop schema realtime cascade; create schema realtime",
+        "create table realtime.messages_2026_01_02 partition of realtime.messages for values from (a) to (b); insert into realtime.messages values (1)",
+        "alter table realtime.messages alter private set default true; insert into realtime.messages values (1)",
+        "create or replace function realtime.topic() returns text return 'a'; select realtime.topic()",
         r"drop function realtime.topic; create function realtime.topic() returns text return 'a'; \echo :ERROR",
         "drop table realtime.messages; create table realtime.messages (topic text)",
         "drop function realtime.topic; select to_regproc('Realtime.topic')",
