@@ -5,6 +5,7 @@ mod finding;
 pub(crate) mod inventory;
 mod mode;
 pub(crate) mod pattern;
+pub(crate) mod realtime;
 pub(crate) mod remedy;
 mod rule;
 mod schema;

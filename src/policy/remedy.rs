@@ -4,7 +4,7 @@
 //! and its config, and has not looked at the object. The backstop picks from the same [`REMEDIES`]
 //! in `backstop/sql/refuse.sql`.
 
-use super::{Rule, Schema, pattern, schema::DAILY_PARTITION};
+use super::{Rule, Schema, pattern, realtime::DAILY_PARTITION};
 use crate::sql::{Action, Change, Class, Ident};
 
 /// What a name tells of an object.

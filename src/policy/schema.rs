@@ -1,5 +1,6 @@
 //! One protected schema: who may change it, what it holds, and what stays allowed in it.
 
+use super::realtime;
 use super::{Login, pattern};
 use crate::sql::{Action, Ident};
 use ipnet::IpNet;
@@ -66,46 +67,6 @@ pub(crate) struct Schema {
     pub allow: BTreeMap<String, Vec<Allowance>>,
 }
 
-pub(super) const DAILY_PARTITION: &str = "messages_####_##_##";
-
-const REALTIME_OBJECTS: &[&str] = &[
-    "messages",
-    DAILY_PARTITION,
-    "messages_####_##_##_pkey",
-    "messages_####_##_##_inserted_at_topic_idx",
-    "messages_inserted_at_topic_index",
-    "messages_pkey",
-    "schema_migrations",
-    "schema_migrations_pkey",
-    "subscription",
-    "subscription_id_seq",
-    "subscription_pkey",
-    "pk_subscription",
-    "ix_realtime_subscription_entity",
-    "subscription_subscription_id_entity_filters_key",
-    "subscription_subscription_id_entity_filters_action_filter_key",
-    "subscription_subscription_id_entity_filters_action_filter_selec",
-    "action",
-    "equality_op",
-    "user_defined_filter",
-    "wal_column",
-    "wal_rls",
-    "apply_rls",
-    "broadcast_changes",
-    "build_prepared_statement_sql",
-    "cast",
-    "check_equality_op",
-    "is_visible_through_filters",
-    "list_changes",
-    "quote_wal2json",
-    "send",
-    "send_binary",
-    "subscription_check_filters",
-    "to_regrole",
-    "topic",
-    "wal2json_escape_identifier",
-];
-
 impl Schema {
     pub(crate) fn new(name: &str) -> Self {
         Self {
@@ -116,14 +77,14 @@ impl Schema {
 
     pub(crate) fn realtime() -> Self {
         Self {
-            owner: Some("supabase_realtime_admin".into()),
-            exempt_roles: vec!["supabase_realtime_admin".into()],
-            objects: REALTIME_OBJECTS.iter().copied().map(String::from).collect(),
+            owner: Some(realtime::OWNER.into()),
+            exempt_roles: vec![realtime::OWNER.into()],
+            objects: realtime::object_names(),
             allow: BTreeMap::from([(
                 "messages".into(),
                 vec![Allowance::Policy, Allowance::Insert],
             )]),
-            ..Self::new("realtime")
+            ..Self::new(realtime::SCHEMA)
         }
     }
 
