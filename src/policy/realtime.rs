@@ -3,6 +3,35 @@
 pub(crate) const SCHEMA: &str = "realtime";
 pub(crate) const OWNER: &str = "supabase_realtime_admin";
 
+/// Carries `messages` to Realtime. Without it, no broadcast from the database arrives.
+pub(crate) const MESSAGES_PUBLICATION: &str = "supabase_realtime_messages_publication";
+
+/// The roles in whose name requests from the internet run.
+pub(crate) const API_ROLES: [&str; 3] = ["anon", "authenticated", "service_role"];
+
+/// Every role that Supabase itself makes.
+pub(crate) const ROLES: &[&str] = &[
+    "anon",
+    "authenticated",
+    "authenticator",
+    "dashboard_user",
+    "pgbouncer",
+    "pgsodium_keyholder",
+    "pgsodium_keyiduser",
+    "pgsodium_keymaker",
+    "postgres",
+    "service_role",
+    "supabase_admin",
+    "supabase_auth_admin",
+    "supabase_etl_admin",
+    "supabase_functions_admin",
+    "supabase_privileged_role",
+    "supabase_read_only_user",
+    "supabase_realtime_admin",
+    "supabase_replication_admin",
+    "supabase_storage_admin",
+];
+
 pub(crate) const DAILY_PARTITION: &str = "messages_####_##_##";
 
 const OBJECTS: &[&str] = &[
@@ -40,6 +69,7 @@ const OBJECTS: &[&str] = &[
     "subscription_check_filters",
     "to_regrole",
     "topic",
+    "tr_check_filters",
     "wal2json_escape_identifier",
 ];
 
