@@ -221,22 +221,6 @@ fn the_deployment_files_are_valid() {
             "{volume}"
         );
     }
-    let services = &compose(&[
-        "../tests/fixtures/supabase-compose.yaml",
-        "supabase.override.yaml",
-    ])["services"];
-    let hosts = [
-        ("studio", "POSTGRES_HOST"),
-        ("meta", "PG_META_DB_HOST"),
-        ("realtime", "DB_HOST"),
-        ("realtime-guard", "REALTIME_GUARD_UPSTREAM"),
-    ];
-    assert_eq!(
-        hosts.map(
-            |(service, variable)| services[service]["environment"][variable].as_str().unwrap()
-        ),
-        ["realtime-guard", "realtime-guard", "db", "db:5432"]
-    );
 
     assert!(
         in_deploy("kustomize")

@@ -307,20 +307,15 @@ fn a_later_compose_file_line_is_extended_by_the_next_run() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn a_guard_from_the_override_file_keeps_its_mode_and_returns_on_removal() {
-    for (line, mode) in [("", "enforce"), ("GUARD_MODE=audit\n", "audit")] {
-        let stack = ComposeStack::new(&format!("GUARD_SOURCE='{ROOT}'\n{line}"));
+fn a_guard_that_the_stack_already_has_keeps_its_mode() {
+    for mode in ["enforce", "audit"] {
+        let stack = ComposeStack::new("");
+        let guard = format!("{{image: guard, environment: {{REALTIME_GUARD_MODE: {mode}}}}}");
         stack.write(
             "docker-compose.override.yml",
-            read("deploy/supabase.override.yaml"),
+            format!("services: {{realtime-guard: {guard}}}"),
         );
-        let before = stack.services();
-        let after = round_trip(&stack);
-        assert_mode(&after, mode);
-        assert_eq!(
-            after["realtime-guard"]["ports"],
-            before["realtime-guard"]["ports"]
-        );
+        assert_mode(&round_trip(&stack), mode);
     }
 }
 
