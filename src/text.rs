@@ -1,9 +1,9 @@
 //! Files as people save them: the one place that turns their bytes into text, and back.
 //!
-//! UTF-16 becomes UTF-8. In every other encoding ASCII is ASCII, so those bytes pass as they are:
+//! UTF-16, which only its byte order mark shows, becomes UTF-8. In every other encoding ASCII is ASCII, so those bytes pass as they are:
 //! a script may name its own `client_encoding`, and `check --fix` must write back what it read.
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE};
 use std::io::{self, BufRead, Read, Write};
 
 /// How many bytes of UTF-16 are decoded at once.
@@ -20,13 +20,7 @@ pub(crate) struct Form {
 impl Form {
     /// The form of a file that begins with these bytes.
     pub(crate) fn of(start: &[u8]) -> Self {
-        // Without a mark, UTF-16 shows in the zero half of its first character.
-        let unmarked = match start {
-            [1..=0xff, 0, ..] => UTF_16LE,
-            [0, 1..=0xff, ..] => UTF_16BE,
-            _ => UTF_8,
-        };
-        let (encoding, mark_len) = Encoding::for_bom(start).unwrap_or((unmarked, 0));
+        let (encoding, mark_len) = Encoding::for_bom(start).unwrap_or((UTF_8, 0));
         Self {
             encoding,
             byte_order_mark: start.iter().take(mark_len).copied().collect(),
@@ -45,13 +39,13 @@ impl Form {
     /// Streams the text of `body`, which is what follows the byte order mark.
     pub(crate) fn decode(&self, body: impl Read + 'static) -> Box<dyn Read> {
         if !self.is_utf16() {
-            return Box::new(body);
+            return Box::new(WithoutNul(body));
         }
-        Box::new(Lossless {
+        Box::new(WithoutNul(Lossless {
             body,
             decoder: Some(self.encoding.new_decoder_without_bom_handling()),
             decoded: io::Cursor::default(),
-        })
+        }))
     }
 
     /// Writes whole characters that [`Self::decode`] gave, as the bytes they came from.
@@ -72,16 +66,43 @@ impl Form {
 }
 
 /// The text of a small file that is never written back, so a damaged character is no error.
-pub(crate) fn decode(file: &[u8]) -> String {
-    let form = Form::of(file);
-    let text = if form.is_utf16() {
-        // A tool that knows no UTF-16 may have added a line feed of one byte.
-        let whole_units = file.as_chunks::<2>().0.as_flattened();
-        form.encoding.decode_without_bom_handling(whole_units).0
-    } else {
-        crate::sql::display(file)
-    };
-    text.trim_start_matches('\u{feff}').to_owned()
+pub(crate) fn decode(file: &[u8]) -> io::Result<String> {
+    let (text, ..) = UTF_8.decode(file);
+    refuse_nul(text.as_bytes())?;
+    Ok(text.into_owned())
+}
+
+/// A name or a statement must not start a line of its own, or command the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::new();
+    for character in text.chars() {
+        if character.is_control() && character != '\t' {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+fn refuse_nul(text: &[u8]) -> io::Result<()> {
+    match memchr::memchr(0, text) {
+        None => Ok(()),
+        Some(_) => Err(io::Error::other(
+            "this file holds NUL bytes, so it is binary, or UTF-16 without a byte order mark; \
+             save it as UTF-8 text",
+        )),
+    }
+}
+
+struct WithoutNul<R>(R);
+
+impl<R: Read> Read for WithoutNul<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.0.read(buffer)?;
+        refuse_nul(buffer.get(..len).unwrap_or_default())?;
+        Ok(len)
+    }
 }
 
 /// Fails on a damaged character. The reader of encoding_rs_io would put U+FFFD in its place, and
@@ -143,18 +164,17 @@ mod tests {
     #[test]
     fn unicode_reads_alike_in_every_form_and_is_written_back_as_it_was() {
         let text = "-- é 🐘\r\n";
-        for saved in [text.to_owned(), format!("\u{feff}{text}")] {
-            let little = utf16(&saved, u16::to_le_bytes);
-            let big = utf16(&saved, u16::to_be_bytes);
-            for file in [saved.into_bytes(), little, big] {
-                assert_eq!(decode(&file), text);
-                assert_eq!(stream(&file).unwrap(), text.as_bytes());
+        let marked = format!("\u{feff}{text}");
+        let little = utf16(&marked, u16::to_le_bytes);
+        let big = utf16(&marked, u16::to_be_bytes);
+        for file in [text.into(), marked.into_bytes(), little, big] {
+            assert_eq!(decode(&file).unwrap(), text);
+            assert_eq!(stream(&file).unwrap(), text.as_bytes());
 
-                let form = Form::of(&file);
-                let mut written = form.byte_order_mark().to_vec();
-                form.encode(text.as_bytes(), &mut written).unwrap();
-                assert_eq!(written, file);
-            }
+            let form = Form::of(&file);
+            let mut written = form.byte_order_mark().to_vec();
+            form.encode(text.as_bytes(), &mut written).unwrap();
+            assert_eq!(written, file);
         }
     }
 
@@ -162,7 +182,18 @@ mod tests {
     fn latin1_streams_untouched_and_spoils_no_utf8_beside_it() {
         let file = b"caf\xe9 caf\xc3\xa9";
         assert_eq!(stream(file).unwrap(), file);
-        assert_eq!(decode(file), "café café");
+        assert_eq!(decode(file).unwrap(), "caf\u{fffd} café");
+    }
+
+    #[test]
+    fn a_nul_byte_anywhere_is_named() {
+        let unmarked = utf16("drop table t", u16::to_le_bytes);
+        let appended = [&vec![b' '; 1 << 20][..], &unmarked].concat();
+        for file in [unmarked, appended] {
+            for error in [stream(&file).unwrap_err(), decode(&file).unwrap_err()] {
+                assert!(error.to_string().contains("NUL bytes"));
+            }
+        }
     }
 
     #[test]
@@ -170,7 +201,7 @@ mod tests {
         let units = BLOCK as usize / 2;
         for padding in units - 2..=units {
             let text = "x".repeat(padding) + "🐘";
-            let file = utf16(&text, u16::to_le_bytes);
+            let file = utf16(&format!("\u{feff}{text}"), u16::to_le_bytes);
             assert_eq!(stream(&file).unwrap(), text.as_bytes());
         }
     }
@@ -179,10 +210,10 @@ mod tests {
     fn damaged_utf16_fails_a_stream_but_not_a_small_file() {
         let half_a_unit = b"\xff\xfea\0\n".as_slice();
         let half_a_pair = b"\xff\xfea\0\x3d\xd8".as_slice();
-        for (file, text) in [(half_a_unit, "a"), (half_a_pair, "a\u{fffd}")] {
+        for (file, text) in [(half_a_unit, "a\u{fffd}"), (half_a_pair, "a\u{fffd}")] {
             let error = stream(file).unwrap_err();
             assert!(error.to_string().contains("not valid UTF-16"));
-            assert_eq!(decode(file), text);
+            assert_eq!(decode(file).unwrap(), text);
         }
     }
 }

@@ -6,9 +6,10 @@ use super::{
 };
 use std::{
     collections::{HashMap, HashSet, hash_map::Entry},
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
+use walkdir::WalkDir;
 
 /// How many of the entries that were passed over a warning names.
 const NAMED_IN_WARNING: usize = 10;
@@ -50,8 +51,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn directory(&mut self, directory: &Path) {
-        let mut walk = Walk::default();
-        walk.enter(directory);
+        let walk = Walk::under(directory);
         if walk.files.is_empty() && walk.failures.is_empty() {
             let warning = nothing_found(directory, &walk.passed_over);
             self.found.warnings.push(warning);
@@ -94,42 +94,68 @@ struct Walk {
     files: Vec<PathBuf>,
     passed_over: Vec<PathBuf>,
     failures: Vec<(PathBuf, String)>,
-    /// Real paths. Links may lead to a directory many times, or in a circle.
-    entered: HashSet<PathBuf>,
 }
 
 impl Walk {
-    fn enter(&mut self, directory: &Path) {
+    fn under(root: &Path) -> Self {
+        let mut walk = Self::default();
+        // Links may lead to one directory many times.
+        let mut entered = HashSet::new();
+        let mut entries = WalkDir::new(root)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter();
+        while let Some(entry) = entries.next() {
+            match entry {
+                Ok(entry) if entry.file_type().is_dir() => {
+                    let is_new = entered.insert(fs::canonicalize(entry.path()).ok());
+                    if !is_new || !walk.enters(entry.path(), root) {
+                        entries.skip_current_dir();
+                    }
+                }
+                Ok(entry) => walk.file(entry.into_path()),
+                Err(error) => match (error.path(), error.io_error()) {
+                    (Some(path), Some(_)) if path.is_symlink() && !path.is_dir() => {
+                        walk.file(path.to_owned());
+                    }
+                    (path, Some(cause)) => {
+                        let path = path.unwrap_or(root).to_owned();
+                        walk.failures.push((path, unreadable(cause)));
+                    }
+                    // A link that leads in a circle.
+                    (_, None) => {}
+                },
+            }
+        }
+        walk
+    }
+
+    fn enters(&mut self, directory: &Path, root: &Path) -> bool {
+        if directory != root && is_hidden(directory) {
+            self.passed_over.push(directory.to_owned());
+            return false;
+        }
         // Such a dump holds no .sql file, so it would pass as clean.
         if directory.join("toc.dat").exists() {
             let cause = format!("this is a directory-format dump; {RESTORE_FIRST}");
             self.failures.push((directory.to_owned(), cause));
-        } else if let Err(error) = self.list(directory) {
-            let cause = unreadable(&error);
-            self.failures.push((directory.to_owned(), cause));
+            return false;
         }
+        true
     }
 
-    fn list(&mut self, directory: &Path) -> io::Result<()> {
-        if !self.entered.insert(fs::canonicalize(directory)?) {
-            return Ok(());
+    fn file(&mut self, path: PathBuf) {
+        if is_sql(&path) && !is_hidden(&path) {
+            self.files.push(path);
+        } else {
+            self.passed_over.push(path);
         }
-        let mut entries = fs::read_dir(directory)?.collect::<io::Result<Vec<_>>>()?;
-        entries.sort_by_cached_key(fs::DirEntry::file_name);
-        for entry in entries {
-            let path = entry.path();
-            if entry.file_name().as_encoded_bytes().starts_with(b".") {
-                self.passed_over.push(path);
-            } else if entry.file_type()?.is_dir() || path.is_dir() {
-                self.enter(&path);
-            } else if is_sql(&path) {
-                self.files.push(path);
-            } else {
-                self.passed_over.push(path);
-            }
-        }
-        Ok(())
     }
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 fn is_sql(path: &Path) -> bool {

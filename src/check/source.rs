@@ -1,7 +1,6 @@
 //! One file to check, or stdin, opened as a stream of bytes in which ASCII is ASCII.
 
-use super::report::printable;
-use crate::text::Form;
+use crate::text::{Form, printable};
 use anyhow::{Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::{
@@ -185,7 +184,7 @@ impl Source {
         let mut start = Vec::new();
         bytes.by_ref().take(START).read_to_end(&mut start)?;
         let form = Form::of(&start);
-        refuse_other_than_sql(&start, &form)?;
+        refuse_other_than_sql(&start)?;
         let after_mark = start.split_off(form.byte_order_mark().len());
         Ok(Text {
             reader: form.decode(io::Cursor::new(after_mark).chain(bytes)),
@@ -242,8 +241,8 @@ pub(super) fn unreadable(error: &io::Error) -> String {
     format!("cannot read it; check the path and its permissions: {error}")
 }
 
-/// Such a file would show no forbidden statement, and so pass as clean.
-fn refuse_other_than_sql(start: &[u8], form: &Form) -> Result<()> {
+/// Says how to get at the SQL in such a file.
+fn refuse_other_than_sql(start: &[u8]) -> Result<()> {
     const COMPRESSED: [&[u8]; 6] = [
         b"\x1f\x8b",         // gzip
         b"\x28\xb5\x2f\xfd", // Zstandard
@@ -252,7 +251,6 @@ fn refuse_other_than_sql(start: &[u8], form: &Form) -> Result<()> {
         b"BZh",              // bzip2
         b"PK\x03\x04",       // zip
     ];
-    const UTF_32: [&[u8]; 2] = [b"\xff\xfe\0\0", b"\0\0\xfe\xff"];
 
     if start.starts_with(b"PGDMP") {
         bail!("this is a custom-format dump; {RESTORE_FIRST}");
@@ -264,20 +262,6 @@ fn refuse_other_than_sql(start: &[u8], form: &Form) -> Result<()> {
         bail!(
             "this file is compressed; decompress it first, or pipe it in, \
              as in `zcat dump.sql.gz | realtime-guard check -`"
-        );
-    }
-    if UTF_32.iter().any(|mark| start.starts_with(mark)) {
-        bail!("this file is UTF-32; save it as UTF-8");
-    }
-    // One zero byte is too little to tell UTF-16 from a binary file.
-    let starts_as_utf16 = matches!(
-        start,
-        [1..=0xff, 0, 1..=0xff, 0, ..] | [0, 1..=0xff, 0, 1..=0xff, ..]
-    );
-    if start.contains(&0) && !starts_as_utf16 && form.byte_order_mark().is_empty() {
-        bail!(
-            "this file holds zero bytes, so it is not SQL text; \
-             give a plain-format dump or a script"
         );
     }
     Ok(())

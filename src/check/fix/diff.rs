@@ -1,7 +1,7 @@
 //! A plan as a unified diff. The change is known, so nothing is searched for.
 
 use super::{Edits, lines::Lines};
-use crate::check::{report::printable, source::Source};
+use crate::{check::source::Source, text::printable};
 use anyhow::Result;
 use std::{
     collections::VecDeque,

@@ -26,7 +26,7 @@ fn text_lists_a_removal_on_one_line_that_cannot_steer_the_terminal() {
     let script = "drop schema realtime;";
     assert_eq!(
         report(Format::Text, Outcome::Removed, "\x1b[2J.sql", script),
-        "removed \u{fffd}[2J.sql:1:13: dropping schema realtime [drop-object]\n\
+        "removed \\u{1b}[2J.sql:1:13: dropping schema realtime [drop-object]\n\
          Checked 1 file: 1 finding removed, 0 left.\n"
     );
 }

@@ -2,12 +2,8 @@
 
 use super::{Counts, Diagnostic, Outcome};
 use crate::check::{Action, script::Position};
+use crate::text::printable;
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
-
-/// Text from a file must not steer the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}")
-}
 
 pub(super) fn entry(diagnostic: &Diagnostic, outcome: Outcome) -> String {
     match outcome {

@@ -55,5 +55,5 @@ fn locate(error: &toml::de::Error, path: &Path, text: &str) -> anyhow::Error {
 /// A small text file as people save it: UTF-8, or UTF-16, with or without a byte order mark.
 fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(crate::text::decode(&bytes))
+    crate::text::decode(&bytes).with_context(|| format!("cannot read {}", path.display()))
 }

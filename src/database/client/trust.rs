@@ -65,5 +65,5 @@ fn named_or_default(demands: &Demands, demand: Demand, default: &str) -> Option<
 
 fn read(path: &Path) -> Result<String> {
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text::decode(&bytes))
+    Ok(text::decode(&bytes)?)
 }

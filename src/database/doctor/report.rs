@@ -2,6 +2,7 @@
 
 use super::{Diagnosis, Note, Presence, Problem};
 use crate::policy::Mode;
+use crate::text::printable;
 use anyhow::Result;
 use serde::Serialize;
 
@@ -64,17 +65,4 @@ fn text(diagnosis: &Diagnosis) -> String {
     };
     lines.push(format!("{count}. The backstop is {backstop}."));
     lines.iter().map(|line| printable(line) + "\n").collect()
-}
-
-/// A name from the catalog must not start a line of its own, or command the terminal.
-fn printable(line: &str) -> String {
-    let mut shown = String::new();
-    for character in line.chars() {
-        if character.is_control() {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }

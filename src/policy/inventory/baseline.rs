@@ -117,5 +117,5 @@ fn read_text(path: &Path) -> Result<String> {
         size as u64 <= limit,
         "it is larger than {MAX_MEBIBYTES} MiB"
     );
-    Ok(text::decode(&bytes))
+    Ok(text::decode(&bytes)?)
 }
