@@ -1,5 +1,5 @@
 # PG_BIN picks the Postgres to use: the directory that holds its initdb.
-.PHONY: demo test test-ecosystem test-regress test-packages packages bench fuzz postgres
+.PHONY: demo test test-server test-drivers test-ecosystem test-regress test-packages packages bench fuzz postgres
 
 demo: postgres
 	cargo build --locked
@@ -7,6 +7,16 @@ demo: postgres
 
 test: postgres
 	cargo test --locked
+
+# The part of `test` that depends on the server's version.
+SAME_ON_ANY_SERVER = configuration crowds layout monitoring signals status_page check::ignoring \
+	check::repository
+test-server: postgres
+	cargo test --locked --test guard -- $(SAME_ON_ANY_SERVER:%=--skip %::)
+
+# The part of `test-ecosystem` that does.
+test-drivers: postgres
+	cargo test --locked --test guard -- --ignored ecosystem::clients:: ecosystem::binding::
 
 # Real drivers, PgBouncer, HAProxy, Prometheus, Chromium and nftables, as .ci/install installs them.
 # Needs root, for network namespaces.

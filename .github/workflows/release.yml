@@ -1,5 +1,5 @@
 # A tag such as v1.2.3 builds everything and publishes it. A run by hand only builds.
-# docs/install.md lists the variables and secrets.
+# ARCHITECTURE.md lists the variables and secrets.
 name: Release
 
 on:
