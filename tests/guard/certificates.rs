@@ -217,6 +217,9 @@ fn certificates_that_libpq_accepts_are_accepted() {
              issue server localhost root",
             "issue other other root $CA; issue server db other $DNS; cat other.crt >> root.crt",
             "issue other db root $DNS; issue server db root $DNS; list root other",
+            "issue server db root $DNS
+             openssl x509 -in root.crt -addtrust serverAuth -out marked; mv marked root.crt",
+            r"issue server db root $DNS; sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/' root.crt",
         ] {
             trial.serve(script);
             trial.both("verify-full", Encrypted, "");
@@ -269,6 +272,17 @@ fn names_are_matched_as_libpq_matches_them() {
         (
             "127.0.0.1",
             "127.0.0.1 root subjectAltName=IP:192.0.2.1",
+            Failed,
+        ),
+        ("localhost", "localhost/CN=other root", Encrypted),
+        ("localhost", "other/CN=localhost root", Failed),
+        // The common name is a BMPString.
+        (
+            "localhost",
+            r"db root
+              printf '%s\n' [req] distinguished_name=d string_mask=MASK:0x800 [d] > wide.cnf
+              openssl req -new -config wide.cnf -key server.key -subj /CN=localhost |
+                openssl x509 -req -CA root.crt -CAkey root.key > server.crt",
             Failed,
         ),
     ] {
@@ -407,6 +421,19 @@ const REJECTED: &[(&str, &str)] = &[
          TERM_OF_LIST='-crl_lastupdate 20200101000000Z -crl_nextupdate 20200102000000Z' list root",
         "CRL has expired",
     ),
+    // The authorities' file holds a newer list than root.crl, or a mark of distrust.
+    (
+        "issue server db root $DNS
+         list root server; cat .postgresql/root.crl >> root.crt; rm .postgresql/root.crl
+         TERM_OF_LIST='-crl_lastupdate 20200101000000Z -crldays 2' list root",
+        "revoked (the server's own)",
+    ),
+    (
+        "issue server db root $DNS
+         openssl x509 -in root.crt -trustout -addreject serverAuth | cat - root.crt > marked
+         mv marked root.crt",
+        "marked as distrusted",
+    ),
 ];
 
 #[test]
@@ -462,6 +489,23 @@ fn the_proxy_names_a_variable_that_it_does_not_go_by() {
     guard
         .process
         .wait_for_log("PGREQUIRESSL applies only to a database URL");
+}
+
+#[test]
+fn the_proxy_names_each_demand_that_needs_tls_where_that_is_off() {
+    let postgres = Postgres::start();
+    let ca = Certificates::generate();
+    let mut command = guard_command();
+    command.envs([
+        ("PGSSLCRL", "root.crl"),
+        ("PGSSLMINPROTOCOLVERSION", "TLSv1.3"),
+    ]);
+    let config = format!("upstream_sslmode = 'disable'\nupstream_ca = {:?}", ca.ca);
+    let mut guard = Guard::launch(command, &format!("127.0.0.1:{}", postgres.port), &config);
+    guard.client();
+    for name in ["PGSSLCRL", "PGSSLMINPROTOCOLVERSION", "upstream_ca"] {
+        guard.process.wait_for_log(&format!("{name} has no effect"));
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::{
     harness::{Certificates, Guard, PASSWORD, Postgres, Run, free_port, guard_command},
     refusal::FORBIDDEN,
 };
-use std::{fs, net::TcpListener, process::Command};
+use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, process::Command};
 
 const URL_VARIABLE: &str = "REALTIME_GUARD_DATABASE_URL";
 const INSTALL: [&str; 2] = ["--exempt-role", "supabase_realtime_admin"];
@@ -424,7 +424,20 @@ fn a_client_certificate_logs_in() {
     );
     let log_in = || remove(&url("tls_only", postgres.port, "sslmode=require"));
 
-    succeeds(log_in().envs([("PGSSLCERT", &client.cert), ("PGSSLKEY", &client.key)]));
+    let identity = [("PGSSLCERT", &client.cert), ("PGSSLKEY", &client.key)];
+    let chmod = |key, mode| fs::set_permissions(key, fs::Permissions::from_mode(mode)).unwrap();
+    for mode in [0o644, 0o660, 0o640, 0o400, 0o600] {
+        chmod(&client.key, mode);
+        let mut psql = Postgres::program("psql", postgres.port);
+        psql.arg(url("tls_only", postgres.port, "sslmode=require"));
+        if psql.envs(identity).feed(b"").status.success() {
+            succeeds(log_in().envs(identity));
+        } else {
+            fails(log_in().envs(identity), "group or world access");
+        }
+    }
+    chmod(&server.key, 0o600);
+    succeeds(log_in().envs(identity));
     fails(&mut log_in(), "requires a valid client certificate");
     fails(log_in().env("PGSSLCERT", &client.cert), "needs sslkey");
     fails(

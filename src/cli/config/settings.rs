@@ -156,13 +156,7 @@ impl Given<'_> {
             |o| &o.upstream_sslmode,
             defaults::upstream_sslmode(&address),
         );
-        let authorities = match self.get(|o| &o.upstream_ca) {
-            Some(path) => {
-                let context = || format!("cannot use {}", path.display());
-                Some(tls::certificates(&read_text(&path)?).with_context(context)?)
-            }
-            None => None,
-        };
+        let authorities = self.get(|o| &o.upstream_ca);
         let timeout = self.time(|o| &o.connect_timeout, defaults::CONNECT_TIMEOUT);
         Upstream::new(address, sslmode, authorities, timeout, tcp)
     }

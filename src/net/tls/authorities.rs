@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use openssl::{
     error::ErrorStack,
-    ssl::SslFiletype,
+    ssl::{SslContext, SslContextBuilder, SslFiletype, SslMethod},
     stack::Stack,
     x509::{
         X509, X509PurposeId, X509StoreContext, X509VerifyResult,
-        store::{X509Lookup, X509Store, X509StoreBuilder},
+        store::{X509Lookup, X509StoreBuilderRef},
         verify::{X509VerifyFlags, X509VerifyParam},
     },
 };
@@ -16,6 +16,7 @@ use rustls::{CertificateError, OtherError, pki_types::CertificateDer};
 use std::{
     ffi::c_int,
     fmt,
+    fs::File,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -39,7 +40,7 @@ impl Revocations {
         self.file.is_some() || self.directory.is_some()
     }
 
-    fn add_to(&self, store: &mut X509StoreBuilder) -> Result<()> {
+    fn add_to(&self, store: &mut X509StoreBuilderRef) -> Result<()> {
         if let Some(file) = &self.file {
             let lookup = store.add_lookup(X509Lookup::file())?;
             let loaded = lookup.load_crl_file(text_of(file)?, SslFiletype::PEM);
@@ -69,21 +70,55 @@ fn text_of(path: &Path) -> Result<&str> {
         .with_context(|| format!("the path {} is not UTF-8", path.display()))
 }
 
-pub(super) struct Authorities(X509Store);
+/// Who may have signed a server's certificate.
+pub(crate) enum Roots {
+    /// In PEM form. It may also hold revocation lists, and OpenSSL's marks of trust and distrust.
+    File(PathBuf),
+    System,
+}
+
+impl Roots {
+    fn add_to(&self, context: &mut SslContextBuilder) -> Result<()> {
+        match self {
+            Self::File(path) => {
+                let name = text_of(path)?;
+                File::open(path).with_context(|| format!("cannot read {name}"))?;
+                context.set_ca_file(name).ok().with_context(|| {
+                    format!(
+                        "cannot use {name}: found no certificate in PEM form, or a damaged one. \
+                        The file must be ASCII or UTF-8, not UTF-16"
+                    )
+                })
+            }
+            // An OpenSSL that is compiled in does not know where this system keeps them.
+            Self::System => {
+                let found = rustls_native_certs::load_native_certs().certs;
+                ensure!(
+                    !found.is_empty(),
+                    "sslrootcert=system: found no certificates on this system"
+                );
+                let store = context.cert_store_mut();
+                let mut parsed = found.iter().map(|der| X509::from_der(der));
+                Ok(parsed.try_for_each(|certificate| store.add_cert(certificate?))?)
+            }
+        }
+    }
+}
+
+/// The context serves only for its store: the loader that libpq calls needs one.
+pub(super) struct Authorities(SslContext);
 
 impl Authorities {
-    pub(super) fn new(trusted: &[CertificateDer], revocations: &Revocations) -> Result<Self> {
-        let mut store = X509StoreBuilder::new()?;
-        for certificate in trusted {
-            let certificate = X509::from_der(certificate).ok();
-            store.add_cert(certificate.context("an authority's certificate is damaged")?)?;
-        }
+    pub(super) fn new(roots: &Roots, revocations: &Revocations) -> Result<Self> {
+        let mut context = SslContext::builder(SslMethod::tls_client())?;
+        roots.add_to(&mut context)?;
+        let store = context.cert_store_mut();
         let mut rules = X509VerifyParam::new()?;
         rules.set_purpose(X509PurposeId::SSL_SERVER)?;
         rules.set_auth_level(SECURITY_LEVEL);
         store.set_param(&rules)?;
-        revocations.add_to(&mut store)?;
-        Ok(Self(store.build()))
+        revocations.add_to(store)?;
+        Ok(Self(context.build()))
     }
 
     pub(super) fn verify(
@@ -108,7 +143,7 @@ impl Authorities {
         for certificate in intermediates {
             chain.push(X509::from_der(certificate)?)?;
         }
-        X509StoreContext::new()?.init(&self.0, &server, &chain, |context| {
+        X509StoreContext::new()?.init(self.0.cert_store(), &server, &chain, |context| {
             let is_trusted = context.verify_cert()?;
             // A rejection can leave errors behind, which the thread's next call would report.
             drop(ErrorStack::get());
@@ -160,6 +195,7 @@ impl Rejection {
                 ~/.postgresql/root.crl"
                     .into()
             }
+            ffi::X509_V_ERR_CERT_REJECTED => format!("It is marked as distrusted in {setting}"),
             ffi::X509_V_ERR_CERT_REVOKED => "Replace it, and its key".into(),
             _ if !self.is_certain_in_libpq() => {
                 "Issue it again with SHA-256, and no RSA key of under 2048 bits".into()

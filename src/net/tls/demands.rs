@@ -3,7 +3,7 @@
 
 use super::{
     SslMode,
-    authorities::{Authorities, Revocations},
+    authorities::{Authorities, Revocations, Roots},
     provider,
     verifier::Verifier,
 };
@@ -11,7 +11,6 @@ use anyhow::{Context, Result, bail, ensure};
 use rustls::{
     ClientConfig,
     client::Resumption,
-    pki_types::CertificateDer,
     version::{TLS12, TLS13},
 };
 use std::{collections::BTreeMap, env, path::PathBuf, sync::Arc};
@@ -137,8 +136,17 @@ impl Demands {
 
     /// The variables that are set, and that the proxy's connections do not go by.
     pub(crate) fn for_urls_alone() -> Vec<&'static str> {
+        Self::in_environment(Reach::Url)
+    }
+
+    /// The variables that are set, and that the proxy goes by only where it uses TLS.
+    pub(crate) fn for_tls_alone() -> Vec<&'static str> {
+        Self::in_environment(Reach::UrlAndUpstream)
+    }
+
+    fn in_environment(wanted: Reach) -> Vec<&'static str> {
         let rows = Demand::iter().map(Demand::row);
-        rows.filter(|(name, _, reach)| *reach == Reach::Url && variable(name).is_some())
+        rows.filter(|(name, _, reach)| *reach == wanted && variable(name).is_some())
             .map(|(name, ..)| name)
             .collect()
     }
@@ -186,7 +194,7 @@ impl Demands {
     /// As in libpq, where there are authorities the server is checked against them in every mode.
     pub(crate) fn client_config(
         &self,
-        trusted: Option<Vec<CertificateDer<'static>>>,
+        trusted: Option<Roots>,
         sslmode: SslMode,
     ) -> Result<ClientConfig> {
         let mut revocations = Revocations {

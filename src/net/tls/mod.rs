@@ -10,6 +10,7 @@ mod signature;
 mod verifier;
 
 use anyhow::{Result, ensure};
+pub(crate) use authorities::Roots;
 use aws_lc_rs::digest;
 pub(crate) use demands::{Demand, Demands, in_home, variable};
 use failure::Unsupported;
@@ -33,7 +34,7 @@ fn provider() -> Arc<crypto::CryptoProvider> {
     Arc::new(crypto::aws_lc_rs::default_provider())
 }
 
-pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
+fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
     let certificates =
         CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()?;
     ensure!(!certificates.is_empty(), "found no certificate in PEM form");

@@ -1,6 +1,10 @@
 //! Whether a certificate names a host, by the rules of libpq's `verify-full`.
 
-use rustls::{CertificateError, pki_types::ServerName};
+use openssl::{nid::Nid, x509::X509};
+use rustls::{
+    CertificateError,
+    pki_types::{CertificateDer, ServerName},
+};
 use std::net::IpAddr;
 use x509_cert::{
     Certificate,
@@ -12,12 +16,21 @@ enum Name {
     Address(IpAddr),
 }
 
-pub(super) fn verify(certificate: &Certificate, host: &ServerName) -> Result<(), CertificateError> {
+pub(super) fn verify(
+    der: &CertificateDer,
+    certificate: &Certificate,
+    host: &ServerName,
+) -> Result<(), CertificateError> {
     let content = certificate.tbs_certificate();
     let extension = content.get_extension::<SubjectAltName>();
     let alternatives = extension.map_err(|_| CertificateError::BadEncoding)?;
     let alternatives = alternatives.iter().flat_map(|(_, names)| &names.0);
     let mut names: Vec<_> = alternatives.filter_map(Name::of).collect();
+    // libpq gives up at a name with a zero byte.
+    let has_zero = |name: &Name| matches!(name, Name::Text(text) if text.contains('\0'));
+    if names.iter().any(has_zero) {
+        return Err(CertificateError::BadEncoding);
+    }
     if names.iter().any(|name| name.matches(&host.to_str())) {
         return Ok(());
     }
@@ -25,9 +38,8 @@ pub(super) fn verify(certificate: &Certificate, host: &ServerName) -> Result<(),
     let is_address = matches!(host, ServerName::IpAddress(_));
     let is_of_its_kind = |name: &Name| matches!(name, Name::Address(_)) == is_address;
     if !names.iter().any(is_of_its_kind)
-        && let Ok(Some(common)) = content.subject().common_name()
+        && let Some(common) = common_name(der)
     {
-        let common = Name::Text(common.value().into_owned());
         if common.matches(&host.to_str()) {
             return Ok(());
         }
@@ -37,6 +49,14 @@ pub(super) fn verify(certificate: &Certificate, host: &ServerName) -> Result<(),
         expected: host.to_owned(),
         presented: names.iter().map(Name::quoted).collect(),
     })
+}
+
+/// The first one, byte for byte as libpq compares it. So one in a wide encoding names no host.
+fn common_name(der: &CertificateDer) -> Option<Name> {
+    let certificate = X509::from_der(der).ok()?;
+    let mut entries = certificate.subject_name().entries_by_nid(Nid::COMMONNAME);
+    let bytes = entries.next()?.data().as_slice();
+    Some(Name::Text(String::from_utf8_lossy(bytes).into_owned()))
 }
 
 impl Name {

@@ -50,7 +50,7 @@ impl ServerCertVerifier for Verifier {
             authorities.verify(server, intermediates)?;
         }
         if self.names == Names::Checked {
-            names::verify(&certificate, name)?;
+            names::verify(server, &certificate, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }

@@ -6,7 +6,9 @@ use super::{
     stream::Wire,
 };
 use crate::net::tcp::{self, TcpOptions};
-use crate::net::tls::{self, Demands, Fallback, FallbackLog, HandshakeFailure, SslMode, Transport};
+use crate::net::tls::{
+    self, Demands, Fallback, FallbackLog, HandshakeFailure, Roots, SslMode, Transport,
+};
 use crate::protocol::{
     startup::{ENCRYPTION_ACCEPTED, ENCRYPTION_DECLINED, SSL_REQUEST},
     wire::{
@@ -18,6 +20,7 @@ use anyhow::{Result, ensure};
 use rustls::pki_types::{CertificateDer, ServerName};
 use std::{
     io,
+    path::PathBuf,
     sync::{Arc, Once},
     time::Duration,
 };
@@ -35,7 +38,7 @@ pub(crate) struct Upstream {
     tcp: TcpOptions,
     fallbacks: FallbackLog,
     /// What psql would go by here, and the proxy does not. The first connection logs it.
-    unheeded: Vec<&'static str>,
+    unheeded: Vec<String>,
     first_connection: Once,
 }
 
@@ -82,11 +85,38 @@ impl Started {
     }
 }
 
+/// A warning for each demand that the proxy's connections do not go by.
+fn unheeded(may_encrypt: bool, has_authorities: bool) -> Vec<String> {
+    let mut for_urls = Demands::for_urls_alone();
+    let mut for_tls = Vec::new();
+    if !has_authorities && tls::in_home("root.crt").is_some() {
+        for_urls.push("~/.postgresql/root.crt");
+    }
+    if !may_encrypt {
+        for_tls = Demands::for_tls_alone();
+        for_tls.extend(has_authorities.then_some("upstream_ca"));
+        for_tls.extend(tls::in_home("root.crl").map(|_| "~/.postgresql/root.crl"));
+    }
+    let for_urls = for_urls.iter().map(|name| {
+        format!(
+            "{name} applies only to a database URL. The proxy's connections go by \
+            upstream_sslmode and upstream_ca"
+        )
+    });
+    let for_tls = for_tls.iter().map(|name| {
+        format!(
+            "{name} has no effect: the proxy's connections are not encrypted. TLS needs a TCP \
+            upstream, and an upstream_sslmode other than disable"
+        )
+    });
+    for_urls.chain(for_tls).collect()
+}
+
 impl Upstream {
     pub(crate) fn new(
         address: Address,
         sslmode: SslMode,
-        authorities: Option<Vec<CertificateDer<'static>>>,
+        authorities: Option<PathBuf>,
         timeout: Duration,
         tcp: TcpOptions,
     ) -> Result<Self> {
@@ -94,15 +124,12 @@ impl Upstream {
             sslmode < SslMode::VerifyCa || authorities.is_some(),
             "upstream_sslmode verify-ca and verify-full need upstream_ca"
         );
-        let mut unheeded = Demands::for_urls_alone();
         let may_encrypt = sslmode != SslMode::Disable && matches!(address, Address::Tcp(..));
+        let unheeded = unheeded(may_encrypt, authorities.is_some());
         let config = if may_encrypt {
-            if authorities.is_none() && tls::in_home("root.crt").is_some() {
-                unheeded.push("~/.postgresql/root.crt");
-            }
-            Demands::of_upstream()?.client_config(authorities, sslmode)?
+            Demands::of_upstream()?.client_config(authorities.map(Roots::File), sslmode)?
         } else {
-            Demands::default().client_config(None, sslmode)?
+            Demands::default().client_config(authorities.map(Roots::File), sslmode)?
         };
         Ok(Self {
             address,
@@ -179,11 +206,8 @@ impl Upstream {
 
     async fn connect(&self) -> io::Result<Wire> {
         self.first_connection.call_once(|| {
-            for name in &self.unheeded {
-                tracing::warn!(
-                    "{name} applies only to a database URL. The proxy's connections go by \
-                    upstream_sslmode and upstream_ca"
-                );
+            for warning in &self.unheeded {
+                tracing::warn!("{warning}");
             }
         });
         match &self.address {
