@@ -24,19 +24,43 @@ pub(crate) struct TcpOptions {
     pub user_timeout: Option<Duration>,
 }
 
-impl TcpOptions {
-    pub(crate) fn apply(self, socket: &TcpStream) -> io::Result<()> {
+/// The same in the kernel's terms, in which a database URL gives it.
+pub(crate) struct SocketOptions {
+    pub keepalive: Option<TcpKeepalive>,
+    pub user_timeout: Option<Duration>,
+}
+
+impl SocketOptions {
+    fn apply(&self, socket: &TcpStream) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let socket = SockRef::from(socket);
         #[cfg(target_os = "linux")]
         if self.user_timeout.is_some() {
             socket.set_tcp_user_timeout(self.user_timeout)?;
         }
-        let idle = self.idle_time();
+        match &self.keepalive {
+            Some(keepalive) => socket.set_tcp_keepalive(keepalive),
+            None => Ok(()),
+        }
+    }
+}
+
+impl From<TcpOptions> for SocketOptions {
+    fn from(options: TcpOptions) -> Self {
+        let idle = options.idle_time();
         let keepalive = TcpKeepalive::new()
             .with_time(idle)
             .with_interval(idle.min(Duration::from_secs(10)));
-        socket.set_tcp_keepalive(&keepalive)
+        Self {
+            keepalive: Some(keepalive),
+            user_timeout: options.user_timeout,
+        }
+    }
+}
+
+impl TcpOptions {
+    pub(crate) fn apply(self, socket: &TcpStream) -> io::Result<()> {
+        SocketOptions::from(self).apply(socket)
     }
 
     /// Linux cuts an idle connection once the user timeout has passed and a probe is unanswered.
@@ -49,13 +73,17 @@ impl TcpOptions {
     }
 }
 
-pub(crate) fn is_loopback(host: &str) -> bool {
+pub(super) fn is_loopback(host: &str) -> bool {
     let address = host.parse::<IpAddr>();
     host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 /// Connects to the first of the host's addresses that answers.
-pub(crate) async fn connect(host: &str, port: u16, options: TcpOptions) -> io::Result<TcpStream> {
+pub(super) async fn connect(
+    host: &str,
+    port: u16,
+    options: &SocketOptions,
+) -> io::Result<TcpStream> {
     let socket = first_to_answer(lookup_host((host, port)).await?).await?;
     options.apply(&socket)?;
     Ok(socket)

@@ -124,7 +124,10 @@ fn the_servers_warnings_and_errors_reach_stderr_whole() {
     );
 
     on_ddl("exception");
-    fails(&mut install(), "ERROR: said\nDETAIL: more\nHINT: advice\n");
+    fails(
+        &mut remove(&url),
+        "ERROR: said\nDETAIL: more\nHINT: advice\n",
+    );
     postgres.client().refused(FORBIDDEN);
 }
 
@@ -148,6 +151,12 @@ fn it_logs_in_by_each_method_and_each_spelling() {
         url("scram", port, ""),
         url("md5", port, ""),
         url("password", port, ""),
+        url("scram", port, "keepalives=0"),
+        url(
+            "scram",
+            port,
+            "keepalives_idle=5&keepalives_interval=0&keepalives_count=3&tcp_user_timeout=9000",
+        ),
         format!("postgresql://scram:%73ecret@127.0.0.1:{port}/work"),
         format!("postgres://127.0.0.1/work?port={port}&user=scram&password={PASSWORD}"),
         format!("postgres://postgres@/work?host={sockets}&port={port}&sslmode=verify-full"),
@@ -203,18 +212,39 @@ fn a_malformed_url_names_its_fault_and_is_not_repeated() {
         ("mysql://u:secret@localhost", "must start with postgres://"),
         ("host=localhost password=secret", "must start with"),
         ("postgres://u:secret@/d", "names no host"),
-        ("postgres://u:secret/d", "port (or PGPORT) must be"),
-        ("postgres://u:secret@localhost:65536", "from 1 to 65535"),
+        ("postgres://u:secret/d", "invalid value for option `port`"),
+        (
+            "postgres://u:secret@localhost:65536",
+            "invalid value for option `port`",
+        ),
         ("postgres://u:1/secret@localhost/d", "a / before its @"),
         ("postgres://u:1?secret@localhost/d", "it has no ="),
-        ("postgres://u:secret%zz@localhost", "password has a bad %"),
-        ("postgres://u:secret%00@localhost", "password has a bad %"),
-        ("postgres://u:secret@[::1/d", "IPv6"),
-        ("postgres://u:secret@localhost:1,localhost:2", "one host"),
+        ("postgres://u:secret%zz@localhost", "a bad %-escape"),
+        ("postgres://u:secret%00@localhost", "a bad %-escape"),
+        (
+            "postgres://u:secret@[::1/d",
+            "invalid value for option `host`",
+        ),
+        (
+            "postgres://u:secret@localhost?port=1,2",
+            "one port for each host",
+        ),
+        (
+            "postgres://u:secret@localhost?hostaddr=::1,::1",
+            "one hostaddr",
+        ),
+        ("postgres://localhost?hostaddr=secret", "PGHOSTADDR"),
+        (
+            "postgres://localhost?target_session_attrs=secret",
+            "or standby",
+        ),
         ("postgres://localhost?password=a&secret=b", "parameter 2"),
         ("postgres://localhost/d&password=secret", "runs into"),
         ("postgres://localhost?sslmode=secret", "or verify-full"),
-        ("postgres://localhost?connect_timeout=secret", "seconds"),
+        (
+            "postgres://localhost?connect_timeout=secret",
+            "PGCONNECT_TIMEOUT",
+        ),
         (
             "postgres://localhost?sslrootcert=system&sslmode=require",
             "needs sslmode=verify-full",
@@ -280,10 +310,10 @@ fn no_demand_for_security_is_ignored() {
             "PGSERVICE is not supported",
         ),
         (
-            "hostaddr",
-            "PGHOSTADDR",
-            "127.0.0.1",
-            "PGHOSTADDR is not supported",
+            "target_session_attrs",
+            "PGTARGETSESSIONATTRS",
+            "standby",
+            "does not meet",
         ),
     ] {
         fails(remove(&url("scram", port, "")).env(variable, value), cause);
@@ -313,6 +343,50 @@ fn the_url_and_the_variables_rank_as_in_libpq() {
             remove(&url).envs(variables.iter().copied()),
             libpq.status.code().unwrap(),
         );
+    }
+}
+
+#[test]
+fn of_several_servers_it_takes_the_one_that_libpq_takes() {
+    let primary = Postgres::start();
+    let mut standby = Postgres::start();
+    // A standby never logs the words that `restart` waits for, so every line is given them.
+    standby
+        .client()
+        .run("alter system set log_line_prefix = 'ready to accept connections? '");
+    standby.crash();
+    fs::write(standby.directory.path().join("data/standby.signal"), "").unwrap();
+    standby.restart();
+    standby.process.wait_for_log("accept read-only connections");
+    primary.client().run("create user only_primary superuser");
+    let (p, s, closed) = (primary.port, standby.port, free_port());
+    let both = |first, second| format!("127.0.0.1:{first},127.0.0.1:{second}/work?");
+    let mut places = vec![
+        both(closed, p),
+        both(closed, closed),
+        both(s, p) + "user=only_primary",
+        both(p, closed) + "target_session_attrs=prefer-standby",
+        both(s, closed) + "target_session_attrs=primary",
+        format!("/work?host=127.0.0.1,127.0.0.1&port={closed},{s}"),
+        format!("/work?hostaddr=127.0.0.1&port={p}"),
+        format!("a.invalid:{closed},b.invalid:{p}/work?hostaddr=127.0.0.1,127.0.0.1"),
+    ];
+    for kind in "any read-write read-only primary standby prefer-standby".split(' ') {
+        places.push(format!("{}target_session_attrs={kind}", both(p, s)));
+        places.push(format!("{}target_session_attrs={kind}", both(s, p)));
+    }
+    for place in places {
+        let url = format!("postgres://scram:{PASSWORD}@{place}");
+        let mut psql = Postgres::program("psql", p);
+        psql.env_remove("PGHOST")
+            .args(["-c", "select pg_is_in_recovery()", &url]);
+        let mut install = backstop(&INSTALL);
+        install.args(["--apply", "--database-url", &url]);
+        match &psql.feed(b"").stdout[..] {
+            b"f\n" => drop(succeeds(&mut install)),
+            b"t\n" => fails(&mut install, "read-only transaction"),
+            _ => fails(&mut install, "cannot connect"),
+        }
     }
 }
 
@@ -376,6 +450,15 @@ fn the_server_is_verified_and_a_failure_names_its_cause() {
         with("sslmode=verify-full&host=127.0.0.1").env("PGSSLROOTCERT", &certificates.ca),
         "not valid for name",
     );
+    let at_address = |host: &str| {
+        let mut command = with(&format!(
+            "sslmode=verify-full&hostaddr=127.0.0.1&host={host}"
+        ));
+        command.env("PGSSLROOTCERT", &certificates.ca);
+        command
+    };
+    succeeds(&mut at_address("localhost"));
+    fails(&mut at_address("other.invalid"), "not valid for name");
     fails(&mut with("sslrootcert=/nonexistent"), "cannot read");
     for (list, cause) in [
         ("sslcrl", "no revocation list"),

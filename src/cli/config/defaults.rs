@@ -1,7 +1,7 @@
 //! What holds where an option is not given. `--help` prints these same values.
 
 use super::values::{Size, Time};
-use crate::{net::tls::SslMode, serve::proxy::Address};
+use crate::net::{Address, tls::SslMode};
 use std::num::NonZeroUsize;
 
 pub(super) const LISTEN: &str = "127.0.0.1:6433";

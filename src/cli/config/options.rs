@@ -6,7 +6,11 @@ use super::{
     url_text::UrlText,
     values::{Listen, Name, Network, Size, Time, Timeout},
 };
-use crate::{net::tls::SslMode, policy::Mode, protocol::ErrorStyle, serve::proxy::Address};
+use crate::{
+    net::{Address, tls::SslMode},
+    policy::Mode,
+    protocol::ErrorStyle,
+};
 use clap::builder::BoolishValueParser;
 use std::{collections::BTreeMap, fmt::Display, num::NonZeroUsize, path::PathBuf};
 

@@ -6,10 +6,10 @@ use super::{
 };
 use crate::{
     database::{doctor::Expectation, watch},
-    net::{tcp::TcpOptions, tls},
+    net::{Upstream, tcp::TcpOptions, tls},
     policy::inventory::Baseline,
     protocol::Rules,
-    serve::proxy::{Fixed, HealthLogin, Settings, Upstream},
+    serve::proxy::{Fixed, HealthLogin, Settings},
 };
 use anyhow::{Context, Result, bail, ensure};
 use ipnet::IpNet;

@@ -1,6 +1,6 @@
 //! Values that are written the same way in a flag and in the file.
 
-use crate::serve::proxy::Address;
+use crate::net::Address;
 use ipnet::{IpNet, Ipv4Net};
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,

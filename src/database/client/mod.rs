@@ -1,28 +1,30 @@
 //! The guard's own client, for the commands that log in to Postgres themselves.
 //!
-//! A [`Url`] says where and as whom, in libpq's terms. [`connect`] opens a `transport`, with the
-//! certificates that `trust` reads, and leaves the protocol to tokio-postgres. No message of this
-//! module holds the password.
+//! A [`Url`] says where and as whom, in libpq's terms. [`connect`] dials its servers in turn,
+//! with the certificates that `trust` reads, and leaves the protocol to tokio-postgres. No message
+//! of this module holds the password.
 
 mod argument;
+mod binding;
 mod parameters;
-mod transport;
 mod trust;
 mod url;
 
 use crate::net::{
-    tcp,
-    tls::{Fallback, Transport},
+    self,
+    stream::Stream,
+    tls::{Demand, Fallback, Transport},
 };
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 pub(crate) use argument::{hide_urls, may_hold_password};
+use binding::Negotiated;
 use std::future::poll_fn;
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_postgres::{
-    AsyncMessage, Client,
+    AsyncMessage, Client, SimpleQueryMessage,
     error::{DbError, SqlState},
 };
-use transport::{Dialer, Negotiated, Stream};
+use url::Server;
 pub(crate) use url::Url;
 
 /// A session. Dropping it cuts the socket, whatever the server is doing.
@@ -33,6 +35,7 @@ pub(crate) struct Connection {
     pub notices: mpsc::UnboundedReceiver<DbError>,
     /// Why it is not encrypted, though TLS was preferred.
     pub fallback: Option<Fallback>,
+    is_local: bool,
     /// The task that moves the bytes.
     driver: JoinSet<()>,
 }
@@ -45,12 +48,36 @@ impl Connection {
     }
 }
 
-/// Reads the certificates afresh each time, so that renewed ones take effect.
+/// Why a server gave no session. As in libpq, only some causes let the next one be tried.
+enum Miss {
+    Unavailable(anyhow::Error),
+    Final(anyhow::Error),
+}
+
 pub(crate) async fn connect(url: &Url) -> Result<Connection> {
-    tokio::time::timeout(url.connect_timeout, negotiate(url))
-        .await
-        .unwrap_or_else(|_| Err(anyhow!("no answer within connect_timeout")))
-        .with_context(|| format!("cannot connect to {url}"))
+    let rounds = match url.demands.get(Demand::TargetSessionAttrs) {
+        Some("prefer-standby") => vec!["standby", "any"],
+        wanted => vec![wanted.unwrap_or("any")],
+    };
+    let mut causes = Vec::new();
+    'rounds: for wanted in rounds {
+        causes.clear();
+        for server in &url.servers {
+            let miss = match reach(url, server, wanted).await {
+                Ok(connection) => return Ok(connection),
+                Err(miss) => miss,
+            };
+            let (Miss::Unavailable(cause) | Miss::Final(cause)) = &miss;
+            causes.push(match url.servers.len() {
+                1 => format!("{cause:#}"),
+                _ => format!("{server}: {cause:#}"),
+            });
+            if let Miss::Final(_) = miss {
+                break 'rounds;
+            }
+        }
+    }
+    Err(anyhow!(causes.join("\n")).context(format!("cannot connect to {url}")))
 }
 
 /// Connects for a command that has no log, and so warns of a fallback on standard error.
@@ -58,7 +85,7 @@ pub(crate) async fn connect_and_warn(url: &Url) -> Result<Connection> {
     let connection = connect(url).await?;
     match &connection.fallback {
         // A server on this host seldom offers TLS, and needs none.
-        Some(Fallback::NotOffered) if tcp::is_loopback(&url.host) => {}
+        Some(Fallback::NotOffered) if connection.is_local => {}
         Some(fallback) => eprintln!("warning: {fallback}"),
         None => {}
     }
@@ -73,36 +100,53 @@ pub(crate) fn explain(error: tokio_postgres::Error) -> anyhow::Error {
     }
 }
 
-/// As libpq does, tries the other transport when `pg_hba.conf` rejects the first.
-async fn negotiate(url: &Url) -> Result<Connection> {
-    let dialer = Dialer::new(url)?;
-    let stream = dialer.open(url.sslmode.first_choice()).await?;
-    let second_choice = url.sslmode.second_choice(stream.transport());
-    let error = match log_in(url, stream).await {
-        Ok(connection) => return Ok(connection),
-        Err(error) => error,
+/// `wanted` is a value of `target_session_attrs`.
+async fn reach(url: &Url, server: &Server, wanted: &str) -> Result<Connection, Miss> {
+    let dialer = url.dialer(server).map_err(Miss::Final)?;
+    let attempt = |stream| async move { Ok(log_in(url, stream, wanted).await) };
+    let is_rejected = |outcome: &Result<_, tokio_postgres::Error>| {
+        let code = outcome.as_ref().err().and_then(tokio_postgres::Error::code);
+        code == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
     };
-    let is_rejected = error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
-    let first = explain(error);
-    if is_rejected
-        && let Some(other) = second_choice
-        && let Ok(stream) = dialer.open(other).await
-        && stream.transport() == other
-    {
-        let (how, stream) = match other {
-            Transport::Plain => ("without TLS", stream.after(Fallback::Rejected)),
-            Transport::Tls => ("with TLS", stream),
-        };
-        return log_in(url, stream)
-            .await
-            .map_err(|second| anyhow!("{first}\nand {how}: {:#}", explain(second)));
-    }
-    Err(first)
+    let dialed = match dialer.dial(attempt, is_rejected).await {
+        Ok(dialed) => dialed,
+        Err(error) if net::was_reached(&error) => return Err(Miss::Final(error.into())),
+        Err(error) => return Err(Miss::Unavailable(error.into())),
+    };
+    Err(match (dialed.outcome, dialed.rejected) {
+        (Ok(Some(mut connection)), _) => {
+            connection.fallback = dialed.fallback;
+            connection.is_local = dialer.address.is_local();
+            return Ok(connection);
+        }
+        (Ok(None), _) => {
+            Miss::Unavailable(anyhow!("it does not meet target_session_attrs={wanted}"))
+        }
+        (Err(error), _) if error.code() == Some(&SqlState::CANNOT_CONNECT_NOW) => {
+            Miss::Unavailable(explain(error))
+        }
+        (Err(second), Some(Err(first))) => {
+            let how = match dialed.transport {
+                Transport::Plain => "without TLS",
+                Transport::Tls => "with TLS",
+            };
+            Miss::Final(anyhow!(
+                "{}\nand {how}: {:#}",
+                explain(first),
+                explain(second)
+            ))
+        }
+        (Err(error), _) => Miss::Final(explain(error)),
+    })
 }
 
-async fn log_in(url: &Url, mut stream: Stream) -> Result<Connection, tokio_postgres::Error> {
-    let fallback = stream.fallback.take();
-    let mut login = url.login.clone();
+/// Gives none if the session is not of the kind that is `wanted`.
+async fn log_in(
+    url: &Url,
+    stream: Stream,
+    wanted: &str,
+) -> Result<Option<Connection>, tokio_postgres::Error> {
+    let mut login = url.config.clone();
     let negotiated = Negotiated::for_login(&mut login);
     let (client, mut connection) = login.connect_raw(stream, negotiated).await?;
     let (sender, notices) = mpsc::unbounded_channel();
@@ -115,10 +159,30 @@ async fn log_in(url: &Url, mut stream: Stream) -> Result<Connection, tokio_postg
             }
         }
     });
-    Ok(Connection {
+    let connection = Connection {
         client,
         notices,
-        fallback,
+        fallback: None,
+        is_local: false,
         driver,
-    })
+    };
+    if is_of_kind(&connection.client, wanted).await? {
+        return Ok(Some(connection));
+    }
+    connection.close().await;
+    Ok(None)
+}
+
+async fn is_of_kind(client: &Client, wanted: &str) -> Result<bool, tokio_postgres::Error> {
+    let (question, answer) = match wanted {
+        "read-write" => ("show transaction_read_only", "off"),
+        "read-only" => ("show transaction_read_only", "on"),
+        "primary" => ("select pg_catalog.pg_is_in_recovery()", "f"),
+        "standby" => ("select pg_catalog.pg_is_in_recovery()", "t"),
+        _ => return Ok(true),
+    };
+    let messages = client.simple_query(question).await?;
+    Ok(messages
+        .iter()
+        .any(|it| matches!(it, SimpleQueryMessage::Row(row) if row.get(0) == Some(answer))))
 }

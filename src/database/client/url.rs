@@ -1,69 +1,124 @@
 //! Where to connect and as whom: libpq's parameters, checked and with their defaults.
 
-use super::parameters::{Key, Parameters};
-use crate::net::tls::{self, Demand, Demands, SslMode};
+use super::{parameters, trust};
+use crate::net::{
+    Address, Dialer,
+    tcp::SocketOptions,
+    tls::{self, Demand, Demands, SslMode},
+};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use std::{fmt, num::NonZeroU16, path::PathBuf, str::FromStr, time::Duration};
-use tokio_postgres::{Config, config::ChannelBinding};
-
-const DEFAULT_PORT: u16 = 5432;
-/// libpq's default is to wait for ever.
-const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use socket2::TcpKeepalive;
+use std::{fmt, net::IpAddr, str::FromStr, sync::Arc, time::Duration};
+use tokio_postgres::Config;
 
 /// Parsing one also reads the `PG*` variables. It is shown without its password and parameters.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Url {
-    /// A name, an address, or the directory of a Unix socket.
-    pub(super) host: String,
-    pub(super) port: u16,
-    pub(super) connect_timeout: Duration,
-    pub(super) sslmode: SslMode,
+    /// At least one, in the order in which they are tried.
+    pub(super) servers: Vec<Server>,
+    sslmode: SslMode,
     pub(super) demands: Demands,
-    /// The startup packet's contents, and the password.
-    pub(super) login: Config,
+    pub(super) config: Config,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Server {
+    /// A name, an address, or the directory of a Unix socket.
+    host: String,
+    /// Where to connect, in place of looking the host up.
+    hostaddr: Option<IpAddr>,
+    port: u16,
 }
 
 impl Url {
     fn new(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let mut parameters = Parameters::parse(text)?;
-        parameters.fill(variable)?;
-        let host = parameters
-            .get(Key::Host)
-            .context("it names no host, and PGHOST is not set")?;
-        let port = parameters.get(Key::Port).unwrap_or_default();
+        let (config, demands) = parameters::parse(text, variable)?;
+        let sslmode = sslmode(&demands)?;
         ensure!(
-            !host.contains(',') && !port.contains(','),
-            "it must name one host only"
+            sslmode != SslMode::VerifyFull
+                || config.get_hostaddrs().is_empty()
+                || !config.get_hosts().is_empty(),
+            "sslmode=verify-full needs a host beside hostaddr"
         );
-        let port = parameters.read(Key::Port, "a number from 1 to 65535", |text| {
-            text.parse().ok().map(NonZeroU16::get)
-        })?;
         Ok(Self {
-            host: host.to_owned(),
-            port: port.unwrap_or(DEFAULT_PORT),
-            connect_timeout: connect_timeout(&parameters)?,
-            sslmode: sslmode(&parameters.demands)?,
-            login: login(&parameters),
-            demands: parameters.demands.clone(),
+            servers: servers(&config)?,
+            sslmode,
+            demands,
+            config,
         })
     }
 
-    pub(super) fn unix_socket(&self) -> Option<PathBuf> {
-        let is_directory = self.host.starts_with('/');
-        is_directory.then(|| format!("{}/.s.PGSQL.{}", self.host, self.port).into())
+    /// Reads the certificates afresh each time, so that renewed ones take effect.
+    pub(super) fn dialer(&self, server: &Server) -> Result<Dialer> {
+        let Server { host, port, .. } = server;
+        let address = match server.hostaddr {
+            Some(address) => Address::Tcp(address.to_string(), *port),
+            None if host.starts_with('/') => {
+                Address::Unix(format!("{host}/.s.PGSQL.{port}").into())
+            }
+            None => Address::Tcp(host.clone(), *port),
+        };
+        let tls = address
+            .may_encrypt(self.sslmode)
+            .then(|| trust::client_config(&self.demands, self.sslmode));
+        Ok(Dialer {
+            address,
+            name: Some(host.clone()),
+            sslmode: self.sslmode,
+            connector: tls.transpose()?.map(|config| Arc::new(config).into()),
+            sslmode_setting: "sslmode",
+            roots_setting: "sslrootcert",
+            timeout: *self.config.get_connect_timeout().unwrap_or(&Duration::MAX),
+            tcp: socket_options(&self.config),
+        })
     }
 }
 
-fn connect_timeout(parameters: &Parameters) -> Result<Duration> {
-    let seconds = parameters.read(Key::ConnectTimeout, "a whole number of seconds", |text| {
-        text.parse::<i32>().ok()
-    })?;
-    Ok(match seconds {
-        None => DEFAULT_CONNECT_TIMEOUT,
-        Some(..=0) => Duration::MAX,
-        Some(seconds) => Duration::from_secs(seconds.unsigned_abs().into()),
-    })
+fn servers(config: &Config) -> Result<Vec<Server>> {
+    let (addresses, ports) = (config.get_hostaddrs(), config.get_ports());
+    let mut hosts: Vec<_> = config
+        .get_hosts()
+        .iter()
+        .map(parameters::host_text)
+        .collect();
+    if hosts.is_empty() {
+        hosts.extend(addresses.iter().map(IpAddr::to_string));
+    }
+    ensure!(!hosts.is_empty(), "it names no host, and PGHOST is not set");
+    ensure!(
+        !hosts.contains(&String::new()),
+        "its list of hosts has an empty one"
+    );
+    ensure!(
+        [0, hosts.len()].contains(&addresses.len()),
+        "it needs one hostaddr for each host, or none"
+    );
+    ensure!(
+        [1, hosts.len()].contains(&ports.len()),
+        "it needs one port for each host, or one for all"
+    );
+    let places = hosts.into_iter().zip(ports.iter().cycle()).enumerate();
+    let servers = places.map(|(index, (host, &port))| Server {
+        host,
+        hostaddr: addresses.get(index).copied(),
+        port,
+    });
+    Ok(servers.collect())
+}
+
+fn socket_options(config: &Config) -> SocketOptions {
+    let mut keepalive = TcpKeepalive::new().with_time(config.get_keepalives_idle());
+    if let Some(interval) = config.get_keepalives_interval() {
+        keepalive = keepalive.with_interval(interval);
+    }
+    if let Some(count @ 1..) = config.get_keepalives_retries() {
+        keepalive = keepalive.with_retries(count);
+    }
+    SocketOptions {
+        keepalive: config.get_keepalives().then_some(keepalive),
+        user_timeout: config.get_tcp_user_timeout().copied(),
+    }
 }
 
 fn sslmode(demands: &Demands) -> Result<SslMode> {
@@ -81,28 +136,10 @@ fn sslmode(demands: &Demands) -> Result<SslMode> {
     Ok(SslMode::VerifyFull)
 }
 
-fn login(parameters: &Parameters) -> Config {
-    let mut login = Config::new();
-    if let Some(user) = parameters.get(Key::User) {
-        login.user(user);
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Address::Tcp(self.host.replace('/', "%2F"), self.port).fmt(f)
     }
-    if let Some(password) = parameters.get(Key::Password) {
-        login.password(password);
-    }
-    if let Some(dbname) = parameters.get(Key::Dbname) {
-        login.dbname(dbname);
-    }
-    if let Some(options) = parameters.get(Key::Options) {
-        login.options(options);
-    }
-    let application_name = parameters.get(Key::ApplicationName);
-    login.application_name(application_name.unwrap_or(env!("CARGO_PKG_NAME")));
-    login.channel_binding(match parameters.demands.get(Demand::ChannelBinding) {
-        Some("disable") => ChannelBinding::Disable,
-        Some("require") => ChannelBinding::Require,
-        _ => ChannelBinding::Prefer,
-    });
-    login
 }
 
 impl FromStr for Url {
@@ -116,18 +153,12 @@ impl FromStr for Url {
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("postgres://")?;
-        if let Some(user) = self.login.get_user() {
+        if let Some(user) = self.config.get_user() {
             write!(f, "{user}@")?;
         }
-        if self.unix_socket().is_some() {
-            f.write_str(&self.host.replace('/', "%2F"))?;
-        } else if self.host.contains(':') {
-            write!(f, "[{}]", self.host)?;
-        } else {
-            f.write_str(&self.host)?;
-        }
-        write!(f, ":{}", self.port)?;
-        if let Some(dbname) = self.login.get_dbname() {
+        let servers: Vec<_> = self.servers.iter().map(Server::to_string).collect();
+        f.write_str(&servers.join(","))?;
+        if let Some(dbname) = self.config.get_dbname() {
             write!(f, "/{dbname}")?;
         }
         Ok(())
@@ -154,6 +185,9 @@ mod tests {
             ("postgres://u:pw@h/d", "postgres://u@h:5432/d"),
             ("postgresql://h:1?password=pw\r\n", "postgres://h:1"),
             ("postgres://u:p@w@[::1]:1/d", "postgres://u@[::1]:1/d"),
+            ("postgres://a:1,[::1],b:2", "postgres://a:1,[::1]:5432,b:2"),
+            ("postgres://a:1?host=b,c", "postgres://b:1,c:1"),
+            ("postgres://h/d?password=p@w'%5C", "postgres://h:5432/d"),
             ("postgres://[::1]", "postgres://[::1]:5432"),
             ("postgres:///d?host=/a/b", "postgres://%2Fa%2Fb:5432/d"),
         ] {
@@ -168,7 +202,10 @@ mod tests {
             "postgres://u:a+b%2f%C3%A9:#@h",
             "postgres://u:other@h?password=a+b/é:%23",
         ] {
-            assert_eq!(parse(text).login.get_password(), Some("a+b/é:#".as_bytes()));
+            assert_eq!(
+                parse(text).config.get_password(),
+                Some("a+b/é:#".as_bytes())
+            );
         }
     }
 
@@ -187,8 +224,53 @@ mod tests {
 
     #[test]
     fn connecting_has_a_time_limit_unless_it_is_set_to_zero() {
-        let limit = |text| parse(text).connect_timeout;
-        assert_eq!(limit("postgres://h"), Duration::from_secs(10));
-        assert_eq!(limit("postgres://h?connect_timeout=0"), Duration::MAX);
+        let limit = |text| dialer(text).timeout;
+        assert_eq!(
+            limit("postgres://h?sslmode=disable"),
+            Duration::from_secs(10)
+        );
+        assert_eq!(
+            limit("postgres://h?sslmode=disable&connect_timeout=0"),
+            Duration::MAX
+        );
+    }
+
+    fn dialer(text: &str) -> Dialer {
+        let url = parse(text);
+        url.dialer(&url.servers[0]).unwrap()
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn the_parameters_of_tcp_reach_the_socket() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let base = format!(
+            "postgres://{}?sslmode=disable",
+            listener.local_addr().unwrap()
+        );
+        let open = async |parameters: &str| {
+            let dialer = dialer(&format!("{base}&{parameters}"));
+            let dialed = dialer.dial(|stream| async { Ok(stream) }, |_| false).await;
+            dialed.unwrap().outcome
+        };
+        let stream = open(
+            "keepalives_idle=7&keepalives_interval=3&keepalives_count=2&tcp_user_timeout=9000",
+        )
+        .await;
+        let socket = socket2::SockRef::from(stream.tcp().unwrap());
+        assert!(socket.keepalive().unwrap());
+        assert_eq!(socket.tcp_keepalive_time().unwrap().as_secs(), 7);
+        assert_eq!(socket.tcp_keepalive_interval().unwrap().as_secs(), 3);
+        assert_eq!(socket.tcp_keepalive_retries().unwrap(), 2);
+        assert_eq!(
+            socket.tcp_user_timeout().unwrap(),
+            Some(Duration::from_secs(9))
+        );
+        let stream = open("keepalives=0").await;
+        assert!(
+            !socket2::SockRef::from(stream.tcp().unwrap())
+                .keepalive()
+                .unwrap()
+        );
     }
 }

@@ -38,7 +38,7 @@ pub(crate) enum Demand {
     RequireAuth,
     Requirepeer,
     Service,
-    Hostaddr,
+    TargetSessionAttrs,
 }
 
 /// The values that the guard can honour.
@@ -91,7 +91,7 @@ impl Demand {
             RequireAuth => ("PGREQUIREAUTH", Unsupported, Url),
             Requirepeer => ("PGREQUIREPEER", Unsupported, Url),
             Service => ("PGSERVICE", Unsupported, Url),
-            Hostaddr => ("PGHOSTADDR", Unsupported, Url),
+            TargetSessionAttrs => ("PGTARGETSESSIONATTRS", Only(&["any", "read-write", "read-only", "primary", "standby", "prefer-standby"]), Url),
         }
     }
 

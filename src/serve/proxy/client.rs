@@ -10,8 +10,8 @@ use super::{
     relay::Relay,
     slots::Slot,
     state::{Phase, Shared, State},
-    stream::{self, Wire},
 };
+use crate::net::stream::{self, Wire};
 use crate::{
     protocol::Connection,
     serve::monitor::{Cause, Client},

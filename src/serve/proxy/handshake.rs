@@ -1,9 +1,9 @@
 //! A connection from its first byte until it says what it wants: the PROXY header, TLS, and the
 //! startup packet.
 
-use super::{Settings, admission, failure::Failure, newcomer::Newcomer, stream::Wire};
+use super::{Settings, admission, failure::Failure, newcomer::Newcomer};
 use crate::{
-    net::tls,
+    net::{stream::Wire, tls},
     protocol::{
         Fatal,
         proxy_header::{self, Parsed},

@@ -6,10 +6,10 @@ use super::{
     failure::CANNOT_CONNECT_NOW,
     slots::Slots,
     state::{Phase, State},
-    stream,
 };
 use crate::{
     database::watch::Watch,
+    net::stream,
     protocol::{
         auth,
         message::TERMINATE,
@@ -103,6 +103,6 @@ async fn ask(settings: &Settings) -> Result<(), String> {
     } else {
         &[]
     };
-    stream::close(started.server.wire.stream, goodbye).await;
+    stream::close(started.server.stream, goodbye).await;
     Ok(())
 }

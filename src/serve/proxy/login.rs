@@ -7,10 +7,12 @@ use super::{
     failure::Failure,
     newcomer::Newcomer,
     slots::{Slot, Slots},
-    stream::{self, Wire},
-    upstream::{Server, Started},
 };
 use crate::{
+    net::{
+        Started,
+        stream::{self, Wire},
+    },
     policy::{Login, backstop::MARKER},
     protocol::{
         auth::{Channel, Credentials, Exchange, Step},
@@ -60,11 +62,11 @@ pub(super) async fn log_in(
     let Started { mut server, reply } = started;
     if let Err(failure) = authenticate(client, &mut server, reply, settings).await {
         // psql leaves like this to prompt for a password. Postgres logs it unless TLS is ended.
-        tokio::spawn(stream::close(server.wire.stream, &[]));
+        tokio::spawn(stream::close(server.stream, &[]));
         return Err(failure);
     }
     Ok(LoggedIn {
-        server: server.wire,
+        server,
         startup,
         login,
         slot,
@@ -97,12 +99,13 @@ async fn start(packet: &[u8], marker: &str, settings: &Settings) -> Result<Start
 /// Returns once the client has been sent its AuthenticationOk.
 async fn authenticate(
     client: &mut Newcomer,
-    server: &mut Server,
+    server: &mut Wire,
     mut frame: Vec<u8>,
     settings: &Settings,
 ) -> Result<(), Failure> {
     let unreachable = |error| Failure::unreachable(settings.upstream.address(), error);
-    let channel = Channel::between(client.certificate.as_deref(), server.certificate.as_deref());
+    let certificate = server.stream.server_certificate().map(AsRef::as_ref);
+    let channel = Channel::between(client.certificate.as_deref(), certificate);
     let mut exchange = Exchange::new(channel);
     loop {
         let step = exchange.server_frame(&mut frame)?;
@@ -117,9 +120,9 @@ async fn authenticate(
             Step::Challenge => {
                 let response = client.wire.frame().await?;
                 exchange.client_frame(&response)?;
-                server.wire.send(&response).await.map_err(unreachable)?;
+                server.send(&response).await.map_err(unreachable)?;
             }
         }
-        frame = server.wire.frame().await.map_err(unreachable)?;
+        frame = server.frame().await.map_err(unreachable)?;
     }
 }

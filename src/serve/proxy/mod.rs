@@ -4,7 +4,6 @@
 //! to a `worker`, where a `client` task sees it through the `handshake`, the `login` and then
 //! the `relay`.
 
-mod address;
 mod admission;
 mod client;
 mod descriptors;
@@ -19,12 +18,8 @@ mod settings;
 mod slots;
 mod socket_limit;
 mod state;
-mod stream;
 mod supervisor;
-mod upstream;
 mod worker;
 
-pub(crate) use address::Address;
 pub(crate) use settings::{Fixed, HealthLogin, Settings};
 pub(crate) use supervisor::serve;
-pub(crate) use upstream::Upstream;

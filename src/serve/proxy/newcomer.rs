@@ -1,6 +1,6 @@
 //! A client that has not logged in yet, with what the handshake has learned of it.
 
-use super::stream::Wire;
+use crate::net::stream::Wire;
 use rustls::pki_types::CertificateDer;
 use std::net::SocketAddr;
 

@@ -1,9 +1,8 @@
 //! What the proxy runs with. `config` builds it, at the start and again on each reload.
 
-use super::Upstream;
 use crate::{
     database::watch,
-    net::{tcp::TcpOptions, tls},
+    net::{Upstream, tcp::TcpOptions, tls},
     protocol::Rules,
 };
 use ipnet::IpNet;

@@ -13,9 +13,9 @@ use super::{
     Settings,
     failure::Failure,
     state::{Phase, Shared, State},
-    stream::Wire,
 };
 use crate::{
+    net::stream::Wire,
     protocol::{Connection, Lease, Output, Progress},
     serve::monitor::{Cause, Client},
 };

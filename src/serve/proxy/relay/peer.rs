@@ -1,6 +1,6 @@
 //! One end of the relay. It holds a buffer only while the socket will not take what is due to it.
 
-use crate::serve::proxy::stream::{self, Stream};
+use crate::net::stream::{self, Stream};
 use socket2::SockRef;
 use std::{
     io, mem,

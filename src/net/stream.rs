@@ -4,15 +4,21 @@ use crate::protocol::{
     auth::MAX_MESSAGE,
     wire::{HEADER, Header},
 };
+use rustls::pki_types::CertificateDer;
 use std::{io, time::Duration};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
 };
 
-pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {
+pub(crate) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {
     /// The TCP socket that it runs over, if any.
     fn tcp(&self) -> Option<&TcpStream> {
+        None
+    }
+
+    /// Postgres's certificate, on an encrypted connection to it.
+    fn server_certificate(&self) -> Option<&CertificateDer<'static>> {
         None
     }
 }
@@ -30,6 +36,10 @@ impl Socket for tokio_rustls::server::TlsStream<Stream> {
 }
 
 impl Socket for tokio_rustls::client::TlsStream<Stream> {
+    fn server_certificate(&self) -> Option<&CertificateDer<'static>> {
+        self.get_ref().1.peer_certificates()?.first()
+    }
+
     fn tcp(&self) -> Option<&TcpStream> {
         self.get_ref().0.tcp()
     }
@@ -39,28 +49,32 @@ impl Socket for tokio::net::UnixStream {}
 
 impl Socket for tokio::io::Empty {}
 
-pub(super) type Stream = Box<dyn Socket>;
+pub(crate) type Stream = Box<dyn Socket>;
 
-pub(super) struct Wire {
+pub(crate) struct Wire {
     pub stream: Stream,
     /// Read, and not yet taken.
     pub buffer: Vec<u8>,
 }
 
 impl Wire {
-    pub(super) fn new(socket: impl Socket + 'static) -> Self {
+    pub(crate) fn new(socket: impl Socket + 'static) -> Self {
+        Self::over(Box::new(socket))
+    }
+
+    pub(super) fn over(stream: Stream) -> Self {
         Self {
-            stream: Box::new(socket),
+            stream,
             buffer: Vec::new(),
         }
     }
 
     /// Takes the wire out, for TLS to wrap, and leaves one that leads nowhere.
-    pub(super) fn detach(&mut self) -> Self {
+    pub(crate) fn detach(&mut self) -> Self {
         std::mem::replace(self, Self::new(tokio::io::empty()))
     }
 
-    pub(super) async fn read_more(&mut self) -> io::Result<()> {
+    pub(crate) async fn read_more(&mut self) -> io::Result<()> {
         self.buffer.reserve(512);
         if self.stream.read_buf(&mut self.buffer).await? == 0 {
             Err(io::ErrorKind::UnexpectedEof.into())
@@ -69,7 +83,7 @@ impl Wire {
         }
     }
 
-    pub(super) async fn peek<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+    pub(crate) async fn peek<const N: usize>(&mut self) -> io::Result<[u8; N]> {
         loop {
             if let Some(start) = self.buffer.first_chunk() {
                 return Ok(*start);
@@ -78,7 +92,7 @@ impl Wire {
         }
     }
 
-    pub(super) async fn take(&mut self, len: usize) -> io::Result<Vec<u8>> {
+    pub(crate) async fn take(&mut self, len: usize) -> io::Result<Vec<u8>> {
         while self.buffer.len() < len {
             self.read_more().await?;
         }
@@ -86,7 +100,7 @@ impl Wire {
     }
 
     /// One message of the authentication exchange.
-    pub(super) async fn frame(&mut self) -> io::Result<Vec<u8>> {
+    pub(crate) async fn frame(&mut self) -> io::Result<Vec<u8>> {
         match Header::read(&self.peek::<HEADER>().await?) {
             Some(Header {
                 len: len @ HEADER..=MAX_MESSAGE,
@@ -99,7 +113,7 @@ impl Wire {
         }
     }
 
-    pub(super) async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub(crate) async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.stream.write_all(bytes).await?;
         self.stream.flush().await
     }
@@ -107,7 +121,7 @@ impl Wire {
 
 /// Sends the last bytes and closes. Closing with input unread would reset the connection, and
 /// the peer could lose those bytes, so input is discarded until the peer closes too.
-pub(super) async fn close(mut stream: Stream, last: &[u8]) {
+pub(crate) async fn close(mut stream: Stream, last: &[u8]) {
     let closing = async {
         stream.write_all(last).await?;
         stream.shutdown().await?;

@@ -1,6 +1,6 @@
 //! Where Postgres listens.
 
-use crate::net::tcp;
+use super::{tcp, tls::SslMode};
 use std::{fmt, path::PathBuf};
 
 #[derive(Clone, Debug)]
@@ -11,6 +11,11 @@ pub(crate) enum Address {
 }
 
 impl Address {
+    /// As in libpq, a Unix socket is never encrypted.
+    pub(crate) fn may_encrypt(&self, sslmode: SslMode) -> bool {
+        sslmode != SslMode::Disable && matches!(self, Self::Tcp(..))
+    }
+
     pub(crate) fn is_local(&self) -> bool {
         match self {
             Self::Tcp(host, _) => tcp::is_loopback(host),
