@@ -3,8 +3,13 @@
 //! UTF-16, which only its byte order mark shows, becomes UTF-8. In every other encoding ASCII is ASCII, so those bytes pass as they are:
 //! a script may name its own `client_encoding`, and `check --fix` must write back what it read.
 
+use anyhow::Context;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE};
-use std::io::{self, BufRead, Read, Write};
+use std::{
+    fs,
+    io::{self, BufRead, Read, Write},
+    path::Path,
+};
 
 /// How many bytes of UTF-16 are decoded at once.
 const BLOCK: u64 = 64 << 10;
@@ -63,6 +68,11 @@ impl Form {
             .encode_utf16()
             .try_for_each(|unit| out.write_all(&to_bytes(unit)))
     }
+}
+
+pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
+    let text = fs::read(path).and_then(|bytes| decode(&bytes));
+    text.with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// The text of a small file that is never written back, so a damaged character is no error.

@@ -12,7 +12,7 @@ use crate::{
         client, doctor,
     },
     policy::Mode,
-    serve::proxy,
+    serve::{options, proxy},
 };
 use anyhow::Result;
 use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand};
@@ -44,7 +44,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the proxy
-    Serve(Box<Flags>),
+    Serve(Flags),
     /// Find, or remove, forbidden statements in SQL files
     #[command(
         after_help = "Exits 0 when clean, 1 with findings (after --fix: findings left), \
@@ -93,7 +93,7 @@ struct Check {
 struct Backstop {
     /// A login that may change the schemas on a direct connection, such as the one Realtime uses
     #[arg(long, group = "action", value_name = "ROLE", num_args = 1..)]
-    #[arg(value_parser = config::parse_name)]
+    #[arg(value_parser = options::values::name)]
     exempt_role: Vec<String>,
     /// Print SQL that removes the backstop, wherever it is
     #[arg(long, group = "action")]
@@ -157,7 +157,7 @@ fn exit_code(is_clean: bool) -> ExitCode {
 }
 
 fn serve(flags: &Flags, file: Option<&Path>) -> Result<ExitCode> {
-    proxy::serve(|| config::settings(flags, config::read(file)?))?;
+    proxy::serve(|| flags.settings(&config::read(file)?))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -166,7 +166,7 @@ impl Check {
         let options = config::read(file)?;
         let exclusions = [
             check::Exclusion::new(Path::new(""), &self.exclude)?,
-            check::Exclusion::new(config::directory(file), options.exclude())?,
+            check::Exclusion::new(config::directory(file), &options.exclude)?,
         ];
         let policy = options.policy().into();
         let reach = if self.unsafe_fixes {

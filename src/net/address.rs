@@ -3,7 +3,7 @@
 use super::{tcp, tls::SslMode};
 use std::{fmt, path::PathBuf};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Address {
     Tcp(String, u16),
     /// A socket, or the directory that holds the one for port 5432.

@@ -4,20 +4,8 @@ use crate::policy::{Mode, Policy};
 use std::sync::Arc;
 
 /// How much the primary message of an error or a warning says.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    clap::ValueEnum,
-    serde::Deserialize,
-    serde::Serialize,
-    strum::Display,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
 pub(crate) enum ErrorStyle {
     /// Postgres's words alone; the reason and the remedy are in DETAIL
     #[default]

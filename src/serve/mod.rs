@@ -2,4 +2,5 @@
 //! `monitor` that it reports to. Knows no SQL.
 
 pub(crate) mod monitor;
+pub(crate) mod options;
 pub(crate) mod proxy;

@@ -56,7 +56,7 @@ fn overriding_another_value_of_the_files_is_warned_of_at_start_up_and_on_reload(
     guard.reload("mode = 'enforce'\nauth_timeout = 60");
     let log = guard.process.log();
     let warning =
-        r#"WARN REALTIME_GUARD_MODE overrides the config file: mode is "audit", not "enforce""#;
+        r#"WARN REALTIME_GUARD_MODE overrides the config file: mode is "AUDIT", not "enforce""#;
     assert!(log.contains(warning), "{log}");
     assert_eq!(log.matches("overrides").count(), 2, "{log}");
     guard.client().run("drop table realtime.subscription");
@@ -66,7 +66,10 @@ fn overriding_another_value_of_the_files_is_warned_of_at_start_up_and_on_reload(
 fn a_bad_file_stops_start_up_with_file_line_and_cause() {
     for (config, expected) in [
         ("\nlisen = 1", "guard.toml:2: unknown field `lisen`"),
-        ("mode = 'block'", "guard.toml:1: unknown variant `block`"),
+        (
+            "mode = 'block'",
+            "guard.toml:1: expected one of enforce, audit",
+        ),
         (
             "\n\nupstream = 'postgres://db'",
             "guard.toml:3: expected host:port",
@@ -76,7 +79,14 @@ fn a_bad_file_stops_start_up_with_file_line_and_cause() {
             "guard.toml:3: expected an address or a network",
         ),
         ("max_statement_size = '0'", "guard.toml:1: expected a size"),
-        ("auth_timeout = true", "guard.toml:1: invalid type: boolean"),
+        ("auth_timeout = true", "guard.toml:1: expected a time"),
+        ("threads = [1]", "guard.toml:1: invalid type: array"),
+        (
+            "[schemas.\"caf\u{fffd}\"]",
+            "guard.toml:1: this name is not UTF-8",
+        ),
+        ("m\0o\0d\0e\0", "holds NUL bytes"),
+        ("tls_cert = 'guard.pem'", "must be set together"),
         (
             "[schemas.auth]\nallow = { users = ['drop'] }",
             "guard.toml:2: unknown variant `drop`",

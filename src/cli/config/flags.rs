@@ -1,84 +1,88 @@
-//! The options on the command line and in the environment, and which of the file's they override.
+//! The settings on the command line and in the environment, which override the file's.
 
-use super::{Options, url_text::UrlText};
+use super::{
+    File,
+    setting::{self, Setting},
+};
+use crate::serve::{options::Options, proxy::Settings};
 use anyhow::Result;
-use clap::{ArgMatches, Args, Command, FromArgMatches, parser::ValueSource};
-use serde_json::Value;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::{self, Path},
+use clap::{
+    ArgMatches, Args, Command, CommandFactory, FromArgMatches, Parser, parser::ValueSource,
 };
 
-pub(crate) struct Flags {
-    /// With the environment already under them.
-    pub(super) options: Options,
-    /// The keys whose values came from a variable.
-    from_environment: BTreeSet<String>,
+pub(in crate::cli) struct Flags(Vec<Given>);
+
+struct Given {
+    setting: Setting,
+    /// The flag or the variable.
+    source: String,
 }
 
 impl Flags {
-    /// A warning for each key of the file that has no effect, and would have made a difference.
-    pub(super) fn overriding(&self, file: &Options) -> Result<Vec<String>> {
-        let in_file = spelled(file)?;
-        let mut warnings = Vec::new();
-        for (key, value) in spelled(&self.options)? {
-            if let Some(overridden) = in_file.get(&key).filter(|other| **other != value) {
-                warnings.push(self.warning(&key, &value, overridden));
-            }
-        }
-        if let Some(url) = self.options.database_url()
-            && let Some(overridden) = file.database_url()
-            && !url.means_the_same_as(overridden)
-        {
-            let shown = |url: &UrlText| Value::from(url.without_password());
-            let mut warning = self.warning("database_url", &shown(url), &shown(overridden));
-            if shown(url) == shown(overridden) {
-                warning.push_str("; they differ in the password or a parameter");
-            }
-            warnings.push(warning);
-        }
-        Ok(warnings)
+    pub(in crate::cli) fn settings(&self, file: &File) -> Result<Settings> {
+        let (options, warnings) = self.over(file)?;
+        Settings::new(options, file.policy(), warnings)
     }
 
-    fn warning(&self, key: &str, value: &Value, overridden: &Value) -> String {
-        let source = if self.from_environment.contains(key) {
-            format!("REALTIME_GUARD_{}", key.to_uppercase())
-        } else {
-            format!("--{}", key.replace('_', "-"))
-        };
-        format!("{source} overrides the config file: {key} is {value}, not {overridden}")
+    /// Also gives a warning for each key of the file that would have made a difference.
+    fn over(&self, file: &File) -> Result<(Options, Vec<String>)> {
+        let mut settings: Vec<_> = self.0.iter().map(|given| &given.setting).collect();
+        let mut warnings = Vec::new();
+        for in_file in &file.settings {
+            match self
+                .0
+                .iter()
+                .find(|given| given.setting.key() == in_file.key())
+            {
+                None => settings.push(in_file),
+                Some(given) if given.setting.means_the_same_as(in_file) => {}
+                Some(given) => warnings.push(given.warning(in_file)),
+            }
+        }
+        let arguments = settings.into_iter().flat_map(Setting::arguments);
+        Ok((Options::try_parse_from(arguments)?, warnings))
     }
 }
 
-/// The settings that are given, by key, in one spelling for each meaning.
-fn spelled(options: &Options) -> Result<BTreeMap<String, Value>> {
-    let mut options = options.clone();
-    for file in options.files() {
-        if file != Path::new("-") {
-            // A file that does not exist yet has no canonical path.
-            *file = file.canonicalize().or_else(|_| path::absolute(&file))?;
-            *file = file.to_string_lossy().into_owned().into();
+impl Given {
+    fn warning(&self, in_file: &Setting) -> String {
+        let Self { setting, source } = self;
+        let key = setting.key();
+        if setting::is_secret(&setting.flag) {
+            return format!("{source} overrides the config file's {key}");
         }
+        let (value, overridden) = (setting.text(), in_file.text());
+        format!("{source} overrides the config file: {key} is {value:?}, not {overridden:?}")
     }
-    let mut values: BTreeMap<String, Value> =
-        serde_json::from_value(serde_json::to_value(options)?)?;
-    values.retain(|_, value| !value.is_null());
-    for list in values.values_mut().filter_map(Value::as_array_mut) {
-        list.sort_by_key(Value::to_string);
-        list.dedup();
-    }
-    Ok(values)
+}
+
+fn variable(key: &str) -> String {
+    format!("REALTIME_GUARD_{}", key.to_uppercase())
 }
 
 impl FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let keys = matches.ids().map(ToString::to_string);
-        let is_variable =
-            |key: &String| matches.value_source(key) == Some(ValueSource::EnvVariable);
-        Ok(Self {
-            options: Options::from_arg_matches(matches)?,
-            from_environment: keys.filter(is_variable).collect(),
-        })
+        let given = |flag: &clap::Arg| {
+            let key = flag.get_id().as_str();
+            let source = match matches.value_source(key)? {
+                ValueSource::CommandLine => format!("--{}", flag.get_long()?),
+                ValueSource::EnvVariable => variable(key),
+                _ => return None,
+            };
+            let setting = Setting {
+                flag: flag.clone(),
+                values: matches.get_raw(key)?.map(Into::into).collect(),
+            };
+            // Compose and systemd write an unset variable as an empty one.
+            let is_empty = setting.text().as_encoded_bytes().trim_ascii().is_empty();
+            (!is_empty).then_some(Given { setting, source })
+        };
+        Ok(Self(
+            Options::command()
+                .get_arguments()
+                .filter_map(given)
+                .collect(),
+        ))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -89,97 +93,77 @@ impl FromArgMatches for Flags {
 
 impl Args for Flags {
     fn augment_args(command: Command) -> Command {
-        Options::augment_args(command)
+        let with_variable = |flag: &clap::Arg| {
+            // The command line is built once, and clap keeps names for good.
+            let name: &'static str = variable(flag.get_id().as_str()).leak();
+            flag.clone().env(name)
+        };
+        command.args(Options::command().get_arguments().map(with_variable))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
-        Options::augment_args_for_update(command)
-    }
-}
-
-#[cfg(test)]
-impl From<Options> for Flags {
-    fn from(options: Options) -> Self {
-        Self {
-            options,
-            from_environment: BTreeSet::new(),
-        }
+        Self::augment_args(command)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::path::Path;
 
-    fn warnings(flags: &str, file: &str) -> Vec<String> {
-        let flags = Flags::from(toml::from_str::<Options>(flags).unwrap());
-        flags.overriding(&toml::from_str(file).unwrap()).unwrap()
+    /// Flags are written as TOML too, which keeps the test's environment out of it.
+    fn load(flags: &str, file: &str) -> (Options, Vec<String>) {
+        let parse = |text| super::super::parse(text, Path::new("etc")).unwrap();
+        let given = |setting| Given {
+            setting,
+            source: "it".into(),
+        };
+        let flags = Flags(parse(flags).settings.into_iter().map(given).collect());
+        flags.over(&parse(file)).unwrap()
     }
 
     #[test]
-    fn each_flag_and_variable_is_named_after_its_key() {
-        for argument in Flags::augment_args(Command::new("serve")).get_arguments() {
-            let key = argument.get_id().as_str();
-            let variable = format!("REALTIME_GUARD_{}", key.to_uppercase());
-            assert_eq!(argument.get_long().unwrap(), key.replace('_', "-"));
-            assert_eq!(argument.get_env().unwrap(), variable.as_str());
-        }
+    fn a_flag_overrides_the_file_which_overrides_the_default() {
+        let (options, _) = load("auth_timeout = 1", "auth_timeout = 2\ndrain_timeout = '3s'");
+        assert_eq!(options.auth_timeout.as_secs(), 1);
+        assert_eq!(options.drain_timeout.as_secs(), 3);
+        assert_eq!(options.message_timeout.as_secs(), 120);
     }
 
     #[test]
-    fn every_setting_with_a_flag_is_compared() {
-        let compared = serde_json::to_value(Options::default()).unwrap();
-        for argument in Flags::augment_args(Command::new("serve")).get_arguments() {
-            let key = argument.get_id().as_str();
-            assert_eq!(compared.get(key).is_none(), key == "database_url", "{key}");
-        }
+    fn a_list_in_a_flag_replaces_the_files() {
+        let (options, _) = load("allow_from = ['::1']", "allow_from = ['10.0.0.0/8']");
+        assert_eq!(options.allow_from, ["::1/128".parse().unwrap()]);
     }
 
     #[test]
-    fn values_are_compared_by_meaning() {
+    fn a_path_in_the_file_starts_from_its_directory() {
+        let (options, _) = load("", "baseline = 'b.json'\naudit_log = '-'");
+        assert_eq!(options.baseline.unwrap(), Path::new("etc/b.json"));
+        assert_eq!(options.audit_log.unwrap(), Path::new("-"));
+    }
+
+    #[test]
+    fn only_another_meaning_is_warned_of() {
         for (key, value, same, other) in [
             ("auth_timeout", "'60s'", "'1m'", "'61s'"),
             ("tcp_user_timeout", "0", "'0ms'", "1"),
-            ("max_statement_size", "'1MiB'", "'1024kB'", "'1025kB'"),
-            ("listen", "'[::1]:80'", "'[0::1]:080'", "'[::1]:81'"),
-            ("upstream", "'db:1'", "'DB:1'", "'db:2'"),
-            ("upstream", "'/run/pg'", "'/run/pg/'", "'/run/PG'"),
-            ("audit_log", "'a.log'", "'./a.log'", "'-'"),
-            (
-                "allow_from",
-                "['::1', '10.0.0.0/8']",
-                "['10.1.2.3/8', '::1/128', '::1']",
-                "[]",
-            ),
-            (
-                "database_url",
-                "'postgres://u:a@h/d'",
-                "'postgresql://h:5432/d?password=a&user=u'",
-                "'postgres://u:b@h/d'",
-            ),
+            ("max_statement_size", "'1MiB'", "0x10_0000", "'1025kB'"),
+            ("status_page", "'off'", "false", "true"),
+            ("allow_from", "['::1']", "['::1/128']", "[]"),
         ] {
-            let count = |file| warnings(&format!("{key}={value}"), &format!("{key}={file}")).len();
+            let count = |file| {
+                load(&format!("{key}={value}"), &format!("{key}={file}"))
+                    .1
+                    .len()
+            };
             assert_eq!([count(same), count(other)], [0, 1], "{key}");
         }
     }
 
     #[test]
-    fn a_key_on_one_side_only_overrides_nothing() {
-        assert!(warnings("mode = 'audit'", "threads = 1").is_empty());
-        assert!(warnings("database_url = ''", "database_url = 'postgres://u@h'").is_empty());
-    }
-
-    #[test]
-    fn no_password_is_shown_even_from_a_url_that_is_invalid() {
-        for url in [
-            "postgres://u:secret@h/d",
-            "postgres://h?password=secret",
-            "u:secret@/",
-        ] {
-            let file = format!("database_url = '{url}'");
-            let warnings = warnings("database_url = 'postgres://u:secret2@h/d'", &file);
-            assert_eq!(warnings.len(), 1);
-            assert!(!warnings[0].contains("secret"), "{warnings:?}");
-        }
+    fn no_warning_shows_a_secret() {
+        let (_, warnings) = load("database_url = 'u:one@/'", "database_url = 'u:two@/'");
+        assert_eq!(warnings, ["it overrides the config file's database_url"]);
     }
 }

@@ -1,59 +1,80 @@
-//! Flags, environment and the TOML file, turned into the other layers' own settings.
+//! The TOML file: the policy, and settings that feed the same parser as their flags.
 
-mod defaults;
 mod flags;
-mod options;
 mod schemas;
-mod settings;
-mod url_text;
+mod setting;
 mod values;
 
-use crate::database::client;
-use anyhow::{Context, Result, anyhow};
-pub(crate) use flags::Flags;
-pub(crate) use options::Options;
-pub(crate) use settings::settings;
-use std::path::Path;
-pub(crate) use values::parse_name;
+use crate::{database::client, serve::options::Options, text};
+use anyhow::{Result, anyhow};
+use clap::CommandFactory;
+pub(super) use flags::Flags;
+use schemas::SchemaOptions;
+use serde::Deserialize;
+use setting::{Mistake, Setting};
+use std::{collections::BTreeMap, path::Path};
+use toml::de::{DeTable, Deserializer};
+use values::Name;
 
-/// The options in a config file. Relative paths in it start from its directory.
-pub(crate) fn read(path: Option<&Path>) -> Result<Options> {
+/// The keys that have no flag, which are the fields of [`File`].
+const POLICY_KEYS: [&str; 3] = ["exclude", "executors", "schemas"];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct File {
+    /// The globs of the files that `check` reads as history only.
+    pub exclude: Vec<String>,
+    executors: Option<Vec<String>>,
+    schemas: BTreeMap<Name, SchemaOptions>,
+    #[serde(skip)]
+    settings: Vec<Setting>,
+}
+
+/// Relative paths in the file start from its directory.
+pub(super) fn read(path: Option<&Path>) -> Result<File> {
     let Some(path) = path else {
-        return Ok(Options::default());
+        return Ok(File::default());
     };
-    let text = read_text(path)?;
-    let mut options: Options =
-        toml::from_str(&text).map_err(|error| locate(&error, path, &text))?;
-    let directory = directory(Some(path));
-    for file in options.files() {
-        if file != Path::new("-") {
-            *file = directory.join(&file);
-        }
-    }
-    Ok(options)
+    let text = text::read(path)?;
+    parse(&text, directory(Some(path))).map_err(|mistake| locate(&mistake, path, &text))
 }
 
 /// Where the relative paths in a config file start from.
-pub(crate) fn directory(file: Option<&Path>) -> &Path {
+pub(super) fn directory(file: Option<&Path>) -> &Path {
     file.and_then(Path::parent).unwrap_or(Path::new(""))
 }
 
-/// An error with its file, its line's number and that line, unless it may hold a password.
-fn locate(error: &toml::de::Error, path: &Path, text: &str) -> anyhow::Error {
-    let offset = error.span().map_or(0, |span| span.start);
-    let lines_before = text.get(..offset).unwrap_or_default().matches('\n').count();
+fn parse(text: &str, directory: &Path) -> Result<File, Mistake> {
+    let table = DeTable::parse(text)?;
+    let command = Options::command();
+    let mut settings = Vec::new();
+    for (key, value) in table.get_ref() {
+        let name: &str = key.get_ref();
+        if let Some(flag) = command.get_arguments().find(|flag| flag.get_id() == name) {
+            settings.push(Setting::from_toml(flag, value, directory)?);
+        } else if !POLICY_KEYS.contains(&name) {
+            let cause = format!("unknown field `{name}`; `serve --help` lists the settings");
+            return Err(Mistake::at(key, cause));
+        }
+    }
+    let file = File::deserialize(Deserializer::from(table))?;
+    Ok(File { settings, ..file })
+}
+
+/// An error with its file, its line's number and that line, unless it may hold a secret.
+fn locate(mistake: &Mistake, path: &Path, text: &str) -> anyhow::Error {
+    let before = text.get(..mistake.offset).unwrap_or_default();
+    let lines_before = before.matches('\n').count();
     let line = text.lines().nth(lines_before).unwrap_or_default().trim();
     let number = lines_before + 1;
-    let message = error.message().trim_end();
-    let cause = format!("{}:{number}: {message}", path.display());
-    if line.contains("database_url") || client::may_hold_password(line) {
+    let cause = format!("{}:{number}: {}", path.display(), mistake.cause);
+    let command = Options::command();
+    let mut secrets = command
+        .get_arguments()
+        .filter(|flag| setting::is_secret(flag));
+    if secrets.any(|flag| line.contains(flag.get_id().as_str())) || client::may_hold_password(line)
+    {
         return anyhow!(cause);
     }
     anyhow!("{cause}\n  {line:.200}")
-}
-
-/// A small text file as people save it: UTF-8, or UTF-16, with or without a byte order mark.
-fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    crate::text::decode(&bytes).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,7 +1,7 @@
 //! The `[schemas.NAME]` tables of the file, and the policy that they make.
 
 use super::{
-    Options,
+    File,
     values::{Name, Network},
 };
 use crate::policy::{Allowance, EXECUTORS, Policy, Schema, SchemaAllowance};
@@ -47,7 +47,7 @@ impl SchemaOptions {
     }
 }
 
-impl Options {
+impl File {
     /// Naming another schema never lifts the protection of `realtime`; only `protect = false` does.
     pub(crate) fn policy(&self) -> Policy {
         let mut others = self.schemas.clone();
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     fn protected(file: &str) -> Vec<Schema> {
-        let options: Options = toml::from_str(file).unwrap();
+        let options: File = toml::from_str(file).unwrap();
         options.policy().configured().cloned().collect()
     }
 

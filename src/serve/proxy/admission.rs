@@ -19,11 +19,11 @@ fn contains(networks: &[IpNet], address: IpAddr) -> bool {
 }
 
 pub(super) fn is_balancer(settings: &Settings, address: IpAddr) -> bool {
-    contains(&settings.proxy_protocol_from, address)
+    contains(&settings.options.proxy_protocol_from, address)
 }
 
 pub(super) fn check_network(settings: &Settings, address: IpAddr) -> Result<(), Failure> {
-    if settings.allow_from.is_empty() || contains(&settings.allow_from, address) {
+    if settings.options.allow_from.is_empty() || contains(&settings.options.allow_from, address) {
         return Ok(());
     }
     Err(Failure::denied(format!("{address} is not in allow_from")))
@@ -45,7 +45,7 @@ pub(super) fn check_startup(
     marker: &str,
 ) -> Result<(), Failure> {
     check_network(settings, client.address.ip())?;
-    if settings.tls_required && !client.is_encrypted() {
+    if settings.options.tls_required && !client.is_encrypted() {
         return Err(Failure::denied(
             "TLS is required; connect with sslmode=require",
         ));
@@ -75,7 +75,7 @@ fn forbidden_setting(rules: &Rules, startup: &Startup, marker: &str) -> Option<F
 
 /// Whether a client may go on after the server has admitted it without asking for credentials.
 pub(super) fn check_passwordless(settings: &Settings, address: IpAddr) -> Result<(), Failure> {
-    if address.is_loopback() || settings.allow_passwordless {
+    if address.is_loopback() || settings.options.allow_passwordless {
         return Ok(());
     }
     Err(Failure::denied(

@@ -81,7 +81,7 @@ async fn open(
     settings.tcp.apply(&socket).ok()?;
     let mut client = Newcomer::new(Wire::new(socket), address);
     let greeting = greet(&mut client, &settings, shares, state, shared);
-    let outcome = timeout(settings.auth_timeout, greeting).await;
+    let outcome = timeout(settings.options.auth_timeout, greeting).await;
     let last_words = match outcome.unwrap_or_else(|_| Err(Failure::auth_timeout())) {
         Ok(Greeted::Session(logged_in)) => {
             return Opened::new(client, *logged_in, settings, shared);

@@ -83,8 +83,8 @@ impl Health {
 /// Any answer but "cannot connect now" counts, a refusal of the login too.
 async fn ask(settings: &Settings) -> Result<(), String> {
     let packet = startup::encode(&[
-        ("user", &settings.health_login.user),
-        ("database", &settings.health_login.database),
+        ("user", &settings.options.health_user),
+        ("database", &settings.options.health_database),
         ("application_name", "realtime-guard"),
     ]);
     let started = settings

@@ -74,11 +74,11 @@ pub(super) async fn log_in(
 }
 
 fn take_slot(slots: &Slots, settings: &Settings, shares: Shares) -> Result<Slot, Failure> {
-    if shares.sessions < settings.max_connections {
+    if shares.sessions < settings.options.max_connections.get() {
         let slot = slots.take(shares.sessions);
         return slot.ok_or_else(Failure::out_of_descriptors);
     }
-    let slot = slots.take(settings.max_connections);
+    let slot = slots.take(settings.options.max_connections.get());
     slot.ok_or_else(Failure::too_many)
 }
 

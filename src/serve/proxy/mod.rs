@@ -21,5 +21,5 @@ mod state;
 mod supervisor;
 mod worker;
 
-pub(crate) use settings::{Fixed, HealthLogin, Settings};
+pub(crate) use settings::Settings;
 pub(crate) use supervisor::serve;

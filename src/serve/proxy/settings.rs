@@ -1,16 +1,20 @@
-//! What the proxy runs with. `config` builds it, at the start and again on each reload.
+//! What the proxy runs with: its options, and what they lead to. It is built at the start, and
+//! again on each reload.
 
 use crate::{
-    database::watch,
+    database::{doctor::Expectation, watch},
     net::{Upstream, tcp::TcpOptions, tls},
+    policy::{Policy, inventory::Baseline},
     protocol::Rules,
+    serve::options::Options,
+    text,
 };
-use ipnet::IpNet;
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use anyhow::{Context, Result, bail, ensure};
+use std::sync::Arc;
 
 /// What only a restart changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Fixed {
+pub(super) struct Fixed {
     pub listen: String,
     pub admin_listen: String,
     pub threads: usize,
@@ -18,30 +22,98 @@ pub(crate) struct Fixed {
 }
 
 pub(crate) struct Settings {
-    pub fixed: Fixed,
-    pub rules: Rules,
-    pub upstream: Upstream,
-    pub health_login: HealthLogin,
-    pub identity: Option<tls::Identity>,
-    pub tls_required: bool,
-    /// Empty means anywhere.
-    pub allow_from: Vec<IpNet>,
-    pub allow_passwordless: bool,
-    pub proxy_protocol_from: Vec<IpNet>,
-    pub max_connections: usize,
-    pub auth_timeout: Duration,
-    pub message_timeout: Duration,
-    pub drain_timeout: Duration,
-    pub tcp: TcpOptions,
-    pub audit_log: Option<PathBuf>,
-    pub status_page: bool,
-    pub watch: Option<Arc<watch::Settings>>,
+    pub(super) options: Options,
+    pub(super) fixed: Fixed,
+    pub(super) rules: Rules,
+    pub(super) upstream: Upstream,
+    pub(super) identity: Option<tls::Identity>,
+    pub(super) tcp: TcpOptions,
+    pub(super) watch: Option<Arc<watch::Settings>>,
     /// About the settings themselves, to be logged when they take effect.
-    pub warnings: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
-/// The login that a health check begins. It needs no password, only a line in `pg_hba.conf`.
-pub(crate) struct HealthLogin {
-    pub user: String,
-    pub database: String,
+impl Settings {
+    pub(crate) fn new(options: Options, policy: Policy, warnings: Vec<String>) -> Result<Self> {
+        let policy = Arc::new(policy);
+        let tcp = tcp(&options)?;
+        Ok(Self {
+            fixed: Fixed {
+                listen: options.listen.clone(),
+                admin_listen: options.admin_listen.clone(),
+                threads: options.threads(),
+                max_buffered_size: options.max_buffered_size(),
+            },
+            identity: identity(&options)?,
+            watch: watch(&options, &policy)?.map(Arc::new),
+            upstream: upstream(&options, tcp)?,
+            rules: Rules {
+                policy,
+                mode: options.mode,
+                error_style: options.error_style,
+                max_statement_size: options.max_statement_size,
+                redact: options.redact_literals,
+            },
+            tcp,
+            options,
+            warnings,
+        })
+    }
+}
+
+fn tcp(options: &Options) -> Result<TcpOptions> {
+    let user_timeout = Some(options.tcp_user_timeout).filter(|time| !time.is_zero());
+    ensure!(
+        user_timeout.is_none() || cfg!(target_os = "linux"),
+        "tcp_user_timeout needs Linux"
+    );
+    Ok(TcpOptions {
+        keepalive: options.tcp_keepalive,
+        user_timeout,
+    })
+}
+
+fn identity(options: &Options) -> Result<Option<tls::Identity>> {
+    let (cert, key) = match (&options.tls_cert, &options.tls_key) {
+        (Some(cert), Some(key)) => (cert, key),
+        (None, None) if options.tls_required => bail!("tls_required needs tls_cert and tls_key"),
+        (None, None) => return Ok(None),
+        _ => bail!("tls_cert and tls_key must be set together"),
+    };
+    let identity = tls::Identity::new(&text::read(cert)?, &text::read(key)?)
+        .with_context(|| format!("cannot use {} with {}", cert.display(), key.display()))?;
+    Ok(Some(identity))
+}
+
+fn watch(options: &Options, policy: &Arc<Policy>) -> Result<Option<watch::Settings>> {
+    let Some(url) = options
+        .database_url
+        .as_ref()
+        .filter(|url| !url.trim().is_empty())
+    else {
+        return Ok(None);
+    };
+    Ok(Some(watch::Settings {
+        url: url.parse().context("cannot use database_url")?,
+        fallbacks: tls::FallbackLog::default(),
+        interval: options.watch_interval,
+        expectation: Expectation {
+            policy: Arc::clone(policy),
+            baseline: options
+                .baseline
+                .as_deref()
+                .map(Baseline::read)
+                .transpose()?,
+        },
+    }))
+}
+
+fn upstream(options: &Options, tcp: TcpOptions) -> Result<Upstream> {
+    Upstream::new(
+        options.upstream.clone(),
+        options.upstream_sslmode(),
+        options.upstream_ca.clone(),
+        options.connect_timeout,
+        tcp,
+    )
 }

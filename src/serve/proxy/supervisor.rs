@@ -105,7 +105,7 @@ fn overview(settings: &Settings) -> Overview {
     Overview {
         rules: settings.rules.clone(),
         upstream: settings.upstream.address().to_string(),
-        status_page: settings.status_page,
+        status_page: settings.options.status_page,
         certificate_expiry: settings.identity.as_ref().map(|identity| identity.expiry),
     }
 }
@@ -123,7 +123,7 @@ struct Supervisor {
 
 impl Supervisor {
     fn start(settings: &Arc<Settings>) -> Result<Self> {
-        let monitor = Monitor::new(overview(settings), settings.audit_log.as_deref())?;
+        let monitor = Monitor::new(overview(settings), settings.options.audit_log.as_deref())?;
         let monitor = Arc::new(monitor);
         let budget = Budget::new(settings.fixed.max_buffered_size);
         let slots = Slots::default();
@@ -160,7 +160,7 @@ impl Supervisor {
 
     fn warn_of_shortage(&self) {
         let sessions = self.shares.sessions;
-        if sessions < self.settings().max_connections {
+        if sessions < self.settings().options.max_connections.get() {
             tracing::warn!(
                 "the limit on open files allows {sessions} sessions, fewer than max_connections"
             );
@@ -229,7 +229,12 @@ impl Supervisor {
 
     /// A reload may have lowered `max_connections` below the sessions that are open.
     fn max_sockets(&self) -> usize {
-        let sessions = self.settings().max_connections.max(self.slots.taken());
+        let sessions = self
+            .settings()
+            .options
+            .max_connections
+            .get()
+            .max(self.slots.taken());
         let wanted = sessions.saturating_mul(2).saturating_add(SPARE_SOCKETS);
         wanted.min(self.shares.clients)
     }
@@ -240,14 +245,14 @@ impl Supervisor {
             // The log may have been rotated, whatever is wrong with the config.
             let _ = self
                 .monitor
-                .reopen_audit_log(self.settings().audit_log.as_deref());
+                .reopen_audit_log(self.settings().options.audit_log.as_deref());
             tracing::error!("reload failed, keeping the old settings: {error:#}");
         }
     }
 
     fn replace_settings(&self, mut settings: Settings) -> Result<()> {
         self.monitor
-            .reopen_audit_log(settings.audit_log.as_deref())?;
+            .reopen_audit_log(settings.options.audit_log.as_deref())?;
         self.watch.configure(settings.watch.clone())?;
         let overview = overview(&settings);
         self.monitor.reloaded(overview.clone());
@@ -266,7 +271,7 @@ impl Supervisor {
     }
 
     async fn drain(&self) {
-        let time = self.settings().drain_timeout;
+        let time = self.settings().options.drain_timeout;
         tracing::info!(
             "shutting down; open transactions have {} to finish",
             humantime::format_duration(time)

@@ -1,7 +1,7 @@
 //! `deploy/supabase/install`, judged by what Compose makes of the files that it leaves.
 
 use super::compose::{ComposeStack, WITH_PGBOUNCER};
-use crate::harness::{ROOT, Run, read};
+use crate::harness::Run;
 use serde_json::{Value, json};
 use std::{
     collections::BTreeMap,

@@ -144,7 +144,7 @@ impl Relay {
                 connection.reload(state.settings.rules.clone());
                 Terms {
                     phase: state.phase,
-                    message_timeout: state.settings.message_timeout,
+                    message_timeout: state.settings.options.message_timeout,
                 }
             };
             let polling = poll_fn(|cx| {
