@@ -1,5 +1,5 @@
 # PG_BIN picks the Postgres to use: the directory that holds its initdb.
-.PHONY: demo test test-server test-drivers test-ecosystem test-regress test-packages packages bench fuzz postgres
+.PHONY: demo test test-server test-drivers test-ecosystem test-regress test-packages packages bench fuzz facts postgres
 
 demo: postgres
 	cargo build --locked
@@ -48,6 +48,11 @@ bench: postgres
 # Needs cargo-fuzz, a nightly toolchain and libclang.
 fuzz:
 	scripts/fuzz $(or $(SECONDS),600)
+
+# Merges the Realtime schema of the database at URL into the built-in facts.
+# src/database/doctor/facts.rs gives the method, and what FLAGS takes.
+facts:
+	cargo run --locked -- doctor --database-url "$(URL)" --merge-facts src/policy/realtime/facts.json $(FLAGS)
 
 postgres:
 	@scripts/find-postgres --install >/dev/null

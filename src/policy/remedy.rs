@@ -4,7 +4,10 @@
 //! and its config, and has not looked at the object. The backstop picks from the same [`REMEDIES`]
 //! in `backstop/sql/refuse.sql`.
 
-use super::{Rule, Schema, pattern, realtime::DAILY_PARTITION};
+use super::{
+    Rule, Schema, pattern,
+    realtime::{self, DAILY_PARTITION, MESSAGES, SUBSCRIPTION},
+};
 use crate::sql::{Action, Change, Class, Ident};
 
 /// What a name tells of an object.
@@ -106,20 +109,20 @@ pub(crate) const REMEDIES: &[Remedy] = &[
     },
     Remedy {
         rules: &[Rule::Partition],
-        case: Case::Realtime("messages"),
+        case: Case::Realtime(MESSAGES),
         text: "Realtime makes its own partitions, so delete this statement. To copy the table's \
             columns, use CREATE TABLE with LIKE.",
     },
     Remedy {
         rules: &[Rule::EnableRls],
-        case: Case::Realtime("messages"),
+        case: Case::Realtime(MESSAGES),
         text: "Realtime turns row level security on for this table itself, so delete this line \
             and keep the policies. Confirm it with pg_class.relrowsecurity; if it is off, run \
             `realtime-guard doctor`.",
     },
     Remedy {
         rules: &[Rule::Policy, Rule::EnableRls],
-        case: Case::Realtime("subscription"),
+        case: Case::Realtime(SUBSCRIPTION),
         text: "Delete this statement. Realtime authorizes channels by the policies on \
             realtime.messages, and a table's changes by the policies on that table.",
     },
@@ -131,13 +134,13 @@ pub(crate) const REMEDIES: &[Remedy] = &[
     },
     Remedy {
         rules: &[Rule::WriteRows],
-        case: Case::Realtime("subscription"),
+        case: Case::Realtime(SUBSCRIPTION),
         text: "Leave these rows to Realtime, which keeps them for its subscribed clients. To \
             stream a table's changes, add it to the publication supabase_realtime.",
     },
     Remedy {
         rules: &[Rule::Privileges],
-        case: Case::Realtime("messages"),
+        case: Case::Realtime(MESSAGES),
         text: "Leave this table's grants to Realtime, and control access with policies on it. If \
             a grant is missing, run `realtime-guard doctor`.",
     },
@@ -180,7 +183,9 @@ pub(super) fn of(rule: Rule, schema: &Schema, change: &Change) -> &'static str {
     };
     let fits = |remedy: &&Remedy| match remedy.case {
         Case::NameKind(wanted) => name_kind == Some(wanted),
-        Case::Realtime(names) => schema.name == "realtime" && pattern::lists(names, name.bytes()),
+        Case::Realtime(names) => {
+            schema.name == realtime::SCHEMA && pattern::lists(names, name.bytes())
+        }
     };
     let mut remedies = REMEDIES.iter().filter(|it| it.rules.contains(&rule));
     remedies.find(fits).map_or(rule.remedy(), |it| it.text)

@@ -1,5 +1,6 @@
 //! The rules. Each is a variant of [`Rule`], which names it, and an arm of [`Rule::definition`].
 
+use super::realtime;
 use crate::sql::Action;
 use strum::IntoEnumIterator;
 
@@ -248,7 +249,9 @@ impl Rule {
     /// The error's primary message.
     pub(super) fn message(self, schema: &str, table: Option<&str>) -> String {
         match self.definition().kind {
-            Kind::ChangeNeedingOwner if schema == "realtime" && table == Some("messages") => {
+            Kind::ChangeNeedingOwner
+                if schema == realtime::SCHEMA && table == Some(realtime::MESSAGES) =>
+            {
                 "must be owner of table messages".into()
             }
             Kind::Change | Kind::ChangeNeedingOwner => {

@@ -81,7 +81,7 @@ impl Schema {
             exempt_roles: vec![realtime::OWNER.into()],
             objects: realtime::object_names(),
             allow: BTreeMap::from([(
-                "messages".into(),
+                realtime::MESSAGES.into(),
                 vec![Allowance::Policy, Allowance::Insert],
             )]),
             ..Self::new(realtime::SCHEMA)
@@ -143,7 +143,7 @@ fn ascii(name: &[u8]) -> impl Iterator<Item = u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::inventory::{Class, Reference};
+    use crate::policy::{inventory::Class, realtime::Reference};
 
     #[test]
     fn an_exempt_role_is_exempt_only_from_the_listed_networks() {

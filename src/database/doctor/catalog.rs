@@ -5,6 +5,7 @@ use crate::{
     policy::{
         BACKSTOP,
         inventory::{Class, Facts, Inventory, Object},
+        realtime::HISTORY,
     },
 };
 use anyhow::{Context, Result};
@@ -125,7 +126,7 @@ impl Catalog<'_> {
 
     async fn history(&self, schema: &str) -> Result<History> {
         let sql = include_str!("sql/migrations.sql");
-        let Some(table) = self.query(sql, &[&schema]).await?.pop() else {
+        let Some(table) = self.query(sql, &[&schema, &HISTORY]).await?.pop() else {
             return Ok(History::Absent);
         };
         let rows = match self.read_rows(table.try_get(1)?).await? {

@@ -1,6 +1,8 @@
 //! The `doctor` command: its arguments, and one look from connecting to printing.
 
-use super::{Diagnosis, Expectation, examine, repair, report::Format, take_baseline};
+use super::{
+    Diagnosis, Expectation, examine, facts::Generator, repair, report::Format, take_baseline,
+};
 use crate::{
     database::client::{self, Url},
     policy::{Policy, inventory::Baseline},
@@ -29,6 +31,8 @@ pub(crate) struct Command {
     /// Print one transaction that repairs the problems, to read and then run directly
     #[arg(long, conflicts_with_all = ["format", "save_baseline"])]
     repair_sql: bool,
+    #[command(flatten)]
+    generator: Generator,
 }
 
 impl Command {
@@ -50,6 +54,12 @@ impl Command {
     async fn look(&self, expectation: &Expectation) -> Result<bool> {
         let url = &self.database_url;
         let mut connection = client::connect_and_warn(url).await?;
+        if let Some(path) = &self.generator.merge_facts {
+            (self.generator.run(&mut connection.client, path).await)
+                .with_context(|| format!("cannot merge {url} into {}", path.display()))?;
+            connection.close().await;
+            return Ok(true);
+        }
         if let Some(path) = &self.save_baseline {
             let baseline = take_baseline(&mut connection.client, &expectation.policy)
                 .await

@@ -8,13 +8,11 @@ use crate::{
     policy::{
         Allowance, Policy, Schema, SchemaAllowance,
         inventory::{Aspect, Class, Facts, Inventory, Object, PUBLIC, Privilege},
+        realtime::API_ROLES,
     },
     sql::{Action, Ident},
 };
 use std::collections::{BTreeMap, BTreeSet};
-
-/// The roles in whose name requests from the internet run.
-const API_ROLES: [&str; 4] = ["anon", "authenticated", "service_role", PUBLIC];
 
 /// Whose grants are compared.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -277,7 +275,8 @@ impl Comparison<'_> {
         if is_allowed {
             return Vec::new();
         }
-        let is_compared = |role: &str| grantees == Grantees::All || API_ROLES.contains(&role);
+        let is_compared =
+            |role: &str| grantees == Grantees::All || role == PUBLIC || API_ROLES.contains(&role);
         let mut damage = Vec::new();
         for grant in surplus(object, expected, found) {
             let role = &grant.grantee;

@@ -5,6 +5,7 @@ mod catalog;
 mod command;
 mod compare;
 mod exemption;
+mod facts;
 mod level;
 mod problem;
 mod repair;

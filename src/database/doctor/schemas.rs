@@ -10,7 +10,8 @@ use super::{
 };
 use crate::policy::{
     Policy,
-    inventory::{Baseline, Class, Facts, Inventory, Name, Object, Reference},
+    inventory::{Baseline, Class, Facts, Inventory, Name, Object},
+    realtime::{self, Reference},
 };
 use anyhow::{Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,7 +36,7 @@ pub(super) async fn examine(catalog: &Catalog<'_>, expectation: &Expectation) ->
         };
         let (mut assessment, rightful) = match saved(name) {
             Some(inventory) => (against_baseline(subject, inventory), Rightful::InBaseline),
-            None if name == Reference::SCHEMA => (
+            None if name == realtime::SCHEMA => (
                 level::assess(subject, Reference::built_in()?),
                 Rightful::Realtimes,
             ),

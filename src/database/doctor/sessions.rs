@@ -1,21 +1,13 @@
 //! Notes on what surrounds the schemas: who is connected, and Realtime's publication.
 
 use super::{Note, NoteKind};
-use crate::policy::{Mode, Policy, backstop::MARKER, inventory::Name};
+use crate::policy::{
+    Mode, Policy,
+    backstop::MARKER,
+    inventory::Name,
+    realtime::{self, CHANGES_PUBLICATION, SERVICE_LOGINS},
+};
 use tokio_postgres::{Error, Transaction};
-
-/// The logins with which Supabase's services connect directly.
-const SERVICES: [&str; 7] = [
-    "authenticator",
-    "pgbouncer",
-    "supabase_admin",
-    "supabase_auth_admin",
-    "supabase_functions_admin",
-    "supabase_replication_admin",
-    "supabase_storage_admin",
-];
-
-const PUBLICATION: &str = "supabase_realtime";
 
 /// Postgres does not show one session the settings of another, so the marker cannot tell here
 /// which came through a guard. Their addresses are all there is to go by.
@@ -29,7 +21,7 @@ pub(super) async fn unguarded(
         .flat_map(|schema| schema.owner.iter().chain(&schema.exempt_roles))
         .chain(exempt_roles)
         .map(String::as_str)
-        .chain(SERVICES)
+        .chain(SERVICE_LOGINS)
         .collect();
     let own_application = env!("CARGO_PKG_NAME");
     let rows = transaction
@@ -85,17 +77,22 @@ pub(super) async fn missing_publication(
     transaction: &Transaction<'_>,
     policy: &Policy,
 ) -> Result<Option<Note>, Error> {
-    if policy.configured().all(|schema| schema.name != "realtime") {
+    if policy
+        .configured()
+        .all(|schema| schema.name != realtime::SCHEMA)
+    {
         return Ok(None);
     }
     let query = "select from pg_publication where pubname = $1";
-    let found = transaction.query_opt(query, &[&PUBLICATION]).await?;
+    let found = transaction
+        .query_opt(query, &[&CHANGES_PUBLICATION])
+        .await?;
     Ok(found.is_none().then(|| Note {
         kind: NoteKind::Publication,
-        object: PUBLICATION.into(),
-        summary: format!("the publication {PUBLICATION} is missing"),
+        object: CHANGES_PUBLICATION.into(),
+        summary: format!("the publication {CHANGES_PUBLICATION} is missing"),
         remedy: format!(
-            "Postgres Changes needs it: run CREATE PUBLICATION {PUBLICATION}, and add your tables."
+            "Postgres Changes needs it: run CREATE CHANGES_PUBLICATION {CHANGES_PUBLICATION}, and add your tables."
         ),
     }))
 }

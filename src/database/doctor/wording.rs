@@ -2,6 +2,7 @@
 
 use super::{Damage, Grant, Kind, Note, NoteKind, Problem, catalog::Obstacle};
 use crate::policy::inventory::{Aspect, Class, Name, Object};
+use crate::policy::realtime::HISTORY;
 
 const REPAIR: &str = "doctor --repair-sql";
 /// How many items a sentence lists before it counts the rest.
@@ -185,7 +186,7 @@ fn granted(grant: &Grant) -> String {
 }
 
 pub(super) fn migrations_table(schema: &str) -> String {
-    format!("{}.schema_migrations", Name(schema))
+    format!("{}.{HISTORY}", Name(schema))
 }
 
 pub(super) fn list(items: &[String]) -> String {

@@ -36,7 +36,7 @@ struct Document {
 }
 
 #[derive(Deserialize, Serialize)]
-pub(super) struct Entry(pub Object, pub Facts);
+struct Entry(Object, Facts);
 
 impl Baseline {
     pub(crate) fn read(path: &Path) -> Result<Self> {
@@ -45,7 +45,7 @@ impl Baseline {
             .with_context(|| format!("cannot read the baseline {}", path.display()))
     }
 
-    pub(super) fn parse(text: &str) -> Result<Self> {
+    fn parse(text: &str) -> Result<Self> {
         const DAMAGED: &str = "it is damaged, or was not written by doctor --save-baseline";
         let Header { version } = serde_json::from_str(text).context(DAMAGED)?;
         ensure!(

@@ -3,11 +3,9 @@
 
 mod baseline;
 mod object;
-mod reference;
 
 pub(crate) use baseline::Baseline;
 pub(crate) use object::{Aspect, Class, Facts, Name, Object, PUBLIC, Privilege};
-pub(crate) use reference::{Level, Reference};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One schema.

@@ -3,5 +3,6 @@
 mod backstop;
 mod baseline;
 mod damage;
+mod facts;
 mod patient;
 mod repair;

@@ -1,12 +1,9 @@
 //! A statement that stays can make later ones the user's, though they look like the service's: the
 //! GRANT after a REVOKE, or the ENABLE ROW LEVEL SECURITY on a stand-in for plain Postgres.
 
-use super::{
-    cursor,
-    dump::{Dump, MESSAGES},
-};
+use super::{cursor, dump::Dump};
 use crate::{
-    policy::{Finding, Rule},
+    policy::{Finding, Rule, realtime::MESSAGES},
     sql::{Cursor, Ident},
 };
 use std::collections::{BTreeMap, BTreeSet};

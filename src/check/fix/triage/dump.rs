@@ -7,15 +7,15 @@ use crate::{
         script::{Item, Script, Window},
         source::Source,
     },
-    policy::{BACKSTOP, inventory::Reference},
+    policy::{
+        BACKSTOP,
+        realtime::{self, MESSAGES},
+    },
     sql::{Ident, Lexing},
 };
 use anyhow::Result;
 use memchr::memmem;
 use std::collections::BTreeSet;
-
-/// Realtime's one partitioned table.
-pub(super) const MESSAGES: &str = "messages";
 
 /// It stands among the SETs with which every dump begins.
 const PREAMBLE: &[u8] = b"SELECT pg_catalog.set_config('search_path', '', false)";
@@ -65,15 +65,8 @@ impl Dump {
     /// Whether a table of `realtime` is a partition of [`MESSAGES`]: by the name that Realtime
     /// gives them, or because this dump says so.
     pub(super) fn is_partition(&self, table: &Ident) -> bool {
-        is_day_of_messages(table.bytes()) || self.attached.contains(table)
+        realtime::is_daily_partition(table.bytes()) || self.attached.contains(table)
     }
-}
-
-/// Whether a name is like `messages_2026_01_31`.
-pub(super) fn is_day_of_messages(name: &[u8]) -> bool {
-    let shape = |byte: &u8| if byte.is_ascii_digit() { b'0' } else { *byte };
-    let day = name.strip_prefix(MESSAGES.as_bytes());
-    day.is_some_and(|day| day.iter().map(shape).eq(*b"_0000_00_00"))
 }
 
 /// Reads no further than to a dump's first rows, or to the first sign that this is no dump.
@@ -97,7 +90,7 @@ fn attached_by(sql: &[u8]) -> Option<Ident> {
     let mut c = cursor(sql);
     let parent = c.eat("alter table").then(|| c.relation())??;
     let partition = c.eat("attach partition").then(|| c.name())??;
-    let realtime = Some(Ident::new(Reference::SCHEMA));
+    let realtime = Some(Ident::new(realtime::SCHEMA));
     let is_of_messages = parent.schema == realtime && parent.name.is(MESSAGES);
     (is_of_messages && partition.schema == realtime).then_some(partition.name)
 }

@@ -1,10 +1,7 @@
 //! What the rest of a script can see of a statement: its outcome, through psql's variables, and
 //! its effect, by naming the same object.
 
-use super::{
-    Fix, Fixes, Triage, cursor,
-    dump::{MESSAGES, is_day_of_messages},
-};
+use super::{Fix, Fixes, Triage, cursor};
 use crate::{
     check::{
         fix::words::words,
@@ -12,6 +9,7 @@ use crate::{
         script::{Item, Recall, Statement},
         source::Source,
     },
+    policy::realtime::{MESSAGES, is_daily_partition},
     policy::{Finding, Policy},
     sql::Ident,
 };
@@ -37,7 +35,7 @@ impl Subject {
         Self {
             schema: schema.to_ascii_lowercase(),
             name: match name {
-                Some(name) if is_day_of_messages(&name) => Some(MESSAGES.into()),
+                Some(name) if is_daily_partition(&name) => Some(MESSAGES.into()),
                 other => other,
             },
         }

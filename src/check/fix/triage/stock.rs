@@ -1,14 +1,14 @@
 //! What a protected schema holds as its service made it. Of Realtime's, the inventory knows every
 //! column, signature and grant at every level. Of another, only its `objects` list is known.
 
-use super::{
-    cursor,
-    dump::{Dump, MESSAGES},
-};
+use super::{cursor, dump::Dump};
 use crate::{
     policy::{
         Allowance, Schema,
-        inventory::{Class, Level, Object, PUBLIC, Privilege, Reference},
+        inventory::{Class, Object, PUBLIC, Privilege},
+        realtime::{
+            self, ADMINISTRATORS, API_ROLES, Level, MESSAGES, PARTITION_INDEXES, Reference,
+        },
     },
     sql::{Cursor, Ident},
 };
@@ -17,17 +17,8 @@ use std::{
     sync::LazyLock,
 };
 
-/// Supabase's own roles, which own the services' objects or get every privilege on them.
-const ADMINISTRATORS: [&str; 3] = ["supabase_admin", "postgres", "dashboard_user"];
-
-/// The roles of Supabase's API, to which dumps grant by name what PUBLIC has anyway.
-const API_ROLES: [&str; 3] = ["anon", "authenticated", "service_role"];
-
 /// The tables in which services list their migrations.
-const MIGRATION_TABLES: [&str; 2] = ["schema_migrations", "migrations"];
-
-/// How Postgres ends the names of a partition's copies of Realtime's indexes.
-const PARTITION_INDEXES: [&str; 2] = ["_pkey", "_inserted_at_topic_idx"];
+const MIGRATION_TABLES: [&str; 2] = [realtime::HISTORY, "migrations"];
 
 type Grants = BTreeSet<(&'static str, Privilege)>;
 
@@ -69,7 +60,7 @@ impl<'a> Stock<'a> {
     }
 
     pub(super) fn has_inventory(&self) -> bool {
-        self.schema.name == Reference::SCHEMA
+        self.schema.name == realtime::SCHEMA
     }
 
     pub(super) fn is_named(&self, schema: Option<Ident>) -> bool {
@@ -175,7 +166,7 @@ impl<'a> Stock<'a> {
 
     /// Whether a row that leaves out its key takes one from a sequence, which `lastval()` shows.
     pub(super) fn has_identity(&self, table: &Ident) -> bool {
-        self.has_inventory() && table.is("subscription")
+        self.has_inventory() && table.is(realtime::SUBSCRIPTION)
     }
 
     /// Whether the service itself turns row level security on for this table.

@@ -3,7 +3,8 @@
 use super::*;
 use crate::policy::{
     EXECUTORS, Schema,
-    inventory::{Aspect, Class, Name, Reference},
+    inventory::{Aspect, Class, Name},
+    realtime::Reference,
 };
 
 const PREAMBLE: &str = "SELECT pg_catalog.set_config('search_path', '', false);\n";

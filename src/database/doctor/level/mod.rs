@@ -10,13 +10,11 @@ use super::{
     problem::Assessment,
     wording::{self, Rightful},
 };
-use crate::policy::inventory::{Aspect, Class, Inventory, Level, Object, Reference};
+use crate::policy::{
+    inventory::{Aspect, Class, Inventory, Object},
+    realtime::{FOUNDATIONS, HISTORY, Level, MIGRATOR, Reference, SCHEMA},
+};
 use std::collections::BTreeSet;
-
-/// The login of the Realtime from which the reference was taken.
-const MIGRATOR: &str = "supabase_admin";
-/// What Realtime's first migrations made, and every later level has kept.
-const FOUNDATIONS: [&str; 3] = ["schema_migrations", "subscription", "tr_check_filters"];
 
 /// Where a schema stands among the levels of the reference.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +57,7 @@ fn unmigrated(subject: Subject) -> Assessment {
     );
     let note = Note {
         kind: NoteKind::UnknownLevel,
-        object: Reference::SCHEMA.to_owned(),
+        object: SCHEMA.to_owned(),
         summary: "schema realtime holds none of Realtime's tables".to_owned(),
         remedy: "Realtime makes them when it first connects to this database.".to_owned(),
     };
@@ -159,11 +157,11 @@ impl<'a> Fit<'a> {
         };
         let mut expected: BTreeSet<_> =
             self.reference.versions().filter(|&it| it <= last).collect();
-        expected.extend(Reference::WITHDRAWN.iter().filter(|it| found.contains(it)));
+        expected.extend(self.reference.withdrawn.intersection(found));
         if age != Age::Known {
             expected.extend(self.newer_rows());
         }
-        compare::migrations(Reference::SCHEMA, &expected, found)
+        compare::migrations(SCHEMA, &expected, found)
     }
 
     fn into_assessment(mut self) -> Assessment {
@@ -194,7 +192,7 @@ impl<'a> Fit<'a> {
     fn is_certain(&self, damage: &Damage, age: Age) -> bool {
         match damage {
             Damage::Foreign { object, facts, .. } => match (&facts.owner, object.class) {
-                _ if object.schema != Reference::SCHEMA => true,
+                _ if object.schema != SCHEMA => true,
                 (Some(owner), _) => !self.is_realtimes(owner),
                 (None, Class::Column | Class::Constraint | Class::Index | Class::Sequence) => false,
                 (None, Class::Trigger) => (facts.aspects.get(&Aspect::Definition))
@@ -239,7 +237,7 @@ impl<'a> Fit<'a> {
 
     fn is_realtimes(&self, role: &str) -> bool {
         let Subject { schema, found, .. } = self.subject;
-        let table = Object::new(Class::Table, Reference::SCHEMA, "schema_migrations");
+        let table = Object::new(Class::Table, SCHEMA, HISTORY);
         let migrator = match found.objects.get(&table) {
             Some(entry) if !self.subject.roles.contains(MIGRATOR) => entry.facts.owner.as_deref(),
             _ => Some(MIGRATOR),
@@ -268,7 +266,7 @@ impl<'a> Fit<'a> {
         }
         Note {
             kind: NoteKind::UnknownLevel,
-            object: Reference::SCHEMA.to_owned(),
+            object: SCHEMA.to_owned(),
             summary,
             remedy: "Only what holds at every level was checked. For a full check use a release \
                 that knows this level, or --save-baseline and --baseline."
@@ -282,12 +280,18 @@ fn is_variation(damage: &Damage, subject: Subject) -> bool {
     match damage {
         // Outside Supabase, Realtime logs in as some other role.
         Damage::Owner { expected, .. } => expected == MIGRATOR && !subject.roles.contains(MIGRATOR),
+        // The body is not known exactly.
+        Damage::Changed {
+            aspect: Aspect::Body,
+            expected: None,
+            ..
+        } => true,
         // It has one where Realtime loaded its dump, and none where it ran its migrations.
         Damage::Changed {
             object,
             aspect: Aspect::Default,
             ..
-        } => object.table.as_deref() == Some("schema_migrations") && object.name == "inserted_at",
+        } => object.table.as_deref() == Some(HISTORY) && object.name == "inserted_at",
         _ => false,
     }
 }

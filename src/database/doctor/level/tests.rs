@@ -157,9 +157,18 @@ fn a_row_that_realtime_cannot_have_written_switches_no_check_off() {
 }
 
 #[test]
+fn only_a_body_that_is_known_exactly_is_compared() {
+    let mut database = Database::newest();
+    database.change("authorize", Aspect::Body, "0");
+    assert_eq!(database.assess().damage, []);
+    database.change("send", Aspect::Body, "0");
+    assert_eq!(database.problems().len(), 1);
+}
+
+#[test]
 fn a_withdrawn_migration_is_realtimes() {
     let mut database = Database::newest();
-    database.insert_row(Reference::WITHDRAWN[0]);
+    database.insert_row(20260606120000);
     assert_eq!(database.assess().damage, []);
 }
 
@@ -168,14 +177,14 @@ fn what_a_newer_realtime_may_have_done_is_a_note() {
     let mut database = Database::newest();
     database.insert_row(NEXT);
     database.create_table("presence", "supabase_realtime_admin");
-    database.change("apply_rls", Aspect::Body, "0");
+    database.change("to_regrole", Aspect::Body, "0");
     for are_rows_hidden in [false, true] {
         if are_rows_hidden {
             database.hide_rows();
         }
         let Assessment { damage, notes, .. } = database.assess();
         assert_eq!(damage, []);
-        let differing = "realtime.apply_rls(jsonb, integer), realtime.presence";
+        let differing = "realtime.presence, realtime.to_regrole(text)";
         assert!(notes[0].summary.ends_with(differing), "{notes:?}");
     }
 }

@@ -11,6 +11,7 @@ mod script;
 mod surroundings;
 
 use super::{Damage, Diagnosis, Expectation, Problem};
+use crate::policy::realtime::HISTORY;
 use crate::{
     database::client,
     policy::inventory::{Aspect, Class, Facts, Name, Object, PUBLIC},
@@ -24,7 +25,6 @@ use surroundings::Surroundings;
 use tokio_postgres::Client;
 
 const MAX_NAME_BYTES: usize = 63;
-const MIGRATIONS: &str = "schema_migrations";
 
 /// Reads the catalogs, and changes nothing.
 pub(super) async fn script(
@@ -93,7 +93,7 @@ impl<'a> Repair<'a> {
             self.mend(problem);
         }
         for schema in migrated {
-            backstop::uncover(self.surroundings, schema, MIGRATIONS, &mut self.script);
+            backstop::uncover(self.surroundings, schema, HISTORY, &mut self.script);
         }
 
         let Self {
@@ -152,7 +152,7 @@ impl<'a> Repair<'a> {
                 Some(restore::sequence(sequence, column))
             }
             Damage::ForeignMigration { schema, version } => {
-                let table = quote::qualified(schema, MIGRATIONS);
+                let table = quote::qualified(schema, HISTORY);
                 let statement = format!("delete from {table} where version = '{version}'");
                 Some(Mend::sure(Phase::Rows, [statement]))
             }
@@ -162,7 +162,7 @@ impl<'a> Repair<'a> {
                 return self.script.explain(summary, advice);
             }
             Damage::MissingMigration { schema, version } => {
-                let table = quote::qualified(schema, MIGRATIONS);
+                let table = quote::qualified(schema, HISTORY);
                 let statement = format!(
                     "insert into {table} (version) values ('{version}') on conflict do nothing"
                 );

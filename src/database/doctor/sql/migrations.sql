@@ -1,4 +1,4 @@
--- If the schema $1 has a table of numbered migrations: about how many rows it has, which any login
+-- If the schema $1 has a table $2 of numbered migrations: about how many rows it has, which any login
 -- can learn, and the query that reads them, which is null if this login may not. Ecto numbers a
 -- migration by the time when it was written, and dates each row that it adds.
 select greatest(pg_stat_get_live_tuples(c.oid), reltuples::int8),
@@ -18,5 +18,5 @@ select greatest(pg_stat_get_live_tuples(c.oid), reltuples::int8),
 from pg_class c
 join pg_namespace n on n.oid = relnamespace
 join pg_attribute on attrelid = c.oid and attname = 'version'
-where nspname = $1 and relname = 'schema_migrations' and relkind = 'r'
+where nspname = $1 and relname = $2 and relkind = 'r'
   and atttypid in ('int4'::regtype, 'int8'::regtype)
