@@ -7,8 +7,8 @@ mod record;
 mod reference;
 
 pub(crate) use names::object_names;
-pub(crate) use record::Record;
-pub(crate) use reference::{Level, Reference};
+pub(crate) use record::{Level, Record};
+pub(crate) use reference::Reference;
 
 pub(crate) const SCHEMA: &str = "realtime";
 pub(crate) const OWNER: &str = "supabase_realtime_admin";

@@ -23,8 +23,8 @@ pub(crate) enum Fact {
     Exists,
     Owner(String),
     Aspect(Aspect, String),
-    /// In place of a routine's body: any body may be Realtime's. The hash is that of a copy, and
-    /// only tells the generator when the copy changes.
+    /// In place of a routine's body: any body may be Realtime's. The hash is that of a copy, so
+    /// another is no sign of damage.
     InexactBody(String),
     Grant(String, Privilege),
 }
@@ -180,20 +180,37 @@ impl Record {
         held
     }
 
-    /// The plain shape. A routine whose body is not known exactly has none.
-    pub(super) fn inventory(&self, level: i64) -> Inventory {
-        let mut inventory = Inventory::default();
+    /// The plain shape.
+    pub(super) fn level(&self, version: i64) -> Level {
+        let mut level = Level {
+            version,
+            ..Level::default()
+        };
         for Life { object, facts } in &self.objects {
             let mut held = None::<Facts>;
-            for span in facts {
-                if span.shape.is_none() && span.covers(level) {
-                    span.fact.clone().add_to(held.get_or_insert_default());
+            for span in facts
+                .iter()
+                .filter(|it| it.shape.is_none() && it.covers(version))
+            {
+                span.fact.clone().add_to(held.get_or_insert_default());
+                if matches!(span.fact, Fact::InexactBody(_)) {
+                    level.inexact.insert(object.clone());
                 }
             }
-            (inventory.objects).extend(held.map(|facts| (object.clone(), facts)));
+            (level.inventory.objects).extend(held.map(|facts| (object.clone(), facts)));
         }
-        inventory
+        level
     }
+}
+
+/// The schema once the migration `version` has run.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Level {
+    pub version: i64,
+    /// Without migrations.
+    pub inventory: Inventory,
+    /// The routines whose body in the inventory is only that of a copy.
+    pub inexact: BTreeSet<Object>,
 }
 
 pub(super) fn without_signature(object: &Object) -> Object {
@@ -229,7 +246,8 @@ impl Fact {
 
     fn add_to(self, facts: &mut Facts) {
         match self {
-            Self::Exists | Self::InexactBody(_) => {}
+            Self::Exists => {}
+            Self::InexactBody(hash) => Self::Aspect(Aspect::Body, hash).add_to(facts),
             Self::Owner(owner) => facts.owner = Some(owner),
             Self::Aspect(aspect, value) => {
                 facts.aspects.insert(aspect, value);

@@ -1,7 +1,6 @@
 //! The plain shape of each level in use, as a whole inventory.
 
-use super::{OLDEST_IN_USE, Record, record::Versions};
-use crate::policy::inventory::Inventory;
+use super::{Level, OLDEST_IN_USE, Record, record::Versions};
 use anyhow::{Context, Result, anyhow};
 use std::{iter, sync::LazyLock};
 
@@ -14,14 +13,6 @@ pub(crate) struct Reference {
     earlier: Vec<Level>,
 }
 
-/// The schema once the migration `version` has run.
-#[derive(Clone, Debug)]
-pub(crate) struct Level {
-    pub version: i64,
-    /// Without migrations, which are [`Reference::versions`] up to `version`.
-    pub inventory: Inventory,
-}
-
 impl Reference {
     pub(crate) fn built_in() -> Result<&'static Self> {
         static REFERENCE: LazyLock<Result<Reference>> =
@@ -31,10 +22,7 @@ impl Reference {
 
     fn of(record: &Record) -> Result<Self> {
         let versions = record.levels.range(OLDEST_IN_USE..).rev();
-        let mut levels = versions.map(|&version| Level {
-            version,
-            inventory: record.inventory(version),
-        });
+        let mut levels = versions.map(|&version| record.level(version));
         Ok(Self {
             versions: record.levels.clone(),
             withdrawn: record.withdrawn(),

@@ -215,6 +215,7 @@ fn any_protected_schema_can_have_a_baseline() {
 #[test]
 fn without_a_baseline_it_says_what_it_does_not_know() {
     let site = Site::new("[schemas.auth]");
+    site.run("delete from realtime.schema_migrations where version > 20211116024918");
     let report = Report::of(&mut site.doctor("postgres", "work"));
     assert_eq!(report.problems, [""; 0]);
     report.assert_note("than the migration levels that this release knows");

@@ -165,6 +165,16 @@ impl<'a> Fit<'a> {
     }
 
     fn into_assessment(mut self) -> Assessment {
+        // Only now: left out of the distance, they would draw every schema to the levels that
+        // check the fewest bodies.
+        self.damage.retain(|damage| match damage {
+            Damage::Changed {
+                object,
+                aspect: Aspect::Body,
+                ..
+            } => !self.level.inexact.contains(object),
+            _ => true,
+        });
         let age = self.age();
         let migrations = self.migrations(age);
         let (mut damage, doubtful): (Vec<_>, Vec<_>) = std::mem::take(&mut self.damage)
@@ -280,12 +290,6 @@ fn is_variation(damage: &Damage, subject: Subject) -> bool {
     match damage {
         // Outside Supabase, Realtime logs in as some other role.
         Damage::Owner { expected, .. } => expected == MIGRATOR && !subject.roles.contains(MIGRATOR),
-        // The body is not known exactly.
-        Damage::Changed {
-            aspect: Aspect::Body,
-            expected: None,
-            ..
-        } => true,
         // It has one where Realtime loaded its dump, and none where it ran its migrations.
         Damage::Changed {
             object,

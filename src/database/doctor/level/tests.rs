@@ -166,6 +166,32 @@ fn only_a_body_that_is_known_exactly_is_compared() {
 }
 
 #[test]
+fn changed_bodies_are_not_taken_for_a_level_that_knows_them_inexactly() {
+    let level = reference().levels().find(|it| it.inexact.is_empty());
+    let mut database = Database::at(level.unwrap());
+    database.change("apply_rls", Aspect::Body, "0");
+    database.change("subscription_check_filters", Aspect::Body, "0");
+    let damage = database.assess().damage;
+    assert!(
+        matches!(damage[..], [Damage::Changed { .. }, Damage::Changed { .. }]),
+        "{damage:?}"
+    );
+}
+
+#[test]
+fn other_bodies_than_the_copies_are_healthy_at_every_level() {
+    for level in reference().levels() {
+        let mut database = Database::at(level);
+        for routine in &level.inexact {
+            database.change(&routine.name, Aspect::Body, "0");
+        }
+        assert_eq!(database.assess().damage, []);
+        database.hide_rows();
+        assert_eq!(database.assess().damage, []);
+    }
+}
+
+#[test]
 fn a_withdrawn_migration_is_realtimes() {
     let mut database = Database::newest();
     database.insert_row(20260606120000);
