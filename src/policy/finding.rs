@@ -9,7 +9,7 @@ pub(crate) struct Finding {
     /// Always from the policy, never from the client. Empty for a limit.
     pub schema: String,
     pub object: String,
-    /// The object's own name, if it lives in the schema.
+    /// The object's own name, if it lives in the schema or is the schema's publication.
     pub name: Option<Ident>,
     /// The name again, if the object is a relation.
     pub table: Option<String>,
@@ -48,13 +48,18 @@ impl Finding {
             Class::Role => "role ",
             Class::EventTrigger => "trigger ",
             Class::Setting => "setting ",
+            Class::Publication => "publication ",
             _ => "",
         };
-        let summary = format!("{} {kind}{object}", verb(change.action));
+        let summary = match change.trigger {
+            Some(trigger) => format!("changing trigger {trigger} on {object}"),
+            None => format!("{} {kind}{object}", verb(change.action)),
+        };
+        let is_schemas = object.class.in_schema() || object.class == Class::Publication;
         Self {
             schema: schema.to_owned(),
             object: object.to_string(),
-            name: object.class.in_schema().then_some(object.name),
+            name: is_schemas.then_some(object.name),
             table: (object.class == Class::Relation).then(|| object.name.to_string()),
             ..Self::bare(rule, summary.trim_end().to_owned(), change.span)
         }
@@ -123,7 +128,9 @@ fn verb(action: Action) -> &'static str {
         Action::Comment => "a comment or label on",
         Action::Grant
         | Action::GrantUsage
+        | Action::RevokeUsage
         | Action::ChangeUsage
+        | Action::GrantSelectInsert
         | Action::GrantOnRoutines
         | Action::OwnDefaultPrivileges => "changing privileges on",
         Action::Owned => "dropping or moving everything owned by",
@@ -142,6 +149,7 @@ mod tests {
         let change = Change {
             action: Action::Drop,
             object,
+            trigger: None,
             span: Span::default(),
         };
         Finding::new(Rule::DropObject, "realtime", &change)

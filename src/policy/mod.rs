@@ -2,6 +2,7 @@
 
 pub(crate) mod backstop;
 mod finding;
+mod grants;
 pub(crate) mod inventory;
 mod mode;
 pub(crate) mod pattern;
@@ -11,7 +12,7 @@ mod rule;
 mod schema;
 mod startup;
 
-use crate::sql::{Action, Change, Class, Ident, Object, Watchlist};
+use crate::sql::{Action, Change, Class, Ident, Watchlist};
 pub(crate) use backstop::BACKSTOP;
 pub(crate) use finding::Finding;
 pub(crate) use mode::Mode;
@@ -77,7 +78,13 @@ impl Policy {
             Some((Ident::new(&schema.name), Ident::new(owner)))
         });
         let roles = (schemas.iter()).flat_map(|it| it.owner.iter().chain(&it.exempt_roles));
+        let publications = schemas.iter().filter_map(|schema| {
+            let publication = schema.publication.as_ref()?;
+            Some((Ident::new(&schema.name), Ident::new(publication)))
+        });
         let watchlist = Watchlist {
+            publications: publications.collect(),
+            platform_roles: realtime::ROLES.iter().map(Ident::new).collect(),
             owners: owners.collect(),
             roles: roles.map(Ident::new).collect(),
             schemas: schemas
@@ -207,7 +214,8 @@ impl<'p> Applied<'p> {
                 (Rule::OwnedObjects, self.owned_by(&object.name)?)
             }
             Class::Role => (Rule::ExemptRole, self.exempting(&object.name)?),
-            _ => (Rule::of(*action), self.forbidding(*action, object)?),
+            Class::Publication => (Rule::of(*action), self.publishing(&object.name)?),
+            _ => (Rule::of(*action), self.forbidding(change)?),
         };
         let rule = if schema.name == BACKSTOP {
             Rule::Backstop
@@ -230,8 +238,14 @@ impl<'p> Applied<'p> {
             .find(|schema| schema.exempt_roles.iter().any(|exempt| role.is(exempt)))
     }
 
-    /// The protected schema that is or holds `object`, unless it allows `action` on that.
-    fn forbidding(self, action: Action, object: &Object) -> Option<&'p Schema> {
+    fn publishing(self, publication: &Ident) -> Option<&'p Schema> {
+        self.schemas()
+            .find(|schema| schema.has_publication(publication))
+    }
+
+    /// The protected schema that is or holds the change's object, unless it allows the change.
+    fn forbidding(self, change: &Change) -> Option<&'p Schema> {
+        let (action, object) = (change.action, &change.object);
         let schema = match object.class {
             Class::Schema => self.protected(&object.name)?,
             _ => self.protected(object.schema.as_ref()?)?,
@@ -247,6 +261,11 @@ impl<'p> Applied<'p> {
             Class::Relation => match Allowance::of(action) {
                 // The table may be one whose policies are the user's to write.
                 Some(Allowance::Policy) if object.name.is_computed() => true,
+                Some(Allowance::Trigger)
+                    if change.trigger.is_some_and(|it| schema.has_trigger(&it)) =>
+                {
+                    false
+                }
                 Some(allowance) => schema.allows(&object.name, allowance),
                 None => false,
             },

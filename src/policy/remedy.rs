@@ -6,7 +6,7 @@
 
 use super::{
     Rule, Schema, pattern,
-    realtime::{self, DAILY_PARTITION, MESSAGES, SUBSCRIPTION},
+    realtime::{self, DAILY_PARTITION, MESSAGES, MESSAGES_PUBLICATION, SUBSCRIPTION},
 };
 use crate::sql::{Action, Change, Class, Ident};
 
@@ -40,6 +40,18 @@ pub(crate) struct Remedy {
 
 /// The first that fits is given.
 pub(crate) const REMEDIES: &[Remedy] = &[
+    Remedy {
+        rules: &[
+            Rule::CreateObject,
+            Rule::AlterObject,
+            Rule::DropObject,
+            Rule::Comment,
+        ],
+        case: Case::Realtime(MESSAGES_PUBLICATION),
+        text: "Realtime makes this publication itself, and every broadcast from the database goes \
+            through it. Delete this statement, or leave the name out of its list or loop. To \
+            stream a table's changes, add it to the publication supabase_realtime.",
+    },
     Remedy {
         rules: &[
             Rule::CreateObject,
@@ -141,7 +153,8 @@ pub(crate) const REMEDIES: &[Remedy] = &[
     Remedy {
         rules: &[Rule::Privileges],
         case: Case::Realtime(MESSAGES),
-        text: "Leave this table's grants to Realtime, and control access with policies on it. If \
+        text: "Leave this table's grants to Realtime, and control access with policies on it. By \
+            default you may grant SELECT and INSERT, and revoke them from roles of your own. If \
             a grant is missing, run `realtime-guard doctor`.",
     },
     Remedy {

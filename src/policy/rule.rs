@@ -207,7 +207,9 @@ impl Rule {
             Action::Comment => Self::Comment,
             Action::Grant
             | Action::GrantUsage
+            | Action::RevokeUsage
             | Action::ChangeUsage
+            | Action::GrantSelectInsert
             | Action::GrantOnRoutines
             | Action::OwnDefaultPrivileges => Self::Privileges,
             Action::Owned => Self::OwnedObjects,

@@ -19,6 +19,8 @@ pub(crate) enum Allowance {
     Trigger,
     References,
     Grant,
+    /// Granting SELECT and INSERT, and revoking them from the user's own roles.
+    GrantSelectInsert,
     EnableRls,
 }
 
@@ -33,9 +35,14 @@ impl Allowance {
             Action::Trigger => Self::Trigger,
             Action::References => Self::References,
             Action::Grant => Self::Grant,
+            Action::GrantSelectInsert => Self::GrantSelectInsert,
             Action::EnableRls => Self::EnableRls,
             _ => return None,
         })
+    }
+
+    fn includes(self, other: Self) -> bool {
+        self == other || (self, other) == (Self::Grant, Self::GrantSelectInsert)
     }
 }
 
@@ -45,6 +52,8 @@ impl Allowance {
 pub(crate) enum SchemaAllowance {
     /// Granting and revoking USAGE on the schema, and its grant option.
     Usage,
+    /// Revoking it from the user's own roles.
+    RevokeUsage,
     FunctionGrants,
     OwnDefaultPrivileges,
     CreateIfNotExists,
@@ -61,6 +70,8 @@ pub(crate) struct Schema {
     pub exempt_databases: Vec<String>,
     /// Patterns for the names of its objects, for when no server can be asked.
     pub objects: Vec<String>,
+    /// The service's own publication, which is protected like an object in the schema.
+    pub publication: Option<String>,
     pub allow_grant_usage: bool,
     pub allow_on_schema: BTreeSet<SchemaAllowance>,
     /// By pattern for the table's name.
@@ -80,9 +91,20 @@ impl Schema {
             owner: Some(realtime::OWNER.into()),
             exempt_roles: vec![realtime::OWNER.into()],
             objects: realtime::object_names(),
+            publication: Some(realtime::MESSAGES_PUBLICATION.into()),
+            // What Supabase delegates to its users, so that their policies can work.
+            allow_grant_usage: true,
+            allow_on_schema: BTreeSet::from([
+                SchemaAllowance::RevokeUsage,
+                SchemaAllowance::CreateIfNotExists,
+            ]),
             allow: BTreeMap::from([(
                 realtime::MESSAGES.into(),
-                vec![Allowance::Policy, Allowance::Insert],
+                vec![
+                    Allowance::Policy,
+                    Allowance::Insert,
+                    Allowance::GrantSelectInsert,
+                ],
             )]),
             ..Self::new(realtime::SCHEMA)
         }
@@ -116,11 +138,35 @@ impl Schema {
             .any(|entry| pattern::lists(entry, name.bytes()))
     }
 
+    /// Patterns for the names of the service's own triggers, which no allowance opens. Realtime's
+    /// stay among them when a config replaces `objects`.
+    pub(crate) fn trigger_names(&self) -> BTreeSet<String> {
+        let built_in = (self.name == realtime::SCHEMA).then(realtime::object_names);
+        let names = self.objects.iter().cloned();
+        names.chain(built_in.into_iter().flatten()).collect()
+    }
+
+    pub(super) fn has_trigger(&self, name: &Ident) -> bool {
+        let names = self.trigger_names();
+        names
+            .iter()
+            .any(|entry| pattern::lists(entry, name.bytes()))
+    }
+
+    pub(crate) fn has_publication(&self, name: &Ident) -> bool {
+        self.publication.as_ref().is_some_and(|it| name.is(it))
+    }
+
     /// Whether an action that names the schema, and no object in it, is allowed.
     pub(crate) fn allows_on_itself(&self, action: Action) -> bool {
         let allowance = match action {
             Action::GrantUsage if self.allow_grant_usage => return true,
-            Action::GrantUsage | Action::ChangeUsage => SchemaAllowance::Usage,
+            Action::RevokeUsage if self.allow_on_schema.contains(&SchemaAllowance::RevokeUsage) => {
+                return true;
+            }
+            Action::GrantUsage | Action::RevokeUsage | Action::ChangeUsage => {
+                SchemaAllowance::Usage
+            }
             Action::GrantOnRoutines => SchemaAllowance::FunctionGrants,
             Action::OwnDefaultPrivileges => SchemaAllowance::OwnDefaultPrivileges,
             Action::CreateIfMissing => SchemaAllowance::CreateIfNotExists,
@@ -131,7 +177,8 @@ impl Schema {
 
     pub(crate) fn allows(&self, table: &Ident, allowance: Allowance) -> bool {
         self.allow.iter().any(|(tables, allowed)| {
-            allowed.contains(&allowance) && pattern::matches(tables, table.bytes())
+            allowed.iter().any(|it| it.includes(allowance))
+                && pattern::matches(tables, table.bytes())
         })
     }
 }

@@ -23,7 +23,8 @@ pub(crate) enum Class {
     Role,
     EventTrigger,
     Setting,
-    /// Objects outside any schema that no policy concerns: databases, servers, publications.
+    Publication,
+    /// Objects outside any schema that no policy concerns, such as databases and servers.
     Global,
 }
 
@@ -61,8 +62,12 @@ pub(crate) enum Action {
     Comment,
     Grant,
     GrantUsage,
-    /// Revoking USAGE on a schema, or granting it with the grant option.
+    /// Revoking USAGE on a schema from roles that are [the user's](super::Watchlist::is_users_role).
+    RevokeUsage,
+    /// Revoking it from any other role, or granting it with the grant option.
     ChangeUsage,
+    /// Granting SELECT or INSERT on a table, or revoking them from roles that are the user's.
+    GrantSelectInsert,
     /// GRANT or REVOKE on all the routines of a schema.
     GrantOnRoutines,
     /// Changing the privileges of what the user will create in a schema.
@@ -137,6 +142,8 @@ impl fmt::Display for Object {
 pub(crate) struct Change {
     pub action: Action,
     pub object: Object,
+    /// For [`Action::Trigger`], the trigger's name. The object is its table.
+    pub trigger: Option<Ident>,
     pub span: Span,
 }
 

@@ -67,6 +67,7 @@ impl<'r> Sink<'r> {
         self.emit(Effect::Change(Change {
             action,
             object,
+            trigger: None,
             span: self.locate(span),
         }));
     }

@@ -7,6 +7,8 @@ pub(super) fn watchlist() -> Watchlist {
         schemas: vec![Ident::new("realtime")],
         owners: Vec::new(),
         roles: Vec::new(),
+        platform_roles: vec![Ident::new("platform")],
+        publications: Vec::new(),
         executors: vec![(Some(Ident::new("cron")), Ident::new("schedule"))],
         reserved: Ident::new("watched"),
     }

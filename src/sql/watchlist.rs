@@ -9,6 +9,10 @@ pub(crate) struct Watchlist {
     /// The schemas that have an owner, each with that role.
     pub owners: Vec<(Ident, Ident)>,
     pub roles: Vec<Ident>,
+    /// Further roles that are not the user's. Only their privileges are of interest.
+    pub platform_roles: Vec<Ident>,
+    /// The schemas that have a publication, each with its name.
+    pub publications: Vec<(Ident, Ident)>,
     /// Functions that run their argument as SQL, with the schema that they must be called in.
     pub executors: Vec<(Option<Ident>, Ident)>,
     /// Changes to a trigger of this name, and to settings whose first part it is, are reported.
@@ -21,21 +25,31 @@ impl Watchlist {
         found.map(|(_, owner)| owner)
     }
 
-    /// Whether a schema's or role's name stands anywhere in a text. That is no evidence, but only
-    /// such a text can hold any.
+    /// Whether the name shows that a role is neither a service's nor the platform's.
+    pub(crate) fn is_users_role(&self, role: &Ident) -> bool {
+        let is_shown = *role != Ident::EMPTY && !role.is_computed() && role.oid().is_none();
+        is_shown && !self.roles.contains(role) && !self.platform_roles.contains(role)
+    }
+
+    /// Whether a schema's, role's or publication's name stands anywhere in a text. That is no
+    /// evidence, but only such a text can hold any.
     pub(super) fn is_mentioned_in(&self, text: &[u8]) -> bool {
-        let mut names = self.schemas.iter().chain(&self.roles);
+        let publications = self.publications.iter().map(|(_, name)| name);
+        let mut names = self.schemas.iter().chain(&self.roles).chain(publications);
         names.any(|name| has_word(text, name))
     }
 
-    /// The schema that stands as a word in a name, a pattern or an array of them.
+    /// The schema that stands as a word in a name, a pattern or an array of them, or whose
+    /// publication does.
     pub(super) fn schema_named_by(&self, text: &[u8]) -> Option<Ident> {
         let has_space = |item: &[u8]| item.trim_ascii().iter().any(u8::is_ascii_whitespace);
         if text.split(|&byte| byte == b',').any(has_space) {
             return None;
         }
-        let mut schemas = self.schemas.iter().copied();
-        schemas.find(|name| has_word(text, name))
+        let schemas = self.schemas.iter().map(|schema| (*schema, *schema));
+        let mut names = schemas.chain(self.publications.iter().copied());
+        let (schema, _) = names.find(|(_, name)| has_word(text, name))?;
+        Some(schema)
     }
 
     /// A call without a schema may reach an executor in any.

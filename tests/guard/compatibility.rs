@@ -47,7 +47,7 @@ fn the_released_configs_with_the_default_policy_still_enforce_it() {
         client.run("drop policy p on realtime.messages");
         for (sql, rule) in [
             ("truncate realtime.messages", "write-rows"),
-            ("grant usage on schema realtime to anon", "privileges"),
+            ("grant create on schema realtime to anon", "privileges"),
             ("select exec_sql('drop schema realtime')", "drop-object"),
         ] {
             assert_refused_by(&mut client, sql, rule);

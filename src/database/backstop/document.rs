@@ -1,12 +1,12 @@
 //! The policy as the JSON that the backstop's functions read.
 
 use super::Installation;
-use crate::policy::{Allowance, Policy, SchemaAllowance};
+use crate::policy::{Allowance, Policy, SchemaAllowance, pattern};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Of the installed objects. Every release's script upgrades or removes every earlier format.
-pub(super) const FORMAT: u32 = 2;
+pub(super) const FORMAT: u32 = 3;
 
 pub(super) const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
@@ -23,6 +23,8 @@ struct Document<'a> {
     /// of `rules`: changing them outdates no backstop where it was installed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     exempt_databases: BTreeMap<&'a str, BTreeSet<String>>,
+    /// The roles that are not the user's, from which nothing delegated may be revoked.
+    platform_roles: BTreeSet<String>,
     /// A regular expression that any command matches which names a protected schema.
     mention: String,
 }
@@ -41,6 +43,11 @@ pub(super) struct SchemaRules {
     allow_grant_usage: bool,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     allow_on_schema: BTreeSet<SchemaAllowance>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    publication: Option<String>,
+    /// A regular expression for the service's own triggers, if `allow` opens any others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    triggers: Option<String>,
 }
 
 pub(super) fn render(installation: &Installation) -> serde_json::Result<String> {
@@ -64,6 +71,7 @@ pub(super) fn render(installation: &Installation) -> serde_json::Result<String> 
             .map(|byte| format!("{byte:02x}"))
             .collect(),
         exempt_databases: exempt_databases(installation.policy),
+        platform_roles: platform_roles(installation.policy),
         mention: mention(rules.schemas.keys().copied()),
         rules,
     };
@@ -84,7 +92,15 @@ pub(super) fn schemas(policy: &Policy) -> BTreeMap<&str, SchemaRules> {
             .allow
             .iter()
             .map(|(pattern, allowed)| (like_pattern(pattern), allowed.iter().copied().collect()));
+        let allows_triggers = schema
+            .allow
+            .values()
+            .flatten()
+            .any(|it| *it == Allowance::Trigger);
+        let triggers = Vec::from_iter(schema.trigger_names());
         let rules = SchemaRules {
+            publication: schema.publication.clone(),
+            triggers: (allows_triggers && !triggers.is_empty()).then(|| pattern::regex(&triggers)),
             allow: allow.collect(),
             allow_grant_usage: schema.allow_grant_usage,
             allow_on_schema: schema.allow_on_schema.clone(),
@@ -92,6 +108,12 @@ pub(super) fn schemas(policy: &Policy) -> BTreeMap<&str, SchemaRules> {
         schemas.insert(schema.name.as_str(), rules);
     }
     schemas
+}
+
+fn platform_roles(policy: &Policy) -> BTreeSet<String> {
+    let watchlist = &policy.watchlist;
+    let roles = watchlist.roles.iter().chain(&watchlist.platform_roles);
+    roles.map(ToString::to_string).collect()
 }
 
 fn exempt_databases(policy: &Policy) -> BTreeMap<&str, BTreeSet<String>> {

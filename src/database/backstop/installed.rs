@@ -10,8 +10,10 @@ use crate::{
     sql::Ident,
 };
 use serde::Deserialize;
-use std::cmp::Ordering;
 use tokio_postgres::{Transaction, error::SqlState};
+
+/// The oldest format that `status.sql` can read.
+const OLDEST_READABLE: u32 = 2;
 
 pub(crate) enum Installed {
     Absent,
@@ -26,12 +28,29 @@ pub(crate) enum Installed {
     Current(Box<Status>),
 }
 
+/// The kinds of fault that `status.sql` finds.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fault {
+    EventTriggerMissing,
+    EventTriggerDisabled,
+    /// The setting `event_triggers` is off.
+    SwitchedOff,
+    /// A table's trigger is missing or disabled.
+    TableUncovered,
+    FunctionsChanged,
+    AnchorMissing,
+}
+
 /// A row of `status.sql`, with the columns of `here.sql`.
 #[derive(Deserialize)]
 pub(crate) struct Status {
     schema: String,
     pub mode: String,
+    format: u32,
+    /// In words, for people.
     pub faults: Vec<String>,
+    pub fault_codes: Vec<Fault>,
     /// The superusers for which supautils skips the event triggers.
     pub unbound_roles: Vec<String>,
     pub direct_refusals: Option<u64>,
@@ -52,6 +71,10 @@ impl Status {
         &self.policy.exempt_roles
     }
 
+    pub(crate) fn old_format(&self) -> Option<u32> {
+        (self.format < FORMAT).then_some(self.format)
+    }
+
     /// Whether it has the same rules for the same schemas. Its exempt roles are not in a config.
     /// Its exempt databases count only if they leave this one open against the policy.
     pub(crate) fn enforces(&self, policy: &Policy) -> serde_json::Result<bool> {
@@ -66,10 +89,9 @@ impl Status {
     /// nothing is wrong with it but for disabled event triggers, and what that function mends.
     pub(crate) fn covering_function(&self) -> Option<String> {
         let home: Home = self.schema.parse().ok()?;
-        let is_mendable = |fault: &String| {
-            fault.starts_with("the trigger on ") || fault.ends_with(" is not enabled always")
-        };
-        let is_sound = self.faults.iter().all(is_mendable);
+        let is_mendable =
+            |fault: &Fault| matches!(fault, Fault::TableUncovered | Fault::EventTriggerDisabled);
+        let is_sound = self.fault_codes.iter().all(is_mendable);
         is_sound.then(|| format!("{}.{}cover_all()", home.quoted(), home.prefix()))
     }
 }
@@ -85,12 +107,10 @@ impl Installed {
             .await?;
         let has_event_trigger: bool = traces.try_get("has_event_trigger")?;
         let format: Option<i32> = traces.try_get("format")?;
-        if let Some(format) = format.map(i32::unsigned_abs) {
-            match format.cmp(&FORMAT) {
-                Ordering::Less => return Ok(Self::Older { format }),
-                Ordering::Greater => return Ok(Self::Newer { format }),
-                Ordering::Equal => {}
-            }
+        match format.map(i32::unsigned_abs) {
+            Some(format) if format < OLDEST_READABLE => return Ok(Self::Older { format }),
+            Some(format) if format > FORMAT => return Ok(Self::Newer { format }),
+            _ => {}
         }
 
         let query = format!(

@@ -3,7 +3,7 @@
 use super::{Damage, Diagnosis, Kind, Note, NoteKind, Presence, Problem};
 use crate::{
     database::{
-        backstop::installed::{Installed, Status},
+        backstop::installed::{Fault, Installed, Status},
         client,
     },
     policy::{Mode, Policy, inventory::Name},
@@ -46,10 +46,7 @@ pub(super) async fn examine(
             "parts of the backstop are there, but its policy is missing or damaged".into(),
             INSTALL_AGAIN,
         )),
-        Installed::Older { format } => diagnosis.problems.push(problem(
-            format!("the backstop has the old format {format}"),
-            INSTALL_AGAIN,
-        )),
+        Installed::Older { format } => diagnosis.problems.push(outdated(format)),
         Installed::Newer { format } => diagnosis.notes.push(Note {
             kind: NoteKind::Unchecked,
             ..note(
@@ -78,8 +75,7 @@ fn mode(status: &Status) -> Mode {
 fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> Result<()> {
     if !status.faults.is_empty() {
         let summary = format!("the backstop is not whole: {}", abridge(&status.faults));
-        let is_switched_off = |fault: &String| fault == "event_triggers is off";
-        let remedy = if status.faults.iter().any(is_switched_off) {
+        let remedy = if status.fault_codes.contains(&Fault::SwitchedOff) {
             "Reset event_triggers where it is set: in the server's config, for the database or for \
              the role. Installing the backstop again mends the rest."
         } else {
@@ -92,7 +88,9 @@ fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> R
         }
         diagnosis.problems.push(problem);
     }
-    if !status.enforces(policy)? {
+    if let Some(format) = status.old_format() {
+        diagnosis.problems.push(outdated(format));
+    } else if !status.enforces(policy)? {
         diagnosis.problems.push(problem(
             "the backstop was built from another policy than this config's".into(),
             INSTALL_AGAIN,
@@ -185,6 +183,13 @@ fn problem(summary: String, remedy: &str) -> Problem {
         remedy: remedy.into(),
         damage: Damage::Backstop,
     }
+}
+
+fn outdated(format: u32) -> Problem {
+    problem(
+        format!("the backstop has the old format {format}"),
+        INSTALL_AGAIN,
+    )
 }
 
 fn role_problem(role: &str, summary: String, remedy: &str) -> Problem {

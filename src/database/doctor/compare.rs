@@ -6,11 +6,11 @@ use super::{
 };
 use crate::{
     policy::{
-        Allowance, Policy, Schema, SchemaAllowance,
-        inventory::{Aspect, Class, Facts, Inventory, Object, PUBLIC, Privilege},
+        Allowance, Policy, Schema,
+        inventory::{Aspect, Class, Facts, Inventory, Object, PUBLIC},
         realtime::API_ROLES,
     },
-    sql::{Action, Ident},
+    sql::Ident,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -278,26 +278,23 @@ impl Comparison<'_> {
         let is_compared =
             |role: &str| grantees == Grantees::All || role == PUBLIC || API_ROLES.contains(&role);
         let mut damage = Vec::new();
-        for grant in surplus(object, expected, found) {
+        let policy = self.subject.policy;
+        for mut grant in surplus(object, expected, found) {
             let role = &grant.grantee;
+            grant
+                .privileges
+                .retain(|it| !policy.is_users_grant(object, *it, role));
             let exists = role == PUBLIC || self.subject.roles.contains(role);
             // Its grants have merged with the owner's, and will go when the object is given back.
             let has_taken_over = found.owner.as_ref() == Some(role);
-            if exists && (is_compared(role) || has_taken_over) {
+            if exists && !grant.privileges.is_empty() && (is_compared(role) || has_taken_over) {
                 damage.push(Damage::MissingGrant(grant));
             }
         }
-        let schema = self.subject.schema;
         for mut grant in surplus(object, found, expected) {
-            if object.class == Class::Schema && schema.allows_on_itself(Action::GrantUsage) {
-                grant.privileges.remove(&Privilege::Usage);
-            }
-            if schema
-                .allow_on_schema
-                .contains(&SchemaAllowance::FunctionGrants)
-            {
-                grant.privileges.remove(&Privilege::Execute);
-            }
+            grant
+                .privileges
+                .retain(|it| !policy.allows_granting(object, *it));
             let is_rightful_owner = expected.owner.as_ref() == Some(&grant.grantee);
             if is_compared(&grant.grantee) && !is_rightful_owner && !grant.privileges.is_empty() {
                 damage.push(Damage::ExtraGrant(grant));

@@ -12,6 +12,7 @@ const DEFAULT_TABLESPACE: &str = "pg_default";
 pub(super) fn owned(all: &MoveAll) -> Option<Change> {
     Some(Change {
         action: Action::Owned,
+        trigger: None,
         object: Object::unqualified(Class::Role, all.owner?),
         span: all.span,
     })
@@ -23,6 +24,7 @@ pub(super) fn judge(all: &MoveAll, storage: Option<&[Stored]>, policy: Applied) 
     let moving = |object| {
         policy.judge(&Change {
             action: Action::MoveAll,
+            trigger: None,
             object,
             span: all.span,
         })

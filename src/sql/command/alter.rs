@@ -75,7 +75,7 @@ fn set_schema(sink: &mut Sink, c: &mut Cursor, object: Object) {
 
 fn rename(sink: &mut Sink, c: &mut Cursor, object: Object) {
     let Some(name) = c.name() else { return };
-    // A schema or role could be given a protected name.
+    // A schema, role or publication could be given a protected name.
     if !object.class.in_schema() {
         sink.change(Action::Create, object.class, Some(name));
     }

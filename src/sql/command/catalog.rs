@@ -9,10 +9,10 @@ use crate::sql::{
 const CATALOGS: &str = "aggregate am amop amproc attrdef attribute auth_members authid cast class \
     collation constraint conversion database db_role_setting default_acl depend description enum \
     event_trigger extension foreign_data_wrapper foreign_server foreign_table index inherits \
-    init_privs language namespace opclass operator opfamily partitioned_table policy proc range \
-    rewrite seclabel sequence settings shdepend shdescription shseclabel statistic statistic_ext \
-    statistic_ext_data transform trigger ts_config ts_config_map ts_dict ts_parser ts_template \
-    type";
+    init_privs language namespace opclass operator opfamily partitioned_table policy proc \
+    publication publication_namespace publication_rel range rewrite seclabel sequence settings \
+    shdepend shdescription shseclabel statistic statistic_ext statistic_ext_data transform trigger \
+    ts_config ts_config_map ts_dict ts_parser ts_template type";
 
 pub(super) fn is_catalog(table: &Name) -> bool {
     let Some(rest) = table.name.bytes().strip_prefix(b"pg_") else {

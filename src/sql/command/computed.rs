@@ -34,7 +34,7 @@ pub(super) fn command<'a>(reader: &mut Reader, c: &mut Cursor<'a>, head: Cursor<
     if c.ahead().is(".") {
         definition(reader, c, head, last_computed);
     } else if follows_grant(*c) {
-        privilege::revoke(reader.sink(), c);
+        privilege::grant_or_revoke(reader.sink(), c);
     } else if is_among(c, CLAUSES) || c.is(".") || c.eat_any(&["set schema", "foreign key"]) {
         object::unknown(reader.sink(), head);
     } else if c.is("owned") {

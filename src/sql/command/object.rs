@@ -1,6 +1,8 @@
 //! Object types, and the way that ALTER, DROP, COMMENT and GRANT name an object of each.
 
-use crate::sql::{Action, Class, Cursor, Ident, Object, Span, lex::Name, sink::Sink};
+use crate::sql::{
+    Action, Change, Class, Cursor, Effect, Ident, Object, Span, lex::Name, sink::Sink,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
@@ -66,6 +68,7 @@ const FORMS: &[(&[&str], Form)] = &[
         &["text search template"],
         Form::Named(Class::TextSearchTemplate),
     ),
+    (&["publication"], Form::Named(Class::Publication)),
     (&["event trigger"], Form::Named(Class::EventTrigger)),
     (
         &[
@@ -81,7 +84,6 @@ const FORMS: &[(&[&str], Form)] = &[
             "procedural language",
             "large object",
             "parameter",
-            "publication",
             "server",
             "subscription",
             "tablespace",
@@ -125,14 +127,18 @@ pub(super) fn change(
             return Some(object);
         }
         Form::OnTable(on_table) => {
-            let Name { name, span, .. } = c.name()?;
+            let name = c.name()?;
             c.seek("on");
             let table = c.name()?;
-            if on_table == Action::Trigger && name == sink.watchlist().reserved {
-                let object = Object::named(Class::Relation, &table);
-                sink.change_object(Action::WatchedTrigger, object, span);
+            if on_table != Action::Trigger {
+                sink.change(on_table, Class::Relation, Some(table));
+                return None;
             }
-            sink.change(on_table, Class::Relation, Some(table));
+            trigger(sink, &name, &table, table.span);
+            if c.eat("rename to") {
+                let new_name = c.name()?;
+                trigger(sink, &new_name, &table, new_name.span);
+            }
         }
         Form::Constraint => {
             c.name()?;
@@ -157,6 +163,20 @@ pub(super) fn change(
         }
     }
     None
+}
+
+/// Reports, at `span`, a change to a table's trigger of this name.
+fn trigger(sink: &mut Sink, name: &Name, table: &Name, span: Span) {
+    let object = Object::named(Class::Relation, table);
+    if name.name == sink.watchlist().reserved {
+        sink.change_object(Action::WatchedTrigger, object, name.span);
+    }
+    sink.emit(Effect::Change(Change {
+        action: Action::Trigger,
+        object,
+        trigger: Some(name.name),
+        span: sink.locate(span),
+    }));
 }
 
 /// Reads the name of an object that stands alone, with its argument types if it has any.

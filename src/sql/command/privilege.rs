@@ -1,44 +1,74 @@
 //! GRANT, REVOKE, ALTER DEFAULT PRIVILEGES, and the commands on all that a role owns.
 
 use super::object::{self, Form};
-use crate::sql::{Action, Class, Cursor, Effect, sink::Sink};
+use crate::sql::{Action, Class, Cursor, Effect, Watchlist, sink::Sink};
 
 const SCHEMA: Form = Form::Named(Class::Schema);
+const RELATION: Form = Form::Named(Class::Relation);
 
 /// How a statement names its user's own role. `postgres` is the one that Supabase gives its users.
 const OWN_ROLE: &[&str] = &["current_user", "current_role", "session_user", "postgres"];
 
-pub(super) fn grant(sink: &mut Sink, c: &mut Cursor) {
-    let on_usage = if has_grant_option(*c) {
-        Action::ChangeUsage
-    } else {
-        Action::GrantUsage
-    };
-    privileges(sink, c, on_usage);
-}
-
-pub(super) fn revoke(sink: &mut Sink, c: &mut Cursor) {
+/// Reads from after GRANT or REVOKE. TO and FROM tell them apart, since that word may be computed.
+pub(super) fn grant_or_revoke(sink: &mut Sink, c: &mut Cursor) {
     c.eat("grant option for");
-    privileges(sink, c, Action::ChangeUsage);
-}
-
-/// `on_usage` is the action if the statement is about nothing but USAGE on schemas.
-fn privileges(sink: &mut Sink, c: &mut Cursor, on_usage: Action) {
-    let is_usage_on_schema = c.is_phrase("usage on schema");
+    let privileges = c.until(&["on"]);
     // Without ON, it is about membership in roles.
-    if !c.seek("on") {
+    if !c.eat("on") {
         return sink.emit(Effect::Membership);
     }
-    let is_on_routines = c.is("all") && c.ahead().is_any(&["functions", "procedures", "routines"]);
+    let is_on_all = c.is("all");
+    let is_on_routines = is_on_all && c.ahead().is_any(&["functions", "procedures", "routines"]);
     let form = target_form(c);
-    let action = if is_usage_on_schema && form == SCHEMA {
-        on_usage
-    } else if is_on_routines {
-        Action::GrantOnRoutines
-    } else {
-        Action::Grant
+    let are_among = |words: &[&str]| privileges.items().all(|item| is_among(item, words));
+    let direction = direction(sink.watchlist(), *c);
+    let action = match form {
+        _ if is_on_routines => Action::GrantOnRoutines,
+        SCHEMA if !is_on_all && are_among(&["usage"]) => match direction {
+            Direction::Grant => Action::GrantUsage,
+            Direction::RevokeFromUsers => Action::RevokeUsage,
+            Direction::Other => Action::ChangeUsage,
+        },
+        RELATION if direction != Direction::Other && are_among(&["select", "insert"]) => {
+            Action::GrantSelectInsert
+        }
+        _ => Action::Grant,
     };
     targets(sink, c, form, action);
+}
+
+/// Whether a privilege, with or without a list of columns, is one of these.
+fn is_among(mut privilege: Cursor, words: &[&str]) -> bool {
+    let is_listed = privilege.eat_any(words);
+    privilege.skip_brackets();
+    is_listed && privilege.done()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    /// Without the grant option.
+    Grant,
+    /// Every role that loses the privilege is shown to be the user's.
+    RevokeFromUsers,
+    Other,
+}
+
+/// Reads from the first target on.
+fn direction(watchlist: &Watchlist, mut c: Cursor) -> Direction {
+    c.until(&["to", "from"]);
+    if c.eat("to") && !has_grant_option(c) {
+        return Direction::Grant;
+    }
+    let is_users = |mut role: Cursor| {
+        role.eat("group");
+        let role = object::named(&mut role, Class::Role);
+        role.is_some_and(|role| watchlist.is_users_role(&role.object.name))
+    };
+    if c.eat("from") && c.items().all(is_users) {
+        Direction::RevokeFromUsers
+    } else {
+        Direction::Other
+    }
 }
 
 pub(super) fn default_privileges(sink: &mut Sink, c: &mut Cursor) {
@@ -84,7 +114,7 @@ fn target_form(c: &mut Cursor) -> Form {
     // The word after ON is a table's name unless another name follows it.
     let has_type = !c.ahead().is_any(&[",", "to", "from"]);
     let form = if has_type { object::form(c) } else { None };
-    form.unwrap_or(Form::Named(Class::Relation))
+    form.unwrap_or(RELATION)
 }
 
 fn has_grant_option(c: Cursor) -> bool {
@@ -109,10 +139,28 @@ mod tests {
                 "grant usage on schema s to r with grant option",
                 "ChangeUsage s",
             ),
-            ("revoke usage on schema s from r", "ChangeUsage s"),
+            ("revoke usage on schema s from r cascade", "RevokeUsage s"),
+            ("revoke usage on schema s from r, platform", "ChangeUsage s"),
+            (
+                "revoke usage on schema s from group platform",
+                "ChangeUsage s",
+            ),
+            (
+                "revoke usage on schema s from current_user",
+                "ChangeUsage s",
+            ),
+            (
+                "grant insert, select (a, b) on table t to r",
+                "GrantSelectInsert t",
+            ),
+            ("revoke select on t from r", "GrantSelectInsert t"),
+            ("revoke select on t from platform", "Grant t"),
+            ("grant select, update on t to r", "Grant t"),
+            ("grant select on t to r with grant option", "Grant t"),
+            ("grant select on all tables in schema s to r", "Grant s"),
             (
                 "revoke grant option for usage on schema s from r",
-                "ChangeUsage s",
+                "RevokeUsage s",
             ),
             ("grant usage, create on schema s to r", "Grant s"),
             ("revoke all on schema s from r", "Grant s"),

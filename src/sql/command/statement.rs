@@ -39,12 +39,12 @@ pub(super) fn read(reader: &mut Reader, c: &mut Cursor) {
         b"comment" | b"security" => alter::comment(reader.sink(), c, head),
         b"drop" => drop::drop(reader.sink(), c, head),
 
-        b"grant" => privilege::grant(reader.sink(), c),
-        b"revoke" => privilege::revoke(reader.sink(), c),
+        b"grant" | b"revoke" => privilege::grant_or_revoke(reader.sink(), c),
         b"reassign" => privilege::owned(reader.sink(), c),
 
         b"truncate" => table::truncate(reader.sink(), c),
-        b"cluster" | b"repack" => table::cluster(reader.sink(), c),
+        b"cluster" => table::cluster(reader.sink(), c),
+        b"repack" => table::repack(reader.sink(), c),
         b"refresh" => table::refresh(reader.sink(), c),
         b"copy" if c.is("(") => query::read(reader, c),
         b"copy" => copy::read(reader, c),
@@ -82,8 +82,8 @@ pub(super) fn read(reader: &mut Reader, c: &mut Cursor) {
 /// Whether a word begins a command that may change something, or a text of several.
 pub(super) fn is_command(word: &[u8]) -> bool {
     const COMMANDS: &str = "alter begin call cluster comment copy create delete do drop explain \
-        grant import insert merge prepare reassign refresh revoke security select set truncate \
-        update with";
+        grant import insert merge prepare reassign refresh repack revoke security select set \
+        truncate update with";
     COMMANDS
         .split(' ')
         .any(|command| word.eq_ignore_ascii_case(command.as_bytes()))

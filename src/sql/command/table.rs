@@ -65,6 +65,16 @@ pub(super) fn cluster(sink: &mut Sink, c: &mut Cursor) {
     sink.change(Action::Alter, Class::Relation, table);
 }
 
+/// PostgreSQL 19's REPACK is a CLUSTER with USING INDEX, and a VACUUM FULL without.
+pub(super) fn repack(sink: &mut Sink, c: &mut Cursor) {
+    sink.emit(Effect::Standalone);
+    c.skip_brackets();
+    let mut table = c.until(&["using"]);
+    if c.is("using") {
+        sink.change(Action::Alter, Class::Relation, table.relation());
+    }
+}
+
 pub(super) fn refresh(sink: &mut Sink, c: &mut Cursor) {
     c.eat("materialized view");
     c.eat("concurrently");
@@ -74,6 +84,17 @@ pub(super) fn refresh(sink: &mut Sink, c: &mut Cursor) {
 #[cfg(test)]
 mod tests {
     use crate::sql::testing::changes;
+
+    #[test]
+    fn repack_alters_a_table_only_with_an_index() {
+        assert!(changes("repack (analyze) s.t (a, b)").is_empty());
+        assert!(changes("repack using index").is_empty());
+        assert_eq!(changes("repack s.t using index"), ["Alter s.t"]);
+        assert_eq!(
+            changes("repack (verbose) s.t (a) using index i"),
+            ["Alter s.t"]
+        );
+    }
 
     #[test]
     fn a_definition_changes_the_tables_that_it_leans_on() {

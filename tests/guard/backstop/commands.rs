@@ -207,7 +207,7 @@ fn drop_owned_is_refused_only_where_it_changes_the_schemas_privileges() {
     client.run("create role temporary_staff; grant select on todos to temporary_staff");
     client.run("drop owned by temporary_staff");
     for grant in [
-        "grant usage on schema realtime to temporary_staff",
+        "grant create on schema realtime to temporary_staff",
         "grant select (topic) on realtime.messages_later to temporary_staff",
         "alter default privileges for role temporary_staff in schema realtime \
          grant select on tables to anon",

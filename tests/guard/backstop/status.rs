@@ -23,7 +23,7 @@ fn it_tells_what_is_installed() {
             &mut onlooker,
             "(format, mode, schema, is_whole, unbound_roles)",
         );
-        assert_eq!(status, format!("(2,enforce,{},t,{{}})", home.schema));
+        assert_eq!(status, format!("(3,enforce,{},t,{{}})", home.schema));
         let hash = home.status(&mut onlooker, "policy_hash");
         assert!(script(&["--exempt-role", REALTIME]).contains(&format!(r#""hash": "{hash}""#)));
         home.install(&postgres, &["--config", "config/hosted.toml"]);

@@ -20,6 +20,7 @@ impl Allowed {
     pub(super) fn new(policy: &Policy) -> Self {
         let schemas = policy.configured().map(|schema| Schema {
             allow: Default::default(),
+            allow_grant_usage: false,
             allow_on_schema: Default::default(),
             ..schema.clone()
         });

@@ -218,6 +218,7 @@ impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
             return false;
         };
         let recogniser = Recogniser {
+            schema,
             stock: stock::Stock::new(schema, &self.dump),
             in_dump,
             in_block,

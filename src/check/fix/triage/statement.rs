@@ -8,7 +8,7 @@ use super::{
     stock::{Stock, Target},
 };
 use crate::{
-    policy::inventory::Class,
+    policy::{Schema, inventory::Class},
     sql::{Cursor, Ident, Kind},
 };
 
@@ -41,6 +41,7 @@ const INERT: &[&str] = &[
 ];
 
 pub(super) struct Recogniser<'a> {
+    pub schema: &'a Schema,
     pub stock: Stock<'a>,
     pub in_dump: bool,
     /// The statement is a step of a DO block.
@@ -76,6 +77,7 @@ impl Recogniser<'_> {
         let keyword = c.keyword();
         c.bump();
         match keyword.get() {
+            b"create" | b"alter" | b"drop" if c.is("publication") => self.publication(c.ahead()),
             b"create" => self.create(c),
             b"alter" => self.alter(c),
             b"drop" => self.drop(c),
@@ -114,6 +116,14 @@ impl Recogniser<'_> {
             Class::Table => self.create_table(&target.name, c),
             _ => Some(()),
         }
+    }
+
+    /// The service makes its publication anew where there is none. Outside a dump, a change to it
+    /// is the user's intent.
+    fn publication(&self, mut c: Cursor) -> Option<()> {
+        c.eat("if exists");
+        require(self.in_dump && self.schema.has_publication(&c.ident()?))?;
+        require(!c.is_any(&[",", "rename"]))
     }
 
     fn create_index(&self, mut c: Cursor) -> Option<()> {

@@ -17,17 +17,18 @@
     from routine where part <> 'seal'
   ), anchor as (
     select c.oid from home join pg_class c on relnamespace = home.oid and relname = '@anchor'
-  ), fault (summary) as (
-    select format('event trigger realtime_guard_%s is %s', event,
-      case when e.oid is null then 'missing' else 'not enabled always' end)
+  ), fault (code, summary) as (
+    select case when e.oid is null then 'event_trigger_missing' else 'event_trigger_disabled' end,
+      format('event trigger realtime_guard_%s is %s', event,
+        case when e.oid is null then 'missing' else 'not enabled always' end)
     from unnest(array['start', 'end', 'drop']) event
     left join pg_event_trigger e on evtname = 'realtime_guard_' || event and evttags is null
       and evtfoid in (select oid from routine where part = 'on_' || event)
     where evtenabled is distinct from 'A'
     union all
-    select 'event_triggers is off' where current_setting('event_triggers', true) = 'off'
+    select 'switched_off', 'event_triggers is off' where current_setting('event_triggers', true) = 'off'
     union all
-    select format('the trigger on %I.%I is %s', n.nspname, relname,
+    select 'table_uncovered', format('the trigger on %I.%I is %s', n.nspname, relname,
       case when t.oid is null then 'missing' else 'not enabled always' end)
     from home join pg_namespace n on policy -> 'schemas' ? n.nspname
     join pg_class c on relnamespace = n.oid and relkind in ('r', 'p')
@@ -35,10 +36,10 @@
       and tgfoid = (select oid from routine where part = 'on_write')
     where tgenabled is distinct from 'A'
     union all
-    select 'its functions are not those that were installed' from seal
+    select 'functions_changed', 'its functions are not those that were installed' from seal
     where not exists (select from routine where part = 'seal' and strpos(prosrc, hash) > 0)
     union all
-    select 'its anchor is missing' where not exists (select from anchor)
+    select 'anchor_missing', 'its anchor is missing' where not exists (select from anchor)
   )
   select
     (policy ->> 'format')::int as format,
@@ -47,6 +48,7 @@
     nspname as schema,
     policy ->> 'hash' as policy_hash,
     array(select summary from fault order by summary) as faults,
+    array(select distinct code from fault) as fault_codes,
     -- With supautils, a superuser runs only the event triggers whose functions it owns.
     array(
       select rolname from pg_roles

@@ -84,6 +84,24 @@ begin
     else 'alter-object' end;
 end $$;
 
+-- A command on a publication, or on one of its tables or schemas.
+create or replace function @own.check_publication(tag text, class_id oid, object_id oid, notes jsonb)
+returns void language plpgsql as $$
+declare
+  id oid := object_id;
+begin
+  if class_id = 'pg_publication_rel'::regclass then
+    id := prpubid from pg_publication_rel where oid = object_id;
+  elsif class_id <> 'pg_publication'::regclass then
+    id := pnpubid from pg_publication_namespace where oid = object_id;
+  end if;
+  perform @own.refuse(
+    case tag when 'CREATE PUBLICATION' then 'create-object' when 'COMMENT' then 'comment' else 'alter-object' end,
+    format('%s on %I', tag, publication), @own.publisher(publication), null, publication)
+  from pg_publication, coalesce((notes -> 'publications' ->> id::text)::name, pubname) publication
+  where oid = id and @own.publisher(publication) is not null;
+end $$;
+
 create or replace function @own.check_command(
   tag text, object_type text, identity text, class_id oid, object_id oid, reported_schema name, notes jsonb
 ) returns void language plpgsql as $$
@@ -96,6 +114,8 @@ begin
   if @own.protects(schema) is not true then
     if object_type in ('table', 'foreign table') then
       perform @own.check_ties(place.relation_id);
+    elsif object_type like 'publication%' then
+      perform @own.check_publication(tag, class_id, object_id, notes);
     elsif tag = 'ALTER EXTENSION' then
       -- Postgres reports the extension, and not the object that it adopts.
       perform @own.refuse('alter-object', 'an extension to adopt ' || pg_describe_object(classid, objid, 0),
@@ -109,7 +129,11 @@ begin
   rule := @own.rule_of(tag, object_type, class_id, object_id, place.relation_id, notes);
   if rule = 'policy' and @own.allows(schema, place.relation, 'policy')
     or rule = 'enable-rls' and @own.allows(schema, place.relation, 'enable_rls')
-    or rule = 'attach-to-table' and object_type = 'trigger' and @own.allows(schema, place.relation, 'trigger') then
+    or rule = 'attach-to-table' and object_type = 'trigger' and @own.allows(schema, place.relation, 'trigger')
+      and not @own.is_own_trigger(schema, (select tgname from pg_trigger where oid = object_id))
+      and not @own.is_own_trigger(schema, (notes -> 'triggers' ->> object_id::text)::name)
+    or object_type = 'schema' and notes ? 'if_not_exists'
+      and @own.policy() -> 'schemas' -> schema -> 'allow_on_schema' ? 'create_if_not_exists' then
     return;
   end if;
   subject := case

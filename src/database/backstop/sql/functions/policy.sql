@@ -34,3 +34,14 @@ language sql stable as $$
     select from pg_class c join pg_namespace n on n.oid = relnamespace
     where c.oid = pg_partition_root(relation) and @own.allows(nspname, relname, action))
 $$;
+
+-- No allowance opens a trigger that the schema's service makes itself.
+create or replace function @own.is_own_trigger(schema name, trigger_name name) returns boolean
+language sql immutable as $$
+  select coalesce(trigger_name ~ (@own.policy() -> 'schemas' -> schema ->> 'triggers'), false)
+$$;
+
+-- The protected schema whose service has a publication of this name.
+create or replace function @own.publisher(publication name) returns name language sql immutable as $$
+  select key::name from jsonb_each(@own.policy() -> 'schemas') where value ->> 'publication' = publication
+$$;

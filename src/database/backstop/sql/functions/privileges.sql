@@ -59,6 +59,17 @@ language sql stable as $$
     where privilege_type <> 'USAGE' and (a.grantor is null or b.grantor is null))
 $$;
 
+-- Whether only these privileges were granted, without the option, or revoked from the user's roles.
+create or replace function @own.is_delegated(before aclitem[], after aclitem[], delegated text[]) returns boolean
+language sql stable as $$
+  select not exists (
+    select from aclexplode(nullif(before, '{}')) b full join aclexplode(nullif(after, '{}')) a
+      using (grantor, grantee, privilege_type, is_grantable)
+    where (a.grantor is null or b.grantor is null) and (privilege_type <> all (delegated)
+      or b.grantor is null and is_grantable
+      or a.grantor is null and @own.policy() -> 'platform_roles' ? pg_get_userbyid(grantee)))
+$$;
+
 create or replace function @own.check_privileges(tag text, before jsonb) returns void language plpgsql as $$
 declare
   changed record;
@@ -83,10 +94,21 @@ begin
 
     rules := @own.policy() -> 'schemas' -> changed.schema;
     if kind = 'schema' then
+      -- A new schema is judged as a creation.
+      continue when changed.value is null;
+      continue when rules -> 'allow_on_schema' ? 'revoke_usage' and tag in ('REVOKE', 'DROP OWNED')
+        and @own.is_delegated(changed.value::aclitem[], changed.acl::aclitem[], '{USAGE}');
       continue when rules ->> 'allow_grant_usage' = 'true'
         and @own.only_adds_usage(changed.value::aclitem[], changed.acl::aclitem[]);
       continue when rules -> 'allow_on_schema' ? 'usage'
         and @own.only_changes_usage(changed.value::aclitem[], changed.acl::aclitem[]);
+    elsif kind in ('relation', 'column') then
+      -- A table's first GRANT also writes out what its owner had all along.
+      if kind = 'relation' and changed.value is null then
+        changed.value := acldefault('r', relowner)::text from pg_class where oid = id;
+      end if;
+      continue when @own.allows(changed.schema, changed.relation, 'grant_select_insert')
+        and @own.is_delegated(changed.value::aclitem[], changed.acl::aclitem[], '{SELECT,INSERT}');
     elsif kind = 'routine' then
       continue when rules -> 'allow_on_schema' ? 'function_grants';
     elsif kind = 'default' then

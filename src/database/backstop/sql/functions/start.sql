@@ -101,6 +101,16 @@ begin
       select notes || jsonb_build_object('privileges', coalesce(jsonb_object_agg(key, acl), '{}')) into notes
       from @own.privileges() where acl is not null;
     end if;
+    if tag = 'CREATE SCHEMA' and coalesce(@own.command_text(context), current_query()) ~* 'if[[:space:]]+not[[:space:]]+exists' then
+      notes := notes || '{"if_not_exists": true}';
+    end if;
+  -- Postgres reports only the new name of a publication or trigger that is renamed.
+  elsif tag = 'ALTER PUBLICATION' then
+    select jsonb_build_object('publications', jsonb_object_agg(oid, pubname)) into notes
+    from pg_publication where @own.publisher(pubname) is not null;
+  elsif tag = 'ALTER TRIGGER' then
+    select jsonb_build_object('triggers', jsonb_object_agg(t.oid, tgname)) into notes
+    from @own.members() join pg_trigger t on classid = 'pg_class'::regclass and tgrelid = objid;
   elsif tag like 'ALTER %' then
     shown := @own.command_text(context);
     if @own.may_reach(shown, path) then
