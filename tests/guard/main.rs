@@ -10,6 +10,7 @@ mod configuration;
 mod connections;
 mod crowds;
 mod database;
+mod default_policy;
 mod doctor;
 mod ecosystem;
 mod endings;

@@ -77,11 +77,11 @@ fn the_users_work_is_left_and_reported_until_unsafe_fixes_are_asked_for() {
          copy realtime.audit_log from stdin;\n2\n\\.\n",
         "create function realtime.is_member() returns bool return true;\n",
         "revoke insert on realtime.messages from anon;\n",
-        "grant select on realtime.messages to app;\n",
+        "grant update on realtime.messages to app;\n",
         "create trigger audit after insert on realtime.messages execute function audit();\n",
         "create index by_event on realtime.messages (event);\n",
         "select public.backfill(), setval('realtime.subscription_id_seq', 1);\n",
-        "create schema if not exists realtime;\n\
+        "create schema realtime;\n\
          create table if not exists realtime.messages (topic text);\n\
          alter table realtime.messages enable row level security;\n",
     ] {

@@ -134,6 +134,18 @@ fn an_old_format_and_another_policy_are_problems() {
 }
 
 #[test]
+fn the_last_releases_backstop_is_to_be_installed_again() {
+    let postgres = server();
+    let released = read("tests/fixtures/released/backstop-2.sql");
+    Postgres::program("psql", postgres.port)
+        .env("PGUSER", postgres.login)
+        .ok_with(released.as_bytes());
+    assert_eq!(problems(&postgres), "the backstop has the old format 2\n");
+    apply(&postgres, &EXEMPT);
+    assert_eq!(problems(&postgres), "");
+}
+
+#[test]
 fn a_role_that_skips_the_event_triggers_is_a_problem() {
     let postgres = server();
     apply(&postgres, &EXEMPT);

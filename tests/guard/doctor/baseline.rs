@@ -142,11 +142,13 @@ fn everyday_use_is_healthy() {
 fn what_the_config_allows_is_healthy() {
     let site = Site::new(
         "[schemas.realtime]\nallow_grant_usage = true\n[schemas.realtime.allow]\n\
-         subscription = ['policy', 'trigger', 'references', 'grant', 'enable_rls']",
+         subscription = ['policy', 'trigger', 'references', 'grant', 'enable_rls']\n\
+         messages = ['grant_select_insert']",
     );
     site.run_and_expect(
         "create role app;
         grant usage on schema realtime to app;
+        grant select, insert (topic) on realtime.messages to app;
         grant select, update (claims) on realtime.subscription to app;
         create policy mine on realtime.subscription using (true);
         alter table realtime.subscription enable row level security;
@@ -157,7 +159,6 @@ fn what_the_config_allows_is_healthy() {
     );
     fs::write(&site.config, "").unwrap();
     site.assert_problems(&[
-        "app should not have USAGE on schema realtime",
         "table realtime.subscription has row security `on` instead of `off`",
         "app should not have SELECT on table realtime.subscription",
         "app should not have UPDATE on column realtime.subscription.claims",

@@ -130,7 +130,7 @@ const CHANGED: &[Case] = &[
 
 const ACCESS: &[Case] = &[
     (
-        "set role postgres; grant usage on schema realtime to public",
+        "grant create on schema realtime to public",
         "grant realtime",
     ),
     (
