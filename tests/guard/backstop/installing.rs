@@ -43,7 +43,7 @@ fn installing_again_applies_a_changed_policy() {
         client.refused("drop trigger realtime_guard on realtime.messages");
         assert_eq!(
             client.value("select format from realtime_guard.version()"),
-            "2"
+            "3"
         );
     }
 }

@@ -125,24 +125,12 @@ fn an_old_format_and_another_policy_are_problems() {
     postgres
         .client()
         .run(read("tests/fixtures/released/backstop-2.sql"));
-    assert_eq!(problems(&postgres), "");
+    assert_eq!(problems(&postgres), "the backstop has the old format 2\n");
     apply(
         &postgres,
         &[&EXEMPT[..], &["--config", "config/hosted.toml"]].concat(),
     );
     assert!(problems(&postgres).contains("built from another policy"));
-}
-
-#[test]
-fn the_last_releases_backstop_is_to_be_installed_again() {
-    let postgres = server();
-    let released = read("tests/fixtures/released/backstop-2.sql");
-    Postgres::program("psql", postgres.port)
-        .env("PGUSER", postgres.login)
-        .ok_with(released.as_bytes());
-    assert_eq!(problems(&postgres), "the backstop has the old format 2\n");
-    apply(&postgres, &EXEMPT);
-    assert_eq!(problems(&postgres), "");
 }
 
 #[test]

@@ -111,5 +111,8 @@ fn every_object_owner_and_grant_of_every_level_is_known() {
         }
     }
     let scripts = Vec::from_iter(statements).join("\n");
-    assert_each(Policy::default(), Fix::Safe, &scripts);
+    let mut strict = Schema::realtime();
+    strict.allow_grant_usage = false;
+    strict.allow.clear();
+    assert_each(Policy::new(vec![strict], EXECUTORS), Fix::Safe, &scripts);
 }
