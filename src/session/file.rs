@@ -3,6 +3,7 @@
 use super::{
     Batch, TransactionState,
     judge::{Judge, Judged},
+    lexing::ScriptLexing,
     names::{Databases, Names},
     path::Paths,
     state::State,
@@ -36,7 +37,7 @@ struct Fork {
 #[derive(Debug)]
 pub(crate) struct FileSession {
     state: State,
-    lexing: Lexing,
+    lexing: ScriptLexing,
     databases: Databases,
     /// The open conditionals, innermost last.
     forks: Vec<Fork>,
@@ -48,7 +49,7 @@ impl FileSession {
         state.paths.learn(DEFAULT_PATH, TransactionState::Idle);
         Self {
             state,
-            lexing: Lexing::default(),
+            lexing: ScriptLexing::default(),
             databases: Databases::default(),
             forks: Vec::new(),
         }
@@ -106,7 +107,7 @@ impl FileSession {
 
     /// How the next statement is cut into tokens.
     pub(crate) fn lexing(&self) -> Lexing {
-        self.lexing
+        self.lexing.current()
     }
 
     /// The findings in a text, which leaves the session as it is.
@@ -134,18 +135,17 @@ impl FileSession {
         for event in aftermath.events.events() {
             self.databases.apply(*event, self.state.paths.candidates());
         }
-        self.lexing = Lexing {
-            conforming: aftermath.conforming.unwrap_or(self.lexing.conforming),
-            encoding: aftermath.encoding.unwrap_or(self.lexing.encoding),
-        };
+        for step in aftermath.lexing_steps {
+            self.lexing.apply(step);
+        }
         findings
     }
 
     fn judge(&self, text: &[u8]) -> Judged {
         let names = Names::File(&self.databases);
         let meter = Meter::unlimited();
-        let mut judge = Judge::new(&self.state, names, self.lexing, Batch::default(), &meter);
-        judge.read(text, self.lexing, None);
+        let mut judge = Judge::new(&self.state, names, self.lexing(), Batch::default(), &meter);
+        judge.read(text, self.lexing(), None);
         judge.finish()
     }
 }

@@ -6,6 +6,7 @@
 
 mod file;
 mod judge;
+mod lexing;
 mod live;
 mod names;
 mod path;

@@ -128,6 +128,8 @@ pub(super) struct Aftermath {
     /// For each lexing setting its last value, or its default where the text shows none.
     pub conforming: Option<bool>,
     pub encoding: Option<Encoding>,
+    /// Only in a file, which has no server to report the settings.
+    pub lexing_steps: Vec<super::lexing::LexingStep>,
     pub ends_transaction: bool,
     pub resets_settings: bool,
 }

@@ -274,8 +274,14 @@ pub(crate) enum Effect {
         certain: bool,
     },
     Role(Option<Ident>),
-    Conforming(Option<bool>),
-    ClientEncoding(Option<Encoding>),
+    Conforming {
+        value: Option<bool>,
+        local: bool,
+    },
+    ClientEncoding {
+        value: Option<Encoding>,
+        local: bool,
+    },
     Transaction(Transaction),
     /// The statement must run before its transaction takes a snapshot.
     BeforeSnapshot,

@@ -18,12 +18,12 @@ mod watchlist;
 
 pub(crate) use budget::MAX_DEPTH;
 pub(crate) use command::{InsertHead, Reader};
-pub(crate) use dynamic::{Oid, Value};
+pub(crate) use dynamic::{Oid, Value, result_columns};
 pub(crate) use effect::*;
 pub(crate) use lex::mark::unknown_text;
 pub(crate) use lex::{
-    Cursor, Encoding, Ident, Lexing, Quoting, Span, Token, display, is_word_byte, parse_bool,
-    quoted, redact, split_names,
+    Cursor, Encoding, Ident, Lexing, Quoting, Span, display, is_word_byte, parse_bool, quoted,
+    redact, split_names,
 };
 pub use lex::{Kind, Scanner};
 pub(crate) use meter::Meter;

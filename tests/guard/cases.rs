@@ -26,7 +26,14 @@ pub struct Case {
     pub any_step: bool,
 }
 
-pub const PROXY_FILES: [&str; 5] = ["basics", "statements", "migrations", "rephrased", "dynamic"];
+pub const PROXY_FILES: [&str; 6] = [
+    "basics",
+    "statements",
+    "migrations",
+    "rephrased",
+    "dynamic",
+    "expressions",
+];
 
 pub fn load(files: &[&str]) -> Vec<Case> {
     let text: String = files

@@ -1,7 +1,6 @@
 //! Walks a script as psql would, in constant memory: statements, meta-commands and COPY data.
 
 mod copy_data;
-mod gset;
 mod meta_command;
 mod psql;
 mod recall;

@@ -1,12 +1,12 @@
 //! What psql keeps from one statement to the next, and what it sends for a piece in its light.
 
 use super::{
-    Buffer, Statement, Window, gset,
+    Buffer, Statement, Window,
     meta_command::Dispatch,
     split::{Binding, Directive},
     variables::Variables,
 };
-use crate::sql::{Lexing, Scanner, Span, quoted};
+use crate::sql::{Cursor, Lexing, Scanner, Span, quoted, result_columns};
 use anyhow::{Context, Result};
 use memchr::memchr_iter;
 use std::{collections::HashMap, iter, rc::Rc};
@@ -106,15 +106,28 @@ impl Psql {
     fn gset(&mut self, prefix: &[u8], statement: &Statement, window: &Window, lexing: Lexing) {
         let mut values = HashMap::<_, Vec<_>>::new();
         for reading in statement.readings() {
-            for column in gset::columns(&reading.sql(window), lexing.conforming) {
-                let name = [prefix, column.name.bytes()].concat();
-                values.entry(name).or_default().push(column.value);
+            let sql = reading.sql(window);
+            for (column, texts) in result_columns(last_statement(&sql, lexing)) {
+                let name = [prefix, column.bytes()].concat();
+                values.entry(name).or_default().extend(texts);
             }
         }
         for (name, values) in values {
             self.variables.set(name, values);
         }
     }
+}
+
+/// Of several statements joined by `\;`, the last gives the result.
+fn last_statement(sql: &[u8], lexing: Lexing) -> Cursor<'_> {
+    let mut c = Cursor::new(sql, lexing.conforming);
+    let mut last = c.rest();
+    while c.eat(";") {
+        if !c.done() {
+            last = c.rest();
+        }
+    }
+    last
 }
 
 /// Makes a query the source of a loop that runs each value, as `\gexec` does. The loop's names are

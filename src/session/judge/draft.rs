@@ -2,6 +2,7 @@
 
 use crate::{
     session::{
+        lexing::LexingStep,
         names::{Event, Events, Mark},
         path::{Paths, Reach},
         prepared::Defined,
@@ -91,12 +92,22 @@ impl<'s> Draft<'s> {
         self.aftermath.role = Some(role);
     }
 
-    pub(super) fn set_conforming(&mut self, shown: Option<bool>) {
-        self.aftermath.conforming = Some(shown.unwrap_or(Lexing::default().conforming));
+    pub(super) fn set_conforming(&mut self, shown: Option<bool>, local: bool) {
+        let value = shown.unwrap_or(Lexing::default().conforming);
+        self.aftermath.conforming = Some(value);
+        self.follow_lexing(LexingStep::Conforming { value, local });
     }
 
-    pub(super) fn set_encoding(&mut self, shown: Option<Encoding>) {
-        self.aftermath.encoding = Some(shown.unwrap_or(Lexing::default().encoding));
+    pub(super) fn set_encoding(&mut self, shown: Option<Encoding>, local: bool) {
+        let value = shown.unwrap_or(Lexing::default().encoding);
+        self.aftermath.encoding = Some(value);
+        self.follow_lexing(LexingStep::Encoding { value, local });
+    }
+
+    fn follow_lexing(&mut self, step: LexingStep) {
+        if self.is_of_file {
+            self.aftermath.lexing_steps.push(step);
+        }
     }
 
     pub(super) fn reset_settings(&mut self) {
@@ -126,6 +137,7 @@ impl<'s> Draft<'s> {
             transaction,
             Transaction::Commit { .. } | Transaction::Rollback { .. }
         );
+        self.follow_lexing(LexingStep::Transaction(transaction));
         self.paths_mut().apply(transaction);
     }
 

@@ -223,9 +223,9 @@ impl<'s> Judge<'s> {
                 self.draft.set_role(role);
             }
             // A routine's body does not run now.
-            Effect::Conforming(_) | Effect::ClientEncoding(_) if self.in_routine() => {}
-            Effect::Conforming(value) => self.draft.set_conforming(*value),
-            Effect::ClientEncoding(value) => self.draft.set_encoding(*value),
+            Effect::Conforming { .. } | Effect::ClientEncoding { .. } if self.in_routine() => {}
+            Effect::Conforming { value, local } => self.draft.set_conforming(*value, *local),
+            Effect::ClientEncoding { value, local } => self.draft.set_encoding(*value, *local),
             Effect::Transaction(transaction) => self.transaction(*transaction),
             Effect::OnCommitDrop(table) => self.record(Event::OnCommitDrop, *table),
             Effect::BeforeSnapshot if self.scopes.is_empty() => self.locator.precede_snapshot(),

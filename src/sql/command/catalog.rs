@@ -92,7 +92,7 @@ fn compared_oid(reader: &mut Reader, catalog: &Name, c: &mut Cursor) {
     let value = if is_list {
         reader.evaluator().listed(c)
     } else {
-        reader.evaluator().operands(c)
+        reader.evaluator().value(c.until(AFTER_CONDITION))
     };
     let value = value.as_object(class);
     for oid in value

@@ -2,7 +2,7 @@
 //! tells the evaluator what is assigned to the variables.
 
 use super::{Reader, call, query, reader::Runs, statement};
-use crate::sql::{Cursor, Kind, Scope, Value, dynamic::Arm};
+use crate::sql::{Cursor, Ident, Kind, Scope, dynamic::Arm};
 
 /// Statements of PL/pgSQL's own that hold nothing but expressions.
 const EXPRESSION_STATEMENTS: &[&str] = &[
@@ -18,18 +18,28 @@ enum Section {
 
 pub(super) fn read(reader: &mut Reader, mut c: Cursor) {
     let mut section = Section::Statements;
+    // The operand of each open CASE.
+    let mut cases = Vec::new();
+    reader.evaluator().survey(c);
     while c.kind() != Kind::End {
         let runs = if reader.evaluator().in_arm() {
             Runs::Maybe
         } else {
             Runs::Always
         };
-        reader.running(runs, |reader| step(reader, &mut c, &mut section));
+        reader.running(runs, |reader| {
+            step(reader, &mut c, &mut section, &mut cases)
+        });
     }
 }
 
 /// Reads a declaration, a statement, or some of what stands between them.
-fn step(reader: &mut Reader, c: &mut Cursor, section: &mut Section) {
+fn step<'a>(
+    reader: &mut Reader,
+    c: &mut Cursor<'a>,
+    section: &mut Section,
+    cases: &mut Vec<Cursor<'a>>,
+) {
     if c.eat_any(&[";", "<<", ">>"]) {
         return;
     }
@@ -47,7 +57,7 @@ fn step(reader: &mut Reader, c: &mut Cursor, section: &mut Section) {
         reader.evaluator().enter_block();
     } else if *section == Section::Declarations {
         declaration(reader, c);
-    } else if !assignment(reader, c) && !control(reader, c) {
+    } else if !assignment(reader, c) && !control(reader, c, cases) {
         simple_statement(reader, c);
     }
 }
@@ -60,19 +70,16 @@ fn declaration(reader: &mut Reader, c: &mut Cursor) {
         c.bump();
     }
     let definition = c.rest();
-    let is_cursor = { data_type }.seek("cursor");
-    let value = if is_cursor {
+    let mut head = name;
+    let name = head.ident().unwrap_or(Ident::EMPTY);
+    if { data_type }.seek("cursor") {
         query::read(reader, &mut { definition });
-        Value::unknown()
+        head.seek("cursor");
+        reader.evaluator().declare_cursor(name, head.up_to(c));
     } else {
         query::expressions(reader, &mut { definition });
-        reader.evaluator().value(definition)
-    };
-    if let Some(name) = { name }.ident() {
+        let value = reader.evaluator().value(definition);
         reader.evaluator().declare(name, data_type, value);
-    }
-    if is_cursor {
-        reader.evaluator().receive(name, definition);
     }
 }
 
@@ -103,11 +110,14 @@ fn assignment(reader: &mut Reader, c: &mut Cursor) -> bool {
 }
 
 /// Reads the words that open, divide or close a conditional, loop or handler, if they start here.
-fn control(reader: &mut Reader, c: &mut Cursor) -> bool {
+fn control<'a>(reader: &mut Reader, c: &mut Cursor<'a>, cases: &mut Vec<Cursor<'a>>) -> bool {
     let keyword = c.keyword();
     match keyword.get() {
         b"end" => {
             reader.evaluator().leave_block();
+            if c.ahead().is("case") {
+                cases.pop();
+            }
             c.finish();
             return true;
         }
@@ -120,13 +130,23 @@ fn control(reader: &mut Reader, c: &mut Cursor) -> bool {
     c.bump();
     match keyword.get() {
         // Their arms start at WHEN.
-        b"case" | b"exception" => query::expressions(reader, &mut c.until(&["when"])),
+        b"case" => {
+            let mut operand = c.until(&["when"]);
+            cases.push(operand);
+            query::expressions(reader, &mut operand);
+        }
+        b"exception" => query::expressions(reader, &mut c.until(&["when"])),
         b"else" => reader.evaluator().enter_arm(Arm::Else),
         b"loop" => reader.evaluator().enter_arm(Arm::Conditional),
         b"for" | b"foreach" => loop_header(reader, c),
-        _ => {
+        word => {
             reader.evaluator().enter_arm(Arm::Conditional);
-            query::expressions(reader, &mut c.until(&["then", "loop"]));
+            let condition = c.until(&["then", "loop"]);
+            query::expressions(reader, &mut { condition });
+            if word != b"while" {
+                let operand = cases.last().copied().filter(|_| word == b"when");
+                reader.evaluator().assume(operand, condition);
+            }
             c.eat_any(&["then", "loop"]);
         }
     }
@@ -166,9 +186,23 @@ fn simple_statement(reader: &mut Reader, c: &mut Cursor) {
     } else if c.eat("open") {
         open_cursor(reader, c);
     } else if c.is_any(EXPRESSION_STATEMENTS) {
+        let head = *c;
         query::expressions(reader, c);
+        jump(reader, head.up_to(c));
     } else {
         sql_statement(reader, c);
+    }
+}
+
+/// Follows a statement that skips the rest of a loop's body or of the routine, if this is one.
+fn jump(reader: &mut Reader, mut c: Cursor) {
+    // With a label, EXIT may leave no more than a block.
+    let leaves_loop = c.is("exit") && (c.ahead().done() || c.ahead().is("when"));
+    if leaves_loop || c.is("continue") {
+        let when = c.seek("when").then_some(c);
+        reader.evaluator().jump(when);
+    } else if c.is("return") && !c.ahead().is("next") {
+        reader.evaluator().jump(None);
     }
 }
 
@@ -177,6 +211,7 @@ fn open_cursor(reader: &mut Reader, c: &mut Cursor) {
     let mut arguments = c.rest();
     let mut rows = arguments;
     if !rows.seek("for") {
+        reader.evaluator().receive(name, arguments);
         return query::expressions(reader, &mut arguments);
     }
     source(reader, rows);

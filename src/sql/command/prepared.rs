@@ -29,7 +29,7 @@ pub(super) fn execute(reader: &mut Reader, c: &mut Cursor) {
     if c.is("(") {
         let mut evaluator = reader.evaluator();
         let list = c.ahead().items().take(MAX_ARGUMENTS);
-        arguments.extend(list.map(|argument| evaluator.value(argument)));
+        arguments.extend(list.map(|argument| evaluator.value_if_text(argument)));
     }
     reader.sink().emit(Effect::Execute {
         name,

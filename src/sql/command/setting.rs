@@ -50,7 +50,7 @@ pub(super) fn set(reader: &mut Reader, c: &mut Cursor) {
     } else {
         let resets = c.is("default") || c.done();
         let value = (!resets).then(|| item(*c));
-        assign(reader, name, value, span);
+        assign(reader, name, value, local, span);
     }
 }
 
@@ -69,10 +69,10 @@ pub(super) fn reset(reader: &mut Reader, c: &mut Cursor) {
     if resets_all {
         reader.sink().emit(Effect::ResetAll);
         for name in ["client_encoding", "standard_conforming_strings"] {
-            assign(reader, Ident::new(name), None, span);
+            assign(reader, Ident::new(name), None, false, span);
         }
     } else {
-        assign(reader, name, None, span);
+        assign(reader, name, None, false, span);
     }
 }
 
@@ -124,7 +124,10 @@ pub(super) fn set_config(reader: &mut Reader, call: &SetConfig, span: Span) {
             local: call.local,
             certain: false,
         });
-        reader.sink().emit(Effect::ClientEncoding(None));
+        reader.sink().emit(Effect::ClientEncoding {
+            value: None,
+            local: call.local,
+        });
     } else if call.name.eq_ignore_ascii_case(b"search_path") {
         let value = path_of(reader.watchlist(), split_names(call.value, b','));
         reader.sink().emit(Effect::Path {
@@ -135,7 +138,13 @@ pub(super) fn set_config(reader: &mut Reader, call: &SetConfig, span: Span) {
         });
     } else {
         let value = Ident::new(call.value);
-        assign(reader, Ident::folded(call.name), Some(value), span);
+        assign(
+            reader,
+            Ident::folded(call.name),
+            Some(value),
+            call.local,
+            span,
+        );
     }
 }
 
@@ -185,7 +194,7 @@ fn item(mut c: Cursor) -> Ident {
 }
 
 /// A setting other than the path. A `value` of `None` resets it.
-fn assign(reader: &mut Reader, name: Ident, value: Option<Ident>, span: Span) {
+fn assign(reader: &mut Reader, name: Ident, value: Option<Ident>, local: bool, span: Span) {
     let known = value
         .as_ref()
         .filter(|value| !value.is_computed())
@@ -196,13 +205,13 @@ fn assign(reader: &mut Reader, name: Ident, value: Option<Ident>, span: Span) {
             reader.sink().emit(Effect::Role(role));
         }
         b"client_encoding" => {
-            let encoding = known.map(Encoding::from_name);
-            reader.sink().emit(Effect::ClientEncoding(encoding));
+            let value = known.map(Encoding::from_name);
+            reader.sink().emit(Effect::ClientEncoding { value, local });
         }
         b"standard_conforming_strings" => {
             reader.doubt_strings();
-            let conforming = known.and_then(parse_bool);
-            reader.sink().emit(Effect::Conforming(conforming));
+            let value = known.and_then(parse_bool);
+            reader.sink().emit(Effect::Conforming { value, local });
         }
         b"event_triggers" => {
             let may_be_off = value.is_some_and(|value| parse_bool(value.bytes()) != Some(true));

@@ -182,11 +182,13 @@ fn qualify(evaluator: &mut Evaluator, schema: &Value, name: Option<Value>) -> Va
     object
 }
 
+/// The schema's owner, or whoever else owns something in it.
 fn owner(evaluator: &Evaluator, schema: &Value) -> Value {
-    schema.map(|schema| {
+    let usual = schema.map(|schema| {
         let owner = evaluator.watchlist().owner_of(schema);
         owner.map_or_else(|| Hole::Unknown.bytes(), |owner| owner.bytes().to_vec())
-    })
+    });
+    usual.or(Value::unknown(), evaluator.watchlist())
 }
 
 impl Value {

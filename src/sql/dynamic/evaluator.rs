@@ -3,20 +3,33 @@
 
 use super::{
     Arm, Value,
+    condition::{Condition, Subject},
     expression::{self, DataType},
+    fragment::{self, MAX_BRACKETS, words},
     hole::Hole,
     query::{self, Scope},
     row::{Column, Row},
+    survey::Survey,
     value::Pick,
     variable::{Variable, Variables},
 };
-use crate::sql::{Cursor, Ident, Span, Watchlist, budget::Work, lex::Name, sink::Sink};
+use crate::sql::{Cursor, Ident, Kind, Span, Watchlist, budget::Work, lex::Name, sink::Sink};
+use std::{collections::BTreeMap, sync::Arc};
 
-/// How deep brackets, calls and subqueries are followed.
+/// How deep a tree is followed. A deeper one is refused if it holds a watched name.
 const MAX_NESTING: usize = 48;
+
+/// What parsing costs, in readings of the text.
+const PARSING_COST: usize = 8;
+
+/// A condition's later names are not narrowed.
+const MAX_SUBJECTS: usize = 16;
 
 /// How many calls of one statement may take columns from it. Each reads the statement again.
 const MAX_CALLS: usize = 16;
+
+/// Later values of a USING list, or arguments of a cursor, are unknown.
+const MAX_VALUES: usize = 100;
 
 /// What `$1` stands for.
 #[derive(Clone, Debug)]
@@ -31,6 +44,7 @@ enum Parameters {
 pub(in crate::sql) struct Names {
     variables: Variables,
     parameters: Parameters,
+    survey: Survey,
 }
 
 /// What lasts from one expression to the next.
@@ -48,6 +62,7 @@ impl Memory {
             names: Names {
                 variables: Variables::default(),
                 parameters: Parameters::Bound,
+                survey: Survey::default(),
             },
             work: Work::for_strings(size),
             lists: 0,
@@ -68,6 +83,7 @@ impl Memory {
         let inner = Names {
             variables: Variables::default(),
             parameters: Parameters::Given(using.to_vec()),
+            survey: Survey::default(),
         };
         std::mem::replace(&mut self.names, inner)
     }
@@ -122,7 +138,45 @@ pub(in crate::sql) struct Evaluator<'e, 'r> {
     sink: &'e mut Sink<'r>,
     scope: Scope,
     depth: usize,
+    is_cut_short: bool,
     has_reported: bool,
+    /// Where the fragment that is being worked out starts.
+    offset: usize,
+    /// Set while a condition is read.
+    subjects: Option<Vec<Subject>>,
+}
+
+/// The columns of a statement's result by name, each with the texts that it may hold.
+pub(crate) fn result_columns(mut statement: Cursor) -> Vec<(Ident, Vec<Vec<u8>>)> {
+    let watchlist = Watchlist {
+        schemas: Vec::new(),
+        owners: Vec::new(),
+        roles: Vec::new(),
+        executors: Vec::new(),
+        reserved: Ident::EMPTY,
+    };
+    let mut ignore = |_| {};
+    let mut sink = Sink::new(&watchlist, &mut ignore);
+    let mut memory = Memory::new(statement.remaining().len());
+    memory.enter_body(&[]);
+    let mut evaluator = Evaluator::new(&mut memory, &mut sink);
+    let whole = statement;
+    let mut row = if statement.seek("returning") {
+        evaluator.query(words("select"), statement)
+    } else {
+        evaluator.query(words(""), whole)
+    };
+    // A query that has no tree still replaces what its labels stood for.
+    let mut labels = whole;
+    while labels.seek("as") {
+        let label = labels.ident().filter(|it| row.known(None, *it).is_none());
+        if let Some(label) = label.filter(|_| !labels.is("(")) {
+            row.set(Column::new(None, label, Value::unknown()));
+        }
+    }
+    let named = row.into_columns().filter(|it| it.name != Ident::EMPTY);
+    let texts = |value: Value| value.texts().map(<[u8]>::to_vec).collect();
+    named.map(|it| (it.name, texts(it.value))).collect()
 }
 
 /// For the commands.
@@ -133,55 +187,222 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             sink,
             scope: Scope::default(),
             depth: 0,
+            is_cut_short: false,
             has_reported: false,
+            offset: 0,
+            subjects: None,
         }
     }
 
-    pub(in crate::sql) fn value(&mut self, mut c: Cursor) -> Value {
-        let start = c;
-        let value = expression::chain(self, &mut c);
+    /// Looks over a PL/pgSQL body before its statements are read.
+    pub(in crate::sql) fn survey(&mut self, body: Cursor) {
+        self.memory.names.survey = Survey::of(body, self.watchlist());
+    }
+
+    pub(in crate::sql) fn value(&mut self, c: Cursor) -> Value {
+        if let Some(value) = expression::lone(self, c) {
+            return value;
+        }
         // In PL/pgSQL an expression may go on as a query does.
-        if c.is("from") && self.reread(start) {
-            query::enter(self, start, start.start());
-            return expression::whole(self, start.up_to(&c));
+        if { c }.seek("from") {
+            return self.query(words("select"), c).first();
         }
-        if c.done() { value } else { Value::unknown() }
+        match self.parse(c, || fragment::expression(&[c])) {
+            Some(tree) => self.follow(c, |evaluator| expression::value(evaluator, &tree)),
+            None => self.literals(c),
+        }
     }
 
-    /// The value of the operands that start at `c`, whatever follows them.
-    pub(in crate::sql) fn operands(&mut self, c: &mut Cursor) -> Value {
-        expression::chain(self, c)
+    /// The same without a parser, unless the expression holds a string.
+    pub(in crate::sql) fn value_if_text(&mut self, c: Cursor) -> Value {
+        if c.positions().any(|at| matches!(at.kind(), Kind::String(_))) {
+            return self.value(c);
+        }
+        expression::lone(self, c).unwrap_or_else(Value::unknown)
     }
 
     /// Any of the values in the brackets after IN or `= ANY`.
     pub(in crate::sql) fn listed(&mut self, c: &mut Cursor) -> Value {
-        let items = if query::starts(c.ahead()) {
-            expression::bracketed(self, c)
-        } else {
-            c.eat("(");
-            expression::array(self, c)
-        };
-        let item = items.element(None, self.watchlist());
-        // After `= ANY`, the one item may be an array constant.
-        item.element(None, self.watchlist())
+        let inside = c.ahead().until(&[")"]);
+        c.step();
+        if query::starts(inside) {
+            return self.query(words(""), inside).first();
+        }
+        let mut any = Value::default();
+        for item in inside.items() {
+            // After `= ANY`, the one item is an array.
+            let item = self.value(item).element(None, self.watchlist());
+            any.list(item, self.watchlist());
+        }
+        any
     }
 
     /// The value of a call's argument.
     pub(in crate::sql) fn argument(&mut self, c: Cursor, around: &mut Surroundings) -> Value {
-        let value = expression::whole(self, c);
+        let value = self.value(c);
         if !value.has_unknown_part() || around.calls == MAX_CALLS {
             return value;
         }
         around.calls += 1;
         for mut query in around.queries(c.start()) {
             let query = query.until(&[")"]);
-            if !self.memory.work.spend(query.remaining().len()) {
+            if !self.spend(query.remaining().len()) {
                 return value;
             }
             self.scope.columns = Row::default();
-            query::enter(self, query, c.start());
+            if let Some(tree) = fragment::query(&[query]) {
+                query::enter(self, &tree, c.start());
+            }
         }
-        expression::whole(self, c)
+        self.value(c)
+    }
+
+    /// Narrows the variables for the current arm, whose condition is at `c`, and for later arms.
+    /// With the `operand` of a simple CASE, `c` is at a list of values.
+    pub(in crate::sql) fn assume(&mut self, operand: Option<Cursor>, c: Cursor) {
+        let parts = match operand.filter(|operand| !operand.done()) {
+            Some(operand) => &[words("("), operand, words(") in ("), c, words(")")][..],
+            None => &[c],
+        };
+        let Some(condition) = self.condition(c, parts) else {
+            return;
+        };
+        for (name, row) in self.narrowed(&condition, false) {
+            self.variables().narrow_otherwise(name, row);
+        }
+        for (name, row) in self.narrowed(&condition, true) {
+            self.variables().narrow(name, Some(row));
+        }
+    }
+
+    /// Follows a CONTINUE, EXIT or RETURN, with the condition after its WHEN.
+    pub(in crate::sql) fn jump(&mut self, when: Option<Cursor>) {
+        let Some(c) = when else {
+            return self.variables().jump();
+        };
+        if let Some(condition) = self.condition(c, &[c]) {
+            for (name, row) in self.narrowed(&condition, false) {
+                self.variables().narrow(name, Some(row));
+            }
+        }
+    }
+
+    fn condition(&mut self, c: Cursor, parts: &[Cursor]) -> Option<Condition> {
+        let length: usize = parts.iter().map(|part| part.remaining().len()).sum();
+        if self.memory.names.survey.is_static || !self.spend(PARSING_COST * length) {
+            return None;
+        }
+        self.offset = c.start();
+        Condition::new(self, &fragment::expression(parts)?)
+    }
+
+    /// The variables that can hold less if a condition has this outcome.
+    fn narrowed(&mut self, condition: &Condition, outcome: bool) -> BTreeMap<Ident, Row> {
+        let mut rows = BTreeMap::new();
+        for subject in &condition.subjects {
+            let name = subject.name.schema.unwrap_or(subject.name.name);
+            let variable = self.memory.names.variables.get(&name);
+            if let Some(row) = rows.get(&name).or(variable.map(Variable::row))
+                && self.memory.work.spend(row.size() / 8)
+                && let mut row = row.clone()
+                && condition.narrow(subject, outcome, &mut row)
+            {
+                rows.insert(name, row);
+            }
+        }
+        rows
+    }
+
+    /// The tree of the fragment at `c`, if it is wanted and can be had.
+    fn parse<T>(&mut self, c: Cursor, parse: impl FnOnce() -> Option<T>) -> Option<T> {
+        self.offset = c.start();
+        if self.memory.names.survey.is_static {
+            return None;
+        }
+        if !self.spend(PARSING_COST * c.remaining().len()) {
+            self.give_up(c.remaining_text());
+            return None;
+        }
+        parse()
+    }
+
+    /// The columns of the query that `opening` and the text at `c` make.
+    fn query(&mut self, opening: Cursor, c: Cursor) -> Row {
+        match self.parse(c, || fragment::query(&[opening, c])) {
+            Some(tree) => self.follow(c, |evaluator| query::rows(evaluator, &tree)),
+            None => self.literals(c).into(),
+        }
+    }
+
+    /// Runs `read` on the tree of the fragment at `c`, and gives up on it if that is too deep.
+    fn follow<T>(&mut self, c: Cursor, read: impl FnOnce(&mut Self) -> T) -> T {
+        self.is_cut_short = false;
+        let result = read(self);
+        if self.is_cut_short {
+            self.give_up_on_all_of(c.remaining_text());
+        }
+        result
+    }
+
+    /// What is known of a fragment without its tree.
+    fn literals(&mut self, c: Cursor) -> Value {
+        if self.memory.names.survey.is_static {
+            return Value::unknown();
+        }
+        let mut depth = 0usize;
+        let is_too_deep = c.positions().any(|at| {
+            depth += usize::from(at.is_any(&["(", "["]));
+            depth = depth.saturating_sub(usize::from(at.is_any(&[")", "]"])));
+            depth > MAX_BRACKETS
+        });
+        if is_too_deep {
+            self.give_up_on_all_of(c.remaining_text());
+            return Value::unknown();
+        }
+        expression::literals(c)
+    }
+
+    /// Declares a cursor. `definition` starts at its parameters, if it has any, or else at FOR.
+    pub(in crate::sql) fn declare_cursor(&mut self, name: Ident, definition: Cursor) {
+        let mut variable = Variable::new(self.open(definition, words("")), DataType::default());
+        variable.definition = definition
+            .is("(")
+            .then(|| definition.remaining_text().into());
+        self.variables().declare(name, variable);
+    }
+
+    /// The rows of a declared cursor, given the list of its arguments.
+    fn open(&mut self, mut definition: Cursor, arguments: Cursor) -> Row {
+        let parameters = if definition.is("(") {
+            definition.ahead()
+        } else {
+            words("")
+        };
+        let mut given = Vec::new();
+        for item in arguments.items().take(MAX_VALUES) {
+            let mut after = item;
+            let label = after.ident().filter(|_| after.eat_any(&[":=", "=>"]));
+            given.push((
+                label,
+                self.value(if label.is_some() { after } else { item }),
+            ));
+        }
+        let mut hidden = Vec::new();
+        for (position, mut parameter) in parameters.items().take(MAX_VALUES).enumerate() {
+            let Some(name) = parameter.ident() else { break };
+            let by_name = given.iter().find(|(label, _)| *label == Some(name));
+            let argument = by_name.or(given.get(position)).map(|it| it.1.clone());
+            let data_type = DataType::read(&mut parameter);
+            let value = data_type.cast(argument.unwrap_or_else(Value::unknown), self);
+            let variable = Variable::new(value.into(), data_type);
+            hidden.push((name, self.variables().swap(name, Some(variable))));
+        }
+        definition.until(&["for", "is"]);
+        let row = self.query(words(""), definition.ahead());
+        for (name, outer) in hidden.into_iter().rev() {
+            self.variables().swap(name, outer);
+        }
+        row
     }
 
     /// Declares a variable, of the type at `data_type`.
@@ -189,7 +410,8 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         data_type.eat("constant");
         let data_type = DataType::read(&mut data_type);
         let row = data_type.cast(value, self).into();
-        self.variables().declare(name, Variable { row, data_type });
+        self.variables()
+            .declare(name, Variable::new(row, data_type));
     }
 
     /// A routine's parameter holds its default, or whatever the caller passes.
@@ -237,8 +459,6 @@ impl<'e, 'r> Evaluator<'e, 'r> {
 
     /// The values after the USING of an EXECUTE, whose text ends at `c`.
     pub(in crate::sql) fn using(&mut self, mut c: Cursor) -> Vec<Value> {
-        /// Later ones are unknown.
-        const MAX_VALUES: usize = 100;
         c.seek("using");
         let list = c.until(&["into"]).items().take(MAX_VALUES);
         list.map(|item| self.value(item)).collect()
@@ -290,26 +510,40 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             let outer = self.memory.enter_body(&using);
             let list = self.new_list();
             let mut rows = Row::default();
-            for (row, text) in sql.texts().enumerate() {
-                let columns = query::read(self, Cursor::new(text, true));
+            let queries = sql
+                .texts()
+                .filter(|text| yields_rows(Cursor::new(text, true)));
+            for (row, text) in queries.enumerate() {
+                let columns = self.query(words(""), Cursor::new(text, true));
                 rows = columns
                     .picked(Pick { list, row })
                     .or(rows, self.watchlist());
             }
             self.memory.leave_body(outer);
             rows
-        } else if query::starts(c) || c.is("(") {
-            query::read(self, c)
+        } else if yields_rows(c) {
+            self.query(words(""), c)
+        } else if let Some(definition) = self.cursor_definition(c) {
+            if !self.spend(definition.len()) {
+                return Row::default();
+            }
+            self.open(c.over(&definition), c.ahead().ahead())
         } else {
             let fetched = c.is("fetch").then(|| c.until(&["into"]).positions().last());
             let cursor = fetched.flatten().unwrap_or(c).ident();
             let variable = cursor.and_then(|name| self.memory.names.variables.get(&name));
             // The bounds of an integer loop are no cursor.
             let variable = variable.filter(|_| !c.positions().any(|at| at.is("..")));
-            let row = variable.map(|it| it.row.clone()).unwrap_or_default();
+            let row = variable.map(|it| it.row().clone()).unwrap_or_default();
             let is_affordable = self.memory.work.spend(row.size());
             if is_affordable { row } else { Row::default() }
         }
+    }
+
+    /// That of the cursor that is given arguments at `c`.
+    fn cursor_definition(&self, mut c: Cursor) -> Option<Arc<[u8]>> {
+        let name = c.ident().filter(|_| c.is("("))?;
+        self.memory.names.variables.get(&name)?.definition.clone()
     }
 
     fn store(&mut self, target: &Name, mut row: Row) {
@@ -317,7 +551,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         let old = self.memory.names.variables.get(&name);
         if target.schema.is_some() {
             let field = Column::new(None, target.name, row.first());
-            row = old.map(|old| old.row.clone()).unwrap_or_default();
+            row = old.map(|old| old.row().clone()).unwrap_or_default();
             row.set(field);
             if !self.memory.work.spend(row.size()) {
                 row = Row::default();
@@ -327,6 +561,10 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         }
         self.variables().assign(name, row);
     }
+}
+
+fn yields_rows(c: Cursor) -> bool {
+    query::starts(c) || c.is("(")
 }
 
 /// For expressions and queries.
@@ -370,11 +608,60 @@ impl<'r> Evaluator<'_, 'r> {
         let variables = &self.memory.names.variables;
         let variable = variables.get(&name.schema.unwrap_or(name.name));
         let value = match variable.filter(|_| self.is_variable(name)) {
-            Some(scalar) if name.schema.is_none() => Some(scalar.row.first()),
-            Some(record) => record.row.known(None, name.name).cloned(),
+            Some(scalar) if name.schema.is_none() => Some(scalar.row().first()),
+            Some(record) => record.row().known(None, name.name).cloned(),
             None => self.scope.columns.known(name.schema, name.name).cloned(),
         };
-        self.copied(value)
+        let value = self.copied(value);
+        if self.subjects.is_none() || value.is_unknown() {
+            return value;
+        }
+        self.subject(name, value)
+    }
+
+    /// Notes a name that a condition holds, and marks its texts.
+    fn subject(&mut self, name: &Name, mut value: Value) -> Value {
+        let variable = name.schema.unwrap_or(name.name);
+        let survey = &self.memory.names.survey;
+        if self.is_variable(name) && survey.is_assigned_after(&variable, self.offset) {
+            if value.is_array {
+                return Value::unknown();
+            }
+            value.texts.extend(Value::unknown().texts);
+        }
+        let list = self.new_list();
+        let Some(subjects) = self.subjects.as_mut().filter(|_| !value.is_array) else {
+            return value;
+        };
+        let is_same = |it: &&Subject| (it.name.schema, it.name.name) == (name.schema, name.name);
+        if let Some(subject) = subjects.iter().find(is_same) {
+            return subject.value.clone();
+        }
+        if subjects.len() < MAX_SUBJECTS {
+            let subject = Subject::new(*name, value, list);
+            value = subject.value.clone();
+            subjects.push(subject);
+        }
+        value
+    }
+
+    /// Runs `read` on a condition, and gives the columns and variables that it names.
+    pub(super) fn noting_subjects<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Vec<Subject>) {
+        self.subjects = Some(Vec::new());
+        let result = read(self);
+        (result, self.subjects.take().unwrap_or_default())
+    }
+
+    pub(super) fn in_condition(&self) -> bool {
+        self.subjects.is_some()
+    }
+
+    /// Says whether `work` is affordable.
+    pub(super) fn spend(&mut self, work: usize) -> bool {
+        self.memory.work.spend(work)
     }
 
     /// Accounts for a copy of a value, which shares its bytes.
@@ -404,28 +691,14 @@ impl<'r> Evaluator<'_, 'r> {
         is_affordable
     }
 
-    /// Accounts for reading the rest of `c` again, and says whether that is affordable.
-    pub(super) fn reread(&mut self, c: Cursor) -> bool {
-        let is_affordable = self.memory.work.spend(2 * c.remaining().len());
-        if !is_affordable {
-            self.give_up(c.remaining_text());
-        }
-        is_affordable
-    }
-
-    /// Runs `read` one level deeper, or passes over what it would have read.
-    pub(super) fn nested<'a, T>(
-        &mut self,
-        c: &mut Cursor<'a>,
-        read: impl FnOnce(&mut Self, &mut Cursor<'a>) -> T,
-    ) -> Option<T> {
+    /// Runs `read` one level deeper in a tree, if there is one.
+    pub(super) fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
         if self.depth == MAX_NESTING {
-            let skipped = c.until(&[",", ")", "]"]);
-            self.give_up_on_all_of(skipped.remaining_text());
+            self.is_cut_short = true;
             return None;
         }
         self.depth += 1;
-        let result = read(self, c);
+        let result = read(self);
         self.depth -= 1;
         Some(result)
     }

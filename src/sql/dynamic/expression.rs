@@ -1,11 +1,20 @@
-//! The value of an expression. Only `||` is followed: any other operator makes it unknown.
+//! The value of an expression. Of the operators only `||` is worked out.
 
-use super::{Evaluator, Value, function, query, value::Pick};
-use crate::sql::{Class, Cursor, Kind, lex::Name};
+use super::{
+    Evaluator, Value, catalog,
+    fragment::{bytes, ident},
+    function, query,
+    value::Pick,
+};
+use crate::sql::{Class, Cursor, Ident, Kind, Span, lex::Name};
+use sqlparser::ast::{
+    self, AccessExpr, ArrayElemTypeDef, BinaryOperator, Expr, FunctionArg, FunctionArgExpr,
+    FunctionArguments, ObjectName, Subscript, TrimWhereField,
+};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-/// Words that may follow an expression. Any other makes it part of something that is not followed.
-const ENDS: &[&str] = &[",", ")", "]", "when", "then", "else", "end"];
+/// Postgres allows no more.
+const MAX_ARGUMENTS: usize = 100;
 
 /// A type, as far as it matters.
 #[derive(Clone, Copy, Default)]
@@ -26,7 +35,23 @@ impl DataType {
         }
         Self {
             is_array,
-            class: name.and_then(|name| super::catalog::reg_class(name.name.bytes())),
+            class: name.and_then(|name| catalog::reg_class(name.name.bytes())),
+        }
+    }
+
+    fn of(data_type: &ast::DataType) -> Self {
+        use ArrayElemTypeDef::{Qualified, SquareBracket};
+        let element = match data_type {
+            ast::DataType::Array(SquareBracket(element, _) | Qualified(element, _)) => element,
+            scalar => scalar,
+        };
+        Self {
+            is_array: matches!(data_type, ast::DataType::Array(_)),
+            class: match element {
+                ast::DataType::Regclass => Some(Class::Relation),
+                ast::DataType::Custom(name, _) => catalog::reg_class(object(name).name.bytes()),
+                _ => None,
+            },
         }
     }
 
@@ -41,49 +66,172 @@ impl DataType {
     }
 }
 
-/// The value of all that is left at `c`.
-pub(super) fn whole(evaluator: &mut Evaluator, mut c: Cursor) -> Value {
-    let value = read(evaluator, &mut c);
-    if c.done() { value } else { Value::unknown() }
-}
-
-/// Reads up to one of [`ENDS`].
-fn read(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
-    let value = chain(evaluator, c);
-    if c.done() || c.is_any(ENDS) {
-        return value;
-    }
-    until(c, ENDS);
-    Value::unknown()
-}
-
-/// Like [`Cursor::until`], for phrases, and takes a CASE as one thing.
-pub(super) fn until<'a>(c: &mut Cursor<'a>, stops: &[&str]) -> Cursor<'a> {
-    let start = *c;
-    let mut open_cases = 0usize;
-    while !c.done() && (open_cases > 0 || !stops.iter().any(|stop| c.is_phrase(stop))) {
-        if c.is("case") {
-            open_cases += 1;
-        } else if c.is("end") {
-            open_cases = open_cases.saturating_sub(1);
+/// The value of a lone constant, parameter or name, with its casts. These need no parser.
+pub(super) fn lone(evaluator: &mut Evaluator, mut c: Cursor) -> Option<Value> {
+    let mut value = if let Some(text) = c.string() {
+        Value::text(text)
+    } else if c.at_ident() && !c.is_any(&["true", "false"]) {
+        evaluator.named(&c.name()?)
+    } else {
+        let token = c;
+        c.bump();
+        match token.kind() {
+            Kind::Parameter => evaluator.parameter(token.raw()),
+            Kind::Number | Kind::Word => Value::text(token.raw().to_ascii_lowercase()),
+            _ => Value::unknown(),
         }
-        // Neither of these starts a clause.
-        if !c.eat_any(&["distinct from", "within group"]) {
-            c.eat(".");
-            c.step();
-        }
+    };
+    while c.eat("::") && evaluator.handle(&value) {
+        value = DataType::read(&mut c).cast(value, evaluator);
     }
-    start.up_to(c)
+    c.done().then_some(value)
 }
 
-/// Reads operands joined by `||`.
-pub(super) fn chain(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
-    let mut value = operand(evaluator, c);
-    while c.eat_any(&["||", "operator ( pg_catalog . || )"]) {
-        let next = operand(evaluator, c);
-        value = concatenate(evaluator, value, next);
+/// What is known of a fragment that has no tree: its strings in order, with holes between them.
+pub(super) fn literals(mut c: Cursor) -> Value {
+    let hole = crate::sql::unknown_text();
+    let mut text = Vec::new();
+    let mut has_gap = false;
+    let mut has_begun = false;
+    while !c.done() {
+        if let Some(string) = c.string() {
+            if std::mem::take(&mut has_gap) && has_begun {
+                text.extend(&hole);
+            }
+            text.extend(string.iter());
+            has_begun = true;
+        } else {
+            has_begun |= c.is("||");
+            has_gap |= !c.is_any(&["||", "(", ")"]);
+            c.bump();
+        }
     }
-    value
+    if has_gap || !has_begun {
+        text.extend(hole);
+    }
+    Value::text(text)
+}
+
+fn dotted(parts: impl DoubleEndedIterator<Item = Ident>) -> Name {
+    let mut parts = parts.rev();
+    Name {
+        name: parts.next().unwrap_or(Ident::EMPTY),
+        schema: parts.next(),
+        outer: parts.next(),
+        span: Span::default(),
+    }
+}
+
+pub(super) fn object(name: &ObjectName) -> Name {
+    dotted(name.0.iter().filter_map(|part| part.as_ident().map(ident)))
+}
+
+/// The column or variable that is all of an expression, but for brackets and casts.
+pub(super) fn name(mut expr: &Expr) -> Option<Name> {
+    loop {
+        match expr {
+            Expr::Nested(inner) | Expr::Cast { expr: inner, .. } => expr = inner,
+            Expr::Identifier(name) => return Some(dotted([ident(name)].into_iter())),
+            Expr::CompoundIdentifier(parts) => return Some(dotted(parts.iter().map(ident))),
+            _ => return None,
+        }
+    }
+}
+
+/// The operands of a chain of one operator, in order. Its tree is as deep as the chain is long.
+pub(super) fn operands<'t>(mut expr: &'t Expr, operator: &BinaryOperator) -> Vec<&'t Expr> {
+    let mut operands = Vec::new();
+    while let Expr::BinaryOp { left, op, right } = expr
+        && op == operator
+    {
+        operands.push(&**right);
+        expr = left;
+    }
+    operands.push(expr);
+    operands.reverse();
+    operands
+}
+
+pub(super) fn value(evaluator: &mut Evaluator, expr: &Expr) -> Value {
+    let value = evaluator.nested(|evaluator| known(evaluator, expr));
+    value.flatten().unwrap_or_else(Value::unknown)
+}
+
+fn known(evaluator: &mut Evaluator, expr: &Expr) -> Option<Value> {
+    Some(match expr {
+        Expr::Value(constant) => self::constant(evaluator, &constant.value)?,
+        Expr::Identifier(_) | Expr::CompoundIdentifier(_) => evaluator.named(&name(expr)?),
+        Expr::Nested(inner) | Expr::Collate { expr: inner, .. } => value(evaluator, inner),
+        Expr::Cast {
+            expr, data_type, ..
+        } => DataType::of(data_type).cast(value(evaluator, expr), evaluator),
+        Expr::TypedString(typed) => {
+            DataType::of(&typed.data_type).cast(constant(evaluator, &typed.value.value)?, evaluator)
+        }
+        Expr::BinaryOp { op, .. } if *op == BinaryOperator::StringConcat => {
+            let mut operands = operands(expr, op).into_iter();
+            let first = value(evaluator, operands.next()?);
+            operands.fold(first, |left, operand| {
+                let right = value(evaluator, operand);
+                concatenate(evaluator, left, right)
+            })
+        }
+        Expr::CompoundFieldAccess { root, access_chain } => element(evaluator, root, access_chain)?,
+        Expr::Array(items) => array(evaluator, &items.elem),
+        Expr::Subquery(query) => query::rows(evaluator, query).first(),
+        Expr::Case {
+            conditions,
+            else_result,
+            ..
+        } => {
+            let mut any = Value::default();
+            let results = conditions.iter().map(|arm| &arm.result);
+            for result in results.chain(else_result.as_deref()) {
+                any.list(value(evaluator, result), evaluator.watchlist());
+            }
+            any
+        }
+        Expr::Function(function) => match &function.args {
+            FunctionArguments::List(list) => call(evaluator, &function.name, &list.args),
+            FunctionArguments::Subquery(query) => {
+                let column = query::rows(evaluator, query).first();
+                column.into_array(evaluator.watchlist())
+            }
+            FunctionArguments::None => return None,
+        },
+        Expr::Substring {
+            expr,
+            substring_from: Some(from),
+            substring_for: None,
+            ..
+        } => apply(evaluator, b"substr", [&**expr, from]),
+        Expr::Trim {
+            expr,
+            trim_where,
+            trim_what,
+            trim_characters: None,
+        } => {
+            let function = match trim_where {
+                Some(TrimWhereField::Leading) => b"ltrim",
+                Some(TrimWhereField::Trailing) => b"rtrim",
+                _ => b"btrim",
+            };
+            let arguments = [&**expr].into_iter().chain(trim_what.as_deref());
+            apply(evaluator, function, arguments)
+        }
+        _ => return None,
+    })
+}
+
+fn constant(evaluator: &mut Evaluator, constant: &ast::Value) -> Option<Value> {
+    Some(match constant {
+        ast::Value::SingleQuotedString(text) | ast::Value::Number(text, _) => {
+            Value::text(bytes(text))
+        }
+        ast::Value::Boolean(truth) => Value::text(truth.to_string()),
+        ast::Value::Placeholder(name) => evaluator.parameter(name.as_bytes()),
+        _ => return None,
+    })
 }
 
 /// `value || next`.
@@ -97,167 +245,82 @@ pub(super) fn concatenate(evaluator: &mut Evaluator, mut value: Value, next: Val
     value
 }
 
-fn operand(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
-    let mut value = evaluator.nested(c, primary).unwrap_or_else(Value::unknown);
-    loop {
-        if c.eat("::") {
-            value = DataType::read(c).cast(value, evaluator);
-        } else if c.eat("collate") {
-            c.name();
-        } else if c.is("[") {
-            value = element(evaluator, value, c);
-        } else {
-            return value;
+/// `a[1]` or `r.a[i][j]`. A variable subscript counts through the array, whatever it starts from.
+fn element(evaluator: &mut Evaluator, root: &Expr, chain: &[AccessExpr]) -> Option<Value> {
+    let array = match chain.first()? {
+        AccessExpr::Dot(field) => {
+            let parts = [name(root)?.name, name(field)?.name];
+            evaluator.named(&dotted(parts.into_iter()))
         }
-    }
-}
-
-/// Reads subscripts. A variable among them counts through the array, whatever it starts from.
-fn element(evaluator: &Evaluator, array: Value, c: &mut Cursor) -> Value {
-    let mut last = *c;
-    while c.is("[") {
-        last = c.ahead().until(&["]"]);
-        c.step();
-    }
-    let subscript = last.remaining_text().trim_ascii();
-    match Value::text(subscript).number() {
-        Some(number) => array.element(Some(number), evaluator.watchlist()),
-        None => {
-            // Arrays that are read with the same subscript make one list.
-            let list = BuildHasherDefault::<DefaultHasher>::new().hash_one(subscript);
-            array.parallel_element(list as usize, evaluator.watchlist())
-        }
-    }
-}
-
-fn primary(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
-    if let Some(text) = c.string() {
-        return Value::text(text);
-    }
-    let token = *c;
-    match c.kind() {
-        Kind::Parameter => {
-            c.bump();
-            evaluator.parameter(token.raw())
-        }
-        _ if c.kind() == Kind::Number || c.is_any(&["true", "false"]) => {
-            c.bump();
-            Value::text(token.raw())
-        }
-        Kind::Punct(b'(') => bracketed(evaluator, c),
-        _ if c.is_phrase("array (") => {
-            c.bump();
-            bracketed(evaluator, c).into_array(evaluator.watchlist())
-        }
-        _ if c.eat("array [") || c.eat("[") => array(evaluator, c),
-        _ if c.eat("case") => case(evaluator, c),
-        _ if c.eat("cast (") => {
-            let value = chain(evaluator, c);
-            let data_type = c.eat("as").then(|| DataType::read(c));
-            close(c);
-            data_type.map_or_else(Value::unknown, |it| it.cast(value, evaluator))
-        }
-        _ if c.at_ident() && !c.is_any(ENDS) => named(evaluator, c),
-        _ => Value::unknown(),
-    }
-}
-
-/// A call, a constant after its type, a column or a variable.
-fn named(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
-    let mut start = *c;
-    let Some(name) = c.name() else {
-        return Value::unknown();
+        AccessExpr::Subscript(_) => value(evaluator, root),
     };
-    if c.is("(") {
-        call(evaluator, &name, c)
-    } else if let Some(text) = c.string() {
-        DataType::read(&mut start).cast(Value::text(text), evaluator)
-    } else {
-        evaluator.named(&name)
-    }
+    let watchlist = evaluator.watchlist();
+    Some(match chain.last()? {
+        AccessExpr::Dot(_) => return (chain.len() == 1).then_some(array),
+        AccessExpr::Subscript(Subscript::Index { index }) => match name(index) {
+            Some(counter) => {
+                // Arrays that are read with the same subscript make one list.
+                let hasher = BuildHasherDefault::<DefaultHasher>::new();
+                let list = hasher.hash_one((counter.schema, counter.name));
+                array.parallel_element(list as usize, watchlist)
+            }
+            None => array.element(value(evaluator, index).number(), watchlist),
+        },
+        AccessExpr::Subscript(_) => array.element(None, watchlist).into_array(watchlist),
+    })
 }
 
-/// An expression or a query in brackets of either shape.
-pub(super) fn bracketed(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
-    if query::starts(c.ahead()) {
-        return query::bracketed(evaluator, c).first();
-    }
-    c.bump();
-    let value = read(evaluator, c);
-    let is_alone = !c.is(",");
-    close(c);
-    if is_alone { value } else { Value::unknown() }
-}
-
-/// Reads through the bracket that closes the current one.
-fn close(c: &mut Cursor) {
-    c.until(&[")", "]"]);
-    if !c.done() {
-        c.bump();
-    }
-}
-
-/// Reads the items of an array or an IN list, from after the opening bracket.
-pub(super) fn array(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
+/// The items of an array or an IN list.
+pub(super) fn array(evaluator: &mut Evaluator, items: &[Expr]) -> Value {
     let list = evaluator.new_list();
     let mut array = Value::empty_array();
-    for row in 1.. {
-        if c.is("]") {
-            break;
-        }
-        let mut item = read(evaluator, c);
+    for (item, row) in items.iter().zip(1..) {
+        let mut item = value(evaluator, item);
         if item.is_array {
             item = item.picked(Pick { list, row });
         }
         array.add_element(item, row, evaluator.watchlist());
-        if !c.eat(",") {
-            break;
-        }
     }
-    close(c);
     array
 }
 
-fn case(evaluator: &mut Evaluator, c: &mut Cursor) -> Value {
-    let mut value = Value::default();
-    loop {
-        until(c, &["then", "else", "end", ")"]);
-        if !c.eat_any(&["then", "else"]) {
-            c.eat("end");
-            return value;
-        }
-        value.list(read(evaluator, c), evaluator.watchlist());
-    }
+pub(super) fn apply<'t>(
+    evaluator: &mut Evaluator,
+    function: &[u8],
+    arguments: impl IntoIterator<Item = &'t Expr>,
+) -> Value {
+    let values = arguments.into_iter().map(|it| value(evaluator, it));
+    let values: Vec<_> = values.collect();
+    function::apply(evaluator, function, &values)
 }
 
-fn call(evaluator: &mut Evaluator, name: &Name, c: &mut Cursor) -> Value {
-    /// Postgres allows no more.
-    const MAX_ARGUMENTS: usize = 100;
-    c.bump();
-    c.eat("distinct");
+pub(super) fn call(
+    evaluator: &mut Evaluator,
+    function: &ObjectName,
+    list: &[FunctionArg],
+) -> Value {
+    let function = object(function);
+    if !function.may_be_in_pg_catalog() {
+        return Value::unknown();
+    }
     let mut arguments = Vec::new();
-    while arguments.len() < MAX_ARGUMENTS {
-        let is_variadic = c.eat("variadic");
-        let mut argument = chain(evaluator, c);
-        if !c.is_any(&[",", ")", "order"]) {
-            argument = Value::unknown();
-        }
-        if is_variadic {
-            let places = 1..=argument.texts.len().min(MAX_ARGUMENTS);
-            let watchlist = evaluator.watchlist();
-            arguments.extend(places.map(|at| argument.clone().element(Some(at), watchlist)));
-        } else {
-            arguments.push(argument);
-        }
-        c.until(&[",", ")", "]", "order"]);
-        if !c.eat(",") {
-            break;
+    for argument in list.iter().take(MAX_ARGUMENTS) {
+        match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => {
+                arguments.push(value(evaluator, expr));
+            }
+            FunctionArg::ExprNamed {
+                name: label,
+                arg: FunctionArgExpr::Expr(expr),
+                ..
+            } if name(label).is_some_and(|label| label.name.is("variadic")) => {
+                let array = value(evaluator, expr);
+                let places = 1..=array.texts.len().min(MAX_ARGUMENTS);
+                let watchlist = evaluator.watchlist();
+                arguments.extend(places.map(|at| array.clone().element(Some(at), watchlist)));
+            }
+            _ => arguments.push(Value::unknown()),
         }
     }
-    close(c);
-    if name.may_be_in_pg_catalog() {
-        function::apply(evaluator, name.name.bytes(), &arguments)
-    } else {
-        Value::unknown()
-    }
+    function::apply(evaluator, function.name.bytes(), &arguments)
 }

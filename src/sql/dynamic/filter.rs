@@ -2,14 +2,15 @@
 //! form says nothing, so no way of leaving a schema out needs to be known.
 
 use super::{
-    Evaluator,
+    Evaluator, Value,
     catalog::{Catalog, SCHEMA_COLUMNS, SYNONYMS, TABLE_COLUMNS},
-    expression::{self, DataType},
+    expression::{self, operands},
     query,
     row::{Column, Row},
     value::Pick,
 };
-use crate::sql::{Cursor, Ident, lex::Name};
+use crate::sql::Ident;
+use sqlparser::ast::{BinaryOperator, Expr, InTarget};
 
 /// How many joins away from the filtered column a value is still followed.
 const ROUNDS: usize = 4;
@@ -45,47 +46,46 @@ impl Filter {
         self.catalogs.first().copied()
     }
 
-    pub(super) fn read(&mut self, evaluator: &mut Evaluator, mut c: Cursor) {
-        if !evaluator.reread(c) {
-            return;
+    pub(super) fn read(&mut self, evaluator: &mut Evaluator, condition: &Expr) {
+        let arms = operands(condition, &BinaryOperator::Or);
+        if arms.len() == 1 {
+            return self.conjunction(evaluator, condition);
         }
-        let first = expression::until(&mut c, &["or"]);
-        if c.done() {
-            return self.conjunction(evaluator, first);
-        }
-        let later = std::iter::from_fn(|| c.eat("or").then(|| expression::until(&mut c, &["or"])));
         let list = evaluator.new_list();
         let mut any = Row::default();
-        for (row, arm) in std::iter::once(first).chain(later).enumerate() {
+        let mut selections = Vec::new();
+        for (row, arm) in arms.into_iter().enumerate() {
             let mut filter = Self::default();
             filter.conjunction(evaluator, arm);
+            selections.push(Vec::from_iter(filter.selected.iter().map(|it| it.name)));
             for mut column in filter.selected {
                 column.value = column.value.picked(Pick { list, row });
                 any.list(column, evaluator.watchlist());
             }
         }
-        self.selected.extend(any.into_columns());
+        for mut column in any.into_columns() {
+            // In an arm that says nothing of it, a column may have any value.
+            let arms = selections.iter().enumerate();
+            let name = column.name;
+            for (row, _) in arms.filter(|(_, selected)| !selected.contains(&name)) {
+                let other = Value::unknown().picked(Pick { list, row });
+                column.value.list(other, evaluator.watchlist());
+            }
+            self.selected.push(column);
+        }
     }
 
     /// The ON of an outer join drops no rows, so it only tells which rows belong together.
-    pub(super) fn read_outer_join(&mut self, evaluator: &mut Evaluator, c: Cursor) {
+    pub(super) fn read_outer_join(&mut self, evaluator: &mut Evaluator, on: &Expr) {
         let mut filter = Self::default();
-        filter.read(evaluator, c);
+        filter.read(evaluator, on);
         self.equal.extend(filter.equal);
     }
 
-    fn conjunction(&mut self, evaluator: &mut Evaluator, mut c: Cursor) {
-        while !c.done() && self.selected.len() + self.equal.len() < MAX_ITEMS {
-            let mut condition = expression::until(&mut c, &["and"]);
-            c.eat("and");
-            let mut after = condition;
-            after.step();
-            if condition.is("(") && after.done() && !query::starts(condition.ahead()) {
-                evaluator.nested(&mut condition, |evaluator, group| {
-                    self.read(evaluator, group.ahead().until(&[")"]));
-                });
-            } else {
-                self.comparison(evaluator, condition);
+    fn conjunction(&mut self, evaluator: &mut Evaluator, conditions: &Expr) {
+        for condition in operands(conditions, &BinaryOperator::And) {
+            if self.selected.len() + self.equal.len() < MAX_ITEMS {
+                evaluator.nested(|evaluator| self.comparison(evaluator, condition));
             }
         }
         self.drop_unpaired_names();
@@ -103,56 +103,40 @@ impl Filter {
         }
     }
 
-    fn comparison(&mut self, evaluator: &mut Evaluator, mut c: Cursor) {
-        let left = expression::until(&mut c, &["=", "in"]);
-        if left.is("(") && left.ahead().items().nth(1).is_some() {
-            return self.row_comparison(evaluator, left, c);
-        }
-        let (column, value) = if c.eat_any(&["in", "= any", "= some"]) {
-            let Some(column) = reference(evaluator, left) else {
-                return;
-            };
-            let items = evaluator.listed(&mut c);
-            if !c.done() {
-                return;
-            }
-            let list = evaluator.new_list();
-            (column, items.unnest(list, evaluator.watchlist()))
-        } else if c.eat("=") {
-            match (reference(evaluator, left), reference(evaluator, c)) {
+    fn comparison(&mut self, evaluator: &mut Evaluator, condition: &Expr) {
+        let (left, right) = match condition {
+            Expr::Nested(inner) => return self.read(evaluator, inner),
+            Expr::BinaryOp {
+                left,
+                op: BinaryOperator::Eq,
+                right,
+            } => match (reference(evaluator, left), reference(evaluator, right)) {
                 (Some(left), Some(right)) => return self.equal.push((left, right)),
-                (Some(column), None) => (column, expression::whole(evaluator, c)),
-                (None, Some(column)) => (column, expression::whole(evaluator, left)),
-                (None, None) => return,
-            }
-        } else {
-            return;
+                (None, Some(_)) => (right, one_of(evaluator, std::slice::from_ref(left))),
+                _ => (left, one_of(evaluator, std::slice::from_ref(right))),
+            },
+            Expr::In {
+                expr,
+                target,
+                negated: false,
+                ..
+            } => match target {
+                InTarget::List(items) => (expr, one_of(evaluator, items)),
+                InTarget::Subquery(query) => (expr, query::rows(evaluator, query)),
+                _ => return,
+            },
+            Expr::AnyOp {
+                left,
+                compare_op: BinaryOperator::Eq,
+                right,
+                ..
+            } => (
+                left,
+                expression::apply(evaluator, b"unnest", [&**right]).into(),
+            ),
+            _ => return,
         };
-        self.selected
-            .push(Column::new(column.table, column.name, value));
-    }
-
-    /// `(a, b) = (…)` or `(a, b) IN (…)`, with `c` at the operator.
-    fn row_comparison(&mut self, evaluator: &mut Evaluator, mut columns: Cursor, mut c: Cursor) {
-        let items = columns.ahead().items().take(MAX_ITEMS);
-        let is_list = c.is("in");
-        c.bump();
-        let mut right = c;
-        columns.step();
-        c.step();
-        if !columns.done() || !c.done() || !right.is("(") {
-            return;
-        }
-        let rows = if query::starts(right.ahead()) {
-            evaluator
-                .nested(&mut right, query::bracketed)
-                .unwrap_or_default()
-        } else if is_list {
-            query::values(evaluator, &mut right.ahead())
-        } else {
-            query::values(evaluator, &mut right)
-        };
-        for (item, Column { value, .. }) in items.zip(rows.into_columns()) {
+        for (item, Column { value, .. }) in fields(left).iter().zip(right.into_columns()) {
             let column = reference(evaluator, item);
             self.selected
                 .extend(column.map(|it| Column::new(it.table, it.name, value)));
@@ -160,11 +144,11 @@ impl Filter {
     }
 
     /// The columns after the USING of an inner join to the last of `tables`.
-    pub(super) fn read_using(&mut self, tables: &[Ident], columns: Cursor) {
+    pub(super) fn read_using(&mut self, tables: &[Ident], columns: impl Iterator<Item = Ident>) {
         let Some((joined, earlier)) = tables.split_last() else {
             return;
         };
-        for name in columns.items().filter_map(|mut item| item.ident()) {
+        for name in columns {
             let of = |table: &Ident| Reference {
                 table: Some(*table),
                 name,
@@ -205,16 +189,22 @@ impl Filter {
     }
 }
 
-/// The column that is all of `c`, but for casts.
-fn reference(evaluator: &Evaluator, mut c: Cursor) -> Option<Reference> {
-    if !c.at_ident() {
-        return None;
+/// The fields of `(a, b)`. Any other expression is its own only field.
+fn fields(expr: &Expr) -> &[Expr] {
+    match expr {
+        Expr::Tuple(fields) => fields,
+        _ => std::slice::from_ref(expr),
     }
-    let name: Name = c.name()?;
-    while c.eat("::") {
-        DataType::read(&mut c);
-    }
-    (c.done() && !evaluator.is_variable(&name)).then_some(Reference {
+}
+
+fn one_of(evaluator: &mut Evaluator, items: &[Expr]) -> Row {
+    query::values(evaluator, items.iter().map(fields))
+}
+
+/// The column that is all of an expression, but for casts.
+fn reference(evaluator: &Evaluator, expr: &Expr) -> Option<Reference> {
+    let name = expression::name(expr).filter(|name| !evaluator.is_variable(name))?;
+    Some(Reference {
         table: name.schema,
         name: name.name,
     })

@@ -1,7 +1,11 @@
 //! The columns of a query or a record, each with the values that it may have.
 
-use super::{Value, catalog::Source, value::Pick};
-use crate::sql::{Cursor, Ident, Watchlist};
+use super::{
+    Value,
+    catalog::Source,
+    value::{Pick, Text},
+};
+use crate::sql::{Ident, Watchlist};
 
 /// Later columns are unknown.
 pub(super) const MAX_COLUMNS: usize = 128;
@@ -152,13 +156,21 @@ impl Row {
         self
     }
 
-    /// Takes the names of the columns from a list in brackets, if one starts at `c`.
-    pub(super) fn rename(&mut self, c: &mut Cursor) {
-        if c.is("(") {
-            for (column, mut name) in self.0.iter_mut().zip(c.ahead().items()) {
-                column.name = name.ident().unwrap_or(Ident::EMPTY);
+    pub(super) fn rename(&mut self, names: impl Iterator<Item = Ident>) {
+        for (column, name) in self.0.iter_mut().zip(names) {
+            column.name = name;
+        }
+    }
+
+    /// Keeps some texts. Nothing is known of a column that is left with none.
+    pub(super) fn retain(&mut self, keep: impl Fn(&Column, &Text) -> bool) {
+        for column in &mut self.0 {
+            let mut texts = std::mem::take(&mut column.value.texts);
+            texts.retain(|text| keep(column, text));
+            if texts.is_empty() {
+                texts = Value::unknown().texts;
             }
-            c.step();
+            column.value.texts = texts;
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Which names reach a target's place. `tests/cases/dynamic.jsonl` has whole blocks.
 
+use super::fragment::PARSED;
 use crate::sql::{
-    Class, Effect, Limit, Oid,
+    Class, Effect, Limit, MAX_DEPTH, Oid,
     testing::{changes, effects},
 };
 
@@ -263,4 +264,161 @@ fn a_long_list_of_names_that_only_begin_like_a_watched_one_stays_within_the_limi
     let statements = format!("foreach s in array array[{names} 't'] loop {step} end loop;");
     let is_limit = |effect: &Effect| matches!(effect, Effect::Limit(..));
     assert!(!effects(&block("", &statements)).iter().any(is_limit));
+}
+
+#[test]
+fn statements_without_dynamic_sql_never_reach_sqlparser() {
+    let parsed = |sql: &str| {
+        PARSED.set(0);
+        effects(sql);
+        PARSED.get()
+    };
+    for sql in [
+        "select a || 'b' from realtime.messages where id in (select 1 + 1)",
+        "update t set a = lower(b) where c = $1",
+        "select set_config('search_path', $1, true), set_config($2, $3::text, true)",
+        "select pg_catalog.setval('public.ids'::regclass, 42, true)",
+        "execute p(1, 'a', $1::text, now(), -1)",
+        &block(
+            "n int := 1 + 1; c cursor for select 1;",
+            "select 'a' || s into s from pg_class; if s <> 'a' then insert into t values (s); end if;
+             for r in select * from t loop continue when r.a = 1; end loop;",
+        ),
+    ] {
+        assert_eq!(parsed(sql), 0, "{sql}");
+    }
+    assert_eq!(parsed(&block("", "execute 'truncate ' || s;")), 1);
+}
+
+#[test]
+fn a_condition_on_known_values_takes_a_value_out() {
+    for (body, expected) in [
+        ("if s <> 'a' then RUN end if;", "bc"),
+        (
+            "if s = 'a' then null; elsif upper(s) like 'B%' then null; else RUN end if;",
+            "c",
+        ),
+        (
+            "if s = 'a' then null; elsif s in ('a', 'b') then RUN end if;",
+            "b",
+        ),
+        ("if not (s = 'a' or s = 'b') and f() then RUN end if;", "c"),
+        ("if s <> all (array['a', 'c']) then RUN end if;", "b"),
+        ("continue when s = any ('{a,b}'); RUN", "c"),
+        ("if s = 'b' then continue; end if; RUN", "ac"),
+        ("case s when 'a', 'c' then null; else RUN end case;", "b"),
+        ("if s <> 'a' or f() then RUN end if;", "abc"),
+        ("if s <> 'a' then null; end if; RUN", "abc"),
+        ("if f() then continue when s = 'a'; end if; RUN", "abc"),
+        ("if s = 'a' then continue when f(); end if; RUN", "abc"),
+        ("if s = 'b' then s := 'a'; RUN end if;", "a"),
+        ("if s <> t then RUN end if;", "bc"),
+        ("if s <> t then RUN end if; t := 'b';", "abc"),
+        (
+            "if f() then t := 'b'; end if; if s <> t then RUN end if;",
+            "abc",
+        ),
+        ("exit when s = 'b'; end loop; loop RUN", "abc"),
+    ] {
+        let body = body.replace("RUN", "execute 'truncate ' || s;");
+        let all = format!(
+            "s := 'a'; t := 'a'; foreach s in array array['a', 'b', 'c'] loop {body} end loop;"
+        );
+        let expected: Vec<_> = (expected.chars().map(|it| format!("Truncate {it}"))).collect();
+        assert_eq!(targets(&all), expected, "{body}");
+    }
+}
+
+#[test]
+fn a_condition_takes_out_a_whole_row() {
+    let rows = "select * from (values ('a', 'x', true), ('b', 'y', false)) v (s, t, wanted)";
+    for filter in ["t <> 'y'", "wanted", "not (v.s = 'b' and t = 'y')"] {
+        let query = format!("{rows} where {filter}");
+        assert_eq!(truncated(&query, "r.s, r.t"), ["a.x"], "{filter}");
+    }
+}
+
+#[test]
+fn a_fragment_without_a_tree_keeps_its_strings() {
+    for rest in [" || ''".repeat(5000), " || @ 1 || ''".into()] {
+        let statement = format!("execute 'delete from a' || '.t where ' {rest};");
+        assert_eq!(targets(&statement), ["Delete a.t"]);
+    }
+}
+
+#[test]
+fn a_tree_too_deep_to_follow_is_refused_only_with_a_watched_name() {
+    let is_refused = |table| {
+        let statement = format!("execute ('truncate {table}'){};", "::text".repeat(60));
+        let effects = effects(&block("", &statement));
+        effects.iter().any(|it| matches!(it, Effect::Limit(..)))
+    };
+    assert!(is_refused("realtime.t") && !is_refused("t"));
+}
+
+#[test]
+fn no_fragment_overflows_a_small_stack() {
+    let shapes = [
+        ("(", "1", ")"),
+        ("f(", "1", ")"),
+        ("f(", "1 1", ")"),
+        ("array[", "1", "]"),
+        ("cast(", "1", " as text)"),
+        ("cast(", "1", ")"),
+        ("trim(", "1", ")"),
+        ("position(", "1", ")"),
+        ("substring(", "1", ")"),
+        ("case when ", "1", " then 1 end"),
+        ("not ", "1", ""),
+        ("interval ", "1", ""),
+        ("1 in (", "1", ")"),
+        ("1 in ((select ", "1", "), 1)"),
+        ("(select ", "1", ")"),
+        ("(select 1 from ", "t", ")"),
+        ("(select 1 from a join b join c join d on ", "1", ")"),
+        (
+            "(select 1 union select 1 intersect select 1 where a = ",
+            "1",
+            ")",
+        ),
+        ("(with a as ", "(select 1)", " select 1)"),
+        ("(with a as (insert into t select ", "1", ") select 1)"),
+        ("(with a as (update t set a = ", "1", ") select 1)"),
+        ("", "s", " || s"),
+        ("", "s", " + 1 || s"),
+        ("", "s", "::text"),
+        ("", "s", ".a"),
+        ("", "s", "[1]"),
+        ("", "s::text", "[]"),
+        ("", "s", " = s and s or s"),
+        ("", "1 from t", " join t"),
+        ("", "1 from t", " union select 1"),
+        ("", "1 from t", " natural join t"),
+        ("", "1 from t", " cross join t join t"),
+        ("", "1 from t", " join t join t on a on b"),
+        (
+            "",
+            "1 from (select distinct on (a) 1) t",
+            " join (select distinct on (a) 1) t",
+        ),
+    ];
+    let read_all = move || {
+        for (open, middle, close) in shapes {
+            let counts = if open.is_empty() {
+                [60, 500, 2000]
+            } else {
+                [14, 22, 45]
+            };
+            for n in counts {
+                let it = format!("{}{middle}{}", open.repeat(n), close.repeat(n));
+                let core = format!("if {it} then execute {it}; end if; truncate t");
+                let sql = (0..MAX_DEPTH).fold(core, |inner, level| {
+                    format!("do $l{level}$ begin {inner}; end $l{level}$")
+                });
+                assert!(!effects(&sql).is_empty(), "{open}{middle}{close}");
+            }
+        }
+    };
+    let thread = std::thread::Builder::new().stack_size(2 << 20);
+    thread.spawn(read_all).unwrap().join().unwrap();
 }

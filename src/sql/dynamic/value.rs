@@ -56,7 +56,7 @@ impl Text {
         }
     }
 
-    fn can_meet(&self, other: &Self) -> bool {
+    pub(super) fn can_meet(&self, other: &Self) -> bool {
         let clash = |a: &Pick, b: &Pick| a.list == b.list && a.row != b.row;
         !(self.picks.iter()).any(|a| other.picks.iter().any(|b| clash(a, b)))
     }
@@ -158,6 +158,12 @@ impl Value {
             ([first, _, ..], [_, .., last]) => first.can_meet(last),
             _ => false,
         }
+    }
+
+    /// Whether all its texts are in the array at once, and not some of them in place of others.
+    pub(super) fn is_one_array(&self) -> bool {
+        let places = self.texts.iter().filter_map(|text| text.subscript);
+        self.texts.iter().all(|text| text.picks.is_empty()) && places.is_sorted_by(|a, b| a < b)
     }
 
     /// Marks its texts as coming from one row of a list.

@@ -2,16 +2,34 @@
 
 use super::{expression::DataType, row::Row, value::Pick};
 use crate::sql::{Ident, Watchlist};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// Later variables are unknown.
-const MAX_VARIABLES: usize = 4096;
+pub(super) const MAX_VARIABLES: usize = 4096;
 
 #[derive(Clone, Default)]
 pub(super) struct Variable {
     /// A scalar has one column. A cursor has those of its query.
-    pub row: Row,
+    row: Row,
+    /// What the conditions that lead to the current statement leave of that.
+    narrowed: Option<Row>,
     pub data_type: DataType,
+    /// The text of a cursor that takes arguments, from its list of parameters on.
+    pub definition: Option<Arc<[u8]>>,
+}
+
+impl Variable {
+    pub(super) fn new(row: Row, data_type: DataType) -> Self {
+        Self {
+            row,
+            data_type,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn row(&self) -> &Row {
+        self.narrowed.as_ref().unwrap_or(&self.row)
+    }
 }
 
 /// Statements that may be skipped.
@@ -34,6 +52,14 @@ struct Choice {
     arms: usize,
     /// The current arm. What one arm assigns never meets what another does.
     pick: Pick,
+    /// How the variables were narrowed before the current arm.
+    narrowed_before: BTreeMap<Ident, Option<Row>>,
+    /// What is left of the variables if no condition so far holds.
+    otherwise: BTreeMap<Ident, Row>,
+    /// The same for the first arms, as long as each of them jumps away.
+    afterwards: BTreeMap<Ident, Row>,
+    jumps: bool,
+    has_fallen_through: bool,
 }
 
 #[derive(Default)]
@@ -66,13 +92,47 @@ impl Variables {
         }
     }
 
+    /// Lets a name stand for another variable, or none, and gives the one it stood for.
+    pub(super) fn swap(&mut self, name: Ident, variable: Option<Variable>) -> Option<Variable> {
+        match variable {
+            Some(variable) => self.known.insert(name, variable),
+            None => self.known.remove(&name),
+        }
+    }
+
     pub(super) fn assign(&mut self, name: Ident, row: Row) {
         if self.known.len() >= MAX_VARIABLES && !self.known.contains_key(&name) {
             return;
         }
+        self.narrow(name, None);
         let old = std::mem::replace(&mut self.known.entry(name).or_default().row, row);
         if let Some(choice) = self.choices.last_mut() {
             choice.before.entry(name).or_insert(old);
+        }
+    }
+
+    /// Holds to the end of the current arm, or until the variable is assigned.
+    pub(super) fn narrow(&mut self, name: Ident, row: Option<Row>) {
+        let Some(variable) = self.known.get_mut(&name) else {
+            return;
+        };
+        let old = std::mem::replace(&mut variable.narrowed, row);
+        if let Some(choice) = self.choices.last_mut() {
+            choice.narrowed_before.entry(name).or_insert(old);
+        }
+    }
+
+    /// Holds in the arms after the current one.
+    pub(super) fn narrow_otherwise(&mut self, name: Ident, row: Row) {
+        if let Some(choice) = self.choices.last_mut() {
+            choice.otherwise.insert(name, row);
+        }
+    }
+
+    /// The current arm does not go on to what follows its conditional.
+    pub(super) fn jump(&mut self) {
+        if let Some(choice) = self.choices.last_mut() {
+            choice.jumps = true;
         }
     }
 
@@ -105,6 +165,9 @@ impl Variables {
         if let Some(choice) = self.choices.last_mut() {
             choice.arms += usize::from(arm == Arm::Conditional);
             choice.pick.row = number;
+            for (name, row) in choice.otherwise.clone() {
+                self.narrow(name, Some(row));
+            }
         }
     }
 
@@ -115,13 +178,21 @@ impl Variables {
         };
         let assigned = choice.before.keys().filter_map(|name| self.known.get(name));
         let sizes = assigned.map(|variable| variable.row.size());
-        sizes.sum::<usize>() + choice.outcomes.len()
+        let narrowed = choice.otherwise.values().map(Row::size);
+        sizes.chain(narrowed).sum::<usize>() + choice.outcomes.len()
     }
 
     fn finish_arm(&mut self, watchlist: &Watchlist) {
         let Some(choice) = self.choices.last_mut() else {
             return;
         };
+        choice.has_fallen_through |= !std::mem::take(&mut choice.jumps);
+        if !choice.has_fallen_through {
+            choice.afterwards = choice.otherwise.clone();
+        }
+        for (name, narrowed) in std::mem::take(&mut choice.narrowed_before) {
+            self.known.entry(name).or_default().narrowed = narrowed;
+        }
         for (name, old) in std::mem::take(&mut choice.before) {
             let new = std::mem::replace(&mut self.known.entry(name).or_default().row, old);
             let (outcome, arms) = choice.outcomes.entry(name).or_default();
@@ -138,6 +209,9 @@ impl Variables {
         if block.has_choice {
             self.finish_arm(watchlist);
             let choice = self.choices.pop().unwrap_or_default();
+            for (name, row) in choice.afterwards {
+                self.narrow(name, Some(row));
+            }
             for (name, (mut row, arms)) in choice.outcomes {
                 if let Some(old) = self.known.get(&name).filter(|_| arms < choice.arms) {
                     row = row.or(old.row.clone(), watchlist);

@@ -75,6 +75,11 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// The start of another text, whose strings are read as this one's are.
+    pub(crate) fn over<'t>(&self, text: &'t [u8]) -> Cursor<'t> {
+        Cursor::new(text, self.scanner.conforming)
+    }
+
     /// A copy that ends where `later` stands.
     pub(crate) fn up_to(mut self, later: &Self) -> Self {
         self.scanner.text = Span::new(0, later.start()).of(self.scanner.text);

@@ -14,4 +14,4 @@ pub(crate) use ident::Ident;
 pub(crate) use literal::{Literal, parse_bool, quoted, split_names};
 pub(crate) use redact::redact;
 pub use scan::{Kind, Scanner};
-pub(crate) use scan::{Quoting, Span, Token, is_word_byte};
+pub(crate) use scan::{Quoting, Span, is_word_byte};

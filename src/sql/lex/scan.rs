@@ -113,7 +113,7 @@ pub(crate) fn is_word_byte(byte: u8) -> bool {
 pub struct Scanner<'a> {
     pub(super) text: &'a [u8],
     pub(crate) position: usize,
-    conforming: bool,
+    pub(super) conforming: bool,
 }
 
 impl<'a> Scanner<'a> {

@@ -150,6 +150,23 @@ fn any_arm_of_a_conditional_may_have_run() {
 }
 
 #[test]
+fn a_local_lexing_setting_ends_with_its_transaction() {
+    let script = |start| format!("begin; {start};\nselect 'c:\\';\nDELETE; -- '");
+    assert_agrees(
+        &[
+            &script("set local standard_conforming_strings = off; commit"),
+            &script("set local standard_conforming_strings = off; rollback"),
+            &script("select set_config('standard_conforming_strings', 'off', true); commit"),
+            &script("set standard_conforming_strings = off; rollback"),
+            &script(
+                "savepoint a; set local standard_conforming_strings = off; rollback to a; commit",
+            ),
+        ],
+        &[&script("set standard_conforming_strings = off; commit")],
+    );
+}
+
+#[test]
 fn gset_replaces_a_variable() {
     assert_agrees(
         &[
@@ -158,6 +175,8 @@ fn gset_replaces_a_variable() {
             "select distinct 'realtime' as s \\gset\ndelete from :s.schema_migrations;",
             "select 1 is distinct from 2 as b, 'realtime' as s \\gset\ndelete from :s.schema_migrations;",
             "select nspname from pg_namespace where nspname = 'realtime' \\gset\nset search_path = :nspname; BARE;",
+            "select format('delete from %I.%I', 'realtime', 'schema_migrations') as q \\gset\n:q;",
+            "select format('delete from %I.schema_migrations', nspname) from pg_namespace where nspname = 'realtime' \\gset\n:format;",
         ],
         &[
             "\\set s realtime\nselect 'public' as s \\gset\ndelete from :s.schema_migrations;",
