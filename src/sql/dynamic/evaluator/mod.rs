@@ -1,9 +1,15 @@
 //! What the commands ask of dynamic SQL: the value of an expression, given what a body has
 //! declared and assigned so far.
 
+mod branch;
+mod cursor;
+mod result;
+
+pub(crate) use result::result_columns;
+
 use super::{
     Arm, Value,
-    condition::{Condition, Subject},
+    condition::Subject,
     expression::{self, DataType},
     fragment::{self, MAX_BRACKETS, words},
     hole::Hole,
@@ -14,16 +20,12 @@ use super::{
     variable::{Variable, Variables},
 };
 use crate::sql::{Cursor, Ident, Kind, Span, Watchlist, budget::Work, lex::Name, sink::Sink};
-use std::{collections::BTreeMap, sync::Arc};
 
 /// How deep a tree is followed. A deeper one is refused if it holds a watched name.
 const MAX_NESTING: usize = 48;
 
 /// What parsing costs, in readings of the text.
 const PARSING_COST: usize = 8;
-
-/// A condition's later names are not narrowed.
-const MAX_SUBJECTS: usize = 16;
 
 /// How many calls of one statement may take columns from it. Each reads the statement again.
 const MAX_CALLS: usize = 16;
@@ -146,39 +148,6 @@ pub(in crate::sql) struct Evaluator<'e, 'r> {
     subjects: Option<Vec<Subject>>,
 }
 
-/// The columns of a statement's result by name, each with the texts that it may hold.
-pub(crate) fn result_columns(mut statement: Cursor) -> Vec<(Ident, Vec<Vec<u8>>)> {
-    let watchlist = Watchlist {
-        schemas: Vec::new(),
-        owners: Vec::new(),
-        roles: Vec::new(),
-        executors: Vec::new(),
-        reserved: Ident::EMPTY,
-    };
-    let mut ignore = |_| {};
-    let mut sink = Sink::new(&watchlist, &mut ignore);
-    let mut memory = Memory::new(statement.remaining().len());
-    memory.enter_body(&[]);
-    let mut evaluator = Evaluator::new(&mut memory, &mut sink);
-    let whole = statement;
-    let mut row = if statement.seek("returning") {
-        evaluator.query(words("select"), statement)
-    } else {
-        evaluator.query(words(""), whole)
-    };
-    // A query that has no tree still replaces what its labels stood for.
-    let mut labels = whole;
-    while labels.seek("as") {
-        let label = labels.ident().filter(|it| row.known(None, *it).is_none());
-        if let Some(label) = label.filter(|_| !labels.is("(")) {
-            row.set(Column::new(None, label, Value::unknown()));
-        }
-    }
-    let named = row.into_columns().filter(|it| it.name != Ident::EMPTY);
-    let texts = |value: Value| value.texts().map(<[u8]>::to_vec).collect();
-    named.map(|it| (it.name, texts(it.value))).collect()
-}
-
 /// For the commands.
 impl<'e, 'r> Evaluator<'e, 'r> {
     pub(in crate::sql) fn new(memory: &'e mut Memory, sink: &'e mut Sink<'r>) -> Self {
@@ -257,62 +226,6 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         self.value(c)
     }
 
-    /// Narrows the variables for the current arm, whose condition is at `c`, and for later arms.
-    /// With the `operand` of a simple CASE, `c` is at a list of values.
-    pub(in crate::sql) fn assume(&mut self, operand: Option<Cursor>, c: Cursor) {
-        let parts = match operand.filter(|operand| !operand.done()) {
-            Some(operand) => &[words("("), operand, words(") in ("), c, words(")")][..],
-            None => &[c],
-        };
-        let Some(condition) = self.condition(c, parts) else {
-            return;
-        };
-        for (name, row) in self.narrowed(&condition, false) {
-            self.variables().narrow_otherwise(name, row);
-        }
-        for (name, row) in self.narrowed(&condition, true) {
-            self.variables().narrow(name, Some(row));
-        }
-    }
-
-    /// Follows a CONTINUE, EXIT or RETURN, with the condition after its WHEN.
-    pub(in crate::sql) fn jump(&mut self, when: Option<Cursor>) {
-        let Some(c) = when else {
-            return self.variables().jump();
-        };
-        if let Some(condition) = self.condition(c, &[c]) {
-            for (name, row) in self.narrowed(&condition, false) {
-                self.variables().narrow(name, Some(row));
-            }
-        }
-    }
-
-    fn condition(&mut self, c: Cursor, parts: &[Cursor]) -> Option<Condition> {
-        let length: usize = parts.iter().map(|part| part.remaining().len()).sum();
-        if self.memory.names.survey.is_static || !self.spend(PARSING_COST * length) {
-            return None;
-        }
-        self.offset = c.start();
-        Condition::new(self, &fragment::expression(parts)?)
-    }
-
-    /// The variables that can hold less if a condition has this outcome.
-    fn narrowed(&mut self, condition: &Condition, outcome: bool) -> BTreeMap<Ident, Row> {
-        let mut rows = BTreeMap::new();
-        for subject in &condition.subjects {
-            let name = subject.name.schema.unwrap_or(subject.name.name);
-            let variable = self.memory.names.variables.get(&name);
-            if let Some(row) = rows.get(&name).or(variable.map(Variable::row))
-                && self.memory.work.spend(row.size() / 8)
-                && let mut row = row.clone()
-                && condition.narrow(subject, outcome, &mut row)
-            {
-                rows.insert(name, row);
-            }
-        }
-        rows
-    }
-
     /// The tree of the fragment at `c`, if it is wanted and can be had.
     fn parse<T>(&mut self, c: Cursor, parse: impl FnOnce() -> Option<T>) -> Option<T> {
         self.offset = c.start();
@@ -360,49 +273,6 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             return Value::unknown();
         }
         expression::literals(c)
-    }
-
-    /// Declares a cursor. `definition` starts at its parameters, if it has any, or else at FOR.
-    pub(in crate::sql) fn declare_cursor(&mut self, name: Ident, definition: Cursor) {
-        let mut variable = Variable::new(self.open(definition, words("")), DataType::default());
-        variable.definition = definition
-            .is("(")
-            .then(|| definition.remaining_text().into());
-        self.variables().declare(name, variable);
-    }
-
-    /// The rows of a declared cursor, given the list of its arguments.
-    fn open(&mut self, mut definition: Cursor, arguments: Cursor) -> Row {
-        let parameters = if definition.is("(") {
-            definition.ahead()
-        } else {
-            words("")
-        };
-        let mut given = Vec::new();
-        for item in arguments.items().take(MAX_VALUES) {
-            let mut after = item;
-            let label = after.ident().filter(|_| after.eat_any(&[":=", "=>"]));
-            given.push((
-                label,
-                self.value(if label.is_some() { after } else { item }),
-            ));
-        }
-        let mut hidden = Vec::new();
-        for (position, mut parameter) in parameters.items().take(MAX_VALUES).enumerate() {
-            let Some(name) = parameter.ident() else { break };
-            let by_name = given.iter().find(|(label, _)| *label == Some(name));
-            let argument = by_name.or(given.get(position)).map(|it| it.1.clone());
-            let data_type = DataType::read(&mut parameter);
-            let value = data_type.cast(argument.unwrap_or_else(Value::unknown), self);
-            let variable = Variable::new(value.into(), data_type);
-            hidden.push((name, self.variables().swap(name, Some(variable))));
-        }
-        definition.until(&["for", "is"]);
-        let row = self.query(words(""), definition.ahead());
-        for (name, outer) in hidden.into_iter().rev() {
-            self.variables().swap(name, outer);
-        }
-        row
     }
 
     /// Declares a variable, of the type at `data_type`.
@@ -540,12 +410,6 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         }
     }
 
-    /// That of the cursor that is given arguments at `c`.
-    fn cursor_definition(&self, mut c: Cursor) -> Option<Arc<[u8]>> {
-        let name = c.ident().filter(|_| c.is("("))?;
-        self.memory.names.variables.get(&name)?.definition.clone()
-    }
-
     fn store(&mut self, target: &Name, mut row: Row) {
         let name = target.schema.unwrap_or(target.name);
         let old = self.memory.names.variables.get(&name);
@@ -617,46 +481,6 @@ impl<'r> Evaluator<'_, 'r> {
             return value;
         }
         self.subject(name, value)
-    }
-
-    /// Notes a name that a condition holds, and marks its texts.
-    fn subject(&mut self, name: &Name, mut value: Value) -> Value {
-        let variable = name.schema.unwrap_or(name.name);
-        let survey = &self.memory.names.survey;
-        if self.is_variable(name) && survey.is_assigned_after(&variable, self.offset) {
-            if value.is_array {
-                return Value::unknown();
-            }
-            value.texts.extend(Value::unknown().texts);
-        }
-        let list = self.new_list();
-        let Some(subjects) = self.subjects.as_mut().filter(|_| !value.is_array) else {
-            return value;
-        };
-        let is_same = |it: &&Subject| (it.name.schema, it.name.name) == (name.schema, name.name);
-        if let Some(subject) = subjects.iter().find(is_same) {
-            return subject.value.clone();
-        }
-        if subjects.len() < MAX_SUBJECTS {
-            let subject = Subject::new(*name, value, list);
-            value = subject.value.clone();
-            subjects.push(subject);
-        }
-        value
-    }
-
-    /// Runs `read` on a condition, and gives the columns and variables that it names.
-    pub(super) fn noting_subjects<T>(
-        &mut self,
-        read: impl FnOnce(&mut Self) -> T,
-    ) -> (T, Vec<Subject>) {
-        self.subjects = Some(Vec::new());
-        let result = read(self);
-        (result, self.subjects.take().unwrap_or_default())
-    }
-
-    pub(super) fn in_condition(&self) -> bool {
-        self.subjects.is_some()
     }
 
     /// Says whether `work` is affordable.

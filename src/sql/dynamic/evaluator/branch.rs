@@ -1,0 +1,115 @@
+//! What the conditions on the way to a statement leave of the variables' values.
+
+use super::{Evaluator, PARSING_COST};
+use crate::sql::{
+    Cursor, Ident, Value,
+    dynamic::{
+        condition::{Condition, Subject},
+        fragment::{self, words},
+        row::Row,
+        variable::Variable,
+    },
+    lex::Name,
+};
+use std::collections::BTreeMap;
+
+/// A condition's later names are not narrowed.
+const MAX_SUBJECTS: usize = 16;
+
+impl Evaluator<'_, '_> {
+    /// Narrows the variables for the current arm, whose condition is at `c`, and for later arms.
+    /// With the `operand` of a simple CASE, `c` is at a list of values.
+    pub(in crate::sql) fn assume(&mut self, operand: Option<Cursor>, c: Cursor) {
+        let parts = match operand.filter(|operand| !operand.done()) {
+            Some(operand) => &[words("("), operand, words(") in ("), c, words(")")][..],
+            None => &[c],
+        };
+        let Some(condition) = self.condition(c, parts) else {
+            return;
+        };
+        for (name, row) in self.narrowed(&condition, false) {
+            self.variables().narrow_otherwise(name, row);
+        }
+        for (name, row) in self.narrowed(&condition, true) {
+            self.variables().narrow(name, Some(row));
+        }
+    }
+
+    /// Follows a CONTINUE, EXIT or RETURN, with the condition after its WHEN.
+    pub(in crate::sql) fn jump(&mut self, when: Option<Cursor>) {
+        let Some(c) = when else {
+            return self.variables().jump();
+        };
+        if let Some(condition) = self.condition(c, &[c]) {
+            for (name, row) in self.narrowed(&condition, false) {
+                self.variables().narrow(name, Some(row));
+            }
+        }
+    }
+
+    fn condition(&mut self, c: Cursor, parts: &[Cursor]) -> Option<Condition> {
+        let length: usize = parts.iter().map(|part| part.remaining().len()).sum();
+        if self.memory.names.survey.is_static || !self.spend(PARSING_COST * length) {
+            return None;
+        }
+        self.offset = c.start();
+        Condition::new(self, &fragment::expression(parts)?)
+    }
+
+    /// The variables that can hold less if a condition has this outcome.
+    fn narrowed(&mut self, condition: &Condition, outcome: bool) -> BTreeMap<Ident, Row> {
+        let mut rows = BTreeMap::new();
+        for subject in &condition.subjects {
+            let name = subject.name.schema.unwrap_or(subject.name.name);
+            let variable = self.memory.names.variables.get(&name);
+            if let Some(row) = rows.get(&name).or(variable.map(Variable::row))
+                && self.memory.work.spend(row.size() / 8)
+                && let mut row = row.clone()
+                && condition.narrow(subject, outcome, &mut row)
+            {
+                rows.insert(name, row);
+            }
+        }
+        rows
+    }
+
+    /// Notes a name that a condition holds, and marks its texts.
+    pub(super) fn subject(&mut self, name: &Name, mut value: Value) -> Value {
+        let variable = name.schema.unwrap_or(name.name);
+        let survey = &self.memory.names.survey;
+        if self.is_variable(name) && survey.is_assigned_after(&variable, self.offset) {
+            if value.is_array {
+                return Value::unknown();
+            }
+            value.texts.extend(Value::unknown().texts);
+        }
+        let list = self.new_list();
+        let Some(subjects) = self.subjects.as_mut().filter(|_| !value.is_array) else {
+            return value;
+        };
+        let is_same = |it: &&Subject| (it.name.schema, it.name.name) == (name.schema, name.name);
+        if let Some(subject) = subjects.iter().find(is_same) {
+            return subject.value.clone();
+        }
+        if subjects.len() < MAX_SUBJECTS {
+            let subject = Subject::new(*name, value, list);
+            value = subject.value.clone();
+            subjects.push(subject);
+        }
+        value
+    }
+
+    /// Runs `read` on a condition, and gives the columns and variables that it names.
+    pub(in crate::sql::dynamic) fn noting_subjects<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Vec<Subject>) {
+        self.subjects = Some(Vec::new());
+        let result = read(self);
+        (result, self.subjects.take().unwrap_or_default())
+    }
+
+    pub(in crate::sql::dynamic) fn in_condition(&self) -> bool {
+        self.subjects.is_some()
+    }
+}
