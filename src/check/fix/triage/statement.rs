@@ -166,6 +166,10 @@ impl Recogniser<'_> {
     }
 
     fn drop(&self, mut c: Cursor) -> Option<()> {
+        // It also drops whatever of the user's depends on the object.
+        if !self.in_dump && c.positions().any(|at| at.is("cascade")) {
+            return None;
+        }
         if c.eat_any(&["trigger if exists", "trigger"]) {
             return self.trigger(&mut c);
         }
