@@ -403,7 +403,7 @@ fn bad_input_exits_2_with_the_cause_and_changes_no_file() {
         (b"\x1f\x8b\x08", "compressed"),
         (b"PGDMP\x01", "pg_restore -f"),
         (b"\xff\xfea\0b", "not valid UTF-16"),
-        (b"\x7fELF\0", "not SQL text"),
+        (b"\x7fELF\0", "NUL bytes"),
     ];
     for (content, cause) in cases {
         let directory = directory_with(&[("1.sql", MIGRATION.as_bytes()), ("2.SQL", content)]);

@@ -136,7 +136,7 @@ fn copy_cluster(from: &Path, to: &Path) {
 
 fn launch(directory: &Path) -> Process {
     let mut process = Process::stopped_by(&mut server_program("postgres", directory), Signal::QUIT);
-    process.wait_for_log("ready to accept connections");
+    process.wait_for_log("ready to accept");
     process
 }
 
