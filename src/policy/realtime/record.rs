@@ -37,7 +37,7 @@ pub(crate) struct Record {
     pub(super) levels: Versions,
     pub(super) shapes: BTreeMap<String, Shape>,
     /// Realtime's at some level past the known ones. Only their names are known.
-    pub(super) later: BTreeSet<Object>,
+    pub later: BTreeSet<Object>,
     pub(super) objects: Vec<Life>,
 }
 

@@ -28,6 +28,7 @@ const INERT: &[&str] = &[
     "any",
     "as",
     "cast",
+    "clock_timestamp",
     "coalesce",
     "default",
     "gen_random_uuid",

@@ -7,7 +7,7 @@ use crate::{
         Allowance, Schema,
         inventory::{Class, Object, PUBLIC, Privilege},
         realtime::{
-            self, ADMINISTRATORS, API_ROLES, Level, MESSAGES, PARTITION_INDEXES, Reference,
+            self, ADMINISTRATORS, API_ROLES, Level, MESSAGES, PARTITION_INDEXES, Record, Reference,
         },
     },
     sql::{Cursor, Ident},
@@ -30,6 +30,12 @@ static REALTIME: LazyLock<BTreeMap<&Object, Grants>> = LazyLock::new(|| {
         for (grantee, privileges) in &facts.grants {
             grants.extend(privileges.iter().map(|it| (grantee.as_str(), *it)));
         }
+    }
+    // Of these only the name is known. A new function is PUBLIC's to call.
+    for object in Record::built_in().iter().flat_map(|record| &record.later) {
+        let is_function = object.class == Class::Function;
+        let grants = is_function.then_some((PUBLIC, Privilege::Execute));
+        objects.insert(object, grants.into_iter().collect());
     }
     objects
 });
@@ -100,7 +106,9 @@ impl<'a> Stock<'a> {
 
     fn entries(&self, target: &Target) -> impl Iterator<Item = &'static Grants> {
         let is_it = |object: &Object| {
-            let has_signature = |arguments| has_signature(arguments, &object.signature);
+            let has_signature = |arguments| {
+                object.signature.is_empty() || has_signature(arguments, &object.signature)
+            };
             object.class == target.class
                 && target.name.is(&object.name)
                 && target.arguments.is_none_or(has_signature)
@@ -214,12 +222,13 @@ impl<'a> Stock<'a> {
 fn has_signature(arguments: Cursor, signature: &str) -> bool {
     let types = || cursor(signature.as_bytes()).ahead().items();
     let has_type = |(mut argument, expected): (Cursor, Cursor)| {
-        argument.eat("in");
+        argument.eat_any(&["in", "inout", "variadic"]);
         let argument = argument.until(&["default", "="]);
         let expected = type_words(expected);
         type_words(argument) == expected || type_words(argument.ahead()) == expected
     };
-    arguments.items().count() == types().count() && arguments.items().zip(types()).all(has_type)
+    let inputs = || arguments.items().filter(|argument| !argument.is("out"));
+    inputs().count() == types().count() && inputs().zip(types()).all(has_type)
 }
 
 /// A type's tokens, the same for each way to spell it.
