@@ -83,7 +83,13 @@ impl Baseline {
         for (name, inventory) in &self.schemas {
             migrations.extend(inventory.migrations.iter().map(|versions| (name, versions)));
             for (object, facts) in &inventory.objects {
-                let entry = Entry(object.clone(), facts.clone());
+                // This version of the format has neither.
+                let facts = Facts {
+                    grant_options: BTreeMap::new(),
+                    source: None,
+                    ..facts.clone()
+                };
+                let entry = Entry(object.clone(), facts);
                 lines.push(serde_json::to_string(&entry)?);
             }
         }

@@ -217,6 +217,12 @@ pub(crate) struct Facts {
     /// By grantee, without the owner's own.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub grants: BTreeMap<String, BTreeSet<Privilege>>,
+    /// Those of `grants` that the grantee may pass on. Kept for a repair, and never compared.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub grant_options: BTreeMap<String, BTreeSet<Privilege>>,
+    /// A routine's CREATE OR REPLACE statement. Kept for a repair, and never compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 #[derive(

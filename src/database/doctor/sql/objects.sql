@@ -274,16 +274,9 @@ select jsonb_strip_nulls(jsonb_build_object(
     -- A sequence that a table owns changes its owner with the table.
     'owner', case when class <> 'sequence' or "table" is null then pg_get_userbyid(owner) end,
     'aspects', aspects,
-    'grants', (
-      select jsonb_object_agg(grantee, privileges)
-      from (
-        select case grantee when 0 then 'public' else pg_get_userbyid(grantee) end,
-          jsonb_agg(lower(privilege_type))
-        from aclexplode(acl)
-        where grantee is distinct from owner and privilege_type <> 'MAINTAIN'
-        group by 1
-      ) granted (grantee, privileges)
-    )
+    'grants', grants,
+    'grant_options', grant_options,
+    'source', case when $2 and class in ('function', 'procedure') then pg_get_functiondef(o.oid) end
   ),
   'address', jsonb_build_object('catalog', catalog::oid::int8, 'oid', oid::int8, 'part', part),
   'tied_to', tied_to,
@@ -293,6 +286,17 @@ select jsonb_strip_nulls(jsonb_build_object(
   ) end
 ))::text
 from object o
+cross join lateral (
+  select jsonb_object_agg(grantee, privileges), jsonb_object_agg(grantee, grantable)
+  from (
+    select case grantee when 0 then 'public' else pg_get_userbyid(grantee) end,
+      jsonb_agg(lower(privilege_type)),
+      jsonb_agg(lower(privilege_type)) filter (where is_grantable)
+    from aclexplode(acl)
+    where grantee is distinct from owner and privilege_type <> 'MAINTAIN'
+    group by 1
+  ) granted (grantee, privileges, grantable)
+) access (grants, grant_options)
 -- What exists only as a piece of something else: a member of an extension, a table's row type,
 -- an array type, the index of a constraint. The sequence of an identity column counts.
 where class = 'schema' or (
