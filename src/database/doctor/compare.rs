@@ -1,7 +1,7 @@
 //! The differences between a schema and what it should be, less those that the config allows.
 
 use super::{
-    Damage, Grant,
+    Damage, Grant, Proof,
     catalog::{Entry, Found},
 };
 use crate::{
@@ -33,7 +33,13 @@ pub(super) struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    pub(super) fn compare(self, expected: &Inventory, grantees: Grantees) -> Vec<Damage> {
+    /// `proof` is that of each foreign object: whether `expected` holds all that the service has.
+    pub(super) fn compare(
+        self,
+        expected: &Inventory,
+        grantees: Grantees,
+        proof: Proof,
+    ) -> Vec<Damage> {
         let renamed = renamed_tables(&expected.objects, self.found);
         let entries = self.found.objects.values();
         let comparison = Comparison {
@@ -44,6 +50,7 @@ impl Subject<'_> {
                 .collect(),
             renamed,
             grantees,
+            proof,
         };
         comparison.damage()
     }
@@ -109,6 +116,7 @@ struct Comparison<'a> {
     found: BTreeMap<Object, &'a Entry>,
     renamed: Renamed<'a>,
     grantees: Grantees,
+    proof: Proof,
 }
 
 impl Comparison<'_> {
@@ -204,6 +212,7 @@ impl Comparison<'_> {
             facts: entry.facts.clone(),
             protected: schema.name.clone(),
             dependents: Vec::new(),
+            proof: self.proof,
         })
     }
 
@@ -353,18 +362,21 @@ pub(super) fn migrations(
     schema: &str,
     expected: &BTreeSet<i64>,
     found: &BTreeSet<i64>,
+    proof: Proof,
 ) -> Vec<Damage> {
     let missing = expected
         .difference(found)
         .map(|&version| Damage::MissingMigration {
             schema: schema.to_owned(),
             version,
+            proof,
         });
     let foreign = found
         .difference(expected)
         .map(|&version| Damage::ForeignMigration {
             schema: schema.to_owned(),
             version,
+            proof,
         });
     missing.chain(foreign).collect()
 }

@@ -21,7 +21,9 @@ use crate::{
 use anyhow::Result;
 use catalog::Catalog;
 pub(crate) use command::Command;
-pub(crate) use problem::{Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem};
+pub(crate) use problem::{
+    Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem, Proof,
+};
 use std::sync::Arc;
 use tokio_postgres::{Client, IsolationLevel, Transaction};
 

@@ -33,6 +33,7 @@ pub(crate) enum Kind {
     Grant,
     Sequence,
     Migration,
+    Service,
     Backstop,
     Exempt,
 }
@@ -67,6 +68,7 @@ pub(crate) enum Damage {
         protected: String,
         /// As `pg_identify_object` names them: `policy p on realtime.messages`.
         dependents: Vec<String>,
+        proof: Proof,
     },
     Missing {
         object: Object,
@@ -99,10 +101,17 @@ pub(crate) enum Damage {
     ForeignMigration {
         schema: String,
         version: i64,
+        proof: Proof,
     },
     MissingMigration {
         schema: String,
         version: i64,
+        proof: Proof,
+    },
+    /// Realtime cannot do its work, whatever its schema is compared with.
+    Service {
+        /// The statements that mend it, and lose nothing. Empty if SQL cannot.
+        cure: Vec<String>,
     },
     /// Triggers of the backstop are off, and its functions are sound.
     BackstopDisabled,
@@ -110,6 +119,15 @@ pub(crate) enum Damage {
     Backstop,
     /// The config exempts the examined database.
     Exempt,
+}
+
+/// Whether the evidence allows a step that cannot be undone: to drop a column, or to delete or
+/// insert a row of the history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Proof {
+    Proven,
+    /// The service itself may have done it.
+    Unproven,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

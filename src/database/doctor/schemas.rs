@@ -1,7 +1,7 @@
 //! Examines each protected schema: picks what to compare it with, and words the outcome.
 
 use super::{
-    Damage, Diagnosis, Expectation, Note, NoteKind,
+    Damage, Diagnosis, Expectation, Note, NoteKind, Proof,
     catalog::{Catalog, Found, History},
     compare::{self, Grantees, Subject},
     level,
@@ -95,10 +95,15 @@ fn no_schema(name: &str) -> String {
 }
 
 fn against_baseline(subject: Subject, inventory: &Inventory) -> Assessment {
-    let mut damage = subject.compare(inventory, Grantees::All);
+    let mut damage = subject.compare(inventory, Grantees::All, Proof::Proven);
     if let (Some(expected), Some(found)) = (&inventory.migrations, subject.found.history.versions())
     {
-        damage.extend(compare::migrations(&subject.schema.name, expected, found));
+        damage.extend(compare::migrations(
+            &subject.schema.name,
+            expected,
+            found,
+            Proof::Proven,
+        ));
     }
     Assessment {
         damage,

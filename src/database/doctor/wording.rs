@@ -4,7 +4,7 @@ use super::{Damage, Grant, Kind, Note, NoteKind, Problem, catalog::Obstacle};
 use crate::policy::inventory::{Aspect, Class, Name, Object};
 use crate::policy::realtime::HISTORY;
 
-const REPAIR: &str = "doctor --repair-sql";
+pub(super) const REPAIR: &str = "doctor --repair-sql";
 /// How many items a sentence lists before it counts the rest.
 const LISTED: usize = 8;
 
@@ -109,7 +109,9 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
             format!("sequence {sequence} is behind the values in {column}"),
             format!("Inserts can fail on a duplicate key. Advance it; {REPAIR} prints the SQL."),
         ),
-        Damage::ForeignMigration { schema, version } => (
+        Damage::ForeignMigration {
+            schema, version, ..
+        } => (
             Kind::Migration,
             migrations_table(schema),
             format!(
@@ -121,13 +123,17 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
                  the SQL."
             ),
         ),
-        Damage::MissingMigration { schema, version } => (
+        Damage::MissingMigration {
+            schema, version, ..
+        } => (
             Kind::Migration,
             migrations_table(schema),
             format!("{} lacks version {version}", migrations_table(schema)),
             format!("That migration would run again, out of order. {REPAIR} shows what to do."),
         ),
-        Damage::Backstop | Damage::BackstopDisabled | Damage::Exempt => return None,
+        Damage::Service { .. } | Damage::Backstop | Damage::BackstopDisabled | Damage::Exempt => {
+            return None;
+        }
     };
     Some(Problem {
         kind,

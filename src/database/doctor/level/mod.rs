@@ -4,7 +4,7 @@
 //! most logins may not read it, and its rows are among the things that get damaged.
 
 use super::{
-    Damage, Note, NoteKind,
+    Damage, Note, NoteKind, Proof,
     catalog::History,
     compare::{self, Grantees, Subject},
     problem::Assessment,
@@ -49,9 +49,24 @@ pub(super) fn assess(subject: Subject, reference: &Reference) -> Assessment {
     best.into_assessment()
 }
 
+/// The damage that no migration would do, whatever the history says. Of another schema than
+/// Realtime's nothing is known.
+pub(super) fn at_every_level(subject: Subject) -> anyhow::Result<Vec<Damage>> {
+    if subject.schema.name != SCHEMA {
+        return Ok(Vec::new());
+    }
+    let reference = Reference::built_in()?;
+    let fit = Fit::new(subject, reference, reference.newest());
+    let certain = fit
+        .damage
+        .iter()
+        .filter(|it| fit.is_certain(it, Age::Older));
+    Ok(certain.cloned().collect())
+}
+
 /// Supabase's image makes the schema, and Realtime fills it when it first connects.
 fn unmigrated(subject: Subject) -> Assessment {
-    let mut damage = subject.compare(&Inventory::default(), Grantees::Api);
+    let mut damage = subject.compare(&Inventory::default(), Grantees::Api, Proof::Unproven);
     damage.retain(
         |it| !matches!(it, Damage::Foreign { object, .. } if object.class == Class::Schema),
     );
@@ -70,7 +85,7 @@ fn unmigrated(subject: Subject) -> Assessment {
 
 impl<'a> Fit<'a> {
     fn new(subject: Subject<'a>, reference: &'a Reference, level: &'a Level) -> Self {
-        let mut damage = subject.compare(&level.inventory, Grantees::Api);
+        let mut damage = subject.compare(&level.inventory, Grantees::Api, Proof::Unproven);
         damage.retain(|damage| !is_variation(damage, subject));
         Self {
             subject,
@@ -161,7 +176,7 @@ impl<'a> Fit<'a> {
         if age != Age::Known {
             expected.extend(self.newer_rows());
         }
-        compare::migrations(SCHEMA, &expected, found)
+        compare::migrations(SCHEMA, &expected, found, Proof::Unproven)
     }
 
     fn into_assessment(mut self) -> Assessment {

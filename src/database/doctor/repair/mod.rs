@@ -151,7 +151,9 @@ impl<'a> Repair<'a> {
             Damage::SequenceBehind { sequence, column } => {
                 Some(restore::sequence(sequence, column))
             }
-            Damage::ForeignMigration { schema, version } => {
+            Damage::ForeignMigration {
+                schema, version, ..
+            } => {
                 let table = quote::qualified(schema, HISTORY);
                 let statement = format!("delete from {table} where version = '{version}'");
                 Some(Mend::sure(Phase::Rows, [statement]))
@@ -161,13 +163,17 @@ impl<'a> Repair<'a> {
                               migration may never have run. Mend those, and repair again.";
                 return self.script.explain(summary, advice);
             }
-            Damage::MissingMigration { schema, version } => {
+            Damage::MissingMigration {
+                schema, version, ..
+            } => {
                 let table = quote::qualified(schema, HISTORY);
                 let statement = format!(
                     "insert into {table} (version) values ('{version}') on conflict do nothing"
                 );
                 Some(Mend::sure(Phase::Rows, [statement]))
             }
+            Damage::Service { cure } if cure.is_empty() => None,
+            Damage::Service { cure } => return self.script.attempt(Phase::Create, summary, cure),
             Damage::BackstopDisabled => return,
             Damage::Backstop | Damage::Exempt => None,
         };
