@@ -141,11 +141,24 @@ impl FileSession {
         findings
     }
 
+    /// After a SET LOCAL outside a block, a backslash may or may not escape a quote.
     fn judge(&self, text: &[u8]) -> Judged {
+        let mut judged = self.judge_as(text, self.lexing());
+        let wrapped = self.lexing.if_wrapped();
+        if judged.findings.is_empty() && wrapped.conforming != self.lexing().conforming {
+            judged.findings = self.judge_as(text, wrapped).findings;
+            for finding in &mut judged.findings {
+                finding.removable = None;
+            }
+        }
+        judged
+    }
+
+    fn judge_as(&self, text: &[u8], lexing: Lexing) -> Judged {
         let names = Names::File(&self.databases);
         let meter = Meter::unlimited();
-        let mut judge = Judge::new(&self.state, names, self.lexing(), Batch::default(), &meter);
-        judge.read(text, self.lexing(), None);
+        let mut judge = Judge::new(&self.state, names, lexing, Batch::default(), &meter);
+        judge.read(text, lexing, None);
         judge.finish()
     }
 }

@@ -28,7 +28,16 @@ pub(super) struct ScriptLexing {
 }
 
 impl ScriptLexing {
+    /// SET LOCAL has no effect outside a transaction block.
     pub(super) fn current(&self) -> Lexing {
+        match self.at_begin {
+            Some(_) => self.settings.current,
+            None => self.settings.lasting,
+        }
+    }
+
+    /// What holds instead if a tool wraps the script in a transaction.
+    pub(super) fn if_wrapped(&self) -> Lexing {
         self.settings.current
     }
 
@@ -51,7 +60,8 @@ impl ScriptLexing {
         let lasting = self.settings.lasting;
         let find = |name| self.savepoints.iter().rposition(|it| it.0 == name);
         match transaction {
-            Transaction::Begin => self.at_begin = self.at_begin.or(Some(lasting)),
+            Transaction::Begin if self.at_begin.is_some() => {}
+            Transaction::Begin => self.end(lasting, true),
             Transaction::Commit { chain } => self.end(lasting, chain),
             Transaction::Rollback { chain } => self.end(self.at_begin.unwrap_or(lasting), chain),
             Transaction::Savepoint(name) => {

@@ -167,6 +167,19 @@ fn a_local_lexing_setting_ends_with_its_transaction() {
 }
 
 #[test]
+fn a_local_lexing_setting_outside_a_block_holds_only_if_the_script_is_wrapped() {
+    let script = |rest| format!("set local standard_conforming_strings = off;\n{rest}");
+    assert_agrees(
+        &[
+            &script("select 'c:\\';\nDELETE; -- '"),
+            &script("begin;\nselect 'c:\\';\nDELETE; commit; -- '"),
+            &script("select 'it\\'';\nDELETE; -- '"),
+        ],
+        &[&script("select 'c:\\\\', 'DELETE';")],
+    );
+}
+
+#[test]
 fn gset_replaces_a_variable() {
     assert_agrees(
         &[
