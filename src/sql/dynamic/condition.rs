@@ -4,7 +4,7 @@
 use super::{
     Evaluator, Value,
     expression::{operands, value},
-    row::Row,
+    row::{Column, Row},
     value::{Pick, Text},
 };
 use crate::sql::{
@@ -57,23 +57,53 @@ impl Condition {
         is_affordable.then_some(Self { test, subjects })
     }
 
-    /// Takes out of the row that holds `subject` what cannot give `outcome`. Says whether it did.
-    pub(super) fn narrow(&self, subject: &Subject, outcome: bool, row: &mut Row) -> bool {
+    /// Which texts of `subject` cannot give `outcome`, if there are any.
+    pub(super) fn cut<'s>(&self, subject: &'s Subject, outcome: bool) -> Option<Cut<'s>> {
         let texts = subject.value.texts.iter();
         let (kept, gone): (Vec<_>, Vec<_>) = texts.partition(|it| self.test.may_be(outcome, it));
-        let (table, name) = (subject.name.schema, subject.name.name);
-        if !gone.is_empty() {
-            row.retain(|column, text| {
-                // A scalar variable's one column has no name.
-                let is_subject =
-                    column.is(table, name) || table.is_none() && column.name == Ident::EMPTY;
-                let is_from = |it: &&Text| it.can_meet(text);
-                let is_it = |it: &&Text| is_from(it) && it.bytes() == text.bytes();
-                let is_gone = gone.iter().any(is_from) && !kept.iter().any(is_from);
-                !(is_gone || is_subject && gone.iter().any(is_it) && !kept.iter().any(is_it))
-            });
-        }
-        !gone.is_empty()
+        let name = subject.name;
+        (!gone.is_empty()).then_some(Cut { name, kept, gone })
+    }
+}
+
+/// A subject's texts, by whether a condition leaves them.
+pub(super) struct Cut<'s> {
+    name: Name,
+    kept: Vec<&'s Text>,
+    gone: Vec<&'s Text>,
+}
+
+impl Cut<'_> {
+    /// Narrows the row that holds the subject.
+    pub(super) fn narrow(&self, row: &mut Row) {
+        let (table, name) = (self.name.schema, self.name.name);
+        row.retain(|column, text| {
+            // A scalar variable's one column has no name.
+            let is_subject =
+                column.is(table, name) || table.is_none() && column.name == Ident::EMPTY;
+            let is_it = |it: &Text| it.can_meet(text) && it.bytes() == text.bytes();
+            !(self.are_all_gone(|it| it.can_meet(text)) || is_subject && self.are_all_gone(is_it))
+        });
+    }
+
+    /// Another variable's row without what was built from the texts that are gone, if it has any.
+    pub(super) fn narrowed_other(&self, row: &Row) -> Option<Row> {
+        // An array holds its rows all at once. With no text kept, nothing tells the rows apart.
+        let goes = |column: &Column, text: &Text| {
+            !column.value.is_array
+                && !self.kept.is_empty()
+                && self.are_all_gone(|it| it.can_meet(text))
+        };
+        row.has(goes).then(|| {
+            let mut row = row.clone();
+            row.retain(|column, text| !goes(column, text));
+            row
+        })
+    }
+
+    /// Whether there are such texts, and none is kept.
+    fn are_all_gone(&self, is_such: impl Fn(&Text) -> bool) -> bool {
+        self.gone.iter().any(|it| is_such(it)) && !self.kept.iter().any(|it| is_such(it))
     }
 }
 
@@ -84,8 +114,11 @@ pub(super) fn narrow_columns(evaluator: &mut Evaluator, selection: &Expr) {
     };
     for subject in &condition.subjects {
         let size = evaluator.scope().columns.size();
-        if !evaluator.is_variable(&subject.name) && evaluator.spend(size / 8) {
-            condition.narrow(subject, true, &mut evaluator.scope().columns);
+        if !evaluator.is_variable(&subject.name)
+            && evaluator.spend(size / 8)
+            && let Some(cut) = condition.cut(subject, true)
+        {
+            cut.narrow(&mut evaluator.scope().columns);
         }
     }
 }

@@ -162,6 +162,15 @@ impl Row {
         }
     }
 
+    pub(super) fn has(&self, is_such: impl Fn(&Column, &Text) -> bool) -> bool {
+        let mut columns = self.0.iter();
+        columns.any(|column| column.value.texts.iter().any(|text| is_such(column, text)))
+    }
+
+    pub(super) fn count_texts(&self) -> usize {
+        self.0.iter().map(|column| column.value.texts.len()).sum()
+    }
+
     /// Keeps some texts. Nothing is known of a column that is left with none.
     pub(super) fn retain(&mut self, keep: impl Fn(&Column, &Text) -> bool) {
         for column in &mut self.0 {

@@ -319,6 +319,34 @@ fn a_condition_on_known_values_takes_a_value_out() {
             "abc",
         ),
         ("exit when s = 'b'; end loop; loop RUN", "abc"),
+        (
+            "begin continue when s = 'a'; RUN exception when others then null; end;",
+            "bc",
+        ),
+        (
+            "begin perform f(); continue when s = 'a'; exception when others then RUN end;",
+            "abc",
+        ),
+        (
+            "begin perform f(); continue when s = 'a'; exception when others then null; end; RUN",
+            "abc",
+        ),
+        (
+            "<<b>> begin exit b when f(); continue when s = 'a'; end; RUN",
+            "abc",
+        ),
+        (
+            "continue when s = 'a'; begin continue when s = 'b'; exception when others then RUN end;",
+            "bc",
+        ),
+        (
+            "continue when s = 'a'; begin continue when s = 'b'; s := 'a'; end; RUN",
+            "a",
+        ),
+        (
+            "continue when s = 'a'; if f() then s := 'c'; end if; RUN",
+            "bc",
+        ),
     ] {
         let body = body.replace("RUN", "execute 'truncate ' || s;");
         let all = format!(
@@ -327,6 +355,21 @@ fn a_condition_on_known_values_takes_a_value_out() {
         let expected: Vec<_> = (expected.chars().map(|it| format!("Truncate {it}"))).collect();
         assert_eq!(targets(&all), expected, "{body}");
     }
+}
+
+#[test]
+fn a_condition_takes_out_what_was_built_from_the_value() {
+    let all = |body| {
+        targets(&format!(
+            "foreach s in array array['a', 'b'] loop {body} end loop;"
+        ))
+    };
+    let built = "q := 'truncate ' || s; if s <> 'a' then execute q; end if;";
+    assert_eq!(all(built), ["Truncate b"]);
+    let afterwards = "q := 'truncate ' || s; if s <> 'a' then null; end if; execute q;";
+    assert_eq!(all(afterwards), ["Truncate a", "Truncate b"]);
+    let unrelated = "q := 'truncate a'; continue when s in ('a', 'b'); execute q;";
+    assert_eq!(all(unrelated), ["Truncate a"]);
 }
 
 #[test]

@@ -13,6 +13,8 @@ pub(super) struct Variable {
     row: Row,
     /// What the conditions that lead to the current statement leave of that.
     narrowed: Option<Row>,
+    /// Tells whether an earlier narrowing is still of this row.
+    assignments: usize,
     pub data_type: DataType,
     /// The text of a cursor that takes arguments, from its list of parameters on.
     pub definition: Option<Arc<[u8]>>,
@@ -67,6 +69,9 @@ struct Block {
     /// Outer variables of the same names as its own.
     hidden: Vec<(Ident, Variable)>,
     has_choice: bool,
+    /// How the variables that its own statements have narrowed stood before, with their
+    /// `assignments` then.
+    narrowed_before: BTreeMap<Ident, (Option<Row>, usize)>,
 }
 
 #[derive(Default)]
@@ -81,6 +86,10 @@ pub(in crate::sql) struct Variables {
 impl Variables {
     pub(super) fn get(&self, name: &Ident) -> Option<&Variable> {
         self.known.get(name)
+    }
+
+    pub(super) fn all(&self) -> impl ExactSizeIterator<Item = (&Ident, &Variable)> {
+        self.known.iter()
     }
 
     pub(super) fn declare(&mut self, name: Ident, variable: Variable) {
@@ -105,20 +114,38 @@ impl Variables {
             return;
         }
         self.narrow(name, None);
-        let old = std::mem::replace(&mut self.known.entry(name).or_default().row, row);
+        let variable = self.known.entry(name).or_default();
+        variable.assignments += 1;
+        let old = std::mem::replace(&mut variable.row, row);
         if let Some(choice) = self.choices.last_mut() {
             choice.before.entry(name).or_insert(old);
         }
     }
 
-    /// Holds to the end of the current arm, or until the variable is assigned.
+    /// Holds to the end of the current arm or block, or until the variable is assigned.
     pub(super) fn narrow(&mut self, name: Ident, row: Option<Row>) {
         let Some(variable) = self.known.get_mut(&name) else {
             return;
         };
         let old = std::mem::replace(&mut variable.narrowed, row);
+        if let Some(block) = self.blocks.last_mut().filter(|block| !block.has_choice) {
+            let before = block.narrowed_before.entry(name);
+            before.or_insert_with(|| (old.clone(), variable.assignments));
+        }
         if let Some(choice) = self.choices.last_mut() {
             choice.narrowed_before.entry(name).or_insert(old);
+        }
+    }
+
+    /// An error or an EXIT may leave a block's statements before any of their conditions.
+    fn leave_statements(&mut self) {
+        let Some(block) = self.blocks.last_mut() else {
+            return;
+        };
+        for (name, (narrowed, assignments)) in std::mem::take(&mut block.narrowed_before) {
+            if let Some(variable) = self.known.get_mut(&name) {
+                variable.narrowed = narrowed.filter(|_| variable.assignments == assignments);
+            }
         }
     }
 
@@ -147,6 +174,7 @@ impl Variables {
 
     /// Starts an arm, which sees nothing of the ones before it. No other has its `number`.
     pub(super) fn enter_arm(&mut self, arm: Arm, number: usize, watchlist: &Watchlist) {
+        self.leave_statements();
         let Some(block) = self.blocks.last_mut() else {
             return;
         };
@@ -205,6 +233,7 @@ impl Variables {
 
     /// Afterwards a variable may hold what any arm left in it.
     pub(super) fn leave_block(&mut self, watchlist: &Watchlist) {
+        self.leave_statements();
         let block = self.blocks.pop().unwrap_or_default();
         if block.has_choice {
             self.finish_arm(watchlist);
@@ -214,7 +243,7 @@ impl Variables {
             }
             for (name, (mut row, arms)) in choice.outcomes {
                 if let Some(old) = self.known.get(&name).filter(|_| arms < choice.arms) {
-                    row = row.or(old.row.clone(), watchlist);
+                    row = row.or(old.row().clone(), watchlist);
                 }
                 self.assign(name, row);
             }

@@ -15,6 +15,8 @@ use std::collections::BTreeMap;
 
 /// A condition's later names are not narrowed.
 const MAX_SUBJECTS: usize = 16;
+/// With more variables, a condition narrows only those that it names.
+const MAX_FOLLOWERS: usize = 64;
 
 impl Evaluator<'_, '_> {
     /// Narrows the variables for the current arm, whose condition is at `c`, and for later arms.
@@ -60,14 +62,29 @@ impl Evaluator<'_, '_> {
     fn narrowed(&mut self, condition: &Condition, outcome: bool) -> BTreeMap<Ident, Row> {
         let mut rows = BTreeMap::new();
         for subject in &condition.subjects {
+            let Some(cut) = condition.cut(subject, outcome) else {
+                continue;
+            };
             let name = subject.name.schema.unwrap_or(subject.name.name);
-            let variable = self.memory.names.variables.get(&name);
-            if let Some(row) = rows.get(&name).or(variable.map(Variable::row))
+            let variables = &self.memory.names.variables;
+            if let Some(row) = rows.get(&name).or(variables.get(&name).map(Variable::row))
                 && self.memory.work.spend(row.size() / 8)
-                && let mut row = row.clone()
-                && condition.narrow(subject, outcome, &mut row)
             {
+                let mut row = row.clone();
+                cut.narrow(&mut row);
                 rows.insert(name, row);
+            }
+            if variables.all().len() > MAX_FOLLOWERS {
+                continue;
+            }
+            for (other, variable) in variables.all().filter(|(other, _)| **other != name) {
+                let row = rows.get(other).unwrap_or(variable.row());
+                let comparisons = row.count_texts() * subject.value.texts.len();
+                if self.memory.work.spend(comparisons / 16)
+                    && let Some(row) = cut.narrowed_other(row)
+                {
+                    rows.insert(*other, row);
+                }
             }
         }
         rows
