@@ -242,17 +242,25 @@ fn is_element(evaluator: &mut Evaluator, item: &Expr, array: &Expr) -> Test {
     })))
 }
 
-/// Types are not known. Texts that differ may be one number, or one object by its OID or in quotes.
+/// Types are not known. Texts that differ may be one number, one padded `char`, or one object by
+/// its OID, in quotes or in another case.
 fn equal(left: &[u8], right: &[u8]) -> Option<bool> {
     let is_plain =
         |text: &[u8]| !text.contains(&b'"') && !text.first().is_some_and(u8::is_ascii_digit);
-    (left == right || is_plain(left) && is_plain(right)).then_some(left == right)
+    let are_alike = left.trim_ascii().eq_ignore_ascii_case(right.trim_ascii());
+    (left == right || is_plain(left) && is_plain(right) && !are_alike).then_some(left == right)
 }
 
-fn like(text: &[u8], mut pattern: &[u8]) -> Option<bool> {
+/// A `reg*` value is shown in lower case, however it was written.
+fn like(text: &[u8], pattern: &[u8]) -> Option<bool> {
     if !text.is_ascii() || text.contains(&b'"') {
         return None;
     }
+    let is_match = matches(text, pattern)?;
+    (is_match || !matches(&text.to_ascii_lowercase(), pattern)?).then_some(is_match)
+}
+
+fn matches(text: &[u8], mut pattern: &[u8]) -> Option<bool> {
     // The lengths of the text's starts that the pattern so far matches, in order.
     let mut ends = vec![0];
     while let Some(&symbol) = pattern.split_off_first() {

@@ -313,6 +313,11 @@ fn a_condition_on_known_values_takes_a_value_out() {
         ("if s = 'a' then continue when f(); end if; RUN", "abc"),
         ("if s = 'b' then s := 'a'; RUN end if;", "a"),
         ("if s <> t then RUN end if;", "bc"),
+        ("if s::char(2) = 'a ' then RUN end if;", "a"),
+        (
+            "if upper(s)::regclass::text like 'a%' then RUN end if;",
+            "a",
+        ),
         ("if s <> t then RUN end if; t := 'b';", "abc"),
         (
             "if f() then t := 'b'; end if; if s <> t then RUN end if;",
