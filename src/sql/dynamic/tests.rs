@@ -375,6 +375,11 @@ fn a_condition_takes_out_what_was_built_from_the_value() {
     assert_eq!(all(afterwards), ["Truncate a", "Truncate b"]);
     let unrelated = "q := 'truncate a'; continue when s in ('a', 'b'); execute q;";
     assert_eq!(all(unrelated), ["Truncate a"]);
+    let gathered = "q := ''; q := q || 'truncate ' || s || ';'; if s = 'b' then execute q; end if;";
+    assert_eq!(all(gathered), ["Truncate a", "Truncate b"]);
+    let fetched = "open r for values ('a'), ('b'); fetch r into s; \
+        if s = 'a' then fetch r into t; execute 'truncate ' || t; end if;";
+    assert_eq!(targets(fetched), ["Truncate a", "Truncate b"]);
 }
 
 #[test]

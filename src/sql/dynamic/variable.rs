@@ -15,6 +15,8 @@ pub(super) struct Variable {
     narrowed: Option<Row>,
     /// Tells whether an earlier narrowing is still of this row.
     assignments: usize,
+    /// It may come from other rows of a list than the one that a loop is at.
+    pub mixes_rows: bool,
     pub data_type: DataType,
     /// The text of a cursor that takes arguments, from its list of parameters on.
     pub definition: Option<Arc<[u8]>>,
@@ -90,6 +92,12 @@ impl Variables {
 
     pub(super) fn all(&self) -> impl ExactSizeIterator<Item = (&Ident, &Variable)> {
         self.known.iter()
+    }
+
+    pub(super) fn mix_rows(&mut self, name: &Ident) {
+        if let Some(variable) = self.known.get_mut(name) {
+            variable.mixes_rows = true;
+        }
     }
 
     pub(super) fn declare(&mut self, name: Ident, variable: Variable) {

@@ -77,7 +77,10 @@ impl Evaluator<'_, '_> {
             if variables.all().len() > MAX_FOLLOWERS {
                 continue;
             }
-            for (other, variable) in variables.all().filter(|(other, _)| **other != name) {
+            for (other, variable) in variables.all() {
+                if *other == name || variable.mixes_rows {
+                    continue;
+                }
                 let row = rows.get(other).unwrap_or(variable.row());
                 let comparisons = row.count_texts() * subject.value.texts.len();
                 if self.memory.work.spend(comparisons / 16)

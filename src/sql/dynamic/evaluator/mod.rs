@@ -303,6 +303,10 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             value = self.value(c);
         }
         self.store(target, value.into());
+        // What gathers in a loop keeps the earlier rows.
+        if names(c).any(|name| name == target.name) {
+            self.variables().mix_rows(&target.name);
+        }
     }
 
     pub(in crate::sql) fn assign_element(&mut self, target: &Name, c: Cursor) {
@@ -316,6 +320,10 @@ impl<'e, 'r> Evaluator<'e, 'r> {
     pub(in crate::sql) fn receive(&mut self, mut targets: Cursor, source: Cursor) {
         let is_sliced = targets.ahead().is("slice");
         let row = self.rows(source, is_sliced);
+        // Each FETCH moves on to another row.
+        if source.is("fetch") {
+            names(source).for_each(|name| self.variables().mix_rows(&name));
+        }
         let Some(first) = targets.name() else { return };
         if !targets.is(",") {
             return self.store(&first, row);
@@ -425,6 +433,10 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         }
         self.variables().assign(name, row);
     }
+}
+
+fn names(c: Cursor<'_>) -> impl Iterator<Item = Ident> {
+    c.positions().filter_map(|mut at| at.ident())
 }
 
 fn yields_rows(c: Cursor) -> bool {
