@@ -9,7 +9,14 @@ use crate::{
     },
 };
 
-const ALL_FILES: [&str; 5] = ["basics", "statements", "migrations", "rephrased", "dynamic"];
+const ALL_FILES: [&str; 6] = [
+    "basics",
+    "statements",
+    "migrations",
+    "rephrased",
+    "dynamic",
+    "expressions",
+];
 
 /// Forbidden cases that change the fingerprint and fire no trigger. `docs/backstop.md` lists
 /// their kinds.
