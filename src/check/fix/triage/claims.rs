@@ -46,11 +46,11 @@ impl Claim {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stays {
     /// It may be the user's work.
-    AsUsers,
+    Users,
     /// It concerns only the service's objects, but is allowed, excluded, ignored or observed.
-    AsException,
+    Exception,
     /// It defines one of the service's objects for a later query.
-    AsPrerequisite,
+    Prerequisite,
 }
 
 /// By schema.
@@ -71,7 +71,7 @@ impl Claims {
     /// Takes note of the objects that a statement leaves missing or out of order. A later one that
     /// puts them right is no needless copy.
     pub(super) fn add_displaced(&mut self, findings: &[Finding], statement: Cursor, stays: Stays) {
-        if stays != Stays::AsPrerequisite && !displaces(statement, stays) {
+        if stays != Stays::Prerequisite && !displaces(statement, stays) {
             return;
         }
         for finding in findings {
@@ -110,7 +110,7 @@ pub(super) fn displaces(mut statement: Cursor, stays: Stays) -> bool {
         let sql = statement.string();
         return sql.is_some_and(|sql| displaces(cursor(&sql), stays));
     }
-    let is_users = stays == Stays::AsUsers;
+    let is_users = stays == Stays::Users;
     if statement.eat("drop") {
         // The table is as it was without what the user had put on it.
         return !(is_users && statement.is_any(&["trigger", "policy", "rule"]));

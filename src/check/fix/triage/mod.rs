@@ -160,15 +160,15 @@ impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
                 block_is_blind && !self.is_observed(statement, group, text)
             };
             let stays = match removable.filter(is_services) {
-                Some(_) if self.is_relied_on(statement, group) => Stays::AsPrerequisite,
+                Some(_) if self.is_relied_on(statement, group) => Stays::Prerequisite,
                 Some(span) if reported.contains(&span.start) && is_unseen(span) => {
                     safe.push(span);
                     continue;
                 }
-                Some(_) => Stays::AsException,
-                None => Stays::AsUsers,
+                Some(_) => Stays::Exception,
+                None => Stays::Users,
             };
-            if stays == Stays::AsUsers {
+            if stays == Stays::Users {
                 self.claims.add(group, text, &self.dump);
             }
             // A dump puts back what it takes away.
@@ -198,7 +198,7 @@ impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
         let writes = findings.iter().any(|it| it.rule == Rule::WriteRows);
         // Without a copy of an object, the object is there all the same.
         let makes_a_difference =
-            !self.dump.wrote_statement() && (writes || claims::displaces(text, Stays::AsException));
+            !self.dump.wrote_statement() && (writes || claims::displaces(text, Stays::Exception));
         self.observed.sees_outcome(statement)
             || (makes_a_difference && self.observed.sees_effect(statement, findings))
     }
