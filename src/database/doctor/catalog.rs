@@ -212,7 +212,7 @@ impl Catalog<'_> {
     }
 
     /// The rollback keeps the transaction usable, and gives up the query's locks at once.
-    async fn attempt(
+    pub(super) async fn attempt(
         &self,
         sql: &str,
         values: &[&(dyn ToSql + Sync)],
@@ -231,7 +231,11 @@ impl Catalog<'_> {
         Ok(attempt)
     }
 
-    async fn query(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>> {
+    pub(super) async fn query(
+        &self,
+        sql: &str,
+        values: &[&(dyn ToSql + Sync)],
+    ) -> Result<Vec<Row>> {
         self.0.query(sql, values).await.map_err(client::explain)
     }
 

@@ -38,6 +38,7 @@ pub(crate) struct Command {
 impl Command {
     /// Returns whether the database is healthy.
     pub(crate) fn run(self, policy: Policy) -> Result<bool> {
+        self.generator.try_out()?;
         let expectation = Expectation {
             policy: policy.into(),
             baseline: self.baseline.as_deref().map(Baseline::read).transpose()?,

@@ -17,6 +17,8 @@
 //!   Bring `dump` and `withdrawn` to each new level too.
 //! - `--names-only` where the migrations' versions are not known.
 //!
+//! `doctor --facts FILE` compares with such a file, to try it before it is built in.
+//!
 //! The levels up to 20260709120000 come from the source of Realtime 2.129.8, and the later ones from
 //! public copies. The copy of 20260827120000 was rebuilt from a dump, so `apply_rls`, which that
 //! migration may also have replaced, is inexact from there on.
@@ -47,9 +49,22 @@ pub(super) struct Generator {
     #[arg(long, hide = true, requires = "merge_facts")]
     #[arg(conflicts_with_all = ["shape", "inexact"])]
     names_only: bool,
+    #[arg(long, hide = true, value_name = "FILE", conflicts_with = "merge_facts")]
+    facts: Option<PathBuf>,
 }
 
 impl Generator {
+    /// Puts the file that `--facts` names in the place of the built-in facts.
+    pub(super) fn try_out(&self) -> Result<()> {
+        let Some(path) = &self.facts else {
+            return Ok(());
+        };
+        let record = Record::parse(&fs::read_to_string(path)?);
+        record
+            .context("the file cannot be read as facts")?
+            .replace_built_in()
+    }
+
     pub(super) async fn run(&self, client: &mut Client, path: &Path) -> Result<()> {
         let mut record = match fs::read_to_string(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Record::default(),

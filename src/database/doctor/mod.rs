@@ -11,6 +11,7 @@ mod problem;
 mod repair;
 mod report;
 mod schemas;
+mod service;
 mod sessions;
 mod wording;
 
@@ -50,6 +51,7 @@ async fn examine_protection(
     policy: &Policy,
     diagnosis: &mut Diagnosis,
 ) -> Result<()> {
+    service::examine(&Catalog(transaction), policy, diagnosis).await?;
     let exempt_roles = backstop::examine(transaction, policy, diagnosis).await?;
     let sessions = sessions::unguarded(transaction, policy, &exempt_roles).await;
     diagnosis.notes.extend(sessions.map_err(client::explain)?);

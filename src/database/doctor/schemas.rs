@@ -11,7 +11,7 @@ use super::{
 use crate::policy::{
     Policy,
     inventory::{Baseline, Class, Facts, Inventory, Name, Object},
-    realtime::{self, Reference},
+    realtime::{self, Record},
 };
 use anyhow::{Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,7 +37,7 @@ pub(super) async fn examine(catalog: &Catalog<'_>, expectation: &Expectation) ->
         let (mut assessment, rightful) = match saved(name) {
             Some(inventory) => (against_baseline(subject, inventory), Rightful::InBaseline),
             None if name == realtime::SCHEMA => (
-                level::assess(subject, Reference::built_in()?),
+                level::assess(subject, Record::built_in()?),
                 Rightful::Realtimes,
             ),
             None => (without_standard(name), Rightful::InBaseline),

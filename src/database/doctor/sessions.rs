@@ -92,7 +92,7 @@ pub(super) async fn missing_publication(
         object: CHANGES_PUBLICATION.into(),
         summary: format!("the publication {CHANGES_PUBLICATION} is missing"),
         remedy: format!(
-            "Postgres Changes needs it: run CREATE CHANGES_PUBLICATION {CHANGES_PUBLICATION}, and add your tables."
+            "Postgres Changes needs it: run CREATE PUBLICATION {CHANGES_PUBLICATION}, and add your tables."
         ),
     }))
 }

@@ -1,13 +1,15 @@
 //! What is known of Supabase Realtime. What its migrations make is in `facts.json`, which
 //! `make facts` generates; the rest is here.
 
+mod expected;
 mod merge;
 mod names;
 mod record;
 mod reference;
 
+pub(crate) use expected::Expected;
 pub(crate) use names::object_names;
-pub(crate) use record::{Level, Record};
+pub(crate) use record::{Level, Record, Versions};
 pub(crate) use reference::Reference;
 
 pub(crate) const SCHEMA: &str = "realtime";
@@ -65,8 +67,17 @@ pub(crate) const MESSAGES: &str = "messages";
 pub(crate) const SUBSCRIPTION: &str = "subscription";
 /// The table that lists the migrations which have run.
 pub(crate) const HISTORY: &str = "schema_migrations";
-/// What Realtime's first migrations made, and every later level has kept.
-pub(crate) const FOUNDATIONS: [&str; 3] = [HISTORY, SUBSCRIPTION, "tr_check_filters"];
+/// What no later level can do without: its tables, the trigger that checks subscriptions, and the
+/// functions that Supabase's manual has users call.
+const FOUNDATIONS: [&str; 7] = [
+    HISTORY,
+    MESSAGES,
+    SUBSCRIPTION,
+    "tr_check_filters",
+    "broadcast_changes",
+    "send",
+    "topic",
+];
 
 pub(crate) const DAILY_PARTITION: &str = "messages_####_##_##";
 /// How Postgres ends the names of a partition's copies of the indexes of `messages`.

@@ -3,12 +3,14 @@
 //! A level is the version of the last migration that ran. The plain shape of a level is what today's
 //! migrations make of an empty schema. Other healthy shapes are kept as their differences from it.
 
-use crate::policy::inventory::{Aspect, Facts, Inventory, Object, Privilege};
+use super::{Expected, FOUNDATIONS, OLDEST_IN_USE};
+use crate::policy::inventory::{Aspect, Class, Facts, Inventory, Object, Privilege};
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::LazyLock,
+    ops::RangeInclusive,
+    sync::OnceLock,
 };
 
 pub(super) const BUILT_IN: &str = include_str!("facts.json");
@@ -92,20 +94,18 @@ pub(crate) struct Standing {
     pub unknown: Versions,
 }
 
-/// What a healthy database with one history is like.
-#[derive(Debug)]
-pub(crate) struct Expected {
-    /// True of every healthy shape.
-    pub must: FactSet,
-    /// True of some and not of others.
-    pub may: FactSet,
-}
+static RECORD: OnceLock<Result<Record>> = OnceLock::new();
 
 impl Record {
     pub(crate) fn built_in() -> Result<&'static Self> {
-        static RECORD: LazyLock<Result<Record>> = LazyLock::new(|| Record::parse(BUILT_IN));
-        let record = RECORD.as_ref();
+        let record = RECORD.get_or_init(|| Self::parse(BUILT_IN)).as_ref();
         record.map_err(|error| anyhow!("the built-in facts are damaged: {error:#}"))
+    }
+
+    /// For trying other facts than the built-in ones, before anything has asked for those.
+    pub(crate) fn replace_built_in(self) -> Result<()> {
+        let replaced = RECORD.set(Ok(self));
+        replaced.map_err(|_| anyhow!("the built-in facts are in use already"))
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self> {
@@ -155,10 +155,60 @@ impl Record {
         (!shapes.is_empty()).then_some(Expected { must, may })
     }
 
+    /// Of a database that is at one of these levels, in any shape.
+    pub(crate) fn between(&self, levels: RangeInclusive<i64>) -> Expected {
+        let (least, most) = levels.into_inner();
+        let is_among = |span: &&Span| span.covers(least) || (least..=most).contains(&span.since);
+        let mut expected = Expected::default();
+        for Life { object, facts } in &self.objects {
+            let spans: Vec<_> = facts.iter().filter(is_among).collect();
+            for span in &spans {
+                let is_plain = |other: &&Span| other.fact != span.fact || other.shape.is_none();
+                let holds_always =
+                    span.covers(least) && span.covers(most) && spans.iter().all(is_plain);
+                let set = if holds_always {
+                    &mut expected.must
+                } else {
+                    &mut expected.may
+                };
+                set.insert((object.clone(), span.fact.clone()));
+            }
+        }
+        expected
+    }
+
+    pub(crate) fn newest(&self) -> i64 {
+        self.levels.last().copied().unwrap_or_default()
+    }
+
+    /// The migration that first made such an object, in any shape.
+    pub(crate) fn first_level(&self, object: &Object) -> Option<i64> {
+        let life = self.objects.iter().find(|life| life.object == *object)?;
+        life.facts.iter().map(|span| span.since).min()
+    }
+
+    /// Whether only a Realtime past the known levels has such an object.
+    pub(crate) fn is_later(&self, object: &Object) -> bool {
+        self.later.contains(&without_signature(object))
+    }
+
     /// Whether Realtime has such an object at any level, in any shape, or later.
     pub(crate) fn has_ever(&self, object: &Object) -> bool {
-        self.objects.iter().any(|life| life.object == *object)
-            || self.later.contains(&without_signature(object))
+        self.first_level(object).is_some() || self.is_later(object)
+    }
+
+    /// Whether no later level will be without it. Realtime has taken back recent additions, and
+    /// has swapped indexes and inner functions, but has dropped no column of today's tables.
+    pub(crate) fn is_foundation(&self, object: &Object) -> bool {
+        let name = match object.class {
+            Class::Column => object.table.as_ref().unwrap_or(&object.name),
+            Class::Table | Class::Trigger | Class::Function => &object.name,
+            _ => return false,
+        };
+        let is_old = self
+            .first_level(object)
+            .is_some_and(|it| it <= OLDEST_IN_USE);
+        is_old && FOUNDATIONS.contains(&name.as_str())
     }
 
     /// Of the named shape, or else the plain one.
@@ -182,10 +232,7 @@ impl Record {
 
     /// The plain shape.
     pub(super) fn level(&self, version: i64) -> Level {
-        let mut level = Level {
-            version,
-            ..Level::default()
-        };
+        let mut level = Level::default();
         for Life { object, facts } in &self.objects {
             let mut held = None::<Facts>;
             for span in facts
@@ -203,10 +250,9 @@ impl Record {
     }
 }
 
-/// The schema once the migration `version` has run.
+/// The schema once a migration has run.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Level {
-    pub version: i64,
     /// Without migrations.
     pub inventory: Inventory,
     /// The routines whose body in the inventory is only that of a copy.
@@ -244,7 +290,7 @@ impl Fact {
         all
     }
 
-    fn add_to(self, facts: &mut Facts) {
+    pub(super) fn add_to(self, facts: &mut Facts) {
         match self {
             Self::Exists => {}
             Self::InexactBody(hash) => Self::Aspect(Aspect::Body, hash).add_to(facts),

@@ -4,7 +4,7 @@ use super::{
     record::{BUILT_IN, Fact, FactSet, Versions},
     *,
 };
-use crate::policy::inventory::{Aspect, Class, Object};
+use crate::policy::inventory::{Aspect, Class, Inventory, Object};
 
 const WITHDRAWN: i64 = 20260606120000;
 
@@ -70,4 +70,42 @@ fn names_reach_from_the_oldest_level_in_use_past_the_newest() {
     }
     assert!(record().has_ever(&Object::new(Class::Table, SCHEMA, "channels")));
     assert!(!record().has_ever(&Object::new(Class::Table, SCHEMA, "rooms")));
+}
+
+impl Record {
+    /// Each healthy database that was seen: its history, and what it held.
+    pub(crate) fn samples(&self) -> impl Iterator<Item = (Versions, Inventory)> {
+        let sample = |level: i64, shape: Option<&str>, withdrawn: &Versions| {
+            let ran = self.levels.range(..=level).chain(withdrawn).copied();
+            let expected = Expected {
+                must: self.facts(level, shape),
+                ..Expected::default()
+            };
+            (ran.collect(), expected.nearest(|_| None))
+        };
+        let others = self.shapes.iter().flat_map(move |(name, shape)| {
+            (shape.levels.iter()).map(move |&level| sample(level, Some(name), &shape.withdrawn))
+        });
+        let plain = (self.levels.iter()).map(move |&level| sample(level, None, &Versions::new()));
+        plain.chain(others)
+    }
+
+    /// As a release would have had it that knew nothing past this level.
+    pub(crate) fn cut_short(last: i64) -> Self {
+        let mut record = Self::parse(BUILT_IN).unwrap();
+        record.levels.retain(|&it| it <= last);
+        record.later.clear();
+        for shape in record.shapes.values_mut() {
+            shape.levels.retain(|&it| it <= last);
+        }
+        record.shapes.retain(|_, shape| !shape.levels.is_empty());
+        for life in &mut record.objects {
+            life.facts.retain(|span| span.since <= last);
+            for span in &mut life.facts {
+                span.until = span.until.filter(|&it| it <= last);
+            }
+        }
+        record.objects.retain(|life| !life.facts.is_empty());
+        record
+    }
 }

@@ -4,5 +4,8 @@ mod backstop;
 mod baseline;
 mod damage;
 mod facts;
+mod level;
 mod patient;
 mod repair;
+mod service;
+mod site;

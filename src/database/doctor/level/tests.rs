@@ -1,30 +1,44 @@
 use super::*;
 use crate::{
-    database::doctor::catalog::{Entry, Found, Obstacle},
-    policy::{Policy, inventory::Facts},
+    database::doctor::{
+        catalog::{Entry, Found, History, Obstacle},
+        wording::{self, Rightful},
+    },
+    policy::{
+        Policy,
+        inventory::{Facts, Inventory, Object, Privilege},
+        realtime::{OWNER, Versions},
+    },
 };
 
-/// A migration that a Realtime newer than the reference might bring.
+/// A migration that a Realtime newer than the facts might bring.
 const NEXT: i64 = 20990101000000;
+const WITHDRAWN: i64 = 20260606120000;
+const LOCKDOWN: i64 = 20260707120000;
 
-fn reference() -> &'static Reference {
-    Reference::built_in().unwrap()
+fn record() -> &'static Record {
+    Record::built_in().unwrap()
 }
 
 struct Database(Found);
 
 impl Database {
-    fn at(level: &Level) -> Self {
+    fn of((ran, inventory): (Versions, Inventory)) -> Self {
         let mut database = Self(Found::default());
-        for (object, facts) in &level.inventory.objects {
-            database.put(object.clone(), facts.clone());
+        for (object, facts) in inventory.objects {
+            database.put(object, facts);
         }
-        database.set_rows(reference().versions().filter(|&it| it <= level.version));
+        database.set_rows(ran);
         database
     }
 
+    fn at(level: i64) -> Self {
+        let mut samples = record().samples();
+        Self::of(samples.find(|(ran, _)| ran.last() == Some(&level)).unwrap())
+    }
+
     fn newest() -> Self {
-        Self::at(reference().newest())
+        Self::at(record().newest())
     }
 
     fn put(&mut self, object: Object, facts: Facts) {
@@ -43,223 +57,318 @@ impl Database {
             owner: Some(owner.to_owned()),
             ..Facts::default()
         };
-        self.put(Object::new(Class::Table, "realtime", name), facts);
+        self.put(Object::new(Class::Table, SCHEMA, name), facts);
+    }
+
+    fn add_column(&mut self, name: &str) {
+        let column = Object {
+            table: Some("messages".into()),
+            ..Object::new(Class::Column, SCHEMA, name)
+        };
+        self.put(column, Facts::default());
     }
 
     fn remove(&mut self, name: &str) {
         self.0.objects.retain(|object, _| object.name != name);
     }
 
-    fn change(&mut self, name: &str, aspect: Aspect, value: &str) {
+    fn facts(&mut self, name: &str) -> &mut Facts {
         let mut entries = self.0.objects.values_mut();
-        let entry = entries.find(|entry| entry.object.name == name).unwrap();
-        entry.facts.aspects.insert(aspect, value.to_owned());
+        &mut entries.find(|it| it.object.name == name).unwrap().facts
     }
 
-    fn set_rows(&mut self, versions: impl Iterator<Item = i64>) {
-        let versions: BTreeSet<_> = versions.collect();
+    fn change(&mut self, name: &str, aspect: Aspect, value: &str) {
+        self.facts(name).aspects.insert(aspect, value.to_owned());
+    }
+
+    fn reassign(&mut self, to: &str) {
+        for entry in self.0.objects.values_mut() {
+            if entry.facts.owner.as_deref() == Some(OWNER) {
+                entry.facts.owner = Some(to.to_owned());
+            }
+        }
+    }
+
+    fn set_rows(&mut self, versions: Versions) {
         self.0.history = History::Read {
-            plausible: versions.range(..=NEXT).copied().collect(),
+            plausible: versions.range(20000101000000..=NEXT).copied().collect(),
             versions,
         };
     }
 
-    fn insert_row(&mut self, version: i64) {
-        let versions = self.0.history.versions().unwrap().clone();
-        self.set_rows(versions.into_iter().chain([version]));
+    fn toggle_row(&mut self, version: i64) {
+        self.set_rows(self.0.history.versions().unwrap() ^ &Versions::from([version]));
     }
 
     fn hide_rows(&mut self) {
         self.0.history = History::Unread {
             obstacle: Obstacle::Denied,
-            estimated_rows: self.0.history.versions().unwrap().len(),
+            estimated_rows: 0,
         };
     }
 
-    fn assess(&self) -> Assessment {
+    fn with_subject<T>(&self, look: impl Fn(Subject) -> T) -> T {
         let policy = Policy::default();
         let roles = [MIGRATOR, "anon", "authenticated", "service_role"];
-        let subject = Subject {
+        look(Subject {
             policy: &policy,
             schema: policy.configured().next().unwrap(),
             found: &self.0,
             roles: &roles.map(String::from).into(),
-        };
-        assess(subject, reference())
+        })
+    }
+
+    fn assess(&self) -> Assessment {
+        self.with_subject(|subject| assess(subject, record()))
     }
 
     fn problems(&self) -> Vec<String> {
-        let damage = self.assess().damage.into_iter();
-        let problems = damage.filter_map(|it| wording::problem(it, Rightful::Realtimes));
-        problems.map(|problem| problem.summary).collect()
+        summaries(self.assess().damage)
+    }
+
+    /// Of the damage that has one.
+    fn proofs(&self) -> Vec<Proof> {
+        let proof = |damage| match damage {
+            Damage::Foreign { proof, .. }
+            | Damage::ForeignMigration { proof, .. }
+            | Damage::MissingMigration { proof, .. } => Some(proof),
+            _ => None,
+        };
+        self.assess().damage.into_iter().filter_map(proof).collect()
     }
 }
 
+fn summaries(damage: Vec<Damage>) -> Vec<String> {
+    let problems = (damage.into_iter()).filter_map(|it| wording::problem(it, Rightful::Realtimes));
+    problems.map(|problem| problem.summary).collect()
+}
+
+/// The newest level, with each kind of history that gives no known level.
+fn at_unknown_levels() -> [Database; 3] {
+    let [mut newer, mut unread, mut empty] = [(); 3].map(|()| Database::newest());
+    newer.toggle_row(NEXT);
+    unread.hide_rows();
+    empty.set_rows(Versions::new());
+    [newer, unread, empty]
+}
+
 #[test]
-fn every_level_is_healthy_whether_or_not_its_rows_can_be_read() {
-    for level in reference().levels() {
-        let mut database = Database::at(level);
-        let Assessment {
-            damage, standard, ..
-        } = database.assess();
-        assert_eq!(damage, []);
-        assert!(standard.unwrap().ends_with(&level.version.to_string()));
+fn every_shape_of_every_level_is_healthy_whether_or_not_its_rows_can_be_read() {
+    for sample in record().samples() {
+        let level = sample.0.last().unwrap().to_string();
+        let mut database = Database::of(sample);
+        let assessment = database.assess();
+        assert_eq!((assessment.damage, assessment.notes), (vec![], vec![]));
+        assert!(
+            assessment
+                .standard
+                .unwrap()
+                .ends_with(&format!("migration {level}"))
+        );
         database.hide_rows();
-        assert_eq!(database.assess().damage, []);
-        assert_eq!(database.assess().notes, []);
+        let Assessment { damage, notes, .. } = database.assess();
+        assert_eq!((damage, notes.len()), (vec![], 1), "{level}: {notes:?}");
     }
 }
 
 #[test]
-fn a_dropped_function_is_not_taken_for_an_earlier_level() {
-    let has_it = |level: &&Level| {
-        let mut objects = level.inventory.objects.keys();
-        objects.any(|object| object.name == "send_binary")
-    };
-    for level in reference().levels().filter(has_it) {
-        let mut database = Database::at(level);
-        database.remove("send_binary");
-        assert_eq!(
-            database.problems(),
-            ["function realtime.send_binary(bytea, text, text, boolean) is missing"]
+fn every_later_level_is_healthy_to_facts_that_were_cut_short() {
+    for last in [20241108114728, 20260514120000, 20260616120000, LOCKDOWN] {
+        let short = Record::cut_short(last);
+        for sample in record()
+            .samples()
+            .filter(|(ran, _)| ran.last() > Some(&last))
+        {
+            let level = sample.0.last().copied();
+            let mut database = Database::of(sample);
+            for _ in ["read", "unread"] {
+                let damage = database.with_subject(|it| assess(it, &short).damage);
+                assert_eq!(damage, [], "{level:?} with facts up to {last}");
+                database.hide_rows();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_restore_without_owners_has_only_wrong_owners() {
+    let is_owner = |damage: &Damage| matches!(damage, Damage::Owner { .. });
+    for owner in [MIGRATOR, "postgres"] {
+        let mut database = Database::newest();
+        database.reassign(owner);
+        let damage = database.assess().damage;
+        assert!(
+            damage.len() > 20 && damage.iter().all(is_owner),
+            "{damage:?}"
+        );
+    }
+    for mut database in at_unknown_levels() {
+        database.create_table("of_a_newer_realtime", OWNER);
+        database.reassign("postgres");
+        let damage = database.assess().damage;
+        assert!(
+            damage.len() > 20 && damage.iter().all(is_owner),
+            "{damage:?}"
         );
     }
 }
 
 #[test]
-fn deleted_rows_are_missing_and_do_not_lower_the_level() {
-    let all = reference().versions().count();
-    for kept in [0, 1, all - 1] {
-        let mut database = Database::newest();
-        database.set_rows(reference().versions().take(kept));
-        let problems = database.problems();
-        assert_eq!(problems.len(), all - kept);
-        assert!(problems.iter().all(|it| it.contains("lacks version")));
-    }
-}
-
-#[test]
-fn a_row_that_realtime_cannot_have_written_switches_no_check_off() {
-    for (level, version) in [
-        (reference().newest(), 1),
-        (reference().newest(), 20250101000000),
-        (reference().newest(), 99999999999999),
-        (reference().oldest(), NEXT),
-        (reference().oldest(), reference().newest().version),
-    ] {
-        let mut database = Database::at(level);
-        database.insert_row(version);
-        database.change("topic", Aspect::Type, "integer");
-        let problems = database.problems();
-        assert_eq!(problems.len(), 2, "{version}: {problems:?}");
-        assert!(problems[1].contains(&format!("has version {version}")));
-    }
-}
-
-#[test]
-fn only_a_body_that_is_known_exactly_is_compared() {
+fn a_known_level_is_compared_in_full() {
     let mut database = Database::newest();
-    database.change("authorize", Aspect::Body, "0");
-    assert_eq!(database.assess().damage, []);
     database.change("send", Aspect::Body, "0");
-    assert_eq!(database.problems().len(), 1);
-}
-
-#[test]
-fn changed_bodies_are_not_taken_for_a_level_that_knows_them_inexactly() {
-    let level = reference().levels().find(|it| it.inexact.is_empty());
-    let mut database = Database::at(level.unwrap());
-    database.change("apply_rls", Aspect::Body, "0");
-    database.change("subscription_check_filters", Aspect::Body, "0");
-    let damage = database.assess().damage;
-    assert!(
-        matches!(damage[..], [Damage::Changed { .. }, Damage::Changed { .. }]),
-        "{damage:?}"
-    );
-}
-
-#[test]
-fn other_bodies_than_the_copies_are_healthy_at_every_level() {
-    for level in reference().levels() {
-        let mut database = Database::at(level);
-        for routine in &level.inexact {
-            database.change(&routine.name, Aspect::Body, "0");
-        }
-        assert_eq!(database.assess().damage, []);
-        database.hide_rows();
-        assert_eq!(database.assess().damage, []);
-    }
-}
-
-#[test]
-fn a_withdrawn_migration_is_realtimes() {
-    let mut database = Database::newest();
-    database.insert_row(20260606120000);
-    assert_eq!(database.assess().damage, []);
-}
-
-#[test]
-fn what_a_newer_realtime_may_have_done_is_a_note() {
-    let mut database = Database::newest();
-    database.insert_row(NEXT);
-    database.create_table("presence", "supabase_realtime_admin");
-    database.change("to_regrole", Aspect::Body, "0");
-    for are_rows_hidden in [false, true] {
-        if are_rows_hidden {
-            database.hide_rows();
-        }
-        let Assessment { damage, notes, .. } = database.assess();
-        assert_eq!(damage, []);
-        let differing = "realtime.presence, realtime.to_regrole(text)";
-        assert!(notes[0].summary.ends_with(differing), "{notes:?}");
-    }
-}
-
-#[test]
-fn what_holds_at_every_level_is_checked_at_a_newer_one() {
-    let mut database = Database::newest();
-    database.insert_row(NEXT);
-    database.create_table("mine", "postgres");
-    database.change("messages", Aspect::RowSecurity, "off");
-    database.remove("tr_check_filters");
+    database.remove("skip_broadcast");
     assert_eq!(
         database.problems(),
         [
-            "row level security is off on table realtime.messages",
-            "table realtime.mine is not Realtime's",
-            "trigger realtime.subscription.tr_check_filters is missing",
+            "the body of function realtime.send(jsonb, text, text, boolean) has changed",
+            "column realtime.messages.skip_broadcast is missing",
         ]
     );
 }
 
 #[test]
-fn an_older_level_need_not_have_what_came_later() {
-    let mut database = Database::at(reference().oldest());
-    database.set_rows(reference().versions().take(30));
-    database.remove("messages");
-    database.create_table("channels", MIGRATOR);
-    assert_eq!(database.assess().damage, []);
-    assert!(database.assess().notes[0].summary.contains("seems older"));
-    database.remove("tr_check_filters");
-    assert_eq!(database.problems().len(), 1);
-}
-
-#[test]
-fn an_older_level_may_have_every_object_but_with_other_types() {
-    let mut database = Database::at(reference().oldest());
-    database.set_rows(reference().versions().take(48));
-    database.change("id", Aspect::Type, "integer");
-    assert_eq!(database.assess().damage, []);
-}
-
-#[test]
-fn a_schema_that_realtime_has_not_filled_yet_lacks_nothing() {
+fn another_body_than_that_of_a_copy_is_a_note() {
     let mut database = Database::newest();
+    database.change("authorize", Aspect::Body, "0");
+    let Assessment { damage, notes, .. } = database.assess();
+    assert_eq!(damage, []);
+    assert!(notes[0].summary.contains("realtime.authorize("));
+}
+
+#[test]
+fn a_stray_row_switches_no_check_off() {
+    let newest = record().newest();
+    for (level, version, proof) in [
+        (newest, 1, Proof::Proven),
+        (newest, 99999999999999, Proof::Proven),
+        (newest, 20250101000000, Proof::Unproven),
+        (LOCKDOWN, NEXT, Proof::Unproven),
+    ] {
+        let mut database = Database::at(level);
+        database.toggle_row(version);
+        database.change("send", Aspect::Body, "0");
+        let problems = database.problems();
+        assert_eq!(problems.len(), 2, "{version}: {problems:?}");
+        assert!(problems[1].contains(&format!("has version {version}")));
+        assert_eq!(database.proofs(), [proof]);
+    }
+}
+
+#[test]
+fn a_missing_row_is_proven_only_if_its_migration_has_left_the_schema_whole() {
+    let mut database = Database::newest();
+    database.toggle_row(LOCKDOWN);
+    assert_eq!(database.proofs(), [Proof::Proven]);
+    database.reassign(MIGRATOR);
+    assert_eq!(database.proofs(), [Proof::Unproven]);
+
+    let mut database = Database::at(20260706120000);
+    database.toggle_row(20260709120000);
+    let lack = format!("realtime.schema_migrations lacks version {LOCKDOWN}");
+    assert_eq!(database.problems(), [lack]);
+    assert_eq!(database.proofs(), [Proof::Unproven]);
+}
+
+#[test]
+fn deleted_last_rows_do_not_make_realtimes_objects_foreign() {
+    let mut database = Database::newest();
+    let ran = database.0.history.versions().unwrap();
+    database.set_rows(ran.range(..WITHDRAWN).copied().collect());
+    let problems = database.problems();
+    assert!(!problems.is_empty());
+    assert!(
+        problems.iter().all(|it| it.contains("lacks version")),
+        "{problems:?}"
+    );
+    assert!(!database.proofs().contains(&Proof::Proven));
+}
+
+#[test]
+fn a_column_is_proven_foreign_only_by_an_exact_history_and_a_name_that_realtime_never_used() {
+    let mut database = Database::newest();
+    database.add_column("mine");
+    assert_eq!(database.proofs(), [Proof::Proven]);
+    database.toggle_row(20250101000000);
+    assert_eq!(database.proofs(), [Proof::Unproven; 2]);
+
+    let mut database = Database::newest();
+    database.add_column("expires_at");
+    assert_eq!(database.proofs(), [Proof::Unproven]);
+}
+
+#[test]
+fn what_a_newer_realtime_may_have_done_is_a_note() {
+    for mut database in at_unknown_levels() {
+        database.create_table("presence", OWNER);
+        database.add_column("expires_at");
+        database.change("to_regrole", Aspect::Body, "0");
+        let Assessment { damage, notes, .. } = database.assess();
+        assert_eq!(damage, []);
+        assert!(notes[0].summary.contains("not function bodies"));
+        assert!(
+            notes[1]
+                .summary
+                .ends_with("has had these: realtime.presence")
+        );
+        assert!(notes[2].summary.ends_with(": realtime.to_regrole(text)"));
+        assert_eq!(database.with_subject(at_every_level).unwrap(), []);
+    }
+}
+
+#[test]
+fn what_holds_at_every_level_is_checked_at_an_unknown_one() {
+    for mut database in at_unknown_levels() {
+        database.create_table("mine", "postgres");
+        database.change("messages", Aspect::RowSecurity, "off");
+        database.change("tr_check_filters", Aspect::Firing, "disabled");
+        database.facts("to_regrole").owner = Some("mallory".into());
+        let anon = database.facts("subscription").grants.get_mut("anon");
+        anon.unwrap().insert(Privilege::Delete);
+        database.remove("private");
+        database.remove("send");
+        let problems = [
+            "row level security is off on table realtime.messages",
+            "anon should not have DELETE on table realtime.subscription",
+            "function realtime.to_regrole(text) is owned by mallory instead of supabase_realtime_admin",
+            "trigger realtime.subscription.tr_check_filters is disabled",
+            "table realtime.mine is not Realtime's",
+            "function realtime.send(jsonb, text, text, boolean) is missing",
+            "column realtime.messages.private is missing",
+        ];
+        assert_eq!(database.problems(), problems);
+        let always = database.with_subject(at_every_level).unwrap();
+        assert_eq!(summaries(always), problems);
+    }
+}
+
+#[test]
+fn a_first_boot_lacks_nothing_yet() {
+    let mut database = Database::newest();
+    let is_first =
+        |it: &Object| [SCHEMA, HISTORY].contains(&it.table.as_ref().unwrap_or(&it.name).as_str());
+    database.0.objects.retain(|object, _| is_first(object));
+    database.set_rows(Versions::new());
+    let Assessment { damage, notes, .. } = database.assess();
+    assert_eq!((damage, notes.len()), (vec![], 1));
+    assert_eq!(database.with_subject(at_every_level).unwrap(), []);
+
     (database.0.objects).retain(|object, _| object.class == Class::Schema);
     database.0.history = History::Absent;
-    database.create_table("mine", "postgres");
+    database.create_table("messages", "postgres");
     assert_eq!(
         database.problems(),
-        ["table realtime.mine is not Realtime's"]
+        ["table realtime.messages is not Realtime's"]
+    );
+}
+
+#[test]
+fn a_dropped_history_is_a_lost_foundation() {
+    let mut database = Database::newest();
+    (database.0.objects).retain(|it, _| it.table.as_ref().unwrap_or(&it.name) != HISTORY);
+    database.0.history = History::Absent;
+    assert_eq!(
+        database.problems(),
+        ["table realtime.schema_migrations is missing"]
     );
 }

@@ -1,0 +1,179 @@
+//! Says when Realtime cannot work, for reasons that no comparison of its schema shows: its daily
+//! partitions, its publication and its tenant.
+
+use super::{
+    Damage, Diagnosis, Kind, Problem,
+    catalog::{Catalog, Obstacle},
+    wording::{self, REPAIR},
+};
+use crate::policy::{
+    Policy,
+    inventory::{Class, Name},
+    realtime::{MESSAGES, MESSAGES_PUBLICATION, SCHEMA},
+};
+use anyhow::{Context, Result};
+use tokio_postgres::Row;
+
+const TENANTS: &str = "_realtime.tenants";
+
+pub(super) async fn examine(
+    catalog: &Catalog<'_>,
+    policy: &Policy,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
+    if policy.configured().all(|schema| schema.name != SCHEMA) {
+        return Ok(());
+    }
+    let rows = catalog
+        .query(include_str!("sql/connected.sql"), &[])
+        .await?;
+    let is_connected = is_true(&rows)?;
+    let sql = include_str!("sql/partitions.sql");
+    for row in catalog.query(sql, &[&is_connected]).await? {
+        let problem = partition(&row)?;
+        // To a comparison, a detached partition is a user's table, which a repair would move out.
+        diagnosis.problems.retain(|other| {
+            !matches!(&other.damage, Damage::Foreign { object, .. }
+                if object.class == Class::Table && other.object == problem.object)
+        });
+        diagnosis.problems.push(problem);
+    }
+    let sql = include_str!("sql/publication.sql");
+    for row in catalog.query(sql, &[&MESSAGES_PUBLICATION]).await? {
+        diagnosis.problems.extend(publication(&row, is_connected)?);
+    }
+    for row in catalog.query(include_str!("sql/tenants.sql"), &[]).await? {
+        match lacks_tenant(catalog, &row, is_connected).await? {
+            Ok(false) => {}
+            Ok(true) => diagnosis.problems.push(no_tenant()),
+            Err(obstacle) => {
+                let mut note = wording::unchecked(TENANTS.to_owned(), "for a tenant in", obstacle);
+                if obstacle == Obstacle::Denied {
+                    // The table also holds secrets.
+                    note.remedy = format!(
+                        "A superuser can grant this login USAGE on schema _realtime and SELECT (id) on {TENANTS}."
+                    );
+                }
+                diagnosis.notes.push(note);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn problem(object: &str, summary: String, remedy: String, cure: Vec<String>) -> Problem {
+    Problem {
+        kind: Kind::Service,
+        object: object.to_owned(),
+        summary,
+        remedy,
+        damage: Damage::Service { cure },
+    }
+}
+
+fn partition(row: &Row) -> Result<Problem> {
+    let name: &str = row.try_get("name")?;
+    let table = format!("{SCHEMA}.{}", Name(name));
+    let (summary, remedy, cure) = match row.try_get("fault")? {
+        "detached" => (
+            format!("{table} is detached from {SCHEMA}.{MESSAGES}"),
+            format!(
+                "On that day private channels and broadcasts from the database fail, even after a \
+                 restart. Attach it again; {REPAIR} prints the SQL."
+            ),
+            vec![format!(
+                "alter table {SCHEMA}.{MESSAGES} attach partition {table} \
+                 for values from ('{}') to ('{}')",
+                row.try_get::<_, &str>("since")?,
+                row.try_get::<_, &str>("until")?,
+            )],
+        ),
+        "unlogged" => (
+            format!("partition {table} is unlogged"),
+            format!(
+                "Broadcasts from the database that it takes are never sent. Make it logged; \
+                 {REPAIR} prints the SQL."
+            ),
+            vec![format!("alter table {table} set logged")],
+        ),
+        _ => (
+            format!("today's partition, {table}, is missing"),
+            "Private channels cannot be joined, and broadcasts from the database are lost. Restart \
+             Realtime, which makes the partition when a client next connects."
+                .to_owned(),
+            Vec::new(),
+        ),
+    };
+    Ok(problem(&table, summary, remedy, cure))
+}
+
+/// Realtime makes the publication when it connects, so an idle project may have none.
+fn publication(row: &Row, is_connected: bool) -> Result<Option<Problem>> {
+    const NAME: &str = MESSAGES_PUBLICATION;
+    let messages = format!("{SCHEMA}.{MESSAGES}");
+    let Some(has_inserts) = row.try_get::<_, Option<bool>>("has_inserts")? else {
+        let summary = format!("the publication {NAME} is missing, although Realtime is connected");
+        let remedy =
+            "No broadcast from the database arrives. Restart Realtime, which makes it again.";
+        return Ok(is_connected.then(|| problem(NAME, summary, remedy.to_owned(), Vec::new())));
+    };
+    let mut faults = Vec::new();
+    let mut cure = Vec::new();
+    if !has_inserts {
+        faults.push("leaves out inserts".to_owned());
+        cure.push(format!(
+            "alter publication {NAME} set (publish = 'insert, update, delete, truncate')"
+        ));
+    }
+    if row.try_get("has_all_tables")? {
+        faults.push("holds every table".to_owned());
+        cure.push(format!("drop publication {NAME}"));
+        cure.push(format!("create publication {NAME} for table {messages}"));
+    } else if !row.try_get::<_, bool>("has_only_messages")? {
+        faults.push(format!("does not hold all of {messages} and nothing else"));
+        cure.push(format!("alter publication {NAME} set table {messages}"));
+    }
+    let summary = format!("the publication {NAME} {}", faults.join(", and "));
+    let remedy = format!(
+        "Broadcasts from the database can be lost. Change it back, and restart Realtime; {REPAIR} \
+         prints the SQL."
+    );
+    Ok((!faults.is_empty()).then(|| problem(NAME, summary, remedy, cure)))
+}
+
+async fn lacks_tenant(
+    catalog: &Catalog<'_>,
+    row: &Row,
+    is_connected: bool,
+) -> Result<Result<bool, Obstacle>> {
+    let Some(table) = row.try_get::<_, Option<u32>>("oid")? else {
+        // A Realtime that is at work without this table keeps its tenants somewhere else.
+        return Ok(Ok(!is_connected));
+    };
+    let is_readable = row.try_get("is_readable")?;
+    let rows = if is_readable {
+        let sql = format!("select not exists (select from {TENANTS})");
+        catalog.attempt(&sql, &[]).await?
+    } else {
+        // Any login may ask for a table's size, which tells only if the table has no page at all.
+        let sql = "select (pg_relation_size($1::oid) = 0) is true";
+        catalog.attempt(sql, &[&table]).await?
+    };
+    Ok(match rows {
+        Ok(rows) if is_true(&rows)? => Ok(true),
+        Ok(_) if is_readable => Ok(false),
+        Ok(_) => Err(Obstacle::Denied),
+        Err(obstacle) => Err(obstacle),
+    })
+}
+
+fn no_tenant() -> Problem {
+    let summary = "schema _realtime holds no tenant, so Realtime turns every client away";
+    let remedy = "Restart Realtime with SEED_SELF_HOST=true, as Supabase's compose file has it, and \
+        it makes its tenant again. If only the table was dropped, restore it from a backup first.";
+    problem(TENANTS, summary.to_owned(), remedy.to_owned(), Vec::new())
+}
+
+fn is_true(rows: &[Row]) -> Result<bool> {
+    Ok(rows.first().context("a query gave no row")?.try_get(0)?)
+}
