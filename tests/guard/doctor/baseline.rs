@@ -216,10 +216,15 @@ fn any_protected_schema_can_have_a_baseline() {
 #[test]
 fn without_a_baseline_it_says_what_it_does_not_know() {
     let site = Site::new("[schemas.auth]");
-    site.run("delete from realtime.schema_migrations where version > 20211116024918");
+    // The fixture is a sketch, and lacks two things that Realtime has at every level.
+    site.run(
+        "grant usage, create on schema realtime to supabase_realtime_admin;
+         alter table realtime.subscription add claims_role regrole;
+         delete from realtime.schema_migrations",
+    );
     let report = Report::of(&mut site.doctor("postgres", "work"));
     assert_eq!(report.problems, [""; 0]);
-    report.assert_note("than the migration levels that this release knows");
+    report.assert_note("so only what holds at every level was checked");
     report.assert_note("nothing says what schema auth should hold");
 }
 
