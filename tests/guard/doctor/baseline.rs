@@ -216,10 +216,9 @@ fn any_protected_schema_can_have_a_baseline() {
 #[test]
 fn without_a_baseline_it_says_what_it_does_not_know() {
     let site = Site::new("[schemas.auth]");
-    // The fixture is a sketch, and lacks two things that Realtime has at every level.
+    // The fixture is a sketch, and lacks a column that Realtime has at every level.
     site.run(
-        "grant usage, create on schema realtime to supabase_realtime_admin;
-         alter table realtime.subscription add claims_role regrole;
+        "alter table realtime.subscription add claims_role regrole;
          delete from realtime.schema_migrations",
     );
     let report = Report::of(&mut site.doctor("postgres", "work"));

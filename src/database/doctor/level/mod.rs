@@ -107,6 +107,12 @@ fn is_variation(damage: &Damage, subject: Subject) -> bool {
     match damage {
         // Outside Supabase, Realtime logs in as some other role.
         Damage::Owner { expected, .. } => expected == MIGRATOR && !subject.roles.contains(MIGRATOR),
+        // There its role may own the schema, and then needs no grant on it.
+        Damage::MissingGrant(grant) if grant.object.class == Class::Schema => {
+            let schema = subject.found.objects.get(&grant.object);
+            let owner = schema.and_then(|it| it.facts.owner.as_ref());
+            owner == Some(&grant.grantee) && !subject.roles.contains(MIGRATOR)
+        }
         // Realtime's dumps give it a default, and the facts do not hold every release's dump.
         Damage::Changed {
             object,
