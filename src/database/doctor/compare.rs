@@ -240,6 +240,7 @@ impl Comparison<'_> {
             .keys()
             .chain(found.aspects.keys())
             .collect();
+        let source = &expected.source;
         let mut changes = Vec::new();
         for &aspect in aspects {
             let expected = expected.aspects.get(&aspect);
@@ -250,6 +251,7 @@ impl Comparison<'_> {
                     aspect,
                     expected: expected.cloned(),
                     found: found.cloned(),
+                    source: source.clone(),
                 });
             }
         }
@@ -353,6 +355,7 @@ fn surplus(object: &Object, more: &Facts, less: &Facts) -> impl Iterator<Item = 
             object: object.clone(),
             grantee: grantee.clone(),
             privileges,
+            grantable: more.grant_options.get(grantee).cloned().unwrap_or_default(),
         })
     })
 }

@@ -84,6 +84,8 @@ pub(crate) enum Damage {
         aspect: Aspect,
         expected: Option<String>,
         found: Option<String>,
+        /// Of a routine as it should be, where that is known.
+        source: Option<String>,
     },
     Owner {
         object: Object,
@@ -137,6 +139,8 @@ pub(crate) struct Grant {
     /// A role, or [`crate::policy::inventory::PUBLIC`].
     pub grantee: String,
     pub privileges: BTreeSet<Privilege>,
+    /// What the grantee may pass on, where that is known.
+    pub grantable: BTreeSet<Privilege>,
 }
 
 /// Worth knowing, but no reason to fail.

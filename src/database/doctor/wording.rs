@@ -59,6 +59,7 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
             aspect,
             expected,
             found,
+            ..
         } => (
             Kind::ChangedObject,
             object.to_string(),

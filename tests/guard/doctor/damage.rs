@@ -99,20 +99,12 @@ const CHANGED: &[Case] = &[
         "missing_object realtime.messages.private",
     ),
     (
-        "alter table realtime.messages rename extension to ext",
-        "missing_object realtime.messages.extension",
-    ),
-    (
         "alter table realtime.messages alter topic drop not null, alter topic set default ''",
         "changed_object realtime.messages.topic",
     ),
     (
         "alter table realtime.subscription rename to subs",
         "realtime.subscription",
-    ),
-    (
-        "alter function realtime.topic rename to subject",
-        "missing_object realtime.topic()",
     ),
     (
         "alter table realtime.subscription alter id restart",
@@ -199,10 +191,7 @@ fn cures(patient: &Patient, cases: &[Case]) {
             "{damage}: {problems:#?}"
         );
         let script = patient.cure();
-        assert!(
-            !script.contains("NOT REPAIRED") || damage.contains("topic(int)"),
-            "{script}"
-        );
+        assert!(!script.contains("NOT REPAIRED"), "{script}");
         assert_eq!(patient.value(USERS_WORK), work, "{damage}");
     }
 }
@@ -245,7 +234,7 @@ fn many_kinds_at_once_are_undone_under_a_backstop_that_stays_in_force() {
         "t"
     );
     let strays = "select count(*) from pg_trigger join pg_class c on c.oid = tgrelid
-                  where tgname = 'realtime_guard' and relnamespace = 'public'::regnamespace";
+                  where tgname = 'realtime_guard' and relnamespace = 'moved_from_realtime'::regnamespace";
     assert_eq!(patient.value(strays), "0");
 }
 

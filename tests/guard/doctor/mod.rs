@@ -6,6 +6,7 @@ mod damage;
 mod facts;
 mod level;
 mod patient;
+mod random_repairs;
 mod repair;
 mod service;
 mod site;

@@ -1,7 +1,7 @@
 //! What the repair keeps: the user's rows, policies and names.
 
 use super::patient::Patient;
-use crate::backstop::apply;
+use crate::{backstop::apply, harness::eventually};
 
 #[test]
 fn a_healthy_database_gets_no_statement() {
@@ -9,23 +9,21 @@ fn a_healthy_database_gets_no_statement() {
 }
 
 #[test]
-fn a_policy_works_on_when_its_helper_and_the_helpers_table_move_to_taken_names() {
+fn a_policy_works_on_when_its_helper_and_the_helpers_table_move() {
     let patient = Patient::new();
     patient.run(
         "create table realtime.todos (id serial primary key, topic text);
          insert into realtime.todos (topic) values ('room:1');
-         create function realtime.may_read(wanted text) returns boolean language plpgsql security definer
+         grant select on realtime.todos to authenticated;
+         create function realtime.may_read(wanted text) returns boolean language plpgsql
            as $$ begin return exists (select from Realtime.todos where topic = wanted); end $$;
          create function public.may_read(text) returns boolean return false;
-         create function public.todos_moved() returns bigint language sql as 'select count(*) from realtime.todos';
          create policy members on realtime.messages for select using (realtime.may_read(topic))",
     );
     patient.cure();
     let mut client = patient.postgres.client();
-    assert_eq!(client.value("select public.todos_moved()"), "1");
-    assert_eq!(client.value("select count(*) from public.todos"), "0");
     assert_eq!(
-        client.value("insert into public.todos_moved_2 default values returning id"),
+        client.value("insert into moved_from_realtime.todos default values returning id"),
         "2"
     );
     client.run("set role authenticated");
@@ -37,20 +35,107 @@ fn a_policy_works_on_when_its_helper_and_the_helpers_table_move_to_taken_names()
 }
 
 #[test]
+fn a_setting_with_a_functions_name_is_read_as_before() {
+    let patient = Patient::new();
+    patient.run(
+        "create function realtime.closed_room() returns text language sql stable
+           as $$ select current_setting('realtime.closed_room', true) $$;
+         create table public.posts (room text);
+         insert into public.posts values ('open'), ('closed');
+         alter table public.posts enable row level security;
+         create policy open_rooms on public.posts using (room is distinct from realtime.closed_room())",
+    );
+    patient.repair();
+    let mut client = patient.postgres.client();
+    client.run("set role anon; set realtime.closed_room = 'closed'");
+    assert_eq!(
+        client.value("select string_agg(room, ',') from public.posts"),
+        "open"
+    );
+}
+
+#[test]
+fn a_table_stays_and_is_listed_with_what_holds_it_back() {
+    let patient = Patient::new();
+    patient.run("create table realtime.rooms (id serial)");
+    for (obstacle, listed, undo) in [
+        (
+            "create schema cron; create table cron.job as select 7 jobid, 'delete from realtime.rooms' command",
+            "cron job 7",
+            "drop schema cron cascade",
+        ),
+        (
+            "alter role authenticator set search_path = public, realtime",
+            "search_path of role authenticator",
+            "alter role authenticator reset search_path",
+        ),
+        (
+            "create view public.next as select nextval('realtime.rooms_id_seq'::text)",
+            "view public.next",
+            "drop view public.next",
+        ),
+        (
+            "create schema moved_from_realtime; create table moved_from_realtime.rooms ()",
+            "moved_from_realtime.rooms is taken",
+            "drop table moved_from_realtime.rooms",
+        ),
+    ] {
+        patient.run(obstacle);
+        let script = patient.repair();
+        assert!(script.contains(listed), "{script}");
+        assert_eq!(patient.problems(), ["foreign_object realtime.rooms"]);
+        patient.run(undo);
+    }
+    patient.cure();
+}
+
+#[test]
+fn what_would_open_rows_or_may_be_a_new_name_is_left_to_the_user() {
+    let patient = Patient::new();
+    patient.run(
+        "alter table realtime.subscription enable row level security;
+         create policy few on realtime.subscription as restrictive using (false);
+         alter table realtime.messages rename extension to ext;
+         alter function realtime.topic rename to subject",
+    );
+    let before = patient.problems();
+    let script = patient.repair();
+    assert_eq!(script.matches("NOT REPAIRED").count(), 6, "{script}");
+    assert_eq!(patient.problems(), before);
+}
+
+#[test]
+fn writers_get_past_a_repair_that_waits_for_an_open_transaction() {
+    let patient = Patient::new();
+    patient.run("alter table realtime.messages disable row level security");
+    let mut holder = patient.postgres.client();
+    holder.run("begin; lock table realtime.messages in row exclusive mode");
+    let mut writer = patient.postgres.client();
+    std::thread::scope(|scope| {
+        scope.spawn(|| patient.cure());
+        eventually("the repair has given way", || {
+            writer.value("select count(*) from pg_stat_activity where wait_event = 'PgSleep'")
+                == "1"
+        });
+        writer.run("update realtime.messages set event = 'passed'");
+        holder.run("commit");
+    });
+}
+
+#[test]
 fn a_foreign_columns_values_are_kept_where_the_api_cannot_read_them() {
     let patient = Patient::new();
     patient.run(
         "alter table realtime.messages add room int; update realtime.messages set room = 7;
-         alter default privileges for role scram in schema public grant select on tables to anon",
+         alter default privileges for role scram grant select on tables to anon",
     );
     patient.cure();
     let mut client = patient.postgres.client();
-    let kept =
-        "select room from realtime.messages join public.messages_room using (id, inserted_at)";
+    let kept = "select room from realtime.messages join moved_from_realtime.messages_room using (id, inserted_at)";
     assert_eq!(client.value(kept), "7");
     client.run("set role anon");
     assert_eq!(
-        client.value("select count(*) from public.messages_room"),
+        client.value("select count(*) from moved_from_realtime.messages_room"),
         "0"
     );
 }
@@ -72,7 +157,7 @@ fn a_foreign_column_that_a_policy_uses_stays() {
         "1"
     );
     assert_eq!(
-        patient.value("select to_regclass('public.messages_room') is null"),
+        patient.value("select to_regclass('moved_from_realtime.messages_room') is null"),
         "t"
     );
 }
@@ -121,7 +206,7 @@ fn a_name_stays_text_whatever_it_holds() {
                execute function realtime.subscription_check_filters()"
         ));
         let script = patient.cure();
-        let moved = "select oid::regproc from pg_proc where pronamespace = 'public'::regnamespace
+        let moved = "select oid::regproc from pg_proc where pronamespace = 'moved_from_realtime'::regnamespace
                      order by oid desc limit 1";
         let function = patient.value(moved);
         assert_eq!(

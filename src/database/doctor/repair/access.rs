@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     database::doctor::Grant,
-    policy::inventory::{Class, Object},
+    policy::inventory::{Class, Facts, Object, Privilege},
 };
+use std::collections::BTreeSet;
 
 pub(super) fn owner(object: &Object, role: &str) -> Mend {
     let statement = format!(
@@ -22,9 +23,66 @@ pub(super) fn owner(object: &Object, role: &str) -> Mend {
 }
 
 pub(super) fn grant(grant: &Grant) -> Mend {
-    let privileges = clause(&grant.object, &grant.privileges);
-    let grantee = quote::grantee(&grant.grantee);
-    Mend::sure(Phase::Grant, [format!("grant {privileges} to {grantee}")])
+    let Grant {
+        object,
+        grantee,
+        privileges,
+        grantable,
+    } = grant;
+    Mend::sure(
+        Phase::Grant,
+        granting(object, grantee, privileges, grantable),
+    )
+}
+
+fn granting(
+    object: &Object,
+    grantee: &str,
+    privileges: &BTreeSet<Privilege>,
+    grantable: &BTreeSet<Privilege>,
+) -> Vec<String> {
+    let grantee = quote::grantee(grantee);
+    [
+        (privileges - grantable, ""),
+        (privileges & grantable, " with grant option"),
+    ]
+    .into_iter()
+    .filter(|(privileges, _)| !privileges.is_empty())
+    .map(|(privileges, option)| {
+        format!("grant {} to {grantee}{option}", clause(object, privileges))
+    })
+    .collect()
+}
+
+/// Gives an object that the repair has just made its owner, and no grants but its own.
+pub(super) fn of_new(
+    object: &Object,
+    expected: &Facts,
+    surroundings: &Surroundings,
+) -> Vec<String> {
+    let owners = expected.owner.iter();
+    let mut statements: Vec<_> = owners.flat_map(|it| owner(object, it).statements).collect();
+    if expected.source.is_some() {
+        let by_default = surroundings.default_grantees.iter();
+        let by_default = by_default.filter(|it| expected.owner.as_ref() != Some(it));
+        let roles: Vec<String> = by_default.map(|it| quote::grantee(it)).collect();
+        statements.push(format!(
+            "revoke {} from {}",
+            clause(object, ["all"]),
+            roles.join(", ")
+        ));
+    }
+    for (grantee, privileges) in &expected.grants {
+        let grantable = expected
+            .grant_options
+            .get(grantee)
+            .cloned()
+            .unwrap_or_default();
+        if surroundings.has_role(grantee) {
+            statements.extend(granting(object, grantee, privileges, &grantable));
+        }
+    }
+    statements
 }
 
 /// A superuser's REVOKE takes away only what the owner gave, so each other grantor takes back its

@@ -3,10 +3,14 @@
 
 use super::{
     quote,
+    restore::Mend,
     script::{Phase, Script},
     surroundings::Surroundings,
 };
-use crate::{database::backstop::installed::Installed, policy::BACKSTOP};
+use crate::{
+    database::backstop::installed::Installed,
+    policy::{BACKSTOP, inventory::Object},
+};
 
 /// The function that completes a backstop whose only fault, if any, is a disabled trigger.
 pub(super) fn covering_function(surroundings: &Surroundings) -> Option<String> {
@@ -33,7 +37,7 @@ pub(super) fn suspend(surroundings: &Surroundings, script: &mut Script) {
     }
     let comment = "The backstop would refuse the repair. It is off for this transaction alone.";
     script.run(Phase::SuspendBackstop, comment, &disable);
-    let cover = covering_function.map(|function| format!("select {function}"));
+    let cover = covering_function.map(|function| format!("perform {function}"));
     let statements: Vec<String> = cover.into_iter().chain(enable).collect();
     script.run(
         Phase::ResumeBackstop,
@@ -42,20 +46,13 @@ pub(super) fn suspend(surroundings: &Surroundings, script: &mut Script) {
     );
 }
 
-/// Lets the repair write the rows of a table.
-pub(super) fn uncover(surroundings: &Surroundings, schema: &str, table: &str, script: &mut Script) {
-    if surroundings
-        .relation(schema, table)
-        .is_some_and(|it| it.is_covered)
-    {
-        let alter = format!("alter table {}", quote::qualified(schema, table));
-        let comment = "The backstop would refuse the changes to this table's rows.";
-        script.run(
-            Phase::UncoverRows,
-            comment,
-            &[format!("{alter} disable trigger {BACKSTOP}")],
-        );
-        let enable = format!("{alter} enable always trigger {BACKSTOP}");
-        script.run(Phase::CoverRows, "Guards its rows again.", &[enable]);
+/// Lets the statements write the rows of a table.
+pub(super) fn uncovered(surroundings: &Surroundings, table: &Object, mut mend: Mend) -> Mend {
+    let relation = surroundings.relation(&table.schema, &table.name);
+    if relation.is_some_and(|it| it.is_covered) {
+        let alter = format!("alter table {}", quote::object(table));
+        (mend.statements).insert(0, format!("{alter} disable trigger {BACKSTOP}"));
+        (mend.statements).push(format!("{alter} enable always trigger {BACKSTOP}"));
     }
+    mend
 }

@@ -1,106 +1,254 @@
-//! Takes out what is not the service's. What holds data or code moves; what is dropped is kept as
-//! a comment or a copy.
+//! Takes out what is proven not to be the service's. What holds data or code moves; what is dropped
+//! is kept as a comment or a copy.
 
-use super::{Repair, quote, relocation::with_suffix, script::Phase, surroundings::DESTINATION};
+use super::{
+    Repair, quote,
+    restore::{Mend, is_made_by_definition},
+    script::Phase,
+    surroundings::{clipped, destination, name_of},
+};
 use crate::{
-    database::doctor::Damage,
-    policy::inventory::{Aspect, Class, Facts, Object},
+    database::doctor::{Damage, Problem, Proof, wording::list},
+    policy::inventory::{Aspect, Class, Facts, Name, Object},
 };
 
+#[derive(Clone, Copy)]
+struct Foreign<'a> {
+    object: &'a Object,
+    facts: &'a Facts,
+    protected: &'a str,
+    dependents: &'a [String],
+    summary: &'a str,
+}
+
 impl Repair<'_> {
-    pub(super) fn take_out(
-        &mut self,
-        object: &Object,
-        facts: &Facts,
-        protected: &str,
-        summary: &str,
-    ) {
-        match object.class {
-            Class::Trigger | Class::Rule | Class::Policy => {
-                self.drop_part(Phase::DropTriggers, object, facts, summary);
+    pub(super) fn take_out_foreign(&mut self) {
+        let mut certain = Vec::new();
+        for Problem {
+            damage, summary, ..
+        } in self.problems
+        {
+            let Damage::Foreign {
+                object,
+                facts,
+                protected,
+                dependents,
+                proof,
+            } = damage
+            else {
+                continue;
+            };
+            let foreign = Foreign {
+                object,
+                facts,
+                protected,
+                dependents,
+                summary,
+            };
+            match self.doubt(foreign, *proof == Proof::Proven) {
+                Some(advice) => self.leave(foreign, &advice),
+                None => certain.push(foreign),
             }
-            Class::Constraint if is_foreign_key(facts) => {
-                self.drop_part(Phase::DropForeignKeys, object, facts, summary);
+        }
+        // What rests on another goes first.
+        certain.sort_by_key(|it| drop_phase(it.object, it.facts));
+        let mut movable = Vec::new();
+        for foreign in certain {
+            match foreign.object.class {
+                class if is_made_by_definition(class) => self.drop_part(foreign),
+                Class::Column => self.set_column_aside(foreign),
+                Class::Partition if foreign.object.schema != foreign.protected => {
+                    self.detach(foreign)
+                }
+                _ => movable.push(foreign),
             }
-            Class::Constraint => self.drop_part(Phase::DropConstraints, object, facts, summary),
-            Class::Index | Class::Statistics => {
-                self.drop_part(Phase::DropIndexes, object, facts, summary);
+        }
+        movable.retain(|it| !self.goes_with_column(*it));
+        let objects: Vec<&Object> = movable.iter().map(|it| it.object).collect();
+        let staying = self.relocation.choose(&objects);
+        for foreign in movable {
+            match staying.get(foreign.object) {
+                Some(advice) => self.leave(foreign, advice),
+                None => self.move_out(foreign),
             }
-            _ if protected == DESTINATION => {
-                let advice = "public is protected, so move it to a schema of your choice.";
-                self.script.explain(summary, advice);
-            }
-            Class::Column => self.set_column_aside(object, facts, summary),
-            Class::Partition => self.detach(object, protected, summary),
-            Class::Sequence if object.table.is_some() => self.disown(object, summary),
-            _ => self.relocation.move_out(object, summary, &mut self.script),
         }
     }
 
-    fn drop_part(&mut self, phase: Phase, object: &Object, facts: &Facts, summary: &str) {
-        let Some(definition) = facts.aspects.get(&Aspect::Definition) else {
-            let advice = "A lock kept its definition from being read. Print the repair again.";
-            return self.script.explain(summary, advice);
+    fn leave(&mut self, foreign: Foreign, advice: &str) {
+        self.staying.insert(foreign.object.clone());
+        self.script.explain(foreign.summary, advice);
+    }
+
+    /// The step to take, if the repair cannot be sure of what it would do.
+    fn doubt(&self, Foreign { object, facts, .. }: Foreign, is_proven: bool) -> Option<String> {
+        let definition = facts.aspects.get(&Aspect::Definition);
+        let is_restrictive = |definition: &String| definition.contains(" AS RESTRICTIVE");
+        let advice = match object.class {
+            _ if !is_proven => {
+                "Nothing proves that a newer release of the service did not make it. If it is \
+                 yours, move it to a schema of your own or drop it."
+            }
+            _ if self
+                .missing()
+                .any(|missing| may_be_same(missing, (object, facts))) =>
+            {
+                UNDO_RENAME
+            }
+            Class::Extension => "Move it with ALTER EXTENSION, and change the code that uses it.",
+            class if is_made_by_definition(class) && definition.is_none() => {
+                "A lock kept its definition from being read. Print the repair again."
+            }
+            Class::Policy if definition.is_some_and(is_restrictive) => {
+                "Without it, more rows would be open. Drop it once nothing relies on that."
+            }
+            _ => return None,
         };
-        let comment = format!("{summary}\nIt was:\n{};", creation(object, definition));
-        match object.class {
-            // A foreign key or a view may rest on it.
-            Class::Constraint | Class::Index => {
-                self.script.attempt(phase, &comment, &[removal(object)])
-            }
-            _ => self.script.run(phase, &comment, &[removal(object)]),
-        }
+        Some(advice.to_owned())
     }
 
-    fn detach(&mut self, child: &Object, protected: &str, summary: &str) {
-        let table = quote::object(child);
-        let parent = quote::qualified(protected, child.table.as_deref().unwrap_or_default());
-        let relation = self.surroundings.relation(&child.schema, &child.name);
+    /// What depends on it, less the parts of tables that the repair has dropped by then.
+    fn lasting_dependents(&self, foreign: Foreign) -> Vec<String> {
+        let is_dropped = |dependent: &&String| {
+            self.dropped.iter().any(|part| {
+                let table = Name(part.table.as_deref().unwrap_or_default());
+                let (schema, name) = (Name(&part.schema), Name(&part.name));
+                dependent.ends_with(&format!(" {name} on {schema}.{table}"))
+            })
+        };
+        foreign
+            .dependents
+            .iter()
+            .filter(|it| !is_dropped(it))
+            .cloned()
+            .collect()
+    }
+
+    fn drop_part(&mut self, foreign: Foreign) {
+        let Foreign {
+            object,
+            facts,
+            summary,
+            ..
+        } = foreign;
+        let dependents = self.lasting_dependents(foreign);
+        if !dependents.is_empty() {
+            return self.leave(foreign, &in_use(&dependents));
+        }
+        let definition = facts
+            .aspects
+            .get(&Aspect::Definition)
+            .map_or("", String::as_str);
+        let comment = format!("{summary}\nIt was:\n{};", creation(object, definition));
+        self.script
+            .run(drop_phase(object, facts), &comment, &[removal(object)]);
+        self.script
+            .announce(&format!("DROPPED: {} {object}", object.class.keyword()));
+        self.dropped.insert(object.clone());
+    }
+
+    fn detach(
+        &mut self,
+        Foreign {
+            object,
+            protected,
+            summary,
+            ..
+        }: Foreign,
+    ) {
+        let table = quote::object(object);
+        let parent = quote::qualified(protected, object.table.as_deref().unwrap_or_default());
+        let relation = self.surroundings.relation(&object.schema, &object.name);
         let statement = if relation.is_some_and(|relation| relation.is_partition) {
             format!("alter table {parent} detach partition {table}")
         } else {
             format!("alter table {table} no inherit {parent}")
         };
-        let comment = format!("{summary}\nIt becomes a table of its own, with its rows.");
-        self.script.run(Phase::DropTriggers, &comment, &[statement]);
-        if child.schema == protected {
-            self.relocation.move_out(child, summary, &mut self.script);
-        }
-    }
-
-    /// A sequence cannot leave the schema of the table that owns it.
-    fn disown(&mut self, sequence: &Object, summary: &str) {
-        let relation = self.surroundings.relation(&sequence.schema, &sequence.name);
-        if relation.is_some_and(|it| it.is_identity) {
-            if self.has_foreign_identity_column(sequence) {
-                return;
-            }
-            let advice =
-                "It serves an identity column, and goes only with that column or identity.";
-            return self.script.explain(summary, advice);
-        }
-        let statement = format!("alter sequence {} owned by none", quote::object(sequence));
+        self.script.run(Phase::DropTriggers, summary, &[statement]);
         self.script
-            .run(Phase::DropConstraints, summary, &[statement]);
-        self.relocation
-            .move_out(sequence, summary, &mut self.script);
+            .announce(&format!("DETACHED: table {object}, with its rows"));
     }
 
-    /// Whether the sequence goes with a column that the repair drops.
-    fn has_foreign_identity_column(&self, sequence: &Object) -> bool {
-        self.problems.iter().any(|problem| match &problem.damage {
-            Damage::Foreign { object, facts, .. } => {
-                let generation = facts.aspects.get(&Aspect::Generation);
-                object.table() == sequence.table()
-                    && generation.is_some_and(|it| it.starts_with("identity"))
+    /// The sequence of an identity column is dropped with it, and any stays with a column that stays.
+    fn goes_with_column(&mut self, sequence: Foreign) -> bool {
+        let object = sequence.object;
+        if object.class != Class::Sequence || object.table.is_none() {
+            return false;
+        }
+        let is_beside = |it: &Object| it.class == Class::Column && it.table() == object.table();
+        let relation = self.surroundings.relation(&object.schema, &object.name);
+        let is_identity = relation.is_some_and(|it| it.is_identity);
+        if self.staying.iter().any(is_beside) || is_identity && !self.dropped.iter().any(is_beside)
+        {
+            self.leave(
+                sequence,
+                "It serves a column, and goes only with that column or its identity.",
+            );
+            return true;
+        }
+        is_identity
+    }
+
+    fn move_out(&mut self, foreign: Foreign) {
+        let Foreign {
+            object,
+            facts,
+            summary,
+            ..
+        } = foreign;
+        match object.class {
+            Class::Partition => self.detach(foreign),
+            // A sequence cannot leave the schema of the table that owns it.
+            Class::Sequence if object.table.is_some() => {
+                let statement = format!("alter sequence {} owned by none", quote::object(object));
+                self.script
+                    .run(Phase::DropConstraints, summary, &[statement]);
             }
-            _ => false,
-        })
+            _ => {}
+        }
+        self.relocation
+            .move_out(object, facts.owner.as_ref(), &mut self.script);
     }
 
     /// Its values move to a new table, beside the primary key of their rows.
-    fn set_column_aside(&mut self, column: &Object, facts: &Facts, summary: &str) {
+    fn set_column_aside(&mut self, foreign: Foreign) {
+        let Foreign {
+            object: column,
+            facts,
+            summary,
+            ..
+        } = foreign;
         let owner = column.table.as_deref().unwrap_or_default();
+        let copy = Object::new(
+            Class::Table,
+            &column.schema,
+            &clipped(&format!("{owner}_{}", column.name)),
+        );
+        let mut users = self.lasting_dependents(foreign);
+        users.extend(self.relocation.users_of(column));
+        let is_beside =
+            |it: &Object| is_made_by_definition(it.class) && it.table() == column.table();
+        users.extend(
+            self.staying
+                .iter()
+                .filter(|it| is_beside(it))
+                .map(Object::to_string),
+        );
+        if !users.is_empty() {
+            return self.leave(foreign, &in_use(&users));
+        }
+        if let Some(advice) = self.relocation.clash(&name_of(&copy)) {
+            return self.leave(foreign, &advice);
+        }
+        if self.is_large(column) {
+            let advice = "Copying it would keep writers waiting. Copy its values to a table of \
+                          your own, and drop it.";
+            return self.leave(foreign, advice);
+        }
+        self.relocation.claim(name_of(&copy));
+        let copy = Object {
+            schema: destination(&column.schema),
+            ..copy
+        };
         let table = quote::table(column);
         let name = quote::identifier(&column.name);
         let relation = self.surroundings.relation(&column.schema, owner);
@@ -111,28 +259,54 @@ impl Repair<'_> {
             let key: Vec<String> = key.iter().map(|part| quote::identifier(part)).collect();
             format!("{}, {name}", key.join(", "))
         };
-        let wanted = with_suffix(&format!("{owner}_{}", column.name), "");
-        let copy = quote::qualified(DESTINATION, &self.relocation.claim(&column.schema, &wanted));
-        let aspects: Vec<String> = facts
-            .aspects
-            .iter()
+        let aspects = facts.aspects.iter();
+        let aspects: Vec<String> = aspects
             .map(|(aspect, value)| format!("{aspect}: {value}"))
             .collect();
-        let comment = format!(
-            "{summary}\nIts values move to {copy}. It had {}.",
-            aspects.join("; ")
-        );
+        self.script.announce(&format!(
+            "DROPPED: column {column}, whose values are in {copy}"
+        ));
+        let copy = quote::object(&copy);
         let statements = [
             format!("lock table {table}"),
             format!(
                 "create table {copy} as select {columns} from {table} where num_nonnulls({name}) = 1"
             ),
-            // Supabase's default privileges would open it to the API.
+            // Default privileges could open what the table's policies hid.
             format!("alter table {copy} enable row level security"),
             format!("alter table {table} drop column {name}"),
         ];
-        self.script
-            .attempt(Phase::DropColumns, &comment, &statements);
+        let comment = format!("{summary}\nIt had {}.", aspects.join("; "));
+        self.add(Mend::unsure(Phase::DropColumns, statements), &comment);
+        self.dropped.insert(column.clone());
+    }
+}
+
+pub(super) const UNDO_RENAME: &str = "One such object is missing and another is not the service's. \
+    If it was renamed, give it its name back. If not, move or drop the other, and repair again.";
+
+/// Whether the second may be the first under another name, which only the user knows.
+pub(super) fn may_be_same(missing: (&Object, &Facts), foreign: (&Object, &Facts)) -> bool {
+    let (object, other) = (missing.0, foreign.0);
+    (object.class, &object.schema, &object.table) == (other.class, &other.schema, &other.table)
+        && !is_made_by_definition(object.class)
+        && (object.class == Class::Column || missing.1.aspects == foreign.1.aspects)
+}
+
+fn in_use(users: &[String]) -> String {
+    format!(
+        "This may need it: {}.\nChange that, and repair again.",
+        list(users)
+    )
+}
+
+fn drop_phase(object: &Object, facts: &Facts) -> Phase {
+    match object.class {
+        Class::Trigger | Class::Rule | Class::Policy => Phase::DropTriggers,
+        Class::Constraint if is_foreign_key(facts) => Phase::DropForeignKeys,
+        Class::Constraint => Phase::DropConstraints,
+        Class::Index | Class::Statistics => Phase::DropIndexes,
+        _ => Phase::DropColumns,
     }
 }
 

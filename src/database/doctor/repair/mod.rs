@@ -1,8 +1,8 @@
-//! A diagnosis → one transaction that undoes its damage, and loses nothing of the user's.
+//! One database's diagnosis → one transaction that undoes what is certain, and lists the rest.
 
 mod access;
 mod backstop;
-mod body;
+mod code;
 mod foreign;
 mod quote;
 mod relocation;
@@ -10,21 +10,23 @@ mod restore;
 mod script;
 mod surroundings;
 
-use super::{Damage, Diagnosis, Expectation, Problem};
+use super::{Damage, Diagnosis, Expectation, Problem, Proof};
 use crate::policy::realtime::HISTORY;
 use crate::{
     database::client,
-    policy::inventory::{Aspect, Class, Facts, Name, Object, PUBLIC},
+    policy::inventory::{Aspect, Class, Facts, Name, Object},
 };
 use anyhow::Result;
-use relocation::Relocation;
+use code::Words;
+use relocation::{Authorship, Relocation};
 use restore::Mend;
 use script::{Phase, Script};
-use std::collections::{BTreeMap, BTreeSet};
-use surroundings::Surroundings;
+use std::collections::BTreeSet;
+use surroundings::{Routine, Surroundings};
 use tokio_postgres::Client;
 
-const MAX_NAME_BYTES: usize = 63;
+/// Going through more rows than this under a lock would keep a table's writers waiting.
+const MAX_ROWS: i64 = 100_000;
 
 /// Reads the catalogs, and changes nothing.
 pub(super) async fn script(
@@ -52,9 +54,37 @@ pub(super) async fn script(
         surroundings: &surroundings,
         problems: &diagnosis.problems,
         script: Script::default(),
-        relocation: Relocation::new(&surroundings),
+        relocation: Relocation::new(&surroundings, |routine| {
+            authorship(routine, &surroundings, &diagnosis.problems)
+        }),
+        staying: BTreeSet::new(),
+        dropped: BTreeSet::new(),
     };
     Ok(repair.write())
+}
+
+fn authorship(routine: &Routine, surroundings: &Surroundings, problems: &[Problem]) -> Authorship {
+    if !surroundings.schemas.contains(&routine.object.schema) {
+        return Authorship::User;
+    }
+    let by_damage = problems.iter().find_map(|problem| match &problem.damage {
+        Damage::Foreign { object, proof, .. } if *object == routine.object => {
+            Some(if *proof == Proof::Proven {
+                Authorship::User
+            } else {
+                Authorship::Protected
+            })
+        }
+        Damage::Changed { object, source, .. } if *object == routine.object => {
+            Some(if source.is_some() {
+                Authorship::Restored
+            } else {
+                Authorship::Protected
+            })
+        }
+        _ => None,
+    });
+    by_damage.unwrap_or(Authorship::Service)
 }
 
 struct Repair<'a> {
@@ -62,45 +92,27 @@ struct Repair<'a> {
     problems: &'a [Problem],
     script: Script,
     relocation: Relocation<'a>,
+    /// The foreign objects that are listed instead of taken out.
+    staying: BTreeSet<Object>,
+    dropped: BTreeSet<Object>,
 }
 
 impl<'a> Repair<'a> {
     fn write(mut self) -> String {
-        let renamed = self.renamed();
-        let is_renamed =
-            |object| renamed.contains_key(object) || renamed.values().any(|it| *it == object);
-        for (right, found) in &renamed {
-            let comment = format!("{found} seems to be {right} under another name.");
-            self.add(
-                restore::name(right, &found.name, self.surroundings),
-                &comment,
-            );
-        }
-        let mut migrated = BTreeSet::new();
+        self.take_out_foreign();
         for problem in self.problems {
-            match &problem.damage {
-                Damage::Foreign { object, .. } | Damage::Missing { object, .. }
-                    if is_renamed(object) =>
-                {
-                    continue;
-                }
-                Damage::ForeignMigration { schema, .. }
-                | Damage::MissingMigration { schema, .. } => {
-                    migrated.insert(schema);
-                }
-                _ => {}
+            match self.mend(problem) {
+                Ok(Some(mend)) => self.add(mend, &self.with_loss(problem)),
+                Ok(None) => {}
+                Err(advice) => self.script.explain(&problem.summary, &advice),
             }
-            self.mend(problem);
         }
-        for schema in migrated {
-            backstop::uncover(self.surroundings, schema, HISTORY, &mut self.script);
-        }
-
         let Self {
             surroundings,
             problems,
             mut script,
             relocation,
+            ..
         } = self;
         relocation.finish(&mut script);
         let is_disabled = |problem: &Problem| problem.damage == Damage::BackstopDisabled;
@@ -110,77 +122,117 @@ impl<'a> Repair<'a> {
         script.render()
     }
 
-    fn mend(&mut self, problem: &Problem) {
-        let Problem {
-            summary, remedy, ..
-        } = problem;
+    /// The error is the step that the user must take. `None` if the problem is dealt with elsewhere.
+    fn mend(&self, problem: &Problem) -> Result<Option<Mend>, String> {
+        let remedy = || problem.remedy.clone();
         let mend = match &problem.damage {
-            Damage::Foreign {
+            Damage::Foreign { .. } | Damage::BackstopDisabled => return Ok(None),
+            Damage::Missing { object, expected } => {
+                if self
+                    .foreign()
+                    .any(|it| foreign::may_be_same((object, expected), it))
+                {
+                    return Err(foreign::UNDO_RENAME.to_owned());
+                }
+                let mend = restore::missing(object, expected, self.surroundings);
+                let mend = mend.ok_or_else(remedy)?;
+                expected
+                    .owner
+                    .iter()
+                    .try_for_each(|it| self.needs_role(it))?;
+                self.needs_nothing_lost(expected.aspects.get(&Aspect::Definition))?;
+                self.unless_slow(object, mend)?
+            }
+            Damage::Renamed { object, found } => restore::name(object, found, self.surroundings),
+            Damage::Changed {
                 object,
-                facts,
-                protected,
+                source: Some(source),
                 ..
             } => {
-                return self.take_out(object, facts, protected, summary);
-            }
-            Damage::Missing { object, expected } => restore::missing(object, expected),
-            Damage::Renamed { object, found } => {
-                Some(restore::name(object, found, self.surroundings))
+                let is_retyped = self.problems.iter().any(|other| {
+                    matches!(&other.damage, Damage::Changed { object: it, aspect: Aspect::Type, .. } if it == object)
+                });
+                if is_retyped {
+                    return Err(
+                        "Its result has another type, so it cannot be replaced. Drop it, \
+                                and repair again."
+                            .to_owned(),
+                    );
+                }
+                restore::routine(source)
             }
             Damage::Changed {
                 object,
                 aspect,
                 expected,
                 ..
-            } => restore::changed(object, *aspect, expected.as_deref()),
-            Damage::Owner { expected: role, .. }
-            | Damage::MissingGrant(super::Grant { grantee: role, .. })
-                if role != PUBLIC && !self.surroundings.roles.contains(role) =>
-            {
-                let advice = format!(
-                    "The role {} is gone. Create it, and repair again.",
-                    Name(role)
-                );
-                return self.script.explain(summary, &advice);
+            } => {
+                let mend = restore::changed(object, *aspect, expected.as_deref());
+                let mend = mend.ok_or_else(remedy)?;
+                let is_security = matches!(aspect, Aspect::RowSecurity | Aspect::ForcedRowSecurity);
+                if is_security && expected.as_deref() != Some("on") {
+                    return Err(by_hand(
+                        "More rows would be open. Once nothing relies on that",
+                        &mend,
+                    ));
+                }
+                self.needs_nothing_lost(
+                    expected.as_ref().filter(|_| *aspect == Aspect::Definition),
+                )?;
+                self.unless_slow(object, mend)?
             }
             Damage::Owner {
                 object, expected, ..
-            } => Some(access::owner(object, expected)),
-            Damage::MissingGrant(grant) => Some(access::grant(grant)),
-            Damage::ExtraGrant(grant) => Some(access::revoke(grant, self.surroundings)),
-            Damage::SequenceBehind { sequence, column } => {
-                Some(restore::sequence(sequence, column))
-            }
-            Damage::ForeignMigration {
-                schema, version, ..
             } => {
-                let table = quote::qualified(schema, HISTORY);
-                let statement = format!("delete from {table} where version = '{version}'");
-                Some(Mend::sure(Phase::Rows, [statement]))
+                self.needs_role(expected)?;
+                access::owner(object, expected)
             }
-            Damage::MissingMigration { schema, .. } if self.has_lasting_damage(schema) => {
-                let advice = "The schema lacks things that this script cannot make, so the \
-                              migration may never have run. Mend those, and repair again.";
-                return self.script.explain(summary, advice);
+            Damage::MissingGrant(grant) => {
+                self.needs_role(&grant.grantee)?;
+                access::grant(grant)
+            }
+            Damage::ExtraGrant(grant) => access::revoke(grant, self.surroundings),
+            Damage::SequenceBehind { sequence, column } => restore::sequence(sequence, column),
+            Damage::ForeignMigration {
+                schema,
+                version,
+                proof,
+            } => {
+                let table = history(schema);
+                let statement = format!(
+                    "delete from {} where version = '{version}'",
+                    quote::object(&table)
+                );
+                self.history_row(
+                    &table,
+                    statement,
+                    *proof == Proof::Proven,
+                    "If the service never ran it",
+                )?
             }
             Damage::MissingMigration {
-                schema, version, ..
+                schema,
+                version,
+                proof,
             } => {
-                let table = quote::qualified(schema, HISTORY);
+                let table = history(schema);
                 let statement = format!(
-                    "insert into {table} (version) values ('{version}') on conflict do nothing"
+                    "insert into {} (version) values ('{version}') on conflict do nothing",
+                    quote::object(&table)
                 );
-                Some(Mend::sure(Phase::Rows, [statement]))
+                self.history_row(
+                    &table,
+                    statement,
+                    *proof == Proof::Proven,
+                    "If the service did run it",
+                )?
             }
-            Damage::Service { cure } if cure.is_empty() => None,
-            Damage::Service { cure } => return self.script.attempt(Phase::Create, summary, cure),
-            Damage::BackstopDisabled => return,
-            Damage::Backstop | Damage::Exempt => None,
+            Damage::Service { cure } if !cure.is_empty() => {
+                Mend::unsure(Phase::Create, cure.clone())
+            }
+            Damage::Service { .. } | Damage::Backstop | Damage::Exempt => return Err(remedy()),
         };
-        match mend {
-            Some(mend) => self.add(mend, &with_loss(problem)),
-            None => self.script.explain(summary, remedy),
-        }
+        Ok(Some(mend))
     }
 
     fn add(&mut self, mend: Mend, comment: &str) {
@@ -191,80 +243,130 @@ impl<'a> Repair<'a> {
         }
     }
 
-    fn has_lasting_damage(&self, schema: &str) -> bool {
-        self.problems.iter().any(|problem| match &problem.damage {
-            Damage::Missing { object, expected } => {
-                object.schema == schema && restore::missing(object, expected).is_none()
-            }
-            Damage::Changed {
-                object,
-                aspect,
-                expected,
-                ..
-            } => {
-                object.schema == schema
-                    && restore::changed(object, *aspect, expected.as_deref()).is_none()
-            }
-            _ => false,
-        })
-    }
-
-    /// For each missing routine, column or type, the one foreign object that is just like it.
-    fn renamed(&self) -> BTreeMap<&'a Object, &'a Object> {
-        let mut renamed = BTreeMap::new();
-        for problem in self.problems {
-            let Damage::Missing {
-                object: right,
-                expected,
-            } = &problem.damage
-            else {
-                continue;
-            };
-            let mut twins = self
-                .problems
-                .iter()
-                .filter_map(|other| match &other.damage {
-                    Damage::Foreign { object, facts, .. } => {
-                        are_twins((right, expected), (object, facts)).then_some(object)
-                    }
-                    _ => None,
-                });
-            if let (Some(twin), None) = (twins.next(), twins.next())
-                && renamed.values().all(|taken| *taken != twin)
-            {
-                renamed.insert(right, twin);
-            }
+    fn history_row(
+        &self,
+        table: &Object,
+        statement: String,
+        is_proven: bool,
+        condition: &str,
+    ) -> Result<Mend, String> {
+        let mend = Mend::sure(Phase::Rows, [statement]);
+        if !is_proven {
+            return Err(by_hand(
+                &format!("Nothing proves whether that migration ran. {condition}"),
+                &mend,
+            ));
         }
-        renamed
+        let would_fire = |it: &&Object| {
+            matches!(it.class, Class::Trigger | Class::Rule) && it.table().as_ref() == Some(table)
+        };
+        match self.staying.iter().find(would_fire) {
+            Some(it) => Err(format!(
+                "{it} would run as a superuser. Drop it, and repair again."
+            )),
+            None => Ok(backstop::uncovered(self.surroundings, table, mend)),
+        }
     }
-}
 
-fn are_twins((right, expected): (&Object, &Facts), (other, found): (&Object, &Facts)) -> bool {
-    let is_telling = right.class == Class::Column
-        || [Aspect::Body, Aspect::Members]
+    fn needs_role(&self, role: &str) -> Result<(), String> {
+        if self.surroundings.has_role(role) {
+            return Ok(());
+        }
+        Err(format!(
+            "The role {} is gone. Create it, and repair again.",
+            Name(role)
+        ))
+    }
+
+    /// Fails if the definition names something that is missing, and that the repair does not make.
+    fn needs_nothing_lost(&self, definition: Option<&String>) -> Result<(), String> {
+        let words = Words::of(definition.map_or("", String::as_str));
+        let is_lost = |&(object, expected): &(&Object, &Facts)| {
+            !restore::is_made_by_definition(object.class)
+                && words.has(&object.name)
+                && (restore::missing(object, expected, self.surroundings).is_none()
+                    || self
+                        .foreign()
+                        .any(|it| foreign::may_be_same((object, expected), it)))
+        };
+        match self.missing().find(is_lost) {
+            Some((lost, _)) => Err(format!("It needs {lost}. Restore that, and repair again.")),
+            None => Ok(()),
+        }
+    }
+
+    fn unless_slow(&self, object: &Object, mend: Mend) -> Result<Mend, String> {
+        if mend.reads_rows && self.is_large(object) {
+            return Err(by_hand(
+                "The table is large, and its writers would wait. At a quiet time",
+                &mend,
+            ));
+        }
+        Ok(mend)
+    }
+
+    /// Of a table, or of the table that the object belongs to.
+    fn is_large(&self, object: &Object) -> bool {
+        let table = object
+            .table
+            .as_ref()
+            .filter(|_| !object.class.is_relation());
+        let relation = self
+            .surroundings
+            .relation(&object.schema, table.unwrap_or(&object.name));
+        relation.is_some_and(|it| it.rows > MAX_ROWS)
+    }
+
+    fn missing(&self) -> impl Iterator<Item = (&'a Object, &'a Facts)> {
+        self.problems
             .iter()
-            .any(|it| expected.aspects.contains_key(it));
-    let under_right_name = Object {
-        name: right.name.clone(),
-        ..other.clone()
-    };
-    is_telling && under_right_name == *right && expected.aspects == found.aspects
+            .filter_map(|problem| match &problem.damage {
+                Damage::Missing { object, expected } => Some((object, expected)),
+                _ => None,
+            })
+    }
+
+    fn foreign(&self) -> impl Iterator<Item = (&'a Object, &'a Facts)> {
+        self.problems
+            .iter()
+            .filter_map(|problem| match &problem.damage {
+                Damage::Foreign { object, facts, .. } => Some((object, facts)),
+                _ => None,
+            })
+    }
+
+    /// The summary, with what the repair overwrites or cannot bring back.
+    fn with_loss(
+        &self,
+        Problem {
+            summary, damage, ..
+        }: &Problem,
+    ) -> String {
+        let overwritten = match damage {
+            Damage::Changed {
+                aspect: Aspect::Definition | Aspect::Default,
+                found,
+                ..
+            } => found.as_ref(),
+            Damage::Changed { object, .. } => (self.surroundings.routines.iter())
+                .find(|it| it.object == *object)
+                .and_then(|it| it.definition.as_ref()),
+            Damage::Missing { object, .. } if object.class == Class::Column => {
+                return format!("{summary}\nThe column comes back without its values.");
+            }
+            _ => None,
+        };
+        match overwritten {
+            Some(found) => format!("{summary}\nIt was:\n{found}"),
+            None => summary.clone(),
+        }
+    }
 }
 
-/// The summary, with what the repair overwrites or cannot bring back.
-fn with_loss(problem: &Problem) -> String {
-    let summary = &problem.summary;
-    match &problem.damage {
-        Damage::Changed {
-            aspect: Aspect::Definition | Aspect::Default,
-            found: Some(found),
-            ..
-        } => {
-            format!("{summary}\nIt was:\n{found}")
-        }
-        Damage::Missing { object, .. } if object.class == Class::Column => {
-            format!("{summary}\nThe column comes back without its values.")
-        }
-        _ => summary.clone(),
-    }
+fn history(schema: &str) -> Object {
+    Object::new(Class::Table, schema, HISTORY)
+}
+
+fn by_hand(when: &str, mend: &Mend) -> String {
+    format!("{when}, run:\n{};", mend.statements.join(";\n"))
 }

@@ -1,243 +1,299 @@
-//! Moves the user's objects out of a protected schema. Whatever refers to one by its OID, as a
-//! policy, a view or a foreign key does, follows it.
+//! Moves the user's objects out of a protected schema, under their own names. Whatever refers to
+//! one by its OID, as a policy, a view or a foreign key does, follows it.
 
 use super::{
-    MAX_NAME_BYTES, body, quote,
+    code::{self, Reference, Words},
+    quote,
     script::{Phase, Script},
-    surroundings::{DESTINATION, Qualified, Surroundings, name_of},
+    surroundings::{Qualified, Routine, Surroundings, destination, name_of},
 };
-use crate::policy::{
-    BACKSTOP,
-    inventory::{Class, Name, Object},
+use crate::{
+    database::doctor::wording::list,
+    policy::{
+        BACKSTOP,
+        inventory::{Name, Object},
+    },
 };
 use std::collections::{BTreeMap, BTreeSet};
 
+/// What the repair may do with a routine's source.
+#[derive(PartialEq, Eq)]
+pub(super) enum Authorship {
+    /// Follow its references.
+    User,
+    /// Only read it: an edit would be damage.
+    Protected,
+    /// Likewise, but it names no object of the user's in its own schema.
+    Service,
+    /// Nothing: the repair replaces it.
+    Restored,
+}
+
+struct Code<'a> {
+    identity: &'a str,
+    routine: Option<&'a Routine>,
+    /// The schema of the service whose routine it is.
+    serves: Option<&'a String>,
+    references: Vec<Reference>,
+    rest: Words,
+}
+
 pub(super) struct Relocation<'a> {
     surroundings: &'a Surroundings,
-    /// The names that the repair gives out in the destination.
-    claimed: BTreeSet<String>,
-    /// The new name for each old one. Overloads share it.
-    moves: BTreeMap<Qualified, String>,
-    moved: BTreeSet<(Qualified, Class, String)>,
+    code: Vec<Code<'a>>,
+    /// The protected schemas that a routine may inherit in its `search_path`.
+    on_path: BTreeSet<&'a String>,
+    /// How many objects of each name move.
+    moved: BTreeMap<Qualified, i64>,
+    /// The names of the tables that the repair makes, each with the schema that it comes from.
+    claimed: BTreeSet<Qualified>,
+    /// The protected schemas whose destination is needed, and who owns what goes there.
+    owners: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl<'a> Relocation<'a> {
-    pub(super) fn new(surroundings: &'a Surroundings) -> Self {
+    pub(super) fn new(
+        surroundings: &'a Surroundings,
+        authorship: impl Fn(&Routine) -> Authorship,
+    ) -> Self {
+        let schemas = || surroundings.schemas.iter();
+        let mut code = Vec::new();
+        for routine in &surroundings.routines {
+            let head = Words::of(&routine.head);
+            let authorship = authorship(routine);
+            let (references, rest) = match authorship {
+                Authorship::Restored => continue,
+                Authorship::User if routine.header().is_some() => {
+                    let unshadowed: Vec<_> = schemas().filter(|it| !head.has(it)).collect();
+                    code::references(&routine.body, &unshadowed)
+                }
+                _ => (Vec::new(), routine.body.clone()),
+            };
+            code.push(Code {
+                identity: &routine.identity,
+                routine: Some(routine),
+                serves: Some(&routine.object.schema).filter(|_| authorship == Authorship::Service),
+                references,
+                rest: Words::of(&format!("{}; {rest}", routine.settings)),
+            });
+        }
+        code.extend(surroundings.texts.iter().map(|(identity, text)| Code {
+            identity,
+            routine: None,
+            serves: None,
+            references: Vec::new(),
+            rest: Words::of(text),
+        }));
+        let is_on_path = |schema: &&String| {
+            (code.iter()).any(|it| it.rest.has("search_path") && it.rest.has_alone(schema))
+        };
         Self {
             surroundings,
+            on_path: schemas().filter(is_on_path).collect(),
+            code,
+            moved: BTreeMap::new(),
             claimed: BTreeSet::new(),
-            moves: BTreeMap::new(),
-            moved: BTreeSet::new(),
+            owners: BTreeMap::new(),
         }
     }
 
-    pub(super) fn move_out(&mut self, object: &Object, summary: &str, script: &mut Script) {
+    /// Its own name, and those of the indexes and sequences that a table takes along.
+    fn names(&self, object: &Object) -> Vec<Qualified> {
+        let relation = self.surroundings.relation(&object.schema, &object.name);
+        let relation = relation.filter(|_| object.class.is_relation());
+        let parts = relation.iter().flat_map(|it| &it.parts);
+        let parts = parts.map(|part| (object.schema.clone(), part.clone()));
+        parts.chain([name_of(object)]).collect()
+    }
+
+    /// Decides which of the objects move. Returns the others, each with the step to take.
+    pub(super) fn choose<'o>(&mut self, objects: &[&'o Object]) -> BTreeMap<&'o Object, String> {
+        let mut staying = BTreeMap::new();
+        for &object in objects {
+            let obstacle = self.names(object).iter().find_map(|it| self.obstacle(it));
+            staying.extend(obstacle.map(|advice| (object, advice)));
+        }
+        // One that stays can hold back a namesake, and that the names of its own parts.
+        loop {
+            let moving = objects.iter().filter(|it| !staying.contains_key(*it));
+            self.moved.clear();
+            for object in moving.clone() {
+                for name in self.names(object) {
+                    *self.moved.entry(name).or_default() += 1;
+                }
+            }
+            let held_back: Vec<_> = moving
+                .filter_map(|&object| {
+                    let advice = self.names(object).iter().find_map(|it| self.ambiguity(it));
+                    Some((object, advice?))
+                })
+                .collect();
+            if held_back.is_empty() {
+                return staying;
+            }
+            staying.extend(held_back);
+        }
+    }
+
+    fn obstacle(&self, name: &Qualified) -> Option<String> {
+        let schema = &name.0;
+        let settings = self.surroundings.settings.iter();
+        let settings = settings.filter(|(_, value)| Words::of(value).has_alone(schema));
+        let mut users = self.code_that(schema, |code| {
+            let inherits_path = code
+                .routine
+                .is_none_or(|it| !it.settings.contains("search_path="));
+            (code.rest).may_name(name, inherits_path && self.on_path.contains(schema))
+        });
+        users.extend(settings.map(|(identity, _)| identity.clone()));
+        if users.is_empty() {
+            return self.clash(name);
+        }
+        Some(format!(
+            "This may name it in a string or find it by a search_path: {}.\n\
+             Move it to a schema of your own, and change that in the same transaction.",
+            list(&users)
+        ))
+    }
+
+    /// A reference cannot be followed if only some of the objects with that name move.
+    fn ambiguity(&self, name: &Qualified) -> Option<String> {
+        let is_shared = self.surroundings.names.get(name) > self.moved.get(name);
+        let users = self.code_that(&name.0, |it| {
+            is_shared && it.references.iter().any(|it| it.target == *name)
+        });
+        (!users.is_empty()).then(|| {
+            format!(
+                "An object that stays has the same name, and this may mean either: {}.\n\
+                 Move it to a schema of your own, and change that in the same transaction.",
+                list(&users)
+            )
+        })
+    }
+
+    /// A namesake of any class counts: a new overload could make calls of the old one ambiguous.
+    pub(super) fn clash(&self, (schema, name): &Qualified) -> Option<String> {
+        let home = destination(schema);
+        let surroundings = self.surroundings;
+        if surroundings.schemas.contains(&home) || surroundings.others_schemas.contains(&home) {
+            return Some(format!(
+                "The schema {}, where it would go, is protected or another role's. Move it to a \
+                 schema of your own.",
+                Name(&home)
+            ));
+        }
+        let is_taken = surroundings
+            .names
+            .contains_key(&(home.clone(), name.clone()))
+            || self.claimed.contains(&(schema.clone(), name.clone()));
+        is_taken.then(|| {
+            let taken = format!("{}.{}", Name(&home), Name(name));
+            format!("The name {taken} is taken. Rename one of the two, and repair again.")
+        })
+    }
+
+    /// The code that may use a column. A trigger's function need not name the table.
+    pub(super) fn users_of(&self, column: &Object) -> Vec<String> {
+        let table = column.table.as_deref().unwrap_or_default();
+        self.code_that(&column.schema, |code| {
+            let has_table = code.references.iter().any(|it| it.target.1 == table)
+                || [table, "new", "old"].iter().any(|it| code.rest.has(it));
+            has_table && code.rest.has(&column.name)
+        })
+    }
+
+    fn code_that(&self, schema: &String, holds: impl Fn(&Code) -> bool) -> Vec<String> {
+        let code = self
+            .code
+            .iter()
+            .filter(|it| it.serves != Some(schema) && holds(it));
+        code.map(|it| it.identity.to_owned()).collect()
+    }
+
+    /// Takes a name in the destination for a new table.
+    pub(super) fn claim(&mut self, name: Qualified) {
+        self.owners.entry(name.0.clone()).or_default();
+        self.claimed.insert(name);
+    }
+
+    pub(super) fn move_out(
+        &mut self,
+        object: &Object,
+        owner: Option<&String>,
+        script: &mut Script,
+    ) {
+        let owners = self.owners.entry(object.schema.clone()).or_default();
+        owners.extend(owner.cloned());
+        let target = quote::object(object);
+        let home = destination(&object.schema);
+        let mut statements = Vec::new();
+        let relation = self.surroundings.relation(&object.schema, &object.name);
+        if object.class.is_relation() && relation.is_some_and(|it| it.is_covered) {
+            statements.push(format!("drop trigger {BACKSTOP} on {target}"));
+        }
         let keyword = object.class.keyword();
-        let target = match object.class {
-            Class::Extension => quote::identifier(&object.name),
-            _ => quote::object(object),
-        };
+        let schema = quote::identifier(&home);
+        statements.push(format!("alter {keyword} {target} set schema {schema}"));
         let phase = if object.signature.is_empty() {
             Phase::MoveOthers
         } else {
             Phase::MoveRoutines
         };
-        match object.class {
-            // Neither can be renamed, and not every extension can move.
-            Class::Extension | Class::Operator => {
-                let statement = format!("alter {keyword} {target} set schema {DESTINATION}");
-                script.attempt(phase, summary, &[statement]);
-            }
-            _ => {
-                let mut statements = Vec::new();
-                self.add_move(object, &mut statements);
-                if statements.is_empty() {
-                    return;
-                }
-                let caution = exposure(object.class);
-                script.run(phase, &format!("{summary}\n{caution}"), &statements);
-            }
-        }
-    }
-
-    fn add_move(&mut self, object: &Object, statements: &mut Vec<String>) {
-        let class = match object.class {
-            Class::Partition => Class::Table,
-            class => class,
-        };
-        if !self
-            .moved
-            .insert((name_of(object), class, object.signature.clone()))
-        {
-            return;
-        }
-        let schema = &object.schema;
-        let surroundings = self.surroundings;
-        let relation = surroundings.relation(schema, &object.name);
-        let relation = relation.filter(|_| class.is_relation());
-        let part = |class, name: &String| Object {
-            class,
-            name: name.clone(),
-            ..object.clone()
-        };
-        if let Some(relation) = relation {
-            // A table takes these along, and their names may be taken too.
-            for index in &relation.indexes {
-                self.rename_if_taken(&part(Class::Index, index), statements);
-            }
-            for sequence in &relation.sequences {
-                self.rename_if_taken(&part(Class::Sequence, sequence), statements);
-            }
-            if relation.is_covered {
-                statements.push(format!(
-                    "drop trigger {BACKSTOP} on {}",
-                    quote::object(object)
-                ));
-            }
-        }
-        let target = quote::object(&self.rename_if_taken(object, statements));
-        let keyword = class.keyword();
-        statements.push(format!("alter {keyword} {target} set schema {DESTINATION}"));
-        for child in relation.iter().flat_map(|relation| &relation.children) {
-            self.add_move(&part(Class::Table, child), statements);
-        }
-    }
-
-    fn rename_if_taken(&mut self, object: &Object, statements: &mut Vec<String>) -> Object {
-        let name = match self.moves.get(&name_of(object)) {
-            Some(name) => name.clone(),
-            None => self.claim(&object.schema, &object.name),
-        };
-        self.moves.insert(name_of(object), name.clone());
-        if name != object.name {
-            statements.push(format!(
-                "alter {} {} rename to {}",
-                object.class.keyword(),
-                quote::object(object),
-                quote::identifier(&name)
-            ));
-        }
-        Object {
-            name,
-            ..object.clone()
-        }
-    }
-
-    /// `wanted` if it is free in the destination, or else a name that is free in `schema` too.
-    /// A namesake of any class counts: a new overload could make calls of the old one ambiguous.
-    pub(super) fn claim(&mut self, schema: &str, wanted: &str) -> String {
-        let is_in = |schema: &str, name: &str| {
-            let array_type = with_suffix(&format!("_{name}"), "");
-            [name.to_owned(), array_type].into_iter().any(|name| {
-                self.surroundings
-                    .names
-                    .contains_key(&(schema.to_owned(), name))
-            })
-        };
-        let mut name = wanted.to_owned();
-        let mut attempt = 0;
-        while self.claimed.contains(&name)
-            || is_in(DESTINATION, &name)
-            || (attempt > 0 && is_in(schema, &name))
-        {
-            attempt += 1;
-            name = match attempt {
-                1 => with_suffix(wanted, "_moved"),
-                _ => with_suffix(wanted, &format!("_moved_{attempt}")),
-            };
-        }
-        self.claimed.insert(name.clone());
-        name
-    }
-
-    /// The names that a routine which stays shares with one that moves.
-    fn shared_names(&self) -> BTreeSet<Qualified> {
-        let mut overloads = BTreeMap::<&Qualified, i64>::new();
-        for (name, _, signature) in &self.moved {
-            *overloads.entry(name).or_default() += i64::from(!signature.is_empty());
-        }
-        let stays =
-            |(name, moved): &(&Qualified, i64)| self.surroundings.names.get(*name) > Some(moved);
-        overloads
-            .into_iter()
-            .filter(stays)
-            .map(|(name, _)| name.clone())
-            .collect()
-    }
-
-    /// Rewrites the routines that name a moved object.
-    pub(super) fn finish(mut self, script: &mut Script) {
-        if self.moves.is_empty() {
-            return;
-        }
-        let shared = self.shared_names();
-        let moved: BTreeSet<Qualified> = self.moves.keys().cloned().collect();
-        for (schema, name) in &shared {
-            let old = format!("{}.{}", Name(schema), Name(name));
-            let advice =
-                "An object that stays has this name too. Change by hand those that mean yours.";
-            script.explain(&format!("functions that name {old}"), advice);
-        }
-        self.moves.retain(|name, _| !shared.contains(name));
-        for routine in &self.surroundings.routines {
-            let is_users = !self.surroundings.schemas.contains(&routine.name.0)
-                || moved.contains(&routine.name);
-            if !is_users {
-                continue;
-            }
-            let identity = &routine.identity;
-            if routine.has_schema_on_path {
-                script.explain(
-                    &format!("{identity} has a protected schema on its search_path"),
-                    "If it finds by that path an object that moves, write the object's new name in it.",
-                );
-            }
-            let followed = body::follow(&routine.body, &self.moves);
-            if followed != routine.body
-                && let Some(header) = header(&routine.definition, &routine.body)
-            {
-                let comment = format!("The source of {identity} names an object that moves.");
-                let statement = format!("{header}{}", quote::literal(&followed));
-                script.run(Phase::Bodies, &comment, &[statement]);
-            }
-        }
-    }
-}
-
-/// What `pg_get_functiondef` prints before the source and its dollar quotes.
-fn header<'a>(definition: &'a str, body: &str) -> Option<&'a str> {
-    let definition = definition.trim_end();
-    let tag = definition.get(definition.strip_suffix('$')?.rfind('$')?..)?;
-    definition.strip_suffix(&format!("{tag}{body}{tag}"))
-}
-
-fn exposure(class: Class) -> &'static str {
-    if class.is_relation() || class == Class::Function {
-        "It moves to public, which Supabase's API serves: check who may use it."
-    } else {
-        "It moves to public."
-    }
-}
-
-/// Cuts the name so that Postgres does not cut the suffix.
-pub(super) fn with_suffix(name: &str, suffix: &str) -> String {
-    let fits = |end: &usize| name.is_char_boundary(*end);
-    let end = (0..=MAX_NAME_BYTES - suffix.len())
-        .rfind(fits)
-        .unwrap_or_default();
-    format!("{}{suffix}", &name[..end])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_long_name_is_cut_between_characters_to_make_room() {
-        assert_eq!(with_suffix("a", "_moved"), "a_moved");
-        assert_eq!(
-            with_suffix(&"é".repeat(31), "_moved"),
-            "é".repeat(28) + "_moved"
+        let news = format!("MOVED: {keyword} {object}, to the schema {}", Name(&home));
+        script.run(
+            phase,
+            &format!("{object} is not the service's."),
+            &statements,
         );
+        script.announce(&news);
+    }
+
+    /// Makes the destinations, and has the references follow.
+    pub(super) fn finish(self, script: &mut Script) {
+        for (schema, owners) in &self.owners {
+            let home = quote::identifier(&destination(schema));
+            let users = self.surroundings.users.get(schema).into_iter().flatten();
+            let grant = |privilege: &str, role: &String| {
+                format!(
+                    "grant {privilege} on schema {home} to {}",
+                    quote::grantee(role)
+                )
+            };
+            let mut statements = vec![format!(
+                "create schema if not exists {home} authorization pg_database_owner"
+            )];
+            statements.extend(users.map(|role| grant("usage", role)));
+            // Without it, an owner could neither replace a function nor add an index.
+            statements.extend(owners.iter().map(|role| grant("create", role)));
+            let comment = format!(
+                "A schema for your objects, open to those who use {}.",
+                Name(schema)
+            );
+            script.run(Phase::Destinations, &comment, &statements);
+        }
+        for code in &self.code {
+            let Some(routine) = code.routine else {
+                continue;
+            };
+            let followed = code::follow(&routine.body, &code.references, |name| {
+                self.moved.contains_key(name).then(|| destination(&name.0))
+            });
+            if let Some(header) = routine.header().filter(|_| followed != routine.body) {
+                let statements = [
+                    format!(
+                        "if (select prosrc from pg_proc where oid = {}::regprocedure) <> {} then\n  \
+                         raise 'a function has changed since this script was printed';\nend if",
+                        quote::literal(&routine.signature),
+                        quote::literal(&routine.body)
+                    ),
+                    format!("{header}{}", quote::literal(&followed)),
+                ];
+                let comment = format!(
+                    "The source of {} names an object that moves.",
+                    code.identity
+                );
+                script.run(Phase::Bodies, &comment, &statements);
+            }
+        }
     }
 }

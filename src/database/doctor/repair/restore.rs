@@ -1,6 +1,7 @@
 //! Puts the service's own objects back as they were, as far as facts about them allow.
 
 use super::{
+    access,
     foreign::{creation, removal},
     quote,
     script::Phase,
@@ -14,6 +15,8 @@ pub(super) struct Mend {
     pub statements: Vec<String>,
     /// Whether rows, or an object that is missing too, may stand in their way.
     pub may_fail: bool,
+    /// Whether they go through all the rows of a table while they hold its lock.
+    pub reads_rows: bool,
 }
 
 impl Mend {
@@ -22,6 +25,7 @@ impl Mend {
             phase,
             statements: statements.into(),
             may_fail: false,
+            reads_rows: false,
         }
     }
 
@@ -31,9 +35,13 @@ impl Mend {
             ..Self::sure(phase, statements)
         }
     }
+
+    pub(super) fn reading_rows(self, reads_rows: bool) -> Self {
+        Self { reads_rows, ..self }
+    }
 }
 
-fn is_made_by_definition(class: Class) -> bool {
+pub(super) fn is_made_by_definition(class: Class) -> bool {
     matches!(
         class,
         Class::Constraint
@@ -45,13 +53,41 @@ fn is_made_by_definition(class: Class) -> bool {
     )
 }
 
-pub(super) fn missing(object: &Object, expected: &Facts) -> Option<Mend> {
+fn is_built_from_rows(class: Class) -> bool {
+    matches!(class, Class::Constraint | Class::Index)
+}
+
+/// As a string, since PL/pgSQL could take a semicolon in it for the end.
+pub(super) fn routine(source: &str) -> Mend {
+    Mend::unsure(
+        Phase::Routines,
+        [format!("execute {}", quote::literal(source))],
+    )
+}
+
+/// With its owner and grants.
+pub(super) fn missing(
+    object: &Object,
+    expected: &Facts,
+    surroundings: &Surroundings,
+) -> Option<Mend> {
+    let mut mend = made(object, expected)?;
+    (mend.statements).extend(access::of_new(object, expected, surroundings));
+    Some(mend)
+}
+
+fn made(object: &Object, expected: &Facts) -> Option<Mend> {
+    if let Some(source) = &expected.source {
+        return Some(routine(source));
+    }
     let aspect = |aspect| expected.aspects.get(&aspect);
     if is_made_by_definition(object.class) {
         let mut statements = vec![creation(object, aspect(Aspect::Definition)?)];
         let state = aspect(Aspect::Firing).filter(|state| *state != "enabled");
         statements.extend(state.and_then(|state| firing(object, state)));
-        return Some(Mend::unsure(Phase::Create, statements));
+        return Some(
+            Mend::unsure(Phase::Create, statements).reading_rows(is_built_from_rows(object.class)),
+        );
     }
     if object.class != Class::Column || aspect(Aspect::Generation).is_some() {
         return None;
@@ -68,7 +104,9 @@ pub(super) fn missing(object: &Object, expected: &Facts) -> Option<Mend> {
     if aspect(Aspect::Nullability).is_some_and(|it| it == "not null") {
         statement.push_str(" not null");
     }
-    Some(Mend::unsure(Phase::AddColumns, [statement]))
+    // A default that calls a function may be worked out anew for each row.
+    let reads_rows = aspect(Aspect::Default).is_some_and(|it| it.contains('('));
+    Some(Mend::unsure(Phase::AddColumns, [statement]).reading_rows(reads_rows))
 }
 
 pub(super) fn name(object: &Object, found: &str, surroundings: &Surroundings) -> Mend {
@@ -117,13 +155,13 @@ pub(super) fn changed(object: &Object, aspect: Aspect, expected: Option<&str>) -
         (Aspect::ForcedRowSecurity, Some("on")) => table("force row level security"),
         (Aspect::ForcedRowSecurity, _) => table("no force row level security"),
         (Aspect::Persistence, Some(state @ ("logged" | "unlogged"))) => {
-            table(&format!("set {state}"))
+            table(&format!("set {state}")).reading_rows(true)
         }
         (Aspect::ReplicaIdentity, Some(identity @ ("default" | "nothing" | "full"))) => {
             table(&format!("replica identity {identity}"))
         }
         (Aspect::Firing, Some(state)) => Mend::sure(Phase::Firing, [firing(object, state)?]),
-        (Aspect::Nullability, Some("not null")) => column("set not null"),
+        (Aspect::Nullability, Some("not null")) => column("set not null").reading_rows(true),
         (Aspect::Nullability, _) => column("drop not null"),
         (Aspect::Default, Some(default)) if object.class == Class::Column => {
             column(&format!("set default {default}"))
@@ -141,6 +179,7 @@ pub(super) fn changed(object: &Object, aspect: Aspect, expected: Option<&str>) -
                 Phase::Definitions,
                 [removal(object), creation(object, definition)],
             )
+            .reading_rows(is_built_from_rows(object.class))
         }
         _ => return None,
     })
@@ -166,7 +205,7 @@ fn firing(object: &Object, state: &str) -> Option<String> {
 pub(super) fn sequence(sequence: &Object, column: &Object) -> Mend {
     let sequence = quote::object(sequence);
     let statement = format!(
-        "select setval({}, greatest(max({}), (select last_value from {sequence})))\nfrom {}",
+        "perform setval({}, greatest(max({}), (select last_value from {sequence})))\nfrom {}",
         quote::literal(&sequence),
         quote::identifier(&column.name),
         quote::table(column)

@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 /// In the order in which they run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
-    /// Comments alone, which the reader should see first.
-    LeftToDo,
     SuspendBackstop,
+    Destinations,
     /// Every later step calls the service's objects by their right names.
     Names,
     /// Before any row is written, so that no foreign trigger runs as a superuser.
@@ -16,6 +15,7 @@ pub(super) enum Phase {
     DropForeignKeys,
     DropConstraints,
     DropIndexes,
+    Routines,
     Definitions,
     DropColumns,
     Bodies,
@@ -31,14 +31,15 @@ pub(super) enum Phase {
     RevokeDelegated,
     Revoke,
     Grant,
-    UncoverRows,
     Rows,
-    CoverRows,
     ResumeBackstop,
 }
 
 #[derive(Default)]
 pub(super) struct Script {
+    /// The comments at the top: what is left to do, and what changes for the user.
+    left: Vec<String>,
+    news: Vec<String>,
     steps: BTreeMap<Phase, Vec<String>>,
 }
 
@@ -56,33 +57,42 @@ impl Script {
     pub(super) fn attempt(&mut self, phase: Phase, comment: &str, statements: &[String]) {
         let statements: String = statements.iter().map(|it| format!("  {it};\n")).collect();
         let block = format!(
-            " begin\n{statements}\
+            "begin\n{statements}\
              exception when integrity_constraint_violation or dependent_objects_still_exist\n  \
              or syntax_error_or_access_rule_violation or feature_not_supported then\n  \
              raise warning 'not repaired: %', sqlerrm;\n\
-             end "
+             end"
         );
-        self.run(phase, comment, &[format!("do {}", quote::literal(&block))]);
+        self.run(phase, comment, &[block]);
     }
 
     pub(super) fn explain(&mut self, summary: &str, advice: &str) {
-        self.run(
-            Phase::LeftToDo,
-            &format!("NOT REPAIRED: {summary}\n{advice}"),
-            &[],
-        );
+        let entry = format!("NOT REPAIRED: {summary}\n{advice}");
+        self.left.push(quote::comment(&entry) + "\n");
+    }
+
+    pub(super) fn announce(&mut self, news: &str) {
+        self.news.push(quote::comment(news));
     }
 
     pub(super) fn has_statements(&self) -> bool {
-        self.steps.keys().any(|phase| *phase != Phase::LeftToDo)
+        !self.steps.is_empty()
     }
 
+    /// The steps are the body of one block of PL/pgSQL, which can let go of its locks and try again.
     pub(super) fn render(self) -> String {
-        if self.steps.is_empty() {
-            return "-- There is nothing to repair.\n".into();
+        let top = self.left.concat() + &self.news.concat();
+        if !self.has_statements() {
+            let nothing = if top.is_empty() {
+                "-- There is nothing to repair.\n"
+            } else {
+                "-- There is nothing that a script can repair.\n"
+            };
+            return top + nothing;
         }
         let steps: Vec<String> = self.steps.into_values().flatten().collect();
+        let block = include_str!("sql/retry.sql").replace("@steps", &steps.join("\n"));
         let begin = include_str!("sql/begin.sql");
-        format!("{begin}\n{}\ncommit;\n", steps.join("\n"))
+        format!("{top}\n{begin}\ndo {};\ncommit;\n", quote::literal(&block))
     }
 }

@@ -5,8 +5,8 @@ set local client_encoding = 'UTF8';
 set local search_path = pg_catalog, pg_temp;
 set local standard_conforming_strings = on;
 set local check_function_bodies = off;
--- Give up rather than keep the users of a table waiting in line.
-set local lock_timeout = '5s';
+-- Others queue behind a wait for a lock, so it is short.
+set local lock_timeout = '40ms';
 
 do $$
 begin
@@ -14,3 +14,5 @@ begin
     raise insufficient_privilege using message = 'only a superuser can run the repair';
   end if;
 end $$;
+-- Looking early makes this session the victim of any deadlock, and makes autovacuum give way.
+set local deadlock_timeout = '5ms';

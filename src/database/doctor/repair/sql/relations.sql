@@ -10,15 +10,14 @@ select
     select attname::text from pg_index join pg_attribute on attrelid = indrelid and attnum = any (indkey)
     where indrelid = c.oid and indisprimary order by attnum) as key,
   array(
-    select child.relname::text from pg_inherits join pg_class child on child.oid = inhrelid
-    where inhparent = c.oid and child.relnamespace = c.relnamespace order by 1) as children,
-  array(
-    select i.relname::text from pg_index join pg_class i on i.oid = indexrelid
-    where indrelid = c.oid order by 1) as indexes,
-  array(
+    select i.relname::text from pg_index join pg_class i on i.oid = indexrelid where indrelid = c.oid
+    union all
     select s.relname::text from pg_depend join pg_class s on s.oid = objid and s.relkind = 'S'
     where classid = 'pg_class'::regclass and refclassid = 'pg_class'::regclass and refobjid = c.oid
-      and deptype in ('a', 'i') order by 1) as sequences,
+      and deptype in ('a', 'i')) as parts,
+  -- Asking for the size would wait for a lock.
+  (select coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0)::int8 from pg_class
+   where relkind = 'r' and oid in (select c.oid union all select inhrelid from pg_inherits where inhparent = c.oid)) as rows,
   exists (select from pg_trigger where tgrelid = c.oid and tgname = $2::text) as is_covered
 from pg_class c join pg_namespace n on n.oid = relnamespace
 where relkind in ('r', 'p', 'v', 'm', 'f', 'S') and (nspname = any ($1::text[]) or c.oid in (
