@@ -128,7 +128,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
             backstop,
             destination,
         } => backstop.run(file, *destination),
-        Command::Doctor(doctor) => doctor.run(config::read(file)?.policy()).map(exit_code),
+        Command::Doctor(doctor) => run_doctor(*doctor, file),
         Command::Completions { shell } => print_completions(shell),
     }
 }
@@ -159,6 +159,15 @@ fn exit_code(is_clean: bool) -> ExitCode {
 fn serve(flags: &Flags, file: Option<&Path>) -> Result<ExitCode> {
     proxy::serve(|| flags.settings(&config::read(file)?))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn run_doctor(mut doctor: doctor::Command, file: Option<&Path>) -> Result<ExitCode> {
+    let config = config::read(file)?;
+    doctor.baseline = doctor.baseline.or_else(|| config.path_setting("baseline"));
+    doctor.state_dir = doctor
+        .state_dir
+        .or_else(|| config.path_setting("state_dir"));
+    doctor.run(config.policy(), file).map(exit_code)
 }
 
 impl Check {

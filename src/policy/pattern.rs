@@ -6,7 +6,7 @@ pub(super) fn matches(pattern: &str, name: &[u8]) -> bool {
 }
 
 /// An entry of `objects`: `#` also stands for a digit.
-pub(super) fn lists(pattern: &str, name: &[u8]) -> bool {
+pub(crate) fn lists(pattern: &str, name: &[u8]) -> bool {
     matches_by(pattern, name, |wanted, found| {
         wanted == found || wanted == b'#' && found.is_ascii_digit()
     })

@@ -82,7 +82,7 @@ pub fn wait_for(guard: &Guard, series: &str, value: u64) {
 }
 
 #[track_caller]
-fn wait_for_page(guard: &Guard, parts: &[&str]) {
+pub fn wait_for_page(guard: &Guard, parts: &[&str]) {
     eventually(&format!("the page shows {parts:?}"), || {
         let page = http_get(guard.admin, "/").1;
         parts.iter().all(|part| page.contains(part))

@@ -9,6 +9,21 @@ use anyhow::Result;
 use clap::{
     ArgMatches, Args, Command, CommandFactory, FromArgMatches, Parser, parser::ValueSource,
 };
+use std::{env, ffi::OsStr, path::PathBuf};
+
+impl File {
+    /// A path that `serve` would take from its variable or from this file.
+    pub(in crate::cli) fn path_setting(&self, key: &str) -> Option<PathBuf> {
+        let in_file = || Some(self.settings.iter().find(|it| it.key() == key)?.text());
+        let given = env::var_os(variable(key)).filter(|it| !is_blank(it));
+        given.or_else(in_file).map(PathBuf::from)
+    }
+}
+
+/// Compose and systemd write an unset variable as an empty one.
+fn is_blank(value: &OsStr) -> bool {
+    value.as_encoded_bytes().trim_ascii().is_empty()
+}
 
 pub(in crate::cli) struct Flags(Vec<Given>);
 
@@ -21,7 +36,7 @@ struct Given {
 impl Flags {
     pub(in crate::cli) fn settings(&self, file: &File) -> Result<Settings> {
         let (options, warnings) = self.over(file)?;
-        Settings::new(options, file.policy(), warnings)
+        Settings::new(options, file.policy(), file.path.as_deref(), warnings)
     }
 
     /// Also gives a warning for each key of the file that would have made a difference.
@@ -73,9 +88,7 @@ impl FromArgMatches for Flags {
                 flag: flag.clone(),
                 values: matches.get_raw(key)?.map(Into::into).collect(),
             };
-            // Compose and systemd write an unset variable as an empty one.
-            let is_empty = setting.text().as_encoded_bytes().trim_ascii().is_empty();
-            (!is_empty).then_some(Given { setting, source })
+            (!is_blank(&setting.text())).then_some(Given { setting, source })
         };
         Ok(Self(
             Options::command()

@@ -12,7 +12,10 @@ pub(super) use flags::Flags;
 use schemas::SchemaOptions;
 use serde::Deserialize;
 use setting::{Mistake, Setting};
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 use toml::de::{DeTable, Deserializer};
 use values::Name;
 
@@ -28,6 +31,8 @@ pub(super) struct File {
     schemas: BTreeMap<Name, SchemaOptions>,
     #[serde(skip)]
     settings: Vec<Setting>,
+    #[serde(skip)]
+    path: Option<PathBuf>,
 }
 
 /// Relative paths in the file start from its directory.
@@ -36,7 +41,10 @@ pub(super) fn read(path: Option<&Path>) -> Result<File> {
         return Ok(File::default());
     };
     let text = text::read(path)?;
-    parse(&text, directory(Some(path))).map_err(|mistake| locate(&mistake, path, &text))
+    let file = parse(&text, directory(Some(path)));
+    let mut file = file.map_err(|mistake| locate(&mistake, path, &text))?;
+    file.path = Some(path.to_owned());
+    Ok(file)
 }
 
 /// Where the relative paths in a config file start from.

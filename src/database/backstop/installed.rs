@@ -45,7 +45,7 @@ pub(crate) enum Fault {
 /// A row of `status.sql`, with the columns of `here.sql`.
 #[derive(Deserialize)]
 pub(crate) struct Status {
-    schema: String,
+    pub schema: String,
     pub mode: String,
     format: u32,
     /// In words, for people.

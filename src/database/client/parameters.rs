@@ -68,6 +68,24 @@ pub(super) fn parse(
     Ok((settings.join(" ").parse()?, given.demands))
 }
 
+/// For a URL that [`parse`] has taken.
+pub(super) fn without_password(url: &str) -> String {
+    let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
+    let mut shown = base.to_owned();
+    if let Some((scheme, rest)) = base.split_once("://")
+        && let Some((login, place)) = rest.rsplit_once('@')
+        && let Some((user, _)) = login.split_once(':')
+    {
+        shown = format!("{scheme}://{user}@{place}");
+    }
+    let pairs = query.split_terminator('&');
+    let pairs: Vec<_> = pairs.filter(|it| !it.contains("password=")).collect();
+    if !pairs.is_empty() {
+        shown = format!("{shown}?{}", pairs.join("&"));
+    }
+    shown
+}
+
 fn setting(key: &str, value: &str) -> String {
     // tokio-postgres has a name of its own for this one.
     let key = key.replace("keepalives_count", "keepalives_retries");

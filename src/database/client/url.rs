@@ -20,6 +20,7 @@ pub(crate) struct Url {
     sslmode: SslMode,
     pub(super) demands: Demands,
     pub(super) config: Config,
+    without_password: String,
 }
 
 #[derive(Clone, PartialEq)]
@@ -46,7 +47,13 @@ impl Url {
             sslmode,
             demands,
             config,
+            without_password: parameters::without_password(text),
         })
+    }
+
+    /// As it was written, with its parameters, for a command that connects in the same way.
+    pub(crate) fn without_password(&self) -> &str {
+        &self.without_password
     }
 
     /// Reads the certificates afresh each time, so that renewed ones take effect.

@@ -1,19 +1,21 @@
 //! Whether the backstop is in force, and for whom.
 
-use super::{Damage, Diagnosis, Kind, Note, NoteKind, Presence, Problem};
+use super::{Damage, Diagnosis, Kind, Note, NoteKind, Presence, Problem, invocation::flag};
 use crate::{
     database::{
         backstop::installed::{Fault, Installed, Status},
         client,
     },
-    policy::{Mode, Policy, inventory::Name},
+    policy::{
+        Mode, Policy,
+        inventory::Name,
+        realtime::{MIGRATOR, OWNER},
+    },
 };
 use anyhow::Result;
 use tokio_postgres::Transaction;
 
 const OBJECT: &str = "backstop";
-const INSTALL_AGAIN: &str = "Install it again: run `realtime-guard backstop --apply` with this \
-                             config, and with the --exempt-role and --schema that it had.";
 
 /// Returns the logins that the backstop exempts.
 pub(super) async fn examine(
@@ -39,14 +41,16 @@ pub(super) async fn examine(
     match installed {
         Installed::Absent => diagnosis.notes.push(note(
             "the backstop is not installed".into(),
-            "Nothing refuses a direct connection, or SQL that hides its target. If you want that, \
-             install it with `realtime-guard backstop --apply`.",
+            &format!(
+                "Nothing refuses a direct connection, or SQL that hides its target. {}",
+                first_install()
+            ),
         )),
         Installed::Remains => diagnosis.problems.push(problem(
             "parts of the backstop are there, but its policy is missing or damaged".into(),
-            INSTALL_AGAIN,
+            &first_install(),
         )),
-        Installed::Older { format } => diagnosis.problems.push(outdated(format)),
+        Installed::Older { format } => diagnosis.problems.push(outdated(format, &first_install())),
         Installed::Newer { format } => diagnosis.notes.push(Note {
             kind: NoteKind::Unchecked,
             ..note(
@@ -64,6 +68,26 @@ pub(super) async fn examine(
     Ok(Vec::new())
 }
 
+/// Nothing tells which flags it had, so these are the ones for Supabase.
+fn first_install() -> String {
+    let roles = [MIGRATOR, OWNER]
+        .map(|role| flag("exempt-role", role))
+        .concat();
+    format!(
+        "Install it with a superuser's login, and exempt every service that writes to a protected \
+         schema: `backstop --apply{roles}`."
+    )
+}
+
+fn install_again(status: &Status, mode: Mode) -> String {
+    let roles = status.exempt_roles().iter();
+    let roles: String = roles.map(|role| flag("exempt-role", role)).collect();
+    let schema = flag("schema", &status.schema);
+    format!(
+        "Install it again with a superuser's login: `backstop --apply{roles}{schema} --mode={mode}`."
+    )
+}
+
 fn mode(status: &Status) -> Mode {
     if status.mode == Mode::Audit.to_string() {
         Mode::Audit
@@ -73,13 +97,14 @@ fn mode(status: &Status) -> Mode {
 }
 
 fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> Result<()> {
+    let again = install_again(status, mode(status));
     if !status.faults.is_empty() {
         let summary = format!("the backstop is not whole: {}", abridge(&status.faults));
         let remedy = if status.fault_codes.contains(&Fault::SwitchedOff) {
             "Reset event_triggers where it is set: in the server's config, for the database or for \
              the role. Installing the backstop again mends the rest."
         } else {
-            INSTALL_AGAIN
+            &again
         };
         let mut problem = problem(summary, remedy);
         if status.covering_function().is_some() {
@@ -89,17 +114,20 @@ fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> R
         diagnosis.problems.push(problem);
     }
     if let Some(format) = status.old_format() {
-        diagnosis.problems.push(outdated(format));
+        diagnosis.problems.push(outdated(format, &again));
     } else if !status.enforces(policy)? {
         diagnosis.problems.push(problem(
             "the backstop was built from another policy than this config's".into(),
-            INSTALL_AGAIN,
+            &again,
         ));
     }
     if mode(status) == Mode::Audit {
         diagnosis.notes.push(note(
             "the backstop is in audit mode: it warns, and refuses nothing".into(),
-            "When its warnings have stopped, install it again without --mode audit.",
+            &format!(
+                "Wait until its warnings have stopped. {}",
+                install_again(status, Mode::Enforce)
+            ),
         ));
     }
     Ok(())
@@ -185,11 +213,8 @@ fn problem(summary: String, remedy: &str) -> Problem {
     }
 }
 
-fn outdated(format: u32) -> Problem {
-    problem(
-        format!("the backstop has the old format {format}"),
-        INSTALL_AGAIN,
-    )
+fn outdated(format: u32, remedy: &str) -> Problem {
+    problem(format!("the backstop has the old format {format}"), remedy)
 }
 
 fn role_problem(role: &str, summary: String, remedy: &str) -> Problem {

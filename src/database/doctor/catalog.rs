@@ -1,11 +1,11 @@
 //! Reads what a schema holds from the server.
 
+use super::neighbours;
 use crate::{
     database::client,
     policy::{
         BACKSTOP,
         inventory::{Class, Facts, Inventory, Object},
-        realtime::HISTORY,
     },
 };
 use anyhow::{Context, Result};
@@ -20,6 +20,10 @@ pub(super) struct Found {
     /// Why definitions and defaults could not be read.
     pub lacks_definitions: Option<Obstacle>,
     pub history: History,
+    /// The migrations whose names speak of an index.
+    pub index_migrations: BTreeSet<i64>,
+    /// The indexes that the service may be building or dropping at this moment.
+    pub unfinished: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -41,7 +45,7 @@ pub(super) struct Address {
     part: i32,
 }
 
-/// The rows of `schema_migrations`.
+/// The rows of the table that lists the migrations which have run.
 #[derive(Debug, Default)]
 pub(super) enum History {
     #[default]
@@ -85,14 +89,30 @@ pub(super) struct Counter {
 }
 
 impl Found {
-    /// What a baseline keeps of it.
-    pub(super) fn into_inventory(self) -> Inventory {
-        let is_kept = |entry: &Entry| entry.tied_to.is_none() && !entry.object.is_daily_partition();
-        let entries = self.objects.into_values().filter(is_kept);
+    /// What a baseline or the state keeps of it.
+    pub(super) fn inventory(&self) -> Inventory {
+        let is_kept = |entry: &&Entry| {
+            let Entry { object, .. } = entry;
+            let is_unfinished =
+                object.class == Class::Index && self.unfinished.contains(&object.name);
+            entry.tied_to.is_none() && !object.is_daily_partition() && !is_unfinished
+        };
+        let entries = self.objects.values().filter(is_kept);
         Inventory {
-            objects: entries.map(|entry| (entry.object, entry.facts)).collect(),
+            objects: entries
+                .map(|it| (it.object.clone(), it.facts.clone()))
+                .collect(),
             migrations: self.history.versions().cloned(),
         }
+    }
+
+    pub(super) fn lacks_history(&self) -> bool {
+        matches!(self.history, History::Unread { .. })
+    }
+
+    /// Whether everything could be read.
+    pub(super) fn is_whole(&self) -> bool {
+        self.lacks_definitions.is_none() && !self.lacks_history()
     }
 }
 
@@ -120,22 +140,32 @@ impl Catalog<'_> {
         if found.objects.is_empty() {
             return Ok(None);
         }
-        found.history = self.history(name).await?;
+        (found.history, found.index_migrations) = self.history(name).await?;
+        if neighbours::migrates_concurrently(name) {
+            let sql = include_str!("sql/unfinished.sql");
+            for row in self.query(sql, &[&name]).await? {
+                found.unfinished.insert(row.try_get(0)?);
+            }
+        }
         Ok(Some(found))
     }
 
-    async fn history(&self, schema: &str) -> Result<History> {
+    /// Also gives [`Found::index_migrations`].
+    pub(super) async fn history(&self, schema: &str) -> Result<(History, BTreeSet<i64>)> {
+        let (table, column) = neighbours::history_table(schema);
+        let mut of_indexes = BTreeSet::new();
         let sql = include_str!("sql/migrations.sql");
-        let Some(table) = self.query(sql, &[&schema, &HISTORY]).await?.pop() else {
-            return Ok(History::Absent);
+        let Some(table) = self.query(sql, &[&schema, &table, &column]).await?.pop() else {
+            return Ok((History::Absent, of_indexes));
         };
         let rows = match self.read_rows(table.try_get(1)?).await? {
             Ok(rows) => rows,
             Err(obstacle) => {
-                return Ok(History::Unread {
+                let unread = History::Unread {
                     obstacle,
                     estimated_rows: table.try_get::<_, i64>(0)?.try_into()?,
-                });
+                };
+                return Ok((unread, of_indexes));
             }
         };
         let mut versions = BTreeSet::new();
@@ -146,11 +176,15 @@ impl Catalog<'_> {
             if row.try_get(1)? {
                 plausible.insert(version);
             }
+            if row.try_get(2)? {
+                of_indexes.insert(version);
+            }
         }
-        Ok(History::Read {
+        let history = History::Read {
             versions,
             plausible,
-        })
+        };
+        Ok((history, of_indexes))
     }
 
     pub(super) async fn roles(&self) -> Result<BTreeSet<String>> {

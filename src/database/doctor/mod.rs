@@ -6,13 +6,18 @@ mod command;
 mod compare;
 mod exemption;
 mod facts;
+mod invocation;
 mod level;
+mod look;
+mod neighbours;
 mod problem;
 mod repair;
 mod report;
 mod schemas;
 mod service;
 mod sessions;
+mod standard;
+mod state;
 mod wording;
 
 use crate::{
@@ -22,27 +27,23 @@ use crate::{
 use anyhow::Result;
 use catalog::Catalog;
 pub(crate) use command::Command;
+pub(crate) use invocation::Invocation;
+pub(crate) use look::{Look, watch};
 pub(crate) use problem::{
     Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem, Proof,
 };
-use std::sync::Arc;
+pub(crate) use state::Store;
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use tokio_postgres::{Client, IsolationLevel, Transaction};
 
-/// What a healthy database is like.
-#[derive(Clone, Debug)]
+/// What a healthy database is like, and how this run was told.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Expectation {
     pub policy: Arc<Policy>,
-    /// For the schemas that it holds, it takes the place of the built-in reference.
+    /// For the schemas that it holds, it takes the place of the built-in facts and the state.
     pub baseline: Option<Baseline>,
-}
-
-/// One look. It changes nothing, and leaves the session as it was.
-pub(crate) async fn examine(client: &mut Client, expectation: &Expectation) -> Result<Diagnosis> {
-    let mut transaction = begin(client).await?;
-    let mut diagnosis = schemas::examine(&Catalog(&transaction), expectation).await?;
-    examine_protection(&mut transaction, &expectation.policy, &mut diagnosis).await?;
-    transaction.rollback().await.map_err(client::explain)?;
-    Ok(diagnosis)
+    pub state_dir: Option<PathBuf>,
+    pub invocation: Invocation,
 }
 
 /// The backstop, and what surrounds the schemas.
@@ -71,9 +72,13 @@ async fn examine_protection(
 /// The protected schemas as they are now.
 async fn take_baseline(client: &mut Client, policy: &Policy) -> Result<Baseline> {
     let transaction = begin(client).await?;
-    let baseline = schemas::baseline(&Catalog(&transaction), policy).await?;
+    let mut found = BTreeMap::new();
+    for schema in policy.configured() {
+        let name = &schema.name;
+        found.extend((Catalog(&transaction).schema(name).await?).map(|it| (name.clone(), it)));
+    }
     transaction.rollback().await.map_err(client::explain)?;
-    Ok(baseline)
+    schemas::whole(policy, &found)
 }
 
 /// The settings make the server print names and expressions the same way for every login.

@@ -1,26 +1,39 @@
 //! Examines each protected schema: picks what to compare it with, and words the outcome.
 
 use super::{
-    Damage, Diagnosis, Expectation, Note, NoteKind, Proof,
-    catalog::{Catalog, Found, History},
-    compare::{self, Grantees, Subject},
+    Damage, Expectation, Note, NoteKind,
+    catalog::{Catalog, Found, History, Obstacle},
+    compare::Subject,
     level,
+    look::{Look, Looker},
     problem::Assessment,
+    standard,
+    state::{self, Followed, Memory},
     wording::{self, Rightful},
 };
 use crate::policy::{
     Policy,
-    inventory::{Baseline, Class, Facts, Inventory, Name, Object},
-    realtime::{self, Record},
+    inventory::{Baseline, Class, Facts, Name, Object},
+    realtime,
 };
 use anyhow::{Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(super) async fn examine(catalog: &Catalog<'_>, expectation: &Expectation) -> Result<Diagnosis> {
-    let Expectation { policy, baseline } = expectation;
+pub(super) async fn examine(
+    catalog: &Catalog<'_>,
+    expectation: &Expectation,
+    memory: &Memory,
+    looker: Looker,
+) -> Result<Look> {
+    let Expectation {
+        policy, baseline, ..
+    } = expectation;
     let saved = |name: &str| baseline.as_ref()?.schemas.get(name);
     let roles = catalog.roles().await?;
-    let mut diagnosis = Diagnosis::default();
+    let mut look = Look {
+        memory: memory.clone(),
+        ..Look::default()
+    };
     let mut absent = Vec::new();
     for schema in policy.configured() {
         let name = schema.name.as_str();
@@ -34,25 +47,42 @@ pub(super) async fn examine(catalog: &Catalog<'_>, expectation: &Expectation) ->
             found: &found,
             roles: &roles,
         };
-        let (mut assessment, rightful) = match saved(name) {
-            Some(inventory) => (against_baseline(subject, inventory), Rightful::InBaseline),
-            None if name == realtime::SCHEMA => (
-                level::assess(subject, Record::built_in()?),
-                Rightful::Realtimes,
-            ),
-            None => (without_standard(name), Rightful::InBaseline),
+        let mut assessment = match saved(name) {
+            Some(inventory) => Assessment {
+                damage: standard::differences(subject, inventory),
+                notes: Vec::new(),
+                standard: Some("the baseline".to_owned()),
+            },
+            None => against_memory(subject, looker, &mut look)?,
         };
+        let rightful = match saved(name) {
+            Some(_) => Rightful::InBaseline,
+            None if name == realtime::SCHEMA => Rightful::Realtimes,
+            None => Rightful::Services,
+        };
+        let is_followed = saved(name).is_none() && look.memory.schemas.contains_key(name);
         add_dependents(catalog, &found, &mut assessment.damage).await?;
         check_sequences(catalog, name, &mut assessment).await?;
-        let damage = assessment.damage.into_iter();
-        (diagnosis.problems).extend(damage.filter_map(|it| wording::problem(it, rightful)));
+        let diagnosis = &mut look.diagnosis;
+        for damage in assessment.damage {
+            let may_be_deliberate = is_followed && state::can_accept(&damage);
+            if let Some(mut problem) = wording::problem(damage, rightful) {
+                if may_be_deliberate {
+                    problem.remedy += how_to_accept(expectation, looker);
+                }
+                diagnosis.problems.push(problem);
+            }
+        }
         diagnosis.notes.extend(assessment.notes);
         diagnosis.notes.extend(unread(name, &found));
         if let Some(standard) = assessment.standard {
             (diagnosis.compared).push(format!("{} with {standard}", Name(name)));
         }
+        look.schemas.insert(name.to_owned(), found);
     }
-    if absent.len() == policy.configured().count() {
+    let diagnosis = &mut look.diagnosis;
+    let was_seen = absent.iter().any(|it| memory.schemas.contains_key(*it));
+    if look.schemas.is_empty() && !was_seen {
         diagnosis.doubt = absent.first().copied().map(no_schema);
     }
     for name in absent {
@@ -67,23 +97,67 @@ pub(super) async fn examine(catalog: &Catalog<'_>, expectation: &Expectation) ->
             diagnosis.notes.push(unprotected(name));
         }
     }
-    Ok(diagnosis)
+    Ok(look)
+}
+
+/// The built-in facts judge what was there before the first look, and the state all that follows.
+fn against_memory(subject: Subject, looker: Looker, look: &mut Look) -> Result<Assessment> {
+    let name = &subject.schema.name;
+    let mut assessment = standard::built_in(subject)?;
+    let before = look.memory.schemas.remove(name);
+    if before.is_some() {
+        assessment.damage.extend(level::at_every_level(subject)?);
+    }
+    let Followed {
+        damage,
+        remembered,
+        learned,
+    } = state::follow(subject, before.as_ref(), assessment.damage);
+    assessment.damage = damage;
+    (look.learned).extend(learned.into_iter().filter_map(wording::learned));
+    if before.is_some() && !subject.found.lacks_history() {
+        assessment
+            .notes
+            .retain(|it| it.kind != NoteKind::UnknownLevel);
+    }
+    let is_followed = before.is_some() || looker == Looker::Watch && remembered.is_some();
+    if is_followed {
+        assessment.standard = Some("its last healthy state".to_owned());
+    } else if name != realtime::SCHEMA {
+        assessment.notes.push(without_standard(name));
+    }
+    (look.memory.schemas).extend(remembered.map(|it| (name.clone(), it)));
+    Ok(assessment)
+}
+
+fn how_to_accept(expectation: &Expectation, looker: Looker) -> &'static str {
+    match (&expectation.state_dir, looker) {
+        (Some(_), _) => " If the change is deliberate, run doctor --accept.",
+        (None, Looker::Watch) => {
+            " Without a state_dir, doctor does not know what the watch has learned, and a restart \
+             of the guard forgets it."
+        }
+        (None, Looker::Doctor) => "",
+    }
 }
 
 /// Fails rather than leave anything out, since every later look would take the gap for damage.
-pub(super) async fn baseline(catalog: &Catalog<'_>, policy: &Policy) -> Result<Baseline> {
-    let mut schemas = BTreeMap::new();
+pub(super) fn whole(policy: &Policy, schemas: &BTreeMap<String, Found>) -> Result<Baseline> {
+    let mut baseline = Baseline::default();
     for schema in policy.configured() {
-        let Some(found) = catalog.schema(&schema.name).await? else {
+        let Some(found) = schemas.get(&schema.name) else {
             bail!(no_schema(&schema.name));
         };
-        if let Some(note) = unread(&schema.name, &found).first() {
+        if let Some(note) = unread(&schema.name, found).first() {
             bail!("{}. {}", note.summary, note.remedy);
         }
-        schemas.insert(schema.name.clone(), found.into_inventory());
+        (baseline.schemas).insert(schema.name.clone(), found.inventory());
     }
-    ensure!(!schemas.is_empty(), "the config protects no schema");
-    Ok(Baseline { schemas })
+    ensure!(
+        !baseline.schemas.is_empty(),
+        "the config protects no schema"
+    );
+    Ok(baseline)
 }
 
 fn no_schema(name: &str) -> String {
@@ -94,36 +168,15 @@ fn no_schema(name: &str) -> String {
     )
 }
 
-fn against_baseline(subject: Subject, inventory: &Inventory) -> Assessment {
-    let mut damage = subject.compare(inventory, Grantees::All, Proof::Proven);
-    if let (Some(expected), Some(found)) = (&inventory.migrations, subject.found.history.versions())
-    {
-        damage.extend(compare::migrations(
-            &subject.schema.name,
-            expected,
-            found,
-            Proof::Proven,
-        ));
-    }
-    Assessment {
-        damage,
-        notes: Vec::new(),
-        standard: Some("the baseline".to_owned()),
-    }
-}
-
-fn without_standard(schema: &str) -> Assessment {
-    let note = Note {
+fn without_standard(schema: &str) -> Note {
+    Note {
         kind: NoteKind::Unchecked,
         object: Name(schema).to_string(),
         summary: format!("nothing says what schema {} should hold", Name(schema)),
-        remedy: "Run doctor --save-baseline FILE while it is healthy, and pass --baseline FILE \
-            from then on."
-            .to_owned(),
-    };
-    Assessment {
-        notes: vec![note],
-        ..Assessment::default()
+        remedy:
+            "Let the watch follow it with a state_dir, and give doctor the same. Or run doctor \
+            --save-baseline baseline.json while it is healthy, and pass that file as --baseline."
+                .to_owned(),
     }
 }
 
@@ -147,7 +200,16 @@ fn unread(schema: &str, found: &Found) -> Vec<Note> {
     }
     if let History::Unread { obstacle, .. } = found.history {
         let table = wording::migrations_table(schema);
-        notes.push(wording::unchecked(table, "the rows of", obstacle));
+        let mut note = wording::unchecked(table.clone(), "the rows of", obstacle);
+        if obstacle == Obstacle::Denied {
+            note.summary += ", so a change to the schema cannot be told from a migration";
+            note.remedy = format!(
+                "Give this login USAGE on schema {}, SELECT on {table}, and BYPASSRLS if that \
+                 table has row level security.",
+                Name(schema)
+            );
+        }
+        notes.push(note);
     }
     notes
 }

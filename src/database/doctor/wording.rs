@@ -1,8 +1,7 @@
 //! What to say of each kind of damage, and of what could not be checked.
 
-use super::{Damage, Grant, Kind, Note, NoteKind, Problem, catalog::Obstacle};
+use super::{Damage, Grant, Kind, Note, NoteKind, Problem, catalog::Obstacle, services};
 use crate::policy::inventory::{Aspect, Class, Name, Object};
-use crate::policy::realtime::HISTORY;
 
 pub(super) const REPAIR: &str = "doctor --repair-sql";
 /// How many items a sentence lists before it counts the rest.
@@ -15,6 +14,8 @@ pub(super) enum Rightful {
     Realtimes,
     #[strum(to_string = "in the baseline")]
     InBaseline,
+    #[strum(to_string = "the service's")]
+    Services,
 }
 
 /// Problems of the protection are worded where they are found.
@@ -192,8 +193,21 @@ fn granted(grant: &Grant) -> String {
     format!("{privileges} on {}", titled(&grant.object))
 }
 
+/// For the log: a difference that came with a migration.
+pub(super) fn learned(damage: Damage) -> Option<String> {
+    Some(match &damage {
+        Damage::Foreign { object, .. } => format!("{} is new", titled(object)),
+        Damage::Missing { object, .. } => format!("{} has gone", titled(object)),
+        Damage::ExtraGrant(grant) => format!("{} has got {}", Name(&grant.grantee), granted(grant)),
+        Damage::ForeignMigration {
+            schema, version, ..
+        } => format!("{} has version {version}", migrations_table(schema)),
+        _ => problem(damage, Rightful::Services)?.summary,
+    })
+}
+
 pub(super) fn migrations_table(schema: &str) -> String {
-    format!("{}.{HISTORY}", Name(schema))
+    format!("{}.{}", Name(schema), services::history_table(schema).0)
 }
 
 pub(super) fn list(items: &[String]) -> String {

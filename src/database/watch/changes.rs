@@ -1,7 +1,7 @@
 //! The watch's lines in the log. A look that finds what the one before it found logs nothing.
 
 use super::Status;
-use crate::database::doctor::Problem;
+use crate::database::doctor::{Look, Problem};
 use std::collections::HashSet;
 
 /// One REASSIGN OWNED can make thousands of problems.
@@ -22,6 +22,18 @@ pub(super) fn log(before: &Status, after: &Status) {
     }
     for problem in new_problems(before, after).take(MOST_LOGGED) {
         tracing::warn!(kind = %problem.kind, summary = problem.summary, "the watch found a problem");
+    }
+}
+
+/// All that was learned is listed, since damage can hide among it.
+pub(super) fn log_state(look: &Look, earlier_warnings: &[String]) {
+    for change in &look.learned {
+        tracing::info!(change, "the watch learned a change");
+    }
+    for cause in &look.warnings {
+        if !earlier_warnings.contains(cause) {
+            tracing::warn!(cause, "the watch cannot rely on its state file");
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Settings, Status, changes};
 use crate::database::{
     client::{self, Url},
-    doctor::{self, Diagnosis},
+    doctor::{self, Look, Store},
 };
 use anyhow::{Result, anyhow};
 use std::{convert::Infallible, io, sync::Arc, thread, time::Instant};
@@ -43,11 +43,12 @@ impl Rounds {
 
 /// Starts over with each new settings, until their sender is dropped.
 async fn obey(mut orders: watch::Receiver<Arc<Settings>>, publisher: watch::Sender<Status>) {
+    let mut store = Store::default();
     loop {
         let settings = Arc::clone(&orders.borrow_and_update());
         let order = tokio::select! {
             order = orders.changed() => order,
-            never = keep_looking(&settings, &publisher) => match never {},
+            never = keep_looking(&settings, &mut store, &publisher) => match never {},
         };
         if order.is_err() {
             return;
@@ -55,9 +56,18 @@ async fn obey(mut orders: watch::Receiver<Arc<Settings>>, publisher: watch::Send
     }
 }
 
-async fn keep_looking(settings: &Settings, publisher: &watch::Sender<Status>) -> Infallible {
+async fn keep_looking(
+    settings: &Settings,
+    store: &mut Store,
+    publisher: &watch::Sender<Status>,
+) -> Infallible {
+    let mut warnings = Vec::new();
     loop {
-        let outcome = look_in_time(settings).await;
+        let outcome = look_in_time(settings, store).await.map(|look| {
+            changes::log_state(&look, &warnings);
+            warnings = look.warnings;
+            look.diagnosis
+        });
         let before = publisher.borrow().clone();
         let after = before.after(outcome, settings);
         changes::log(&before, &after);
@@ -66,20 +76,20 @@ async fn keep_looking(settings: &Settings, publisher: &watch::Sender<Status>) ->
     }
 }
 
-async fn look_in_time(settings: &Settings) -> Result<Diagnosis> {
+async fn look_in_time(settings: &Settings, store: &mut Store) -> Result<Look> {
     let patience = settings.patience();
-    let outcome = time::timeout(patience, look(settings)).await;
+    let outcome = time::timeout(patience, look(settings, store)).await;
     outcome.map_err(|_| anyhow!("no answer within {}", humantime::format_duration(patience)))?
 }
 
 /// Each look logs in afresh, so that between looks the watch holds no connection slot, and stands
 /// in the way of no DROP DATABASE or shutdown.
-async fn look(settings: &Settings) -> Result<Diagnosis> {
+async fn look(settings: &Settings, store: &mut Store) -> Result<Look> {
     let mut connection = client::connect(&settings.url).await?;
     settings
         .fallbacks
         .record(&settings.url, connection.fallback.as_ref());
-    let diagnosis = doctor::examine(&mut connection.client, &settings.expectation).await;
+    let look = doctor::watch(&mut connection.client, &settings.expectation, store).await;
     connection.close().await;
-    diagnosis
+    look
 }

@@ -91,16 +91,13 @@ impl Status {
 
 /// To a single look, an absent backstop is the operator's choice, and only gets a note.
 fn report_lost_backstop(diagnosis: &mut Diagnosis) {
-    diagnosis
-        .notes
-        .retain(|note| note.kind != NoteKind::Backstop);
+    let absence = (diagnosis.notes).extract_if(.., |note| note.kind == NoteKind::Backstop);
+    let how_to_install = absence.last().map(|note| note.remedy).unwrap_or_default();
     let problem = Problem {
         kind: Kind::Backstop,
         object: "backstop".into(),
         summary: "the backstop was installed, and has gone".into(),
-        remedy: "Install it again with `realtime-guard backstop`. \
-            If it was removed on purpose, restart the guard."
-            .into(),
+        remedy: format!("{how_to_install} If it was removed on purpose, restart the guard."),
         damage: Damage::Backstop,
     };
     diagnosis.problems.insert(0, problem);

@@ -13,10 +13,7 @@ pub(crate) fn settings() -> Settings {
         fallbacks: Default::default(),
         url: "postgres://onlooker@localhost/work".parse().unwrap(),
         interval: Duration::from_secs(30),
-        expectation: Expectation {
-            policy: Default::default(),
-            baseline: None,
-        },
+        expectation: Expectation::default(),
     }
 }
 

@@ -40,8 +40,8 @@ struct Entry(Object, Facts);
 
 impl Baseline {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        read_text(path)
-            .and_then(|text| Self::parse(&text))
+        read_bytes(path)
+            .and_then(|bytes| Self::parse(&text::decode(&bytes)?))
             .with_context(|| format!("cannot read the baseline {}", path.display()))
     }
 
@@ -101,7 +101,8 @@ impl Baseline {
     }
 }
 
-fn write_text(path: &Path, text: &str) -> Result<()> {
+/// Replaces a plain file in one step.
+pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
     let is_replaceable = path.symlink_metadata().map_or(true, |it| it.is_file());
     if !is_replaceable {
         // A link, a pipe or a device such as /dev/stdout.
@@ -111,11 +112,12 @@ fn write_text(path: &Path, text: &str) -> Result<()> {
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(path.parent().context("it is no file")?)?;
     file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
     file.persist(path)?;
     Ok(())
 }
 
-fn read_text(path: &Path) -> Result<String> {
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let limit = MAX_MEBIBYTES << 20;
     let mut bytes = Vec::new();
     let size = File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
@@ -123,5 +125,5 @@ fn read_text(path: &Path) -> Result<String> {
         size as u64 <= limit,
         "it is larger than {MAX_MEBIBYTES} MiB"
     );
-    Ok(text::decode(&bytes)?)
+    Ok(bytes)
 }

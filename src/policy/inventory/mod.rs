@@ -4,7 +4,7 @@
 mod baseline;
 mod object;
 
-pub(crate) use baseline::Baseline;
+pub(crate) use baseline::{Baseline, read_bytes, write_text};
 pub(crate) use object::{Aspect, Class, Facts, Name, Object, PUBLIC, Privilege};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +12,6 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Inventory {
     pub objects: BTreeMap<Object, Facts>,
-    /// The versions in its `schema_migrations`, if it has that table and it could be read.
+    /// The versions in its history table, if it has one and it could be read.
     pub migrations: Option<BTreeSet<i64>>,
 }

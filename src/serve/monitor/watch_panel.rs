@@ -48,6 +48,8 @@ pub(super) struct Panel<'a> {
     /// Those of the last look that succeeded, even if later ones have failed.
     problems: &'a [Problem],
     notes: &'a [Note],
+    /// The notes that limit the answer on health.
+    unchecked: Vec<&'a Note>,
 }
 
 impl<'a> Panel<'a> {
@@ -55,6 +57,7 @@ impl<'a> Panel<'a> {
         let current = status.and_then(Status::current);
         let last_look = status.and_then(|status| status.last_look.as_ref());
         let has_schema = overview.rules.policy.configured().next().is_some();
+        let notes = current.map_or(&[][..], |diagnosis| &diagnosis.notes);
         Self {
             protection: match overview.rules.mode {
                 _ if !has_schema => Tone::Bad.answer("No", "The config protects no schema."),
@@ -77,7 +80,11 @@ impl<'a> Panel<'a> {
                 Presence::Absent | Presence::Unchecked => None,
             }),
             problems: last_look.map_or(&[], |look| &look.diagnosis.problems),
-            notes: current.map_or(&[], |diagnosis| &diagnosis.notes),
+            notes,
+            unchecked: notes
+                .iter()
+                .filter(|it| it.kind == NoteKind::Unchecked)
+                .collect(),
         }
     }
 }

@@ -67,7 +67,7 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Monitoring", switch = true)]
     pub redact_literals: bool,
 
-    /// Keep running doctor's checks in this database, with a login that needs no privileges
+    /// Keep running doctor's checks in this database, with a login that may read its migration history
     #[arg(
         long,
         value_name = "URL",
@@ -84,6 +84,10 @@ pub(crate) struct Options {
     /// Compare it with this file, which `doctor --save-baseline` wrote
     #[arg(long, value_name = "FILE", help_heading = "The watch")]
     pub baseline: Option<PathBuf>,
+
+    /// Keep what the watch learns in this directory [default: in memory]
+    #[arg(long, value_name = "DIR", help_heading = "The watch")]
+    pub state_dir: Option<PathBuf>,
 
     /// The certificate chain shown to clients, as PEM
     #[arg(long, value_name = "FILE", help_heading = "TLS")]

@@ -2,7 +2,10 @@
 //! again on each reload.
 
 use crate::{
-    database::{doctor::Expectation, watch},
+    database::{
+        doctor::{Expectation, Invocation},
+        watch,
+    },
     net::{Upstream, tcp::TcpOptions, tls},
     policy::{Policy, inventory::Baseline},
     protocol::Rules,
@@ -10,7 +13,7 @@ use crate::{
     text,
 };
 use anyhow::{Context, Result, bail, ensure};
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 /// What only a restart changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +37,12 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn new(options: Options, policy: Policy, warnings: Vec<String>) -> Result<Self> {
+    pub(crate) fn new(
+        options: Options,
+        policy: Policy,
+        config: Option<&Path>,
+        warnings: Vec<String>,
+    ) -> Result<Self> {
         let policy = Arc::new(policy);
         let tcp = tcp(&options)?;
         Ok(Self {
@@ -45,7 +53,7 @@ impl Settings {
                 max_buffered_size: options.max_buffered_size(),
             },
             identity: identity(&options)?,
-            watch: watch(&options, &policy)?.map(Arc::new),
+            watch: watch(&options, &policy, config)?.map(Arc::new),
             upstream: upstream(&options, tcp)?,
             rules: Rules {
                 policy,
@@ -85,7 +93,11 @@ fn identity(options: &Options) -> Result<Option<tls::Identity>> {
     Ok(Some(identity))
 }
 
-fn watch(options: &Options, policy: &Arc<Policy>) -> Result<Option<watch::Settings>> {
+fn watch(
+    options: &Options,
+    policy: &Arc<Policy>,
+    config: Option<&Path>,
+) -> Result<Option<watch::Settings>> {
     let Some(url) = options
         .database_url
         .as_ref()
@@ -93,18 +105,19 @@ fn watch(options: &Options, policy: &Arc<Policy>) -> Result<Option<watch::Settin
     else {
         return Ok(None);
     };
+    let url = url.parse().context("cannot use database_url")?;
+    let baseline = options.baseline.as_deref();
+    let state_dir = options.state_dir.as_deref();
     Ok(Some(watch::Settings {
-        url: url.parse().context("cannot use database_url")?,
-        fallbacks: tls::FallbackLog::default(),
-        interval: options.watch_interval,
         expectation: Expectation {
             policy: Arc::clone(policy),
-            baseline: options
-                .baseline
-                .as_deref()
-                .map(Baseline::read)
-                .transpose()?,
+            baseline: baseline.map(Baseline::read).transpose()?,
+            state_dir: state_dir.map(Path::to_owned),
+            invocation: Invocation::new(Some(&url), config, baseline, state_dir),
         },
+        url,
+        fallbacks: tls::FallbackLog::default(),
+        interval: options.watch_interval,
     }))
 }
 

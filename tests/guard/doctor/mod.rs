@@ -10,3 +10,4 @@ mod random_repairs;
 mod repair;
 mod service;
 mod site;
+mod state;

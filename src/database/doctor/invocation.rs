@@ -1,0 +1,68 @@
+//! Makes the commands in remedies work as printed, with the flags of this run.
+//!
+//! A remedy writes a command in short: `doctor --repair-sql`, or `backstop --apply` followed by the
+//! flags that only its author knows.
+
+use super::Diagnosis;
+use crate::database::client::Url;
+use std::path::{self, Path};
+
+const PROGRAM: &str = env!("CARGO_PKG_NAME");
+/// Those that a remedy may use alone.
+const DOCTOR_FLAGS: [&str; 3] = ["--repair-sql", "--accept", "--save-baseline baseline.json"];
+
+/// The flags that led to a look, quoted for a shell.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Invocation {
+    /// For `doctor` and `backstop`.
+    common: String,
+    doctor: String,
+}
+
+impl Invocation {
+    /// `url` is `None` where the environment gives it, and so will again.
+    pub(crate) fn new(
+        url: Option<&Url>,
+        config: Option<&Path>,
+        baseline: Option<&Path>,
+        state_dir: Option<&Path>,
+    ) -> Self {
+        let url = url.map(|url| flag("database-url", url.without_password()));
+        Self {
+            common: url.unwrap_or_default() + &path_flag("config", config),
+            doctor: path_flag("baseline", baseline) + &path_flag("state-dir", state_dir),
+        }
+    }
+
+    pub(super) fn complete(&self, diagnosis: &mut Diagnosis) {
+        let problems = diagnosis.problems.iter_mut().map(|it| &mut it.remedy);
+        let notes = diagnosis.notes.iter_mut().map(|it| &mut it.remedy);
+        for remedy in problems.chain(notes) {
+            *remedy = self.completed(remedy);
+        }
+    }
+
+    fn completed(&self, remedy: &str) -> String {
+        let Self { common, doctor } = self;
+        let backstop = format!("`{PROGRAM} backstop{common} --apply");
+        let mut remedy = remedy.replace("`backstop --apply", &backstop);
+        for last in DOCTOR_FLAGS {
+            let command = format!("`{PROGRAM} doctor{common}{doctor} {last}`");
+            remedy = remedy.replace(&format!("doctor {last}"), &command);
+        }
+        remedy
+    }
+}
+
+/// With a space before it. The `=` lets a value start with a hyphen.
+pub(super) fn flag(name: &str, value: &str) -> String {
+    // No argument and no name in Postgres holds a zero byte, which is all that cannot be quoted.
+    let value = shlex::try_quote(value).unwrap_or_default();
+    format!(" --{name}={value}")
+}
+
+/// Whoever reads the remedy may be in another directory.
+fn path_flag(name: &str, path: Option<&Path>) -> String {
+    let path = path.and_then(|path| path::absolute(path).ok());
+    path.map_or_else(String::new, |path| flag(name, &path.to_string_lossy()))
+}

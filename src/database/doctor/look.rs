@@ -1,0 +1,123 @@
+//! One look: a function of a connection, what is expected, and what is remembered of that database.
+
+use super::{
+    Diagnosis, Expectation, begin,
+    catalog::{Catalog, Found},
+    examine_protection, schemas,
+    state::{Memory, StateFile, Store},
+};
+use crate::database::client;
+use anyhow::{Result, bail};
+use std::{collections::BTreeMap, time::Duration};
+use tokio_postgres::Client;
+
+/// How often a look starts over because a migration ran meanwhile, and the pause before it does.
+const ATTEMPTS: usize = 8;
+const PAUSE: Duration = Duration::from_millis(250);
+
+/// Who looks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Looker {
+    /// Keeps nothing of what it learns.
+    Doctor,
+    Watch,
+}
+
+#[derive(Default)]
+pub(crate) struct Look {
+    pub diagnosis: Diagnosis,
+    /// In words, what has come with migrations since the last look.
+    pub learned: Vec<String>,
+    /// Why the state file is not to be relied on.
+    pub warnings: Vec<String>,
+    pub(super) memory: Memory,
+    /// The protected schemas that exist.
+    pub(super) schemas: BTreeMap<String, Found>,
+}
+
+/// A look of the watch's, which keeps what it learns in `store`.
+pub(crate) async fn watch(
+    client: &mut Client,
+    expectation: &Expectation,
+    store: &mut Store,
+) -> Result<Look> {
+    with_state(client, expectation, store, Looker::Watch).await
+}
+
+/// A state file that cannot be used is a note: it must not stop the rest from being checked.
+pub(super) async fn with_state(
+    client: &mut Client,
+    expectation: &Expectation,
+    store: &mut Store,
+    looker: Looker,
+) -> Result<Look> {
+    let file = state_file(client, expectation).await?;
+    let mut outcome = file.as_ref().map_or(Ok(()), |file| store.load(file));
+    let mut look = examine(client, expectation, store.memory(), looker).await?;
+    if looker == Looker::Watch {
+        store.remember(look.memory.clone());
+        if let Some(file) = &file {
+            outcome = outcome.and_then(|()| store.save(file).map(drop));
+        }
+    }
+    if let Some(file) = file {
+        let unusable = outcome.err().map(|error| file.note_on(&error));
+        for note in unusable.into_iter().chain(file.note_on_damage()) {
+            look.warnings.push(note.summary.clone());
+            look.diagnosis.notes.push(note);
+        }
+    }
+    expectation.invocation.complete(&mut look.diagnosis);
+    Ok(look)
+}
+
+pub(super) async fn state_file(
+    client: &Client,
+    expectation: &Expectation,
+) -> Result<Option<StateFile>> {
+    let Some(directory) = &expectation.state_dir else {
+        return Ok(None);
+    };
+    let query = "select pg_catalog.current_database()";
+    let row = client
+        .query_one(query, &[])
+        .await
+        .map_err(client::explain)?;
+    Ok(Some(StateFile::new(directory, row.try_get(0)?)))
+}
+
+/// It changes nothing, and leaves the session as it was.
+pub(super) async fn examine(
+    client: &mut Client,
+    expectation: &Expectation,
+    memory: &Memory,
+    looker: Looker,
+) -> Result<Look> {
+    for _ in 0..ATTEMPTS {
+        let mut transaction = begin(client).await?;
+        let catalog = Catalog(&transaction);
+        let mut look = schemas::examine(&catalog, expectation, memory, looker).await?;
+        examine_protection(&mut transaction, &expectation.policy, &mut look.diagnosis).await?;
+        transaction.rollback().await.map_err(client::explain)?;
+        if !has_migrated_since(client, &look).await? {
+            return Ok(look);
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+    bail!("migrations are running; look again when they have ended")
+}
+
+/// Postgres prints definitions from the catalog as it is, not from the transaction's snapshot. So a
+/// migration that commits during a look shows its changes, but not its row in the history.
+async fn has_migrated_since(client: &mut Client, look: &Look) -> Result<bool> {
+    let transaction = begin(client).await?;
+    let mut has_migrated = false;
+    for (name, found) in &look.schemas {
+        if let Some(before) = found.history.versions() {
+            let (now, _) = Catalog(&transaction).history(name).await?;
+            has_migrated |= now.versions() != Some(before);
+        }
+    }
+    transaction.rollback().await.map_err(client::explain)?;
+    Ok(has_migrated)
+}
