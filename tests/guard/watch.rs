@@ -32,7 +32,7 @@ impl Watched {
                 "--database-url",
                 &url(postgres.login, postgres.port),
             ])
-            .arg("--save-baseline")
+            .args(["--accept", "--save-baseline"])
             .arg(&baseline)
             .ok();
         let config = format!(

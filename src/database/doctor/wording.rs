@@ -1,6 +1,6 @@
 //! What to say of each kind of damage, and of what could not be checked.
 
-use super::{Damage, Grant, Kind, Note, NoteKind, Problem, catalog::Obstacle, services};
+use super::{Damage, Grant, Kind, Note, NoteKind, Problem, catalog::Obstacle, neighbours};
 use crate::policy::inventory::{Aspect, Class, Name, Object};
 
 pub(super) const REPAIR: &str = "doctor --repair-sql";
@@ -207,7 +207,7 @@ pub(super) fn learned(damage: Damage) -> Option<String> {
 }
 
 pub(super) fn migrations_table(schema: &str) -> String {
-    format!("{}.{}", Name(schema), services::history_table(schema).0)
+    format!("{}.{}", Name(schema), neighbours::history_table(schema).0)
 }
 
 pub(super) fn list(items: &[String]) -> String {

@@ -22,7 +22,8 @@ impl Site {
             postgres,
         };
         fs::write(&site.config, config).unwrap();
-        site.save("postgres").ok();
+        // The fixture is a sketch, which the built-in facts take for damaged.
+        site.save("postgres").arg("--accept").ok();
         site
     }
 
@@ -280,7 +281,11 @@ fn bad_input_gets_its_cause_and_no_password() {
         "\"nowhere\" does not exist",
     );
     let mut save = site.doctor("postgres", "work");
-    save.args(["--save-baseline", &format!("{ROOT}/nowhere/baseline.json")]);
+    save.args([
+        "--accept",
+        "--save-baseline",
+        &format!("{ROOT}/nowhere/baseline.json"),
+    ]);
     fails(&mut save, "cannot write the baseline");
 
     let sample = read(SAMPLE);
