@@ -14,14 +14,14 @@ const POLICIES: &[&str] = &[
     "create policy watch on realtime.subscription using (true)",
 ];
 
-fn doctor(postgres: &Postgres, baseline_flag: &str) -> String {
+fn doctor(postgres: &Postgres, flags: &[&str]) -> String {
     let port = postgres.port;
     let url = format!("postgres://supabase_admin@127.0.0.1:{port}/work");
     let mut command = guard_command();
     command
         .current_dir(crate::harness::ROOT)
         .args(["doctor", "--config", PRESET, "--database-url", &url])
-        .arg(baseline_flag)
+        .args(flags)
         .arg(postgres.directory.path().join("baseline.json"))
         .ok()
 }
@@ -29,7 +29,7 @@ fn doctor(postgres: &Postgres, baseline_flag: &str) -> String {
 /// A server with a baseline and the preset's backstop, and a guard before it.
 fn guarded() -> (Postgres, Guard) {
     let postgres = Postgres::supabase();
-    doctor(&postgres, "--save-baseline");
+    doctor(&postgres, &["--accept", "--save-baseline"]);
     apply(
         &postgres,
         &["--config", PRESET, "--exempt-role", "supabase_admin"],
@@ -54,7 +54,7 @@ fn postgres_gets_the_same_replies_as_without_the_guard_and_leaves_a_healthy_sche
         assert_eq!(guarded.refused(sql).code(), direct.query(sql).code());
     }
     guarded.refused(DROP_OF_MISSING);
-    doctor(&postgres, "--baseline");
+    doctor(&postgres, &["--baseline"]);
 }
 
 #[test]
@@ -73,5 +73,5 @@ fn the_backstop_and_doctor_agree_with_the_proxy_where_the_statements_take_effect
     for sql in [POSTGRES_MAY, GRANTS_OF_NOTHING, POLICIES].concat() {
         guarded.run(sql);
     }
-    doctor(&postgres, "--baseline");
+    doctor(&postgres, &["--baseline"]);
 }

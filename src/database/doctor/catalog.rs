@@ -52,7 +52,6 @@ pub(super) enum History {
     Absent,
     Unread {
         obstacle: Obstacle,
-        estimated_rows: usize,
     },
     Read {
         versions: BTreeSet<i64>,
@@ -158,15 +157,9 @@ impl Catalog<'_> {
         let Some(table) = self.query(sql, &[&schema, &table, &column]).await?.pop() else {
             return Ok((History::Absent, of_indexes));
         };
-        let rows = match self.read_rows(table.try_get(1)?).await? {
+        let rows = match self.read_rows(table.try_get(0)?).await? {
             Ok(rows) => rows,
-            Err(obstacle) => {
-                let unread = History::Unread {
-                    obstacle,
-                    estimated_rows: table.try_get::<_, i64>(0)?.try_into()?,
-                };
-                return Ok((unread, of_indexes));
-            }
+            Err(obstacle) => return Ok((History::Unread { obstacle }, of_indexes)),
         };
         let mut versions = BTreeSet::new();
         let mut plausible = BTreeSet::new();

@@ -6,14 +6,14 @@ use super::{
     look::{self, Looker},
     repair,
     report::Format,
-    schemas, state,
+    schemas, state, wording,
 };
 use crate::{
     database::client::{self, Url},
     policy::{Policy, inventory::Baseline},
     text::printable,
 };
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::{
     env,
     io::{self, Write},
@@ -38,10 +38,10 @@ pub(crate) struct Command {
     /// Compare with what the watch has learned [default: the config's state_dir]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
-    /// Take the schemas as they are for healthy, in the state directory
+    /// Take the schemas as they are for healthy, in the state directory or with --save-baseline
     #[arg(long, conflicts_with = "repair_sql")]
     accept: bool,
-    /// Write what the protected schemas hold now to this file
+    /// Write what the protected schemas hold now to this file, unless they have a problem
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
     save_baseline: Option<PathBuf>,
     /// Print one transaction that repairs the problems, to read and then run directly
@@ -99,7 +99,7 @@ impl Command {
             return Ok(true);
         }
         if let Some(path) = &self.save_baseline {
-            (super::take_baseline(client, &expectation.policy).await)
+            (self.healthy_baseline(client, expectation).await)
                 .with_context(|| format!("cannot take a baseline of {url}"))?
                 .write(path)?;
             writeln!(io::stderr(), "Saved the baseline {}.", path.display())?;
@@ -121,6 +121,36 @@ impl Command {
         };
         io::stdout().write_all(output.as_bytes())?;
         Ok(diagnosis.problems.is_empty())
+    }
+
+    async fn healthy_baseline(
+        &self,
+        client: &mut Client,
+        mut expectation: Expectation,
+    ) -> Result<Baseline> {
+        // The baseline in use knows of problems only in schemas whose history has not grown since.
+        if let Some(earlier) = &mut expectation.baseline {
+            let now = super::take_baseline(client, &expectation.policy).await?;
+            earlier.schemas.retain(|name, earlier| {
+                let now = now.schemas.get(name);
+                match (
+                    now.and_then(|it| it.migrations.as_ref()),
+                    &earlier.migrations,
+                ) {
+                    (Some(now), Some(earlier)) => now.is_subset(earlier),
+                    (now, _) => now.is_none(),
+                }
+            });
+        }
+        let look = examine(client, &expectation).await?;
+        let baseline = schemas::whole(&expectation.policy, &look.schemas)?;
+        let problems: Vec<_> = adoptable(&look).map(|it| printable(&it.summary)).collect();
+        ensure!(
+            problems.is_empty() || self.accept,
+            "it would pass these problems for healthy: {}. Repair them first, or add --accept",
+            wording::list(&problems)
+        );
+        Ok(baseline)
     }
 }
 

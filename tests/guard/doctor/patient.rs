@@ -16,7 +16,7 @@ impl Patient {
         patient.run(
             "create policy mine on realtime.messages for select using (topic = realtime.topic())",
         );
-        patient.doctor("--save-baseline").ok();
+        patient.doctor("--save-baseline").arg("--accept").ok();
         patient
     }
 

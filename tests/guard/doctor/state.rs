@@ -307,7 +307,7 @@ fn the_page_says_what_goes_unchecked_without_the_documented_grants() {
 }
 
 #[test]
-fn the_configs_baseline_compares_histories() {
+fn the_configs_baseline_compares_histories_and_is_not_saved_over_a_problem() {
     let site = Followed::new("baseline = 'baseline.json'\n[schemas.auth]\n[schemas.storage]");
     site.run(NEIGHBOURS);
     let path = site.config.with_file_name("baseline.json");
@@ -317,10 +317,14 @@ fn the_configs_baseline_compares_histories() {
         doctor
     };
     save().ok();
+    let saved = fs::read(&path).unwrap();
     site.run("delete from auth.schema_migrations; delete from storage.migrations");
     let problems = Report::of(&mut site.doctor()).problems;
     assert_eq!(problems.len(), 2);
     assert!(problems.iter().all(|it| it.starts_with("migration ")));
+    let error = save().fails();
+    assert!(error.contains("Repair them first"), "{error}");
+    assert_eq!(fs::read(&path).unwrap(), saved);
     save().arg("--accept").ok();
     site.assert_problems(&[]);
 }

@@ -51,14 +51,15 @@ fn every_route_is_audited_and_then_refused_while_realtime_works() {
 
 /// The fixture is at none of Realtime's levels, so `doctor` needs a baseline of it.
 fn look(stack: &LocalStack) {
-    let doctor = |flag: &str| {
+    let doctor = |flags: &[&str]| {
         guard_command()
-            .args(["doctor", "--database-url", &stack.pooler_url(), flag])
+            .args(["doctor", "--database-url", &stack.pooler_url()])
+            .args(flags)
             .arg(stack.files.path("baseline.json"))
             .ok()
     };
-    doctor("--save-baseline");
-    let report = doctor("--baseline");
+    doctor(&["--accept", "--save-baseline"]);
+    let report = doctor(&["--baseline"]);
     assert!(report.contains("backstop is not installed"), "{report}");
 }
 
@@ -68,7 +69,7 @@ fn give_the_watch_a_baseline(stack: &LocalStack) {
     let saved = stack.path(GUARD, "/var/log/realtime-guard/baseline.json");
     stack
         .exec(GUARD)
-        .args(["doctor", "--save-baseline"])
+        .args(["doctor", "--accept", "--save-baseline"])
         .arg(&saved)
         .ok();
     fs::copy(saved, stack.files.path("realtime-guard/baseline.json")).unwrap();

@@ -103,7 +103,6 @@ impl Database {
     fn hide_rows(&mut self) {
         self.0.history = History::Unread {
             obstacle: Obstacle::Denied,
-            estimated_rows: 0,
         };
     }
 

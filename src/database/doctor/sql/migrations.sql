@@ -1,8 +1,8 @@
--- If the schema $1 has a table $2 of migrations, numbered by the column $3: about how many rows it
--- has, which any login can learn, and the query that reads them, which is null if this login may
--- not. That query also tells whether a row looks like Ecto's, which numbers a migration by the time
--- when it was written and dates each row that it adds, and whether its name speaks of an index.
-select greatest(pg_stat_get_live_tuples(c.oid), reltuples::int8),
+-- If the schema $1 has a table $2 of migrations, numbered by the column $3: the query that reads its
+-- rows, which is null if this login may not. That query also tells whether a row looks like Ecto's,
+-- which numbers a migration by the time when it was written and dates each row that it adds, and
+-- whether its name speaks of an index.
+select
   case when has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select')
     and not row_security_active(c.oid)
   then format(
