@@ -163,11 +163,13 @@ fn serve(flags: &Flags, file: Option<&Path>) -> Result<ExitCode> {
 
 fn run_doctor(mut doctor: doctor::Command, file: Option<&Path>) -> Result<ExitCode> {
     let config = config::read(file)?;
-    doctor.baseline = doctor.baseline.or_else(|| config.path_setting("baseline"));
-    doctor.state_dir = doctor
-        .state_dir
-        .or_else(|| config.path_setting("state_dir"));
-    doctor.run(config.policy(), file).map(exit_code)
+    doctor.baseline = doctor.baseline.or(config.setting("baseline")?);
+    doctor.state_dir = doctor.state_dir.or(config.setting("state_dir")?);
+    doctor.require_backstop |= config.setting("require_backstop")?.unwrap_or(false);
+    doctor.mode = config.setting("mode")?;
+    doctor
+        .run(config.policy_with_warnings()?, file)
+        .map(exit_code)
 }
 
 impl Check {
@@ -177,7 +179,7 @@ impl Check {
             check::Exclusion::new(Path::new(""), &self.exclude)?,
             check::Exclusion::new(config::directory(file), &options.exclude)?,
         ];
-        let policy = options.policy().into();
+        let policy = options.policy_with_warnings()?.into();
         let reach = if self.unsafe_fixes {
             check::Fix::Unsafe
         } else {
@@ -212,7 +214,7 @@ impl Backstop {
             return Ok(ExitCode::SUCCESS);
         }
         let installation = backstop::Installation {
-            policy: &config::read(file)?.policy(),
+            policy: &config::read(file)?.policy_with_warnings()?,
             exempt_roles: &self.exempt_role,
             home: &self.schema,
             mode: self.mode,

@@ -3,5 +3,6 @@
 
 pub(crate) mod backstop;
 pub(crate) mod client;
+pub(crate) mod databases;
 pub(crate) mod doctor;
 pub(crate) mod watch;

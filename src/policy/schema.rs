@@ -175,11 +175,16 @@ impl Schema {
         self.allow_on_schema.contains(&allowance)
     }
 
+    /// A table's own entry wins over the patterns, whose allowances add up.
     pub(crate) fn allows(&self, table: &Ident, allowance: Allowance) -> bool {
-        self.allow.iter().any(|(tables, allowed)| {
-            allowed.iter().any(|it| it.includes(allowance))
-                && pattern::matches(tables, table.bytes())
-        })
+        let includes = |allowed: &[Allowance]| allowed.iter().any(|it| it.includes(allowance));
+        let mut entries = self.allow.iter();
+        match entries.clone().find(|(name, _)| table.is(name)) {
+            Some((_, allowed)) => includes(allowed),
+            None => entries.any(|(tables, allowed)| {
+                includes(allowed) && pattern::matches(tables, table.bytes())
+            }),
+        }
     }
 }
 
@@ -236,5 +241,23 @@ mod tests {
         assert!(!lists("messages_archive"));
         assert!(!lists("messages_2026_q1_archive"));
         assert!(!lists("messages_2026_07_01_backup"));
+    }
+
+    #[test]
+    fn a_tables_own_entry_wins_over_the_patterns() {
+        let mut schema = Schema::new("app");
+        for (tables, allowed) in [
+            ("*", Allowance::Insert),
+            ("s*", Allowance::Delete),
+            ("secrets", Allowance::Policy),
+        ] {
+            schema.allow.insert(tables.into(), vec![allowed]);
+        }
+        let allowed = |table| {
+            [Allowance::Insert, Allowance::Delete, Allowance::Policy]
+                .map(|allowance| schema.allows(&Ident::new(table), allowance))
+        };
+        assert_eq!(allowed("secrets"), [false, false, true]);
+        assert_eq!(allowed("shops"), [true, true, false]);
     }
 }

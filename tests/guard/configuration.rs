@@ -112,6 +112,27 @@ fn a_bad_file_stops_start_up_with_file_line_and_cause() {
 }
 
 #[test]
+fn every_command_warns_of_a_policy_that_cannot_mean_what_it_says() {
+    let warning = r#"[schemas."public.audit_log"] protects nothing"#;
+    let mut guard = Guard::start(1, "[schemas.'public.audit_log']");
+    guard.process.wait_for_log(warning);
+    for arguments in [&["check", "-"][..], &["backstop", "--exempt-role", "r"]] {
+        let mut command = guard_command();
+        let config = guard.directory.path().join("guard.toml");
+        let output = command
+            .args(arguments)
+            .arg("--config")
+            .arg(config)
+            .feed(b"");
+        let errors = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.success() && errors.contains(warning),
+            "{errors}"
+        );
+    }
+}
+
+#[test]
 fn a_file_means_the_same_however_it_was_saved() {
     for saved in crate::check::as_people_save("# café\n\nmode = 'audit'\n") {
         assert!(

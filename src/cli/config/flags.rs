@@ -1,22 +1,36 @@
 //! The settings on the command line and in the environment, which override the file's.
 
 use super::{
-    File,
+    File, doubts,
     setting::{self, Setting},
 };
 use crate::serve::{options::Options, proxy::Settings};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{
     ArgMatches, Args, Command, CommandFactory, FromArgMatches, Parser, parser::ValueSource,
 };
-use std::{env, ffi::OsStr, path::PathBuf};
+use std::{env, ffi::OsStr};
 
 impl File {
-    /// A path that `serve` would take from its variable or from this file.
-    pub(in crate::cli) fn path_setting(&self, key: &str) -> Option<PathBuf> {
-        let in_file = || Some(self.settings.iter().find(|it| it.key() == key)?.text());
-        let given = env::var_os(variable(key)).filter(|it| !is_blank(it));
-        given.or_else(in_file).map(PathBuf::from)
+    /// A setting as `serve` would take it from its variable or from this file, if either gives it.
+    pub(in crate::cli) fn setting<T>(&self, key: &str) -> Result<Option<T>>
+    where
+        T: Clone + Send + Sync + 'static,
+    {
+        let command = Options::command();
+        let flag = command.get_arguments().find(|flag| flag.get_id() == key);
+        let value = env::var_os(variable(key)).filter(|it| !is_blank(it));
+        let in_variable = flag.zip(value).map(|(flag, value)| Setting {
+            flag: flag.clone(),
+            values: vec![value],
+        });
+        let in_file = self.settings.iter().find(|it| it.key() == key);
+        let Some(setting) = in_variable.as_ref().or(in_file) else {
+            return Ok(None);
+        };
+        let matches = command.try_get_matches_from(setting.arguments());
+        let mut matches = matches.with_context(|| format!("cannot use {}", variable(key)))?;
+        Ok(matches.try_remove_one(key)?)
     }
 }
 
@@ -35,8 +49,10 @@ struct Given {
 
 impl Flags {
     pub(in crate::cli) fn settings(&self, file: &File) -> Result<Settings> {
-        let (options, warnings) = self.over(file)?;
-        Settings::new(options, file.policy(), file.path.as_deref(), warnings)
+        let (options, mut warnings) = self.over(file)?;
+        let policy = file.policy();
+        warnings.extend(doubts::of(&policy));
+        Settings::new(options, policy, file.path.as_deref(), warnings)
     }
 
     /// Also gives a warning for each key of the file that would have made a difference.

@@ -1,11 +1,12 @@
 //! The TOML file: the policy, and settings that feed the same parser as their flags.
 
+mod doubts;
 mod flags;
 mod schemas;
 mod setting;
 mod values;
 
-use crate::{database::client, serve::options::Options, text};
+use crate::{database::client, policy::Policy, serve::options::Options, text};
 use anyhow::{Result, anyhow};
 use clap::CommandFactory;
 pub(super) use flags::Flags;
@@ -14,6 +15,7 @@ use serde::Deserialize;
 use setting::{Mistake, Setting};
 use std::{
     collections::BTreeMap,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 use toml::de::{DeTable, Deserializer};
@@ -33,6 +35,17 @@ pub(super) struct File {
     settings: Vec<Setting>,
     #[serde(skip)]
     path: Option<PathBuf>,
+}
+
+impl File {
+    /// For a command that has no log, and so warns on standard error.
+    pub(super) fn policy_with_warnings(&self) -> Result<Policy> {
+        let policy = self.policy();
+        for warning in doubts::of(&policy) {
+            writeln!(io::stderr(), "warning: {warning}")?;
+        }
+        Ok(policy)
+    }
 }
 
 /// Relative paths in the file start from its directory.

@@ -8,9 +8,12 @@
 use crate::net::tls::{Demand, Demands};
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use std::collections::BTreeMap;
 use strum::IntoEnumIterator;
 use tokio_postgres::{Config, config::Host};
+
+const UNSAFE_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 
 const ENCODE: &str = "in a password, write / as %2F, ? as %3F, & as %26 and % as %25";
 
@@ -84,6 +87,18 @@ pub(super) fn without_password(url: &str) -> String {
         shown = format!("{shown}?{}", pairs.join("&"));
     }
     shown
+}
+
+/// The query's `dbname` wins over the path.
+pub(super) fn with_database(url: &str, name: &str) -> String {
+    let (base, query) = url.split_once('?').unwrap_or((url, ""));
+    let name = percent_encoding::utf8_percent_encode(name, UNSAFE_IN_NAME);
+    let named = format!("dbname={name}");
+    let others = query
+        .split_terminator('&')
+        .filter(|it| !it.starts_with("dbname="));
+    let pairs: Vec<_> = others.chain([named.as_str()]).collect();
+    format!("{base}?{}", pairs.join("&"))
 }
 
 fn setting(key: &str, value: &str) -> String {

@@ -51,6 +51,14 @@ impl Url {
         })
     }
 
+    /// The same login to another database of the same server.
+    pub(crate) fn in_database(&self, name: &str) -> Self {
+        let mut url = self.clone();
+        url.config.dbname(name);
+        url.without_password = parameters::with_database(&self.without_password, name);
+        url
+    }
+
     /// As it was written, with its parameters, for a command that connects in the same way.
     pub(crate) fn without_password(&self) -> &str {
         &self.without_password

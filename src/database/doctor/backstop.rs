@@ -21,6 +21,7 @@ const OBJECT: &str = "backstop";
 pub(super) async fn examine(
     transaction: &mut Transaction<'_>,
     policy: &Policy,
+    proxy_mode: Option<Mode>,
     diagnosis: &mut Diagnosis,
 ) -> Result<Vec<String>> {
     let installed = Installed::read(transaction)
@@ -60,6 +61,7 @@ pub(super) async fn examine(
         }),
         Installed::Current(status) => {
             judge_parts(&status, policy, diagnosis)?;
+            judge_mode(&status, proxy_mode, diagnosis);
             judge_roles(&status, policy, diagnosis);
             judge_role_settings(transaction, &status, diagnosis).await?;
             return Ok(status.exempt_roles().to_vec());
@@ -69,7 +71,7 @@ pub(super) async fn examine(
 }
 
 /// Nothing tells which flags it had, so these are the ones for Supabase.
-fn first_install() -> String {
+pub(super) fn first_install() -> String {
     let roles = [MIGRATOR, OWNER]
         .map(|role| flag("exempt-role", role))
         .concat();
@@ -121,7 +123,20 @@ fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> R
             &again,
         ));
     }
-    if mode(status) == Mode::Audit {
+    Ok(())
+}
+
+fn judge_mode(status: &Status, proxy_mode: Option<Mode>, diagnosis: &mut Diagnosis) {
+    let own = mode(status);
+    if let Some(proxys) = proxy_mode.filter(|&proxys| proxys != own) {
+        diagnosis.problems.push(problem(
+            format!("the backstop is in {own} mode, and the proxy in {proxys} mode"),
+            &format!(
+                "Change the proxy's mode, or the backstop's. {}",
+                install_again(status, proxys)
+            ),
+        ));
+    } else if own == Mode::Audit {
         diagnosis.notes.push(note(
             "the backstop is in audit mode: it warns, and refuses nothing".into(),
             &format!(
@@ -130,7 +145,6 @@ fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> R
             ),
         ));
     }
-    Ok(())
 }
 
 fn judge_roles(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) {
@@ -203,7 +217,7 @@ fn abridge(faults: &[String]) -> String {
     }
 }
 
-fn problem(summary: String, remedy: &str) -> Problem {
+pub(super) fn problem(summary: String, remedy: &str) -> Problem {
     Problem {
         kind: Kind::Backstop,
         object: OBJECT.into(),

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     database::client::{self, Url},
-    policy::{Policy, inventory::Baseline},
+    policy::{Mode, Policy, inventory::Baseline},
     text::printable,
 };
 use anyhow::{Context, Result, ensure};
@@ -38,6 +38,12 @@ pub(crate) struct Command {
     /// Compare with what the watch has learned [default: the config's state_dir]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
+    /// Make a missing backstop a problem [default: the config's require_backstop]
+    #[arg(long)]
+    pub require_backstop: bool,
+    /// The proxy's, if the config or its variable says.
+    #[arg(skip)]
+    pub mode: Option<Mode>,
     /// Take the schemas as they are for healthy, in the state directory or with --save-baseline
     #[arg(long, conflicts_with = "repair_sql")]
     accept: bool,
@@ -64,6 +70,8 @@ impl Command {
             policy: policy.into(),
             baseline,
             state_dir: self.state_dir.clone(),
+            require_backstop: self.require_backstop,
+            mode: self.mode,
             invocation: self.invocation(config),
         };
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -177,7 +185,8 @@ async fn accept(client: &mut Client, expectation: &Expectation) -> Result<()> {
         store.load(&file).with_context(|| file.failure())?;
         let look = look::examine(client, &expectation, store.memory(), Looker::Doctor).await?;
         let mut memory = store.memory().clone();
-        memory.accept(schemas::whole(&expectation.policy, &look.schemas)?.schemas);
+        let healthy = schemas::whole(&expectation.policy, &look.schemas)?;
+        memory.accept(healthy.schemas, look.diagnosis.backstop);
         store.remember(memory);
         if store.save(&file).with_context(|| file.failure())? {
             for problem in adoptable(&look) {

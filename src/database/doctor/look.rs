@@ -97,7 +97,7 @@ pub(super) async fn examine(
         let mut transaction = begin(client).await?;
         let catalog = Catalog(&transaction);
         let mut look = schemas::examine(&catalog, expectation, memory, looker).await?;
-        examine_protection(&mut transaction, &expectation.policy, &mut look.diagnosis).await?;
+        examine_protection(&mut transaction, expectation, &mut look).await?;
         transaction.rollback().await.map_err(client::explain)?;
         if !has_migrated_since(client, &look).await? {
             return Ok(look);

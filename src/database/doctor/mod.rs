@@ -7,6 +7,7 @@ mod compare;
 mod exemption;
 mod facts;
 mod invocation;
+mod lapses;
 mod level;
 mod look;
 mod neighbours;
@@ -22,7 +23,7 @@ mod wording;
 
 use crate::{
     database::client,
-    policy::{Policy, inventory::Baseline},
+    policy::{Mode, Policy, inventory::Baseline},
 };
 use anyhow::Result;
 use catalog::Catalog;
@@ -43,21 +44,34 @@ pub(crate) struct Expectation {
     /// For the schemas that it holds, it takes the place of the built-in facts and the state.
     pub baseline: Option<Baseline>,
     pub state_dir: Option<PathBuf>,
+    pub require_backstop: bool,
+    /// The proxy's, where that is known.
+    pub mode: Option<Mode>,
     pub invocation: Invocation,
 }
 
 /// The backstop, and what surrounds the schemas.
 async fn examine_protection(
     transaction: &mut Transaction<'_>,
-    policy: &Policy,
-    diagnosis: &mut Diagnosis,
+    expectation: &Expectation,
+    look: &mut Look,
 ) -> Result<()> {
+    let policy = &expectation.policy;
+    let diagnosis = &mut look.diagnosis;
+    let on_the_way = lapses::mode_of_guard(transaction)
+        .await
+        .map_err(client::explain)?;
+    let proxy_mode = on_the_way.or(expectation.mode);
     service::examine(&Catalog(transaction), policy, diagnosis).await?;
-    let exempt_roles = backstop::examine(transaction, policy, diagnosis).await?;
+    let exempt_roles = backstop::examine(transaction, policy, proxy_mode, diagnosis).await?;
+    lapses::missing_backstop(expectation, &mut look.memory, diagnosis);
+    let open = lapses::open_exemptions(transaction, policy).await;
+    diagnosis.problems.extend(open.map_err(client::explain)?);
     let sessions = sessions::unguarded(transaction, policy, &exempt_roles).await;
     diagnosis.notes.extend(sessions.map_err(client::explain)?);
-    let auditing = sessions::auditing_guard(transaction).await;
-    diagnosis.notes.extend(auditing.map_err(client::explain)?);
+    diagnosis
+        .notes
+        .extend((on_the_way == Some(Mode::Audit)).then(sessions::auditing_guard));
     let publication = sessions::missing_publication(transaction, policy).await;
     diagnosis
         .notes

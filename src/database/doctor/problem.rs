@@ -121,6 +121,8 @@ pub(crate) enum Damage {
     Backstop,
     /// The config exempts the examined database.
     Exempt,
+    /// An exempt role can log in.
+    ExemptLogin,
 }
 
 /// Whether the evidence allows a step that cannot be undone: to drop a column, or to delete or

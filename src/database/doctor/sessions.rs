@@ -2,8 +2,7 @@
 
 use super::{Note, NoteKind};
 use crate::policy::{
-    Mode, Policy,
-    backstop::MARKER,
+    Policy,
     inventory::Name,
     realtime::{self, CHANGES_PUBLICATION, SERVICE_LOGINS},
 };
@@ -58,19 +57,14 @@ pub(super) async fn unguarded(
     Ok(notes)
 }
 
-/// A guard that this very session came through has put its mode in the marker.
-pub(super) async fn auditing_guard(transaction: &Transaction<'_>) -> Result<Option<Note>, Error> {
-    let query = "select where starts_with(current_setting($1, true), $2)";
-    let found = transaction
-        .query_opt(query, &[&MARKER, &Mode::Audit.to_string()])
-        .await?;
-    Ok(found.map(|_| Note {
+pub(super) fn auditing_guard() -> Note {
+    Note {
         kind: NoteKind::Session,
         object: "guard".into(),
         summary: "this connection came through a guard in audit mode, which refuses nothing".into(),
         remedy: "When it reports only statements that you want refused, set its mode to enforce."
             .into(),
-    }))
+    }
 }
 
 pub(super) async fn missing_publication(

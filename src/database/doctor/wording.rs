@@ -133,7 +133,11 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
             format!("{} lacks version {version}", migrations_table(schema)),
             format!("That migration would run again, out of order. {REPAIR} shows what to do."),
         ),
-        Damage::Service { .. } | Damage::Backstop | Damage::BackstopDisabled | Damage::Exempt => {
+        Damage::Service { .. }
+        | Damage::Backstop
+        | Damage::BackstopDisabled
+        | Damage::Exempt
+        | Damage::ExemptLogin => {
             return None;
         }
     };

@@ -1,7 +1,7 @@
 //! What the looks so far have shown.
 
 use super::Settings;
-use crate::database::doctor::{Damage, Diagnosis, Kind, NoteKind, Presence, Problem};
+use crate::database::doctor::Diagnosis;
 use anyhow::Result;
 use std::{
     sync::Arc,
@@ -27,7 +27,6 @@ pub(crate) struct Status {
     /// Why the latest look failed, if it did.
     pub failure: Option<String>,
     pub failed_looks: u64,
-    has_seen_backstop: bool,
     /// By when the next look must have ended, one way or the other.
     due: Instant,
 }
@@ -39,7 +38,6 @@ impl Status {
             last_look: None,
             failure: None,
             failed_looks: 0,
-            has_seen_backstop: false,
             due: Instant::now() + settings.patience() + GRACE,
         }
     }
@@ -75,12 +73,7 @@ impl Status {
         self
     }
 
-    fn succeed(&mut self, mut diagnosis: Diagnosis) {
-        match diagnosis.backstop {
-            Presence::Installed { .. } | Presence::Unchecked => self.has_seen_backstop = true,
-            Presence::Absent if self.has_seen_backstop => report_lost_backstop(&mut diagnosis),
-            Presence::Absent => {}
-        }
+    fn succeed(&mut self, diagnosis: Diagnosis) {
         self.failure = None;
         self.last_look = Some(Look {
             time: SystemTime::now(),
@@ -89,48 +82,11 @@ impl Status {
     }
 }
 
-/// To a single look, an absent backstop is the operator's choice, and only gets a note.
-fn report_lost_backstop(diagnosis: &mut Diagnosis) {
-    let absence = (diagnosis.notes).extract_if(.., |note| note.kind == NoteKind::Backstop);
-    let how_to_install = absence.last().map(|note| note.remedy).unwrap_or_default();
-    let problem = Problem {
-        kind: Kind::Backstop,
-        object: "backstop".into(),
-        summary: "the backstop was installed, and has gone".into(),
-        remedy: format!("{how_to_install} If it was removed on purpose, restart the guard."),
-        damage: Damage::Backstop,
-    };
-    diagnosis.problems.insert(0, problem);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::database::watch::testing::{installed, settings, status_after};
     use anyhow::anyhow;
-
-    fn kinds(status: &Status) -> Vec<Kind> {
-        let problems = &status.current().unwrap().problems;
-        problems.iter().map(|problem| problem.kind).collect()
-    }
-
-    #[test]
-    fn a_backstop_that_was_never_there_is_no_problem() {
-        let status = status_after([Ok(Diagnosis::default()), Ok(Diagnosis::default())]);
-        assert_eq!(kinds(&status), []);
-    }
-
-    #[test]
-    fn a_backstop_that_has_gone_is_a_problem_until_it_is_back() {
-        let gone = status_after([
-            Ok(installed()),
-            Err(anyhow!("down")),
-            Ok(Diagnosis::default()),
-            Ok(Diagnosis::default()),
-        ]);
-        assert_eq!(kinds(&gone), [Kind::Backstop]);
-        assert_eq!(kinds(&gone.after(Ok(installed()), &settings())), []);
-    }
 
     #[test]
     fn after_a_failure_the_last_look_is_kept_but_not_current() {

@@ -3,7 +3,7 @@
 use super::Overview;
 use crate::{
     database::{
-        doctor::{Diagnosis, Kind, Note, NoteKind, Presence, Problem},
+        doctor::{Damage, Diagnosis, Kind, Note, NoteKind, Presence, Problem},
         watch::Status,
     },
     policy::Mode,
@@ -91,7 +91,7 @@ impl<'a> Panel<'a> {
 
 fn is_exempt(diagnosis: &Diagnosis) -> bool {
     let mut problems = diagnosis.problems.iter();
-    problems.any(|problem| problem.kind == Kind::Exempt)
+    problems.any(|problem| problem.damage == Damage::Exempt)
 }
 
 /// For a guard that enforces.

@@ -89,6 +89,10 @@ pub(crate) struct Options {
     #[arg(long, value_name = "DIR", help_heading = "The watch")]
     pub state_dir: Option<PathBuf>,
 
+    /// Make a missing backstop a problem
+    #[arg(long, help_heading = "The watch", switch = false)]
+    pub require_backstop: bool,
+
     /// The certificate chain shown to clients, as PEM
     #[arg(long, value_name = "FILE", help_heading = "TLS")]
     pub tls_cert: Option<PathBuf>,

@@ -113,6 +113,8 @@ fn watch(
             policy: Arc::clone(policy),
             baseline: baseline.map(Baseline::read).transpose()?,
             state_dir: state_dir.map(Path::to_owned),
+            require_backstop: options.require_backstop,
+            mode: Some(options.mode),
             invocation: Invocation::new(Some(&url), config, baseline, state_dir),
         },
         url,

@@ -4,6 +4,7 @@ mod backstop;
 mod baseline;
 mod damage;
 mod facts;
+mod lapses;
 mod level;
 mod patient;
 mod random_repairs;

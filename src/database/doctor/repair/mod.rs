@@ -230,7 +230,9 @@ impl<'a> Repair<'a> {
             Damage::Service { cure } if !cure.is_empty() => {
                 Mend::unsure(Phase::Create, cure.clone())
             }
-            Damage::Service { .. } | Damage::Backstop | Damage::Exempt => return Err(remedy()),
+            Damage::Service { .. } | Damage::Backstop | Damage::Exempt | Damage::ExemptLogin => {
+                return Err(remedy());
+            }
         };
         Ok(Some(mend))
     }

@@ -29,6 +29,8 @@ struct Header {
 #[serde(deny_unknown_fields)]
 struct Document {
     version: u32,
+    #[serde(default)]
+    has_seen_backstop: bool,
     schemas: BTreeMap<String, StoredSchema>,
 }
 
@@ -206,7 +208,10 @@ fn from_json<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 fn parse(bytes: &[u8]) -> Result<Memory> {
     let document: Document = from_json(bytes)?;
     ensure!(document.version == VERSION, "no release wrote this version");
-    let mut memory = Memory::default();
+    let mut memory = Memory {
+        has_seen_backstop: document.has_seen_backstop,
+        ..Memory::default()
+    };
     for (name, stored) in document.schemas {
         let healthy = Inventory {
             objects: stored.objects.into_iter().collect(),
@@ -231,6 +236,7 @@ fn to_json(memory: &Memory) -> Result<String> {
     };
     let document = Document {
         version: VERSION,
+        has_seen_backstop: memory.has_seen_backstop,
         schemas: memory.schemas.iter().map(stored).collect(),
     };
     Ok(serde_json::to_string_pretty(&document)? + "\n")

@@ -5,7 +5,7 @@ mod file;
 mod follow;
 mod symptom;
 
-use super::Damage;
+use super::{Damage, Presence};
 use crate::policy::inventory::Inventory;
 pub(super) use file::StateFile;
 pub(crate) use file::Store;
@@ -17,6 +17,7 @@ use symptom::Symptom;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Memory {
     pub schemas: BTreeMap<String, Remembered>,
+    pub has_seen_backstop: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,8 +28,9 @@ pub(super) struct Remembered {
 }
 
 impl Memory {
-    /// Takes these schemas for healthy.
-    pub(super) fn accept(&mut self, schemas: BTreeMap<String, Inventory>) {
+    /// Takes these schemas for healthy, and the backstop's presence or absence for intended.
+    pub(super) fn accept(&mut self, schemas: BTreeMap<String, Inventory>, backstop: Presence) {
+        self.has_seen_backstop = backstop != Presence::Absent;
         for (name, healthy) in schemas {
             let open = Vec::new();
             self.schemas.insert(name, Remembered { healthy, open });
