@@ -9,7 +9,10 @@ use super::{
 use crate::database::client;
 use anyhow::{Result, bail};
 use std::{collections::BTreeMap, time::Duration};
-use tokio_postgres::Client;
+use tokio_postgres::{
+    Client,
+    error::{DbError, SqlState},
+};
 
 /// How often a look starts over because a migration ran meanwhile, and the pause before it does.
 const ATTEMPTS: usize = 8;
@@ -93,18 +96,40 @@ pub(super) async fn examine(
     memory: &Memory,
     looker: Looker,
 ) -> Result<Look> {
-    for _ in 0..ATTEMPTS {
-        let mut transaction = begin(client).await?;
-        let catalog = Catalog(&transaction);
-        let mut look = schemas::examine(&catalog, expectation, memory, looker).await?;
-        examine_protection(&mut transaction, expectation, &mut look).await?;
-        transaction.rollback().await.map_err(client::explain)?;
-        if !has_migrated_since(client, &look).await? {
-            return Ok(look);
+    for attempt in 1..=ATTEMPTS {
+        match examine_once(client, expectation, memory, looker).await {
+            Ok(look) if !has_migrated_since(client, &look).await? => return Ok(look),
+            Err(error) if attempt == ATTEMPTS || !is_of_vanished_object(&error) => {
+                return Err(error);
+            }
+            _ => tokio::time::sleep(PAUSE).await,
         }
-        tokio::time::sleep(PAUSE).await;
     }
     bail!("migrations are running; look again when they have ended")
+}
+
+async fn examine_once(
+    client: &mut Client,
+    expectation: &Expectation,
+    memory: &Memory,
+    looker: Looker,
+) -> Result<Look> {
+    let mut transaction = begin(client).await?;
+    let catalog = Catalog(&transaction);
+    let mut look = schemas::examine(&catalog, expectation, memory, looker).await?;
+    examine_protection(&mut transaction, expectation, &mut look).await?;
+    transaction.rollback().await.map_err(client::explain)?;
+    Ok(look)
+}
+
+/// Asked to print an object that was dropped after the snapshot, Postgres fails with "cache lookup
+/// failed", an internal error.
+fn is_of_vanished_object(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref::<DbError>().map(DbError::code);
+    matches!(
+        code,
+        Some(&SqlState::INTERNAL_ERROR | &SqlState::UNDEFINED_TABLE)
+    )
 }
 
 /// Postgres prints definitions from the catalog as it is, not from the transaction's snapshot. So a
