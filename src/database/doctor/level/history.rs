@@ -70,6 +70,8 @@ pub(super) enum Cause {
     Unread,
     /// It has no row of a known migration.
     Empty,
+    /// It has unknown rows and lacks most of the known ones, as that of a stand-in does.
+    Strange,
     /// It has these rows, of migrations that the facts lack.
     Newer(Versions),
 }
@@ -141,6 +143,9 @@ pub(super) fn read(history: &History, evidence: &Evidence, record: &Record) -> R
     let before_gap = ran.range(..gap).last().copied().unwrap_or(START);
     let least = before_gap.max(evidence.least().min(level));
     let unlisted: Versions = evidence.ran.range(level + 1..).copied().collect();
+    if !standing.unknown.is_empty() && standing.skipped.len() + unlisted.len() > ran.len() {
+        return unknown(Cause::Strange, Vec::new());
+    }
     let most = if unlisted.is_empty() { level } else { newest };
     let exact = record.expected(&ran).filter(|_| least == most);
     let is_proven = exact.is_some() && possible.is_empty() && !evidence.has_later_objects;

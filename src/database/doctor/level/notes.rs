@@ -49,6 +49,13 @@ pub(super) fn unknown_level(cause: &Cause, record: &Record) -> Note {
              the rows from a backup before it next starts, or it will run every migration again."
                 .to_owned(),
         ),
+        Cause::Strange => (
+            "lacks most of Realtime's migrations, and lists others".to_owned(),
+            format!(
+                "If Realtime made this schema, restore the rows from a backup before it next \
+                 starts. {KEEP_STATE}"
+            ),
+        ),
         Cause::Newer(versions) => (
             format!(
                 "has version {}, and this release knows Realtime up to {}",
