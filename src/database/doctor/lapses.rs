@@ -29,7 +29,7 @@ pub(super) fn missing_backstop(
     let remedy = backstop::first_install() + otherwise;
     diagnosis.notes.retain(|it| it.kind != NoteKind::Backstop);
     let problem = backstop::problem(summary.to_owned(), &remedy);
-    diagnosis.problems.insert(0, problem);
+    diagnosis.problems.push(problem);
 }
 
 /// The mode of the guard that this very session came through, which is in the marker.

@@ -80,6 +80,8 @@ async fn examine_protection(
     diagnosis
         .problems
         .extend(exemptions.map_err(client::explain)?);
+    // Much damage must not push a gap in the protection out of sight.
+    diagnosis.problems.sort_by_key(|it| it.kind.is_damage());
     Ok(())
 }
 
