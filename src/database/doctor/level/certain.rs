@@ -64,7 +64,11 @@ impl Judge<'_> {
                 Aspect::Firing => found.as_deref() != Some("always"),
                 _ => false,
             },
-            Damage::Owner { found, .. } => !self.is_realtimes(found),
+            Damage::Owner {
+                expected, found, ..
+            } => {
+                !self.is_realtimes(found) || expected == OWNER && self.is_owner_left_with_nothing()
+            }
             Damage::MissingGrant(grant) => is_needed(grant),
             Damage::ExtraGrant(grant) => is_dangerous(grant),
             _ => true,
@@ -81,6 +85,14 @@ impl Judge<'_> {
                 .is_some_and(|sql| !sql.contains("EXECUTE FUNCTION realtime.")),
             (None, _) => true,
         }
+    }
+
+    /// As after a restore without owners. A migration hands over single objects, and has always left
+    /// that role a table. Partitions do not count, since Realtime gives it each new one.
+    fn is_owner_left_with_nothing(&self) -> bool {
+        let entries = self.subject.found.objects.values();
+        let mut lasting = entries.filter(|it| it.object.class != Class::Partition);
+        lasting.all(|it| it.facts.owner.as_deref() != Some(OWNER))
     }
 
     fn has_new_arguments(&self, object: &Object) -> bool {

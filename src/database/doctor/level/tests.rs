@@ -201,14 +201,19 @@ fn a_restore_without_owners_has_only_wrong_owners() {
             "{damage:?}"
         );
     }
-    for mut database in at_unknown_levels() {
-        database.create_table("of_a_newer_realtime", OWNER);
-        database.reassign("postgres");
-        let damage = database.assess().damage;
-        assert!(
-            damage.len() > 20 && damage.iter().all(is_owner),
-            "{damage:?}"
-        );
+    for owner in [MIGRATOR, "postgres"] {
+        for mut database in at_unknown_levels() {
+            database.create_table("of_a_newer_realtime", OWNER);
+            database.reassign(owner);
+            let damage = database.assess().damage;
+            assert!(
+                !damage.is_empty() && damage.iter().all(is_owner),
+                "{damage:?}"
+            );
+            let messages =
+                format!("table realtime.messages is owned by {owner} instead of {OWNER}");
+            assert!(summaries(damage).contains(&messages));
+        }
     }
 }
 
