@@ -125,19 +125,28 @@ fn publication(row: &Row, is_connected: bool) -> Result<Option<Problem>> {
             "alter publication {NAME} set (publish = 'insert, update, delete, truncate')"
         ));
     }
-    if row.try_get("has_all_tables")? {
+    let has_all_tables: bool = row.try_get("has_all_tables")?;
+    let has_others: bool = row.try_get("has_others")?;
+    if has_all_tables {
         faults.push("holds every table".to_owned());
         cure.push(format!("drop publication {NAME}"));
         cure.push(format!("create publication {NAME} for table {messages}"));
-    } else if !row.try_get::<_, bool>("has_only_messages")? {
+    } else if has_others || !row.try_get::<_, bool>("has_messages")? {
         faults.push(format!("does not hold all of {messages} and nothing else"));
         cure.push(format!("alter publication {NAME} set table {messages}"));
     }
     let summary = format!("the publication {NAME} {}", faults.join(", and "));
-    let remedy = format!(
-        "Broadcasts from the database can be lost. Change it back, and restart Realtime; {REPAIR} \
-         prints the SQL."
-    );
+    // Only the user knows whether a subscriber reads the other tables.
+    let step = if has_all_tables || has_others {
+        format!(
+            "Give the other tables a publication of their own if they need one. Then run `{}`, \
+             and restart Realtime.",
+            std::mem::take(&mut cure).join("; ")
+        )
+    } else {
+        format!("Change it back, and restart Realtime; {REPAIR} prints the SQL.")
+    };
+    let remedy = format!("Broadcasts from the database can be lost. {step}");
     Ok((!faults.is_empty()).then(|| problem(NAME, summary, remedy, cure)))
 }
 

@@ -75,6 +75,16 @@ fn a_table_stays_and_is_listed_with_what_holds_it_back() {
             "drop view public.next",
         ),
         (
+            "create publication feed for tables in schema realtime",
+            "in publication feed",
+            "drop publication feed",
+        ),
+        (
+            "create schema moved_from_realtime; create publication feed for tables in schema moved_from_realtime",
+            "in publication feed",
+            "drop publication feed; drop schema moved_from_realtime",
+        ),
+        (
             "create schema moved_from_realtime; create table moved_from_realtime.rooms ()",
             "moved_from_realtime.rooms is taken",
             "drop table moved_from_realtime.rooms",
@@ -102,6 +112,53 @@ fn what_would_open_rows_or_may_be_a_new_name_is_left_to_the_user() {
     let script = patient.repair();
     assert_eq!(script.matches("NOT REPAIRED").count(), 6, "{script}");
     assert_eq!(patient.problems(), before);
+}
+
+#[test]
+fn a_role_that_gets_the_schema_back_can_use_what_moves() {
+    let patient = Patient::new();
+    patient.run(
+        "create table realtime.rooms as select 7 id;
+         grant select on realtime.rooms to anon;
+         revoke usage on schema realtime from anon",
+    );
+    patient.cure();
+    let mut client = patient.postgres.client();
+    client.run("set role anon");
+    assert_eq!(client.value("table moved_from_realtime.rooms"), "7");
+}
+
+#[test]
+fn a_revoked_grant_is_listed() {
+    let patient = Patient::new();
+    patient.run("create role reports; grant select on realtime.subscription to reports");
+    let script = patient.cure();
+    assert!(script.starts_with("-- REVOKED: reports"), "{script}");
+}
+
+#[test]
+fn what_a_migration_may_explain_is_listed_and_left() {
+    for history in [
+        "insert into realtime.schema_migrations values (20261201000000, now())",
+        "delete from realtime.schema_migrations
+           where version = (select max(version) from realtime.schema_migrations)",
+    ] {
+        let patient = Patient::new();
+        patient.run(&format!(
+            "{history};
+             alter table realtime.messages drop extension, add kind text, alter private set default true;
+             alter table realtime.subscription owner to supabase_auth_admin;
+             revoke usage on schema realtime from anon;
+             grant select on realtime.schema_migrations to anon"
+        ));
+        let script = patient.script();
+        let listed = script.matches("NOT REPAIRED").count();
+        assert_eq!(listed, patient.problems().len(), "{script}");
+        assert!(
+            script.ends_with("nothing that a script can repair.\n"),
+            "{script}"
+        );
+    }
 }
 
 #[test]

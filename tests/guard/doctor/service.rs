@@ -116,17 +116,51 @@ fn a_changed_publication_is_changed_back() {
     for change in [
         "alter publication NAME set (publish = 'update')",
         "alter publication NAME drop table realtime.messages",
-        "alter publication NAME add table public.todos",
-        "alter publication NAME add tables in schema public",
         "alter publication NAME set (publish_via_partition_root);
          alter publication NAME set table realtime.messages where (private)",
-        "drop publication NAME; create publication NAME for all tables",
     ] {
         site.run(&change.replace("NAME", PUBLICATION));
         assert_stopped_by(&site, &[PUBLICATION]);
         site.repair();
         site.assert_problems(&[]);
     }
+}
+
+#[test]
+fn a_publication_with_other_tables_is_left_to_the_user() {
+    let site = idle();
+    publish(&site);
+    for change in [
+        "alter publication NAME add table public.todos",
+        "alter publication NAME add tables in schema public",
+        "drop publication NAME; create publication NAME for all tables",
+    ] {
+        site.run(&change.replace("NAME", PUBLICATION));
+        site.repair();
+        assert_stopped_by(&site, &[PUBLICATION]);
+        let published = "select count(*) from pg_publication_tables where tablename = 'todos'";
+        assert_eq!(
+            site.value(&format!("{published} and pubname = '{PUBLICATION}'")),
+            "1"
+        );
+        let script = site.doctor("supabase_admin").arg("--repair-sql").feed(b"");
+        let script = String::from_utf8(script.stdout).unwrap();
+        assert!(script.contains("NOT REPAIRED: the publication"), "{script}");
+        site.run(script.split('`').nth(1).unwrap());
+        site.assert_problems(&[]);
+    }
+}
+
+#[test]
+fn a_large_unlogged_partition_is_left_for_a_quiet_time() {
+    let site = idle();
+    let today = partition(&site, 0);
+    site.run(&format!(
+        "alter table {today} set unlogged;
+         update pg_class set reltuples = 1e6 where oid = '{today}'::regclass"
+    ));
+    site.repair();
+    assert_stopped_by(&site, &[&today]);
 }
 
 #[test]

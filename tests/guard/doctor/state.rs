@@ -190,6 +190,40 @@ fn what_no_migration_would_do_is_not_learned_with_one() {
 }
 
 #[test]
+fn the_repair_restores_functions_and_grant_options_from_the_state() {
+    const FACTS: &str = "select concat(
+        (select array_agg(concat(pg_get_functiondef(oid), proowner::regrole,
+            array(select unnest(proacl)::text order by 1)) order by proname)
+         from pg_proc where pronamespace = 'realtime'::regnamespace),
+        has_schema_privilege('service_role', 'realtime', 'usage with grant option'))";
+    let site = Followed::new(STATE_DIR);
+    site.run(
+        "create role deputy; grant usage on schema realtime to service_role with grant option",
+    );
+    drop(site.watch());
+    site.migrate(
+        1,
+        "create function realtime.seats(room text default 'a;b') returns int language plpgsql
+            security definer set search_path = '' as $$ begin return length(room); end $$;
+        revoke all on function realtime.seats from public;
+        grant execute on function realtime.seats to deputy with grant option",
+    );
+    wait_until_learned(&site.watch(), "realtime.seats");
+    let healthy = site.postgres.client().value(FACTS);
+    site.run(
+        "alter default privileges for role supabase_admin grant execute on functions to anon;
+        drop function realtime.seats;
+        create or replace function realtime.topic() returns text language sql as $$ select 'x' $$;
+        revoke usage on schema realtime from service_role",
+    );
+    let script = site.doctor().arg("--repair-sql").feed(b"").stdout;
+    let mut psql = Postgres::program("psql", site.postgres.port);
+    psql.env("PGUSER", "supabase_admin").ok_with(&script);
+    site.assert_problems(&[]);
+    assert_eq!(site.postgres.client().value(FACTS), healthy);
+}
+
+#[test]
 fn remedies_work_as_printed_and_a_running_watch_takes_over_what_is_accepted() {
     let site = Followed::new(STATE_DIR);
     let guard = site.watch();

@@ -45,7 +45,8 @@ impl Repair<'_> {
                 dependents,
                 summary,
             };
-            match self.doubt(foreign, *proof == Proof::Proven) {
+            let is_proven = *proof == Proof::Proven && !self.drift.has(protected);
+            match self.doubt(foreign, is_proven) {
                 Some(advice) => self.leave(foreign, &advice),
                 None => certain.push(foreign),
             }
@@ -85,7 +86,7 @@ impl Repair<'_> {
         let is_restrictive = |definition: &String| definition.contains(" AS RESTRICTIVE");
         let advice = match object.class {
             _ if !is_proven => {
-                "Nothing proves that a newer release of the service did not make it. If it is \
+                "Nothing proves that another release of the service did not make it. If it is \
                  yours, move it to a schema of your own or drop it."
             }
             _ if self

@@ -3,6 +3,7 @@
 mod access;
 mod backstop;
 mod code;
+mod drift;
 mod foreign;
 mod quote;
 mod relocation;
@@ -18,6 +19,7 @@ use crate::{
 };
 use anyhow::Result;
 use code::Words;
+use drift::Drift;
 use relocation::{Authorship, Relocation};
 use restore::Mend;
 use script::{Phase, Script};
@@ -53,6 +55,7 @@ pub(super) async fn script(
     let repair = Repair {
         surroundings: &surroundings,
         problems: &diagnosis.problems,
+        drift: Drift::of(expectation, diagnosis),
         script: Script::default(),
         relocation: Relocation::new(&surroundings, |routine| {
             authorship(routine, &surroundings, &diagnosis.problems)
@@ -90,6 +93,7 @@ fn authorship(routine: &Routine, surroundings: &Surroundings, problems: &[Proble
 struct Repair<'a> {
     surroundings: &'a Surroundings,
     problems: &'a [Problem],
+    drift: Drift<'a>,
     script: Script,
     relocation: Relocation<'a>,
     /// The foreign objects that are listed instead of taken out.
@@ -102,7 +106,7 @@ impl<'a> Repair<'a> {
         self.take_out_foreign();
         for problem in self.problems {
             match self.mend(problem) {
-                Ok(Some(mend)) => self.add(mend, &self.with_loss(problem)),
+                Ok(Some(mend)) => self.apply(problem, mend),
                 Ok(None) => {}
                 Err(advice) => self.script.explain(&problem.summary, &advice),
             }
@@ -228,13 +232,35 @@ impl<'a> Repair<'a> {
                 )?
             }
             Damage::Service { cure } if !cure.is_empty() => {
-                Mend::unsure(Phase::Create, cure.clone())
+                let mend = Mend::unsure(Phase::Create, cure.clone());
+                match problem.object.split_once('.') {
+                    Some((schema, partition)) => self.unless_slow(
+                        &Object::new(Class::Table, schema, partition),
+                        mend.reading_rows(true),
+                    )?,
+                    None => mend,
+                }
             }
             Damage::Service { .. } | Damage::Backstop | Damage::Exempt | Damage::ExemptLogin => {
                 return Err(remedy());
             }
         };
         Ok(Some(mend))
+    }
+
+    fn apply(&mut self, problem: &Problem, mend: Mend) {
+        if self.drift.may_explain(&problem.damage) {
+            let advice = by_hand(&format!("{} If it is damage", drift::ADVICE), &mend);
+            return self.script.explain(&problem.summary, &advice);
+        }
+        match &problem.damage {
+            Damage::MissingGrant(grant) => self.relocation.mirror(grant),
+            Damage::ExtraGrant(_) => self
+                .script
+                .announce(&format!("REVOKED: {}", problem.summary)),
+            _ => {}
+        }
+        self.add(mend, &self.with_loss(problem));
     }
 
     fn add(&mut self, mend: Mend, comment: &str) {

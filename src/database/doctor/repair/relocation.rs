@@ -8,10 +8,10 @@ use super::{
     surroundings::{Qualified, Routine, Surroundings, destination, name_of},
 };
 use crate::{
-    database::doctor::wording::list,
+    database::doctor::{Grant, wording::list},
     policy::{
         BACKSTOP,
-        inventory::{Name, Object},
+        inventory::{Class, Name, Object, Privilege},
     },
 };
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,6 +49,8 @@ pub(super) struct Relocation<'a> {
     claimed: BTreeSet<Qualified>,
     /// The protected schemas whose destination is needed, and who owns what goes there.
     owners: BTreeMap<String, BTreeSet<String>>,
+    /// The roles that have USAGE on each protected schema, or get it back.
+    users: BTreeMap<String, Vec<String>>,
 }
 
 impl<'a> Relocation<'a> {
@@ -94,6 +96,7 @@ impl<'a> Relocation<'a> {
             moved: BTreeMap::new(),
             claimed: BTreeSet::new(),
             owners: BTreeMap::new(),
+            users: surroundings.users.clone(),
         }
     }
 
@@ -111,6 +114,7 @@ impl<'a> Relocation<'a> {
         let mut staying = BTreeMap::new();
         for &object in objects {
             let obstacle = self.names(object).iter().find_map(|it| self.obstacle(it));
+            let obstacle = obstacle.or_else(|| self.publication(object));
             staying.extend(obstacle.map(|advice| (object, advice)));
         }
         // One that stays can hold back a namesake, and that the names of its own parts.
@@ -154,6 +158,23 @@ impl<'a> Relocation<'a> {
              Move it to a schema of your own, and change that in the same transaction.",
             list(&users)
         ))
+    }
+
+    /// A publication of a whole schema would lose the table, or gain it.
+    fn publication(&self, object: &Object) -> Option<String> {
+        let schemas = [object.schema.clone(), destination(&object.schema)];
+        let publications = (schemas.iter())
+            .filter_map(|it| self.surroundings.publications.get(it))
+            .flatten();
+        let publications: Vec<String> = publications.cloned().collect();
+        let is_table = matches!(object.class, Class::Table | Class::Partition);
+        (is_table && !publications.is_empty()).then(|| {
+            format!(
+                "A move would change what subscribers get from: {}.\n\
+                 Move it to a schema of your own, and change that in the same transaction.",
+                list(&publications)
+            )
+        })
     }
 
     /// A reference cannot be followed if only some of the objects with that name move.
@@ -210,6 +231,14 @@ impl<'a> Relocation<'a> {
         code.map(|it| it.identity.to_owned()).collect()
     }
 
+    /// A role that gets USAGE on a protected schema back gets it on the destination too.
+    pub(super) fn mirror(&mut self, grant: &Grant) {
+        if grant.object.class == Class::Schema && grant.privileges.contains(&Privilege::Usage) {
+            let users = self.users.entry(grant.object.name.clone()).or_default();
+            users.push(grant.grantee.clone());
+        }
+    }
+
     /// Takes a name in the destination for a new table.
     pub(super) fn claim(&mut self, name: Qualified) {
         self.owners.entry(name.0.clone()).or_default();
@@ -252,7 +281,7 @@ impl<'a> Relocation<'a> {
     pub(super) fn finish(self, script: &mut Script) {
         for (schema, owners) in &self.owners {
             let home = quote::identifier(&destination(schema));
-            let users = self.surroundings.users.get(schema).into_iter().flatten();
+            let users = self.users.get(schema).into_iter().flatten();
             let grant = |privilege: &str, role: &String| {
                 format!(
                     "grant {privilege} on schema {home} to {}",

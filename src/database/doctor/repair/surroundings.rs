@@ -32,6 +32,8 @@ pub(super) struct Surroundings {
     pub others_schemas: BTreeSet<String>,
     /// The roles that have USAGE on each protected schema.
     pub users: BTreeMap<String, Vec<String>>,
+    /// The publications that hold all tables of each protected schema or destination.
+    pub publications: BTreeMap<String, Vec<String>>,
     /// How many objects of any class bear each name, in the protected schemas and the destinations.
     pub names: BTreeMap<Qualified, i64>,
     pub relations: BTreeMap<Qualified, Relation>,
@@ -150,6 +152,9 @@ impl Surroundings {
             .flatten()
             .collect(),
             users: read(&namespaces, pair)?,
+            publications: read(&namespaces, |row| {
+                Ok((row.try_get(0)?, row.try_get("publications")?))
+            })?,
             names: read(&names, |row| Ok((pair(row)?, row.try_get("bearers")?)))?,
             texts: read(&texts, |row| {
                 let text = String::from_utf8_lossy(row.try_get(1)?);
