@@ -95,10 +95,11 @@ backstop_service() {
   cat <<'YAML'
     # No registry has this image. Compose builds it when it is missing.
     pull_policy: never
-    # Auth and Storage are exempt so that they go on working if the config protects their schemas.
+    # Auth and Storage go on working if the config protects their schemas, whomever it exempts.
     command: >-
       backstop --apply --schema=extensions --mode=${GUARD_MODE:-enforce}
-      --exempt-role supabase_admin supabase_realtime_admin supabase_auth_admin supabase_storage_admin
+      --exempt-in=auth=supabase_auth_admin --exempt-in=storage=supabase_storage_admin
+      --exempt-role supabase_admin supabase_realtime_admin
       ${GUARD_EXEMPT_ROLES:-}
     healthcheck:
       disable: true

@@ -1,18 +1,12 @@
 //! The command line: parses it, builds each layer's settings and runs the command.
 
+mod backstop;
 mod config;
 
 use crate::{
     check,
-    database::{
-        backstop::{
-            self,
-            apply::{Change, Destination},
-        },
-        client, doctor,
-    },
-    policy::Mode,
-    serve::{options, proxy},
+    database::{client, doctor},
+    serve::proxy,
 };
 use anyhow::Result;
 use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand};
@@ -52,13 +46,7 @@ enum Command {
     )]
     Check(Check),
     /// Print, or apply, SQL that enforces the policy inside Postgres
-    #[group(skip)]
-    Backstop {
-        #[command(flatten)]
-        backstop: Backstop,
-        #[command(flatten)]
-        destination: Box<Destination>,
-    },
+    Backstop(Box<backstop::Command>),
     /// Find damage in a database's protected schemas, and gaps in their protection
     #[command(after_help = "Exits 0 when healthy, 1 with problems, 2 when it could not look.")]
     Doctor(Box<doctor::Command>),
@@ -88,24 +76,6 @@ struct Check {
     paths: Vec<PathBuf>,
 }
 
-#[derive(Args)]
-#[command(group = ArgGroup::new("action").required(true))]
-struct Backstop {
-    /// A login that may change the schemas on a direct connection, such as the one Realtime uses
-    #[arg(long, group = "action", value_name = "ROLE", num_args = 1..)]
-    #[arg(value_parser = options::values::name)]
-    exempt_role: Vec<String>,
-    /// Print SQL that removes the backstop, wherever it is
-    #[arg(long, group = "action")]
-    remove: bool,
-    /// The schema for its objects. Any but the default must exist, as Supabase's `extensions` does
-    #[arg(long, value_name = "NAME", default_value_t)]
-    schema: backstop::Home,
-    /// The backstop's own mode, which the config file does not set
-    #[arg(long, value_enum, default_value_t)]
-    mode: Mode,
-}
-
 /// `check` found forbidden statements, or `doctor` problems.
 const EXIT_FINDINGS: u8 = 1;
 /// The command could not do its work. clap uses the same code for a wrong command line.
@@ -124,10 +94,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::Serve(flags) => serve(&flags, file),
         Command::Check(check) => check.run(file),
-        Command::Backstop {
-            backstop,
-            destination,
-        } => backstop.run(file, *destination),
+        Command::Backstop(backstop) => backstop.run(file).map(|()| ExitCode::SUCCESS),
         Command::Doctor(doctor) => run_doctor(*doctor, file),
         Command::Completions { shell } => print_completions(shell),
     }
@@ -204,25 +171,5 @@ impl Check {
         } else {
             check::Action::Report
         }
-    }
-}
-
-impl Backstop {
-    fn run(self, file: Option<&Path>, destination: Destination) -> Result<ExitCode> {
-        if self.remove {
-            destination.deliver(&backstop::removal(), Change::Remove)?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        let installation = backstop::Installation {
-            policy: &config::read(file)?.policy_with_warnings()?,
-            exempt_roles: &self.exempt_role,
-            home: &self.schema,
-            mode: self.mode,
-        };
-        for warning in installation.warnings() {
-            writeln!(std::io::stderr(), "warning: {warning}")?;
-        }
-        destination.deliver(&installation.script()?, Change::Install)?;
-        Ok(ExitCode::SUCCESS)
     }
 }

@@ -182,12 +182,22 @@ fn todays_script_replaces_the_released_backstop() {
     let fresh_install = definitions();
     let login = |role| Client::connect_to(postgres.port, role, "work");
 
-    for name in BACKSTOPS {
+    for (format, name) in (1..).zip(BACKSTOPS) {
         backstop::apply(&postgres, &["--remove"]);
         install_released_backstop(&postgres, name);
         login("successor").refused(FORBIDDEN);
 
-        backstop::apply(&postgres, &arguments);
+        let script = guard_command().arg("backstop").args(arguments).ok();
+        let output = Postgres::program("psql", postgres.port).feed(script.as_bytes());
+        let report = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            report.contains(&format!("format: {format} -> 3")),
+            "{report}"
+        );
+        assert!(
+            !report.contains("schemas:") && !report.contains("mode:"),
+            "{report}"
+        );
         assert_eq!(definitions(), fresh_install, "{name}");
         login("supabase_admin").refused(FORBIDDEN);
         login("successor").run(format!("begin; {FORBIDDEN}; rollback"));

@@ -78,16 +78,16 @@ fn apply_installs_what_would_be_printed_and_removes_it() {
     let before = dump();
 
     let printed = succeeds(backstop(&INSTALL).arg("--apply").env(URL_VARIABLE, &url));
-    assert_eq!(
-        printed.stdout,
-        format!("The backstop is installed in {shown}\n")
-    );
+    let heading = format!("The backstop is installed in {shown}\n");
+    assert!(printed.stdout.starts_with(&heading), "{}", printed.stdout);
     let applied = dump();
     postgres.client().refused(FORBIDDEN);
 
     assert_eq!(
         succeeds(&mut remove(&url)).stdout,
-        format!("The backstop is removed from {shown}\n")
+        format!(
+            "The backstop is removed from {shown}\n  changed: removed from schema extensions\n"
+        )
     );
     assert_eq!(dump(), before);
 

@@ -1,10 +1,18 @@
-//! Where the backstop's script goes: to stdout, or with `--apply` to a database.
+//! Where the backstop's script goes: to stdout, or with `--apply` to one database or many.
 
-use crate::database::client::{self, Url};
-use anyhow::{Context, Result};
+use super::{Installation, script};
+use crate::database::{
+    client::{self, Connection, Url},
+    databases::{Databases, has_protected_schema},
+};
+use anyhow::{Context, Result, bail, ensure};
 use std::{
     env,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
+};
+use tokio_postgres::{
+    Client,
+    error::{DbError, Severity},
 };
 
 /// clap would take this variable for a `--database-url` without `--apply`, so it is read here.
@@ -19,33 +27,42 @@ pub(crate) struct Destination {
     /// server [env: REALTIME_GUARD_DATABASE_URL]
     #[arg(long, value_name = "URL", requires = "apply")]
     database_url: Option<Url>,
+    /// For --apply: each matching database of that server that has a protected schema, or with
+    /// --remove a backstop
+    #[arg(long, value_name = "GLOB", requires = "apply")]
+    databases: Option<Databases>,
 }
 
 /// What a script does.
 #[derive(Clone, Copy)]
-pub(crate) enum Change {
-    Install,
+pub(crate) enum Change<'a> {
+    Install(&'a Installation<'a>),
     Remove,
 }
 
 impl Destination {
-    pub(crate) fn deliver(self, script: &str, change: Change) -> Result<()> {
+    pub(crate) fn deliver(self, change: Change) -> Result<()> {
+        let script = match change {
+            Change::Install(installation) => installation.script()?,
+            Change::Remove => script::removal(),
+        };
         if !self.apply {
             return Ok(io::stdout().write_all(script.as_bytes())?);
         }
         let url = self.database_url.map_or_else(url_from_environment, Ok)?;
+        let job = Job { change, script };
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let outcome = runtime.block_on(run(&url, script));
+        let outcome = runtime.block_on(async {
+            match &self.databases {
+                Some(databases) => job.run_in_each(databases, &url).await,
+                None => job.run(client::connect_and_warn(&url).await?, &url).await,
+            }
+        });
         // Dropping it would wait for a look-up of the host that has already timed out.
         runtime.shutdown_background();
-        outcome?;
-        let state = match change {
-            Change::Install => "installed in",
-            Change::Remove => "removed from",
-        };
-        Ok(writeln!(io::stdout(), "The backstop is {state} {url}")?)
+        outcome
     }
 }
 
@@ -56,15 +73,107 @@ fn url_from_environment() -> Result<Url> {
     text.to_string_lossy().parse().context(URL_VARIABLE)
 }
 
-/// After an error, closing the connection rolls back the script's open transaction.
-async fn run(url: &Url, script: &str) -> Result<()> {
-    let mut connection = client::connect_and_warn(url).await?;
-    let outcome = connection.client.batch_execute(script).await;
-    while let Ok(notice) = connection.notices.try_recv() {
-        let _ = writeln!(io::stderr(), "{notice}");
+struct Job<'a> {
+    change: Change<'a>,
+    script: String,
+}
+
+impl Job<'_> {
+    /// A database that fails is reported, and the others go on.
+    async fn run_in_each(&self, databases: &Databases, server: &Url) -> Result<()> {
+        let names = databases.list(server).await?;
+        ensure!(!names.is_empty(), "no database matches {databases}");
+        let mut done = 0;
+        let mut failed = Vec::new();
+        for (index, name) in names.iter().enumerate() {
+            show_progress(&format!("database {} of {}", index + 1, names.len()));
+            let outcome = self.run_if_concerned(&server.in_database(name)).await;
+            show_progress("");
+            match outcome {
+                Ok(was_run) => done += usize::from(was_run),
+                Err(error) => {
+                    let name = name.escape_debug().to_string();
+                    let _ = writeln!(io::stderr(), "error: database {name}: {error:#}");
+                    failed.push(name);
+                }
+            }
+        }
+        if !failed.is_empty() {
+            bail!("done in {done}, and failed in {}", failed.join(", "));
+        }
+        match self.change {
+            _ if done > 0 => Ok(()),
+            Change::Install(_) => {
+                bail!("no database that matches {databases} has a protected schema")
+            }
+            Change::Remove => Ok(writeln!(
+                io::stdout(),
+                "No database that matches {databases} has a backstop"
+            )?),
+        }
     }
-    connection.close().await;
-    outcome
-        .map_err(client::explain)
-        .with_context(|| format!("the script failed in {url}"))
+
+    /// Says whether it ran.
+    async fn run_if_concerned(&self, url: &Url) -> Result<bool> {
+        let connection = client::connect_and_warn(url).await?;
+        if !self.concerns(&connection.client).await? {
+            connection.close().await;
+            return Ok(false);
+        }
+        self.run(connection, url).await?;
+        Ok(true)
+    }
+
+    async fn concerns(&self, client: &Client) -> Result<bool> {
+        const SETTINGS: &str = "set search_path = pg_catalog, pg_temp; set lock_timeout = '10s'";
+        client
+            .batch_execute(SETTINGS)
+            .await
+            .map_err(client::explain)?;
+        match self.change {
+            Change::Install(installation) => {
+                has_protected_schema(client, installation.policy).await
+            }
+            Change::Remove => {
+                let row = client.query_one(&script::has_parts(), &[]).await;
+                Ok(row.map_err(client::explain)?.try_get(0)?)
+            }
+        }
+    }
+
+    /// After an error, closing the connection rolls back the script's open transaction.
+    async fn run(&self, mut connection: Connection, url: &Url) -> Result<()> {
+        let outcome = connection.client.batch_execute(&self.script).await;
+        let notices = std::iter::from_fn(|| connection.notices.try_recv().ok());
+        let (report, warnings): (Vec<DbError>, _) =
+            notices.partition(|notice| notice.parsed_severity() == Some(Severity::Info));
+        connection.close().await;
+
+        show_progress("");
+        let mut stdout = io::stdout();
+        if outcome.is_ok() {
+            let state = match self.change {
+                Change::Install(_) => "installed in",
+                Change::Remove => "removed from",
+            };
+            writeln!(stdout, "The backstop is {state} {url}")?;
+        }
+        for line in report {
+            writeln!(stdout, "  {}", line.message())?;
+        }
+        for warning in warnings {
+            let _ = writeln!(io::stderr(), "{url}: {warning}");
+        }
+        outcome
+            .map_err(client::explain)
+            .with_context(|| format!("the script failed in {url}"))
+    }
+}
+
+/// Replaces the last line of a terminal.
+fn show_progress(text: &str) {
+    let mut stderr = io::stderr();
+    if stderr.is_terminal() {
+        let _ = write!(stderr, "\r\x1b[K{text}");
+    }
 }

@@ -33,11 +33,17 @@ struct Document<'a> {
 #[derive(Serialize)]
 struct Rules<'a> {
     exempt_roles: BTreeSet<&'a str>,
+    /// Logins, by schema. They are not in a config, so they stay out of `schemas`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    exempt_in: BTreeMap<&'a str, BTreeSet<&'a str>>,
     schemas: BTreeMap<&'a str, SchemaRules>,
 }
 
 #[derive(Serialize)]
 pub(super) struct SchemaRules {
+    exempt_roles: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    exempt_networks: BTreeSet<String>,
     /// By LIKE pattern for the table's name.
     allow: BTreeMap<String, BTreeSet<Allowance>>,
     allow_grant_usage: bool,
@@ -57,6 +63,7 @@ pub(super) fn render(installation: &Installation) -> serde_json::Result<String> 
             .iter()
             .map(String::as_str)
             .collect(),
+        exempt_in: exempt_in(installation),
         schemas: schemas(installation.policy),
     };
     let digest =
@@ -64,7 +71,7 @@ pub(super) fn render(installation: &Installation) -> serde_json::Result<String> 
     let document = Document {
         format: FORMAT,
         release: RELEASE,
-        mode: installation.mode.to_string(),
+        mode: installation.mode.unwrap_or_default().to_string(),
         hash: digest
             .as_ref()
             .iter()
@@ -98,7 +105,10 @@ pub(super) fn schemas(policy: &Policy) -> BTreeMap<&str, SchemaRules> {
             .flatten()
             .any(|it| *it == Allowance::Trigger);
         let triggers = Vec::from_iter(schema.trigger_names());
+        let networks = schema.exempt_networks.iter();
         let rules = SchemaRules {
+            exempt_roles: schema.exempt_roles.iter().cloned().collect(),
+            exempt_networks: networks.map(ToString::to_string).collect(),
             publication: schema.publication.clone(),
             triggers: (allows_triggers && !triggers.is_empty()).then(|| pattern::regex(&triggers)),
             allow: allow.collect(),
@@ -108,6 +118,12 @@ pub(super) fn schemas(policy: &Policy) -> BTreeMap<&str, SchemaRules> {
         schemas.insert(schema.name.as_str(), rules);
     }
     schemas
+}
+
+fn exempt_in<'a>(installation: &Installation<'a>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
+    let schemas = installation.policy.configured();
+    let roles = schemas.map(|it| (it.name.as_str(), installation.exempt_only_in(&it.name)));
+    roles.filter(|(_, roles)| !roles.is_empty()).collect()
 }
 
 fn platform_roles(policy: &Policy) -> BTreeSet<String> {
@@ -150,15 +166,15 @@ fn mention<'a>(schemas: impl Iterator<Item = &'a str>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{database::backstop::Home, policy::Mode};
+    use crate::policy::Mode;
 
     fn document(exempt_roles: &[&str], mode: Mode) -> serde_json::Value {
         let exempt_roles: Vec<String> = exempt_roles.iter().map(|role| role.to_string()).collect();
+        let policy = Policy::default();
         let installation = Installation {
-            policy: &Policy::default(),
             exempt_roles: &exempt_roles,
-            home: &Home::default(),
-            mode,
+            mode: Some(mode),
+            ..Installation::of(&policy)
         };
         let text = render(&installation).unwrap();
         assert!(!text.contains('$'));

@@ -15,7 +15,7 @@ impl Home {
     }
 
     /// Whether the backstop makes the schema, and has it to itself.
-    pub(super) fn is_own(&self) -> bool {
+    fn is_own(&self) -> bool {
         self.0 == BACKSTOP
     }
 
@@ -30,12 +30,6 @@ impl Home {
         } else {
             format!("{BACKSTOP}_")
         }
-    }
-}
-
-impl Default for Home {
-    fn default() -> Self {
-        Self(BACKSTOP.into())
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{
     sql::Ident,
 };
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use tokio_postgres::{Transaction, error::SqlState};
 
 /// The oldest format that `status.sql` can read.
@@ -63,6 +64,8 @@ pub(crate) struct Status {
 #[derive(Deserialize)]
 struct InstalledPolicy {
     exempt_roles: Vec<String>,
+    #[serde(default)]
+    exempt_in: BTreeMap<String, Vec<String>>,
     schemas: serde_json::Value,
 }
 
@@ -71,11 +74,18 @@ impl Status {
         &self.policy.exempt_roles
     }
 
+    /// The values of `--exempt-in` that it has.
+    pub(crate) fn exempt_in(&self) -> impl Iterator<Item = String> {
+        let by_schema = self.policy.exempt_in.iter();
+        by_schema
+            .flat_map(|(schema, roles)| roles.iter().map(move |role| format!("{schema}={role}")))
+    }
+
     pub(crate) fn old_format(&self) -> Option<u32> {
         (self.format < FORMAT).then_some(self.format)
     }
 
-    /// Whether it has the same rules for the same schemas. Its exempt roles are not in a config.
+    /// Whether it has the same rules for the same schemas. The roles of its flags are not in a config.
     /// Its exempt databases count only if they leave this one open against the policy.
     pub(crate) fn enforces(&self, policy: &Policy) -> serde_json::Result<bool> {
         let database = Ident::new(&self.database);

@@ -6,7 +6,7 @@
 //! | Placeholder | Stands for |
 //! |---|---|
 //! | `@schema`, `@home` | The schema's name, bare and quoted |
-//! | `@own.` | The schema, and what the name of an object starts with there |
+//! | `@prefix`, `@own.` | What the name of an object starts with there, without and with the schema |
 //! | `@anchor` | The name of the sequence that keeps the backstop from being dropped |
 //! | `@parts` | An array of the objects' names without a prefix |
 //! | `@functions`, `@signatures`, `@definitions` | The functions in this schema |
@@ -16,12 +16,15 @@
 //! | `@policy`, `@format`, `@release` | The policy's JSON, and two of its fields |
 //! | `@remedy` | The remedy of the rule `backstop`, as a constant |
 //! | `@wording` | The JSON of all the remedies |
+//! | `@requested_home`, `@has_config`, `@has_mode` | What the command was given |
 //! | Those in `FRAGMENTS` | The files of those names |
+//!
+//! Only the database knows where the backstop is, so the script fills in the first two rows itself.
 
 use super::{
-    Home,
-    document::{FORMAT, RELEASE},
-    functions,
+    Installation,
+    document::{self, FORMAT, RELEASE},
+    functions, remedies,
 };
 use crate::policy::{
     Rule,
@@ -53,13 +56,21 @@ const FRAGMENTS: [(&str, &str); 9] = [
     ("@status", STATUS),
 ];
 
-pub(crate) fn removal() -> String {
+pub(super) fn removal() -> String {
     for_any_home(&script(
         "Removes realtime-guard's backstop from this database.",
-        include_str!("sql/script/remove.sql"),
+        &changing(include_str!("sql/script/remove.sql"), ""),
         "",
-        "",
+        &tidying(""),
     ))
+}
+
+/// Asks whether a removal would find anything.
+pub(super) fn has_parts() -> String {
+    for_any_home(
+        "select exists (\n@homes\n) \
+         or exists (select from pg_event_trigger where evtname = any (@event_triggers))",
+    )
 }
 
 /// The query behind the function `status()`.
@@ -71,29 +82,31 @@ pub(super) fn traces() -> String {
     for_any_home(include_str!("sql/traces.sql"))
 }
 
-pub(super) fn installation(policy: &str, wording: &str, home: &Home) -> String {
-    let prepare_schema = if home.is_own() {
-        include_str!("sql/script/own_schema.sql")
-    } else {
-        include_str!("sql/script/shared_schema.sql")
-    };
+pub(super) fn installation(wanted: &Installation) -> serde_json::Result<String> {
     let definitions: Vec<String> = functions::all()
         .map(|function| format!("$definition$\n{}\n$definition$", function.definition))
         .collect();
     let signatures: Vec<String> = functions::all()
         .map(|function| format!("'{}'", function.signature()))
         .collect();
-    let names = functions::all().map(|function| format!("{}{}", home.prefix(), function.name));
-    let install = include_str!("sql/script/install.sql")
-        .replace("@prepare_schema", prepare_schema.trim_end())
-        .replace("@definitions", &definitions.join(",\n"));
+    let names = functions::all().map(|function| format!("@prefix{}", function.name));
+    let requested_home = wanted
+        .home
+        .map_or("null".into(), |home| format!("'{home}'"));
+    let compare = include_str!("sql/script/compare.sql")
+        .replace("@requested_home", &requested_home)
+        .replace("@has_config", &wanted.has_config.to_string())
+        .replace("@has_mode", &wanted.mode.is_some().to_string());
+    let install =
+        include_str!("sql/script/install.sql").replace("@definitions", &definitions.join(",\n"));
+    let plan_cover = include_str!("sql/script/plan_cover.sql");
     let script = script(
         "Installs realtime-guard's backstop in this database, or brings it up to date.",
-        &install,
-        include_str!("sql/script/plan_cover.sql"),
-        include_str!("sql/script/warn.sql"),
+        &format!("{compare}\n{}", in_home(&changing(&install, plan_cover))),
+        &in_home(include_str!("sql/script/warn.sql")),
+        &in_home(&tidying(plan_cover)),
     );
-    for_any_home(&script)
+    Ok(for_any_home(&script)
         .replace("@signatures", &format!("array[{}]", signatures.join(", ")))
         .replace("@functions", &name_array(names))
         .replace("@format", &FORMAT.to_string())
@@ -102,31 +115,41 @@ pub(super) fn installation(policy: &str, wording: &str, home: &Home) -> String {
             "@remedy",
             &format!("$remedy${}$remedy$", Rule::Backstop.remedy()),
         )
-        .replace("@own.", &format!("@home.{}", home.prefix()))
-        .replace("@home", &home.quoted())
-        .replace("@schema", home.name())
-        // Last, because the names in them may hold anything.
-        .replace("@wording", wording)
-        .replace("@policy", policy)
+        .replace("@wording", &remedies::render(wanted.policy)?)
+        .replace("@policy", &document::render(wanted)?))
 }
 
-/// `plan_cover` finds the tables that need a trigger. `warnings` runs once the change is made.
-fn script(title: &str, change: &str, plan_cover: &str, warnings: &str) -> String {
-    let attempts = |is_tidying: bool, before_tables: &str, after_tables: &str| {
-        include_str!("sql/script/change.sql")
-            .replace("@is_tidying", &is_tidying.to_string())
-            .replace("@before_tables", before_tables)
-            .replace("@plan_cover", plan_cover)
-            .replace("@after_tables", after_tables)
-    };
-    let change = attempts(false, change, "");
+/// `warnings` runs once the change is made.
+fn script(title: &str, change: &str, warnings: &str, tidy: &str) -> String {
+    let report = include_str!("sql/script/report.sql");
     let wait = include_str!("sql/script/await.sql");
-    let tidy = attempts(true, "", include_str!("sql/script/drop_retired.sql"));
     // The tables stay locked until the commit, so nothing comes between it and the attempts.
     format!(
         "-- {title}\n-- Run it as a superuser, connected directly to Postgres.\n\
-         {BEGIN}\n{change}commit;\n\n{BEGIN}\n{warnings}\n{wait}\n{tidy}commit;\n"
+         {BEGIN}\n{change}commit;\n\n{BEGIN}\n{report}\n{warnings}\n{wait}\n{tidy}commit;\n"
     )
+}
+
+fn changing(change: &str, plan_cover: &str) -> String {
+    attempts(false, change, plan_cover, "")
+}
+
+fn tidying(plan_cover: &str) -> String {
+    let drop_retired = include_str!("sql/script/drop_retired.sql");
+    attempts(true, "", plan_cover, drop_retired)
+}
+
+/// `plan_cover` finds the tables that need a trigger.
+fn attempts(is_tidying: bool, before_tables: &str, plan_cover: &str, after_tables: &str) -> String {
+    include_str!("sql/script/change.sql")
+        .replace("@is_tidying", &is_tidying.to_string())
+        .replace("@before_tables", before_tables)
+        .replace("@plan_cover", plan_cover)
+        .replace("@after_tables", after_tables)
+}
+
+fn in_home(block: &str) -> String {
+    include_str!("sql/script/in_home.sql").replace("@block", block.trim_end())
 }
 
 fn for_any_home(sql: &str) -> String {
@@ -151,14 +174,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_placeholder_is_left_in_a_script() {
-        let elsewhere = "extensions".parse().unwrap();
-        for script in [
-            removal(),
-            installation("{}", "{}", &Home::default()),
-            installation("{}", "{}", &elsewhere),
-        ] {
-            assert!(!script.replace("@>", "").contains('@'));
-        }
+    fn only_the_placeholders_for_the_schema_are_left_in_a_script() {
+        assert!(!removal().replace("@>", "").contains('@'));
+        let script = installation(&Installation::of(&Default::default())).unwrap();
+        let known = ["@>", "@own.", "@prefix", "@home", "@schema"];
+        let rest = known.iter().fold(script, |text, it| text.replace(it, ""));
+        assert!(!rest.contains('@'));
     }
 }

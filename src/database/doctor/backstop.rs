@@ -83,7 +83,8 @@ pub(super) fn first_install() -> String {
 
 fn install_again(status: &Status, mode: Mode) -> String {
     let roles = status.exempt_roles().iter();
-    let roles: String = roles.map(|role| flag("exempt-role", role)).collect();
+    let mut roles: String = roles.map(|role| flag("exempt-role", role)).collect();
+    roles.extend(status.exempt_in().map(|it| flag("exempt-in", &it)));
     let schema = flag("schema", &status.schema);
     format!(
         "Install it again with a superuser's login: `backstop --apply{roles}{schema} --mode={mode}`."

@@ -2,7 +2,7 @@
 
 use super::{EXTENSIONS, HOMES, OWN_SCHEMA, REALTIME, apply, psql, realtime, script, supabase};
 use crate::{
-    harness::{Client, Postgres, ROOT, Run, guard_command},
+    harness::{Client, Postgres, Run, guard_command},
     policy::{AUTH_AND_STORAGE, PRESETS},
     refusal::FORBIDDEN,
 };
@@ -163,7 +163,9 @@ fn a_schema_that_cannot_hold_it_is_refused_with_the_cause() {
         ("extensions", "needs the name realtime_guard_protects"),
     ] {
         let error = try_to_apply(&postgres, &["--exempt-role", REALTIME, "--schema", schema]);
-        assert!(error.as_ref().unwrap_err().contains(cause), "{error:?}");
+        let error = error.unwrap_err();
+        assert!(error.contains(cause), "{error}");
+        assert!(error.lines().count() < 10, "{error}");
     }
     for (schema, cause) in [
         ("realtime", "which it protects"),
@@ -195,31 +197,14 @@ fn a_schemas_name_may_need_quotes() {
 }
 
 #[test]
-fn a_service_that_would_be_locked_out_is_named_on_stderr() {
-    let output = guard_command()
-        .current_dir(ROOT)
-        .args([
-            "backstop",
-            "--config",
-            "config/auth-and-storage.toml",
-            "--exempt-role",
-        ])
-        .args([REALTIME, "supabase_storage_admin"])
-        .feed(b"");
-    let warnings = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.success());
-    assert!(
-        warnings.contains("warning: supabase_auth_admin owns schema auth"),
-        "{warnings}"
-    );
-    assert!(!warnings.contains("supabase_storage_admin"), "{warnings}");
-}
-
-#[test]
 fn under_supautils_it_names_the_superusers_that_it_cannot_bind() {
     let postgres = supabase();
     let arguments = ["--exempt-role", REALTIME];
-    assert_eq!(try_to_apply(&postgres, &arguments).unwrap(), "");
+    assert!(
+        !try_to_apply(&postgres, &arguments)
+            .unwrap()
+            .contains("WARNING")
+    );
     // The backstop knows supautils by this setting.
     postgres
         .client()

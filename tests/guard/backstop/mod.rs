@@ -2,8 +2,10 @@
 
 mod cases;
 mod commands;
+mod databases;
 mod defence;
 mod installing;
+mod settings;
 mod status;
 mod traffic;
 
@@ -68,6 +70,16 @@ fn psql(postgres: &Postgres) -> std::process::Command {
 
 pub fn apply(postgres: &Postgres, arguments: &[&str]) {
     psql(postgres).ok_with(script(arguments).as_bytes());
+}
+
+fn apply_command(postgres: &Postgres, arguments: &[&str]) -> std::process::Command {
+    let url = format!("postgres://{REALTIME}@127.0.0.1:{}/work", postgres.port);
+    let mut command = guard_command();
+    command
+        .current_dir(ROOT)
+        .args(["backstop", "--apply", "--database-url", &url])
+        .args(arguments);
+    command
 }
 
 fn supabase() -> Postgres {

@@ -1,15 +1,16 @@
 //! Installing and removing it costs other sessions nothing.
 
-use super::{EXTENSIONS, HOMES, OWN_SCHEMA, REALTIME, apply, psql, realtime, script, supabase};
+use super::{
+    EXTENSIONS, HOMES, OWN_SCHEMA, REALTIME, apply, apply_command, psql, realtime, script, supabase,
+};
 use crate::{
     harness::{
-        Client, Postgres, Process, ROOT, Run, eventually, guard_command, read,
+        Client, Postgres, Process, Run, eventually, read,
         wire::{backend, query},
     },
     refusal::FORBIDDEN,
 };
 use std::{
-    process::Command,
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::Duration,
@@ -17,17 +18,7 @@ use std::{
 
 const BROADCAST: &str = "select realtime.send('{}', 'event', 'traffic')";
 const RELEASED: [&str; 2] = ["backstop.sql", "backstop-2.sql"];
-const INSTALL: [&str; 2] = ["--exempt-role", REALTIME];
-
-fn apply_command(postgres: &Postgres, arguments: &[&str]) -> Command {
-    let url = format!("postgres://{REALTIME}@127.0.0.1:{}/work", postgres.port);
-    let mut command = guard_command();
-    command
-        .current_dir(ROOT)
-        .args(["backstop", "--apply", "--database-url", &url])
-        .args(arguments);
-    command
-}
+const INSTALL: [&str; 4] = ["--exempt-role", REALTIME, "--schema", OWN_SCHEMA.schema];
 
 fn released(name: &str) -> String {
     read(&format!("tests/fixtures/released/{name}"))
@@ -104,7 +95,7 @@ fn fifty_changes_beside_writers_and_migrations_lose_nothing() {
     ];
     let audit = [&INSTALL[..], &["--mode", "audit"]].concat();
     let hosted = [&INSTALL[..], &["--config", "config/hosted.toml"]].concat();
-    let moved = [&INSTALL[..], &["--schema", "extensions"]].concat();
+    let moved = ["--exempt-role", REALTIME, "--schema", EXTENSIONS.schema];
     // Each with whether it leaves the triggers on the tables as they are.
     let changes: [(&[&str], bool); 10] = [
         (&INSTALL, false),
@@ -189,7 +180,7 @@ fn with_nothing_to_change_it_writes_nothing_and_a_new_mode_locks_no_table() {
     apply(&postgres, &["--remove"]);
     assert_eq!(next_id(), before);
     for home in HOMES {
-        home.install(&postgres, &[]);
+        home.install(&postgres, &["--mode", "enforce"]);
         let mut holder = postgres.client();
         holder.run(
             "begin; lock realtime.messages, realtime.subscription, realtime.schema_migrations",
@@ -206,7 +197,7 @@ fn with_nothing_to_change_it_writes_nothing_and_a_new_mode_locks_no_table() {
         home.install(&postgres, &[]);
         apply_command(
             &postgres,
-            &[&INSTALL[..], &["--schema", home.schema]].concat(),
+            &["--exempt-role", REALTIME, "--schema", home.schema],
         )
         .ok();
         assert_eq!(take_id(), before + 1);

@@ -189,6 +189,32 @@ fn the_backstop_installs_before_realtime_has_migrated_and_can_be_removed() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
+fn auth_and_storage_are_exempt_from_their_own_schemas_alone() {
+    let installed = Installed::new();
+    installed.postgres.client().run(
+        "create schema storage authorization supabase_storage_admin;
+         grant usage on schema realtime to public;
+         grant truncate on realtime.subscription to public",
+    );
+    let stack = &installed.stack;
+    stack.edit(".env", "GUARD_MODE=audit", "GUARD_MODE=enforce");
+    stack.edit(
+        "realtime-guard/realtime-guard.toml",
+        "[schemas.realtime]",
+        "[schemas.auth]\n[schemas.storage]\n[schemas.realtime]",
+    );
+    installed.service("realtime-guard-backstop").ok();
+    for schema in ["auth", "storage"] {
+        let login = format!("supabase_{schema}_admin");
+        let mut service = Client::connect_to(installed.postgres.port, &login, "work");
+        service.run(format!("create table {schema}.t (); truncate {schema}.t"));
+        let refusal = service.refused("truncate realtime.subscription");
+        assert_eq!(refusal.message(), "permission denied for schema realtime");
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
 fn tenants_are_routed_in_the_database_that_supavisor_names() {
     let installed = Installed::with_tenants_in("pooler");
     installed.supavisor().run(TENANTS);

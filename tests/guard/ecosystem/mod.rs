@@ -12,6 +12,7 @@ mod local_stack;
 mod partitions;
 mod prometheus;
 mod rollout;
+mod upgrade;
 
 use crate::harness::{Guard, Postgres, ROOT};
 use std::process::Command;

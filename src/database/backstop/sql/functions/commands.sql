@@ -1,6 +1,6 @@
 -- After a command: judges what it made or changed.
 
--- A foreign key, child or parent that ties an outside table to a protected one.
+-- A foreign key, child or parent that ties a table to a protected one.
 create or replace function @own.check_ties(outside oid) returns void language plpgsql as $$
 declare
   tie record;
@@ -143,6 +143,13 @@ begin
     else coalesce(notes -> 'names' ->> (class_id || ' ' || object_id), place.relation,
       @own.name_of(class_id, object_id)) end;
   perform @own.refuse(rule, format('%s on %s', tag, identity), schema, place.relation, subject);
+  -- A login that is exempt from this schema may still not tie its table, or move anything, to another.
+  if object_type in ('table', 'foreign table') then
+    perform @own.check_ties(place.relation_id);
+  end if;
+  if place.schema <> schema and @own.protects(place.schema) then
+    perform @own.refuse('create-object', format('%s on %s', tag, identity), place.schema, place.relation, subject);
+  end if;
 
   -- The command stands. Tables that came in need the trigger, and those that left must lose it.
   if object_type in ('schema', 'extension') then

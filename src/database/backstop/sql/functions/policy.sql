@@ -21,10 +21,15 @@ $$;
 -- Each write asks this, and before PostgreSQL 18 an SQL function is planned at every call.
 create or replace function @own.allows(schema name, relation name, action text) returns boolean
 language plpgsql immutable as $$
+declare
+  allowed constant jsonb := @own.policy() -> 'schemas' -> schema -> 'allow';
+  -- The pattern for this name alone, which wins over all others.
+  exact constant text := replace(replace(replace(relation, E'\\', E'\\\\'), '%', E'\\%'), '_', E'\\_');
 begin
-  return exists (
-    select from jsonb_each(@own.policy() -> 'schemas' -> schema -> 'allow')
-    where relation like key and value ? action);
+  if allowed ? exact then
+    return allowed -> exact ? action;
+  end if;
+  return exists (select from jsonb_each(allowed) where relation like key and value ? action);
 end $$;
 
 -- Truncating a partitioned table, or putting a trigger on it, reaches its partitions.

@@ -16,9 +16,14 @@ declare
   -- the session, but for the schemas that the value lists.
   marker constant text := current_setting('realtime_guard.bound', true);
   -- Unlike session_user, the activity record keeps the login through SET SESSION AUTHORIZATION.
-  is_exempt constant boolean := exists (
-    select from pg_stat_get_activity(pg_backend_pid())
-    where @own.policy() -> 'exempt_roles' ? pg_get_userbyid(usesysid));
+  login constant text := (select pg_get_userbyid(usesysid) from pg_stat_get_activity(pg_backend_pid()));
+  rules constant jsonb := @own.policy() -> 'schemas' -> schema;
+  is_exempt constant boolean := (
+    @own.policy() -> 'exempt_roles' ? login
+    or @own.policy() -> 'exempt_in' -> schema ? login
+    -- A direct client can set the marker itself, so that cannot vouch for its address.
+    or rules -> 'exempt_roles' ? login and (not rules ? 'exempt_networks' or inet_client_addr() <<= any (
+      array(select jsonb_array_elements_text(rules -> 'exempt_networks')::inet)))) is true;
   is_audit boolean;
   wording jsonb;
   standing text;

@@ -13,8 +13,25 @@
       is_current boolean;
       dependent text;
     begin
+      homes := array(select oid from (
 @homes
-@prepare_schema
+      ) holding);
+      if '@schema' = 'realtime_guard' then
+        if to_regnamespace('realtime_guard') is null then
+          @suspend
+          create schema realtime_guard;
+        elsif to_regnamespace('realtime_guard') <> all (homes) then
+          raise duplicate_schema using message = 'schema realtime_guard exists and is not the backstop''s',
+            hint = 'Rename it, or install into another schema with --schema.';
+        end if;
+        if not has_schema_privilege('public', 'realtime_guard', 'usage') then
+          @suspend
+          grant usage on schema realtime_guard to public;
+        end if;
+      elsif to_regnamespace('@home') is null then
+        raise invalid_schema_name using message = 'schema @home does not exist',
+          hint = '--schema names a schema that exists and that your tools skip, such as extensions.';
+      end if;
       select oid, nspowner into home, schema_owner from pg_namespace where oid = '@home'::regnamespace;
 
       -- A function with one of its names could be called in place of the backstop's own.
