@@ -107,7 +107,10 @@ fn each_part_that_is_out_of_force_is_a_problem_whatever_its_functions_say() {
             "its policy is missing or damaged",
         ),
     ] {
-        apply(&postgres, &EXEMPT);
+        apply(
+            &postgres,
+            &[&EXEMPT[..], &["--schema", "realtime_guard"]].concat(),
+        );
         assert_eq!(problems(&postgres), "");
         postgres.client().run(format!("{unwatched} {damage}"));
         let found = problems(&postgres);
