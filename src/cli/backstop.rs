@@ -47,7 +47,7 @@ impl Command {
         }
         let file = config::read(path)?;
         let installation = Installation {
-            policy: &file.policy(),
+            policy: &file.policy_with_warnings()?,
             has_config: path.is_some(),
             exempt_roles: &self.exempt_role,
             exempt_in: &self.exempt_in,

@@ -161,7 +161,9 @@ fn the_example_loads_and_shows_the_default_policy_and_every_flag() {
             .arg("--config")
             .arg(guard.directory.path().join("guard.toml"))
             .ok(),
-        backstop().ok()
+        backstop()
+            .args(["--config=/dev/null", "--mode=enforce"])
+            .ok()
     );
 
     let help = guard_command().args(["serve", "--help"]).ok();
