@@ -21,11 +21,11 @@ tests:
         values: 0x5 9x30
       - series: realtime_guard_certificate_expiry_timestamp_seconds
         values: 9999999x5 86400x5 9999999x25
-      - series: realtime_guard_problems{kind="backstop"}
+      - series: realtime_guard_problems{database="a",kind="backstop"}
         values: 0x5 3x5 0x25
-      - series: realtime_guard_watch_up
+      - series: realtime_guard_watch_up{database="a"}
         values: 1x5 0x5 1x25
-      - series: realtime_guard_backstop_direct_refusals_total
+      - series: realtime_guard_backstop_direct_refusals_total{database="a"}
         values: 7x5 8x30
     promql_expr_test:
       - expr: ALERTS
@@ -46,6 +46,34 @@ tests:
           - { labels: '{alertname="RealtimeGuardDirectRefusals"}', value: 1 }
       - expr: ALERTS
         eval_time: 30m
+
+  - name: Alerts name their database
+    interval: 1m
+    input_series:
+      - series: realtime_guard_problems{database="a",kind="grant"}
+        values: 0x10
+      - series: realtime_guard_problems{database="b",kind="grant"}
+        values: 0x5 1x5
+      - series: realtime_guard_watch_up{database="c"}
+        values: 1x5 0x5
+      - series: realtime_guard_watch_up
+        values: _x5 0x5
+    alert_rule_test:
+      - alertname: RealtimeGuardProblems
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { database: b, kind: grant, severity: critical }
+            exp_annotations:
+              summary: The watch finds problems of kind grant in database b; the status page and `realtime-guard doctor` give the remedies.
+      - alertname: RealtimeGuardWatchFailing
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { database: c, severity: warning }
+            exp_annotations:
+              summary: The watch cannot look at database c, so damage goes unseen; the status page has the cause.
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The watch cannot look at the server's databases, so damage goes unseen; the status page has the cause.
 
   - name: The last pod is deleted
     interval: 1m

@@ -58,17 +58,18 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: The watch finds problems of kind {{ $labels.kind }}; the status page and `realtime-guard doctor` give the remedies.
+          summary: The watch finds problems of kind {{ $labels.kind }} in database {{ $labels.database }}; the status page and `realtime-guard doctor` give the remedies.
       - alert: RealtimeGuardWatchFailing
+        # A series without a database says that the watch has found none, or cannot list them.
         expr: realtime_guard_watch_up == 0
         for: 2m
         labels:
           severity: warning
         annotations:
-          summary: The watch cannot look at the database, so damage goes unseen; the status page has the cause.
+          summary: The watch cannot look at {{ with $labels.database }}database {{ . }}{{ else }}the server's databases{{ end }}, so damage goes unseen; the status page has the cause.
       - alert: RealtimeGuardDirectRefusals
         expr: increase(realtime_guard_backstop_direct_refusals_total[10m]) > 0
         labels:
           severity: warning
         annotations:
-          summary: The backstop objected to statements that did not come through a guard; Postgres's log has them.
+          summary: The backstop of database {{ $labels.database }} objected to statements that did not come through a guard; Postgres's log has them.

@@ -1,11 +1,88 @@
 //! The databases of a server that `--databases` covers.
 
 use super::client::{self, Url};
-use crate::policy::Policy;
+use crate::{policy::Policy, sql::Ident};
 use anyhow::{Context, Result};
 use globset::{Glob, GlobMatcher};
 use std::{fmt, str::FromStr};
 use tokio_postgres::Client;
+
+/// How many connections a run, or the watch, holds at once.
+pub(crate) const MOST_CONNECTIONS: usize = 4;
+
+/// The databases to look at: those that match, or else the URL's.
+#[derive(Clone, Debug)]
+pub(crate) struct Scope {
+    pub url: Url,
+    pub databases: Option<Databases>,
+}
+
+/// One database of a [`Scope`].
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub name: String,
+    pub url: Url,
+    /// Whether a glob found it. One that the URL names is never passed over.
+    pub is_matched: bool,
+}
+
+impl Scope {
+    /// In the order of their names.
+    pub(crate) async fn targets(&self) -> Result<Vec<Target>> {
+        let Some(databases) = &self.databases else {
+            return Ok(vec![Target::of(&self.url)]);
+        };
+        let target = |name: String| Target {
+            url: self.url.in_database(&name),
+            name,
+            is_matched: true,
+        };
+        let names = databases.list(&self.url).await?;
+        Ok(names.into_iter().map(target).collect())
+    }
+
+    /// The failure of a glob that leaves nothing to look at.
+    pub(crate) fn emptiness(&self, passed_over: usize) -> String {
+        let glob = self.databases.as_ref().map(Databases::to_string);
+        let glob = glob.unwrap_or_default();
+        match passed_over {
+            0 => format!("no database matches `{glob}`"),
+            _ => {
+                format!("each database that matches `{glob}` is exempt or has no protected schema")
+            }
+        }
+    }
+}
+
+impl Target {
+    pub(crate) fn of(url: &Url) -> Self {
+        Self {
+            name: url.database().unwrap_or_default().to_owned(),
+            url: url.clone(),
+            is_matched: false,
+        }
+    }
+
+    /// Such a database is not even connected to: a session would hold up a tool that drops it.
+    pub(crate) fn is_exempt(&self, policy: &Policy) -> bool {
+        let name = Ident::new(&self.name);
+        self.is_matched && policy.configured().all(|it| it.exempts_database(&name))
+    }
+
+    /// What begins a line about it. Nothing, where there is no other database.
+    pub(crate) fn prefix(&self) -> String {
+        if self.is_matched {
+            format!("database {}: ", self.name)
+        } else {
+            String::new()
+        }
+    }
+
+    /// A glob that matches it alone.
+    pub(crate) fn glob(&self) -> String {
+        globset::escape(&self.name.replace('\\', "\\\\"))
+    }
+}
 
 /// A glob for the names of databases.
 #[derive(Clone, Debug)]

@@ -316,7 +316,7 @@ fn a_pattern_that_matches_a_real_database_is_reported_by_every_part() {
     let problem = "schema realtime is not protected in this database";
     assert!(shows(problem));
     assert!(!shows("Damaged"));
-    let metrics = http_get(guard.admin, "/metrics").1;
+    let metrics = guard.metrics();
     assert!(metrics.contains("problems{kind=\"exempt\"} 1"), "{metrics}");
 
     let run = |arguments: &[&str]| {

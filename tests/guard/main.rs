@@ -10,6 +10,7 @@ mod configuration;
 mod connections;
 mod crowds;
 mod database;
+mod databases;
 mod default_policy;
 mod doctor;
 mod ecosystem;

@@ -71,14 +71,10 @@ fn config(login: &str, port: u16) -> String {
     )
 }
 
-fn metrics(guard: &Guard) -> String {
-    http_get(guard.admin, "/metrics").1
-}
-
 #[track_caller]
 pub fn wait_for(guard: &Guard, series: &str, value: u64) {
     let line = format!("\nrealtime_guard_{series} {value}\n");
-    eventually(&line, || metrics(guard).contains(&line));
+    eventually(&line, || guard.metrics().contains(&line));
 }
 
 #[track_caller]
@@ -96,7 +92,10 @@ fn damage_is_counted_shown_and_logged_once_until_it_is_undone() {
     } = Watched::start();
     wait_for(&guard, FOREIGN, 0);
     wait_for(&guard, BACKSTOP, 0);
-    wait_for_page(&guard, &[">Healthy<", ">Through this guard only<"]);
+    wait_for_page(
+        &guard,
+        &[">Healthy<", ">Through this guard only<", "Watching only"],
+    );
 
     let table = "realtime.\"<script>\nforged\"";
     postgres.client().run(format!("create table {table} ()"));
@@ -163,6 +162,7 @@ fn refusals_on_direct_connections_are_exported() {
         ..
     } = Watched::with_backstop();
     wait_for(&guard, "backstop_direct_refusals_total", 0);
+    wait_for(&guard, "backstop_enforcing", 1);
     postgres.client().run("create user agent superuser");
     postgres.login = "agent";
     postgres.client().refused(FORBIDDEN);
@@ -178,7 +178,7 @@ fn a_failing_watch_claims_no_health_and_recovers() {
     wait_for_page(&guard, &[">Unknown<", "is not permitted to log in"]);
     assert_eq!(guard.metric("watch_up"), 0.0);
     assert!(guard.metric("watch_failures_total") > 0.0);
-    assert!(!metrics(&guard).contains("realtime_guard_problems"));
+    assert!(!guard.metrics().contains("realtime_guard_problems"));
     assert_eq!(http_get(guard.admin, "/readyz").0, 200);
     assert_eq!(guard.client().value("select 1"), "1");
     postgres.client().run("alter user onlooker login");
@@ -203,7 +203,7 @@ fn a_reload_turns_the_watch_off_and_on() {
     let watched = Watched::start();
     let guard = &watched.guard;
     guard.reload("");
-    assert!(!metrics(guard).contains("realtime_guard_watch"));
+    assert!(!guard.metrics().contains("realtime_guard_watch"));
     wait_for_page(guard, &[">Not watched<"]);
     guard.reload(&watched.config);
     wait_for(guard, "watch_up", 1);
@@ -215,7 +215,7 @@ fn a_wrong_password_is_named_as_the_cause_but_never_shown() {
     let mut guard = Guard::start(postgres.port, &config("scram:hunter2", postgres.port));
     guard.process.wait_for_log("password authentication failed");
     wait_for_page(&guard, &["password authentication failed"]);
-    let shown = guard.process.log() + &http_get(guard.admin, "/").1 + &metrics(&guard);
+    let shown = guard.process.log() + &http_get(guard.admin, "/").1 + &guard.metrics();
     assert!(!shown.contains("hunter2"), "{shown}");
     guard.reload(&config(&format!("scram:{PASSWORD}"), postgres.port));
     wait_for(&guard, "watch_up", 1);
@@ -251,7 +251,7 @@ fn a_bad_url_or_baseline_stops_start_up_with_the_cause_and_no_password() {
 
 #[test]
 fn its_metrics_and_kinds_are_documented() {
-    let metrics = metrics(&Watched::with_backstop().guard);
+    let metrics = Watched::with_backstop().guard.metrics();
     let manual = read("docs/monitoring.md");
     for (before, after) in [
         ("# TYPE realtime_guard_", ' '),

@@ -18,7 +18,7 @@ use crate::net::{
 use anyhow::{Result, anyhow};
 pub(crate) use argument::{hide_urls, may_hold_password};
 use binding::Negotiated;
-use std::future::poll_fn;
+use std::{future::poll_fn, sync::Once};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_postgres::{
     AsyncMessage, Client, SimpleQueryMessage,
@@ -82,11 +82,13 @@ pub(crate) async fn connect(url: &Url) -> Result<Connection> {
 
 /// Connects for a command that has no log, and so warns of a fallback on standard error.
 pub(crate) async fn connect_and_warn(url: &Url) -> Result<Connection> {
+    // A run may connect to hundreds of databases of one server.
+    static WARNED: Once = Once::new();
     let connection = connect(url).await?;
     match &connection.fallback {
         // A server on this host seldom offers TLS, and needs none.
         Some(Fallback::NotOffered) if connection.is_local => {}
-        Some(fallback) => eprintln!("warning: {fallback}"),
+        Some(fallback) => WARNED.call_once(|| eprintln!("warning: {fallback}")),
         None => {}
     }
     Ok(connection)

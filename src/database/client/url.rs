@@ -51,6 +51,11 @@ impl Url {
         })
     }
 
+    /// Postgres takes the login's name where none is given.
+    pub(crate) fn database(&self) -> Option<&str> {
+        self.config.get_dbname().or(self.config.get_user())
+    }
+
     /// The same login to another database of the same server.
     pub(crate) fn in_database(&self, name: &str) -> Self {
         let mut url = self.clone();

@@ -1,19 +1,21 @@
-//! The `doctor` command: its arguments, and one look from connecting to printing.
+//! The `doctor` command: its arguments, and a look at each database from connecting to printing.
 
 use super::{
-    Expectation, Invocation, Look, Problem, Store,
+    Expectation, Invocation, accept,
     facts::Generator,
-    look::{self, Looker},
-    repair,
-    report::Format,
-    schemas, state, wording,
+    look, repair,
+    report::{Format, Outcome, Report},
 };
 use crate::{
-    database::client::{self, Url},
+    database::{
+        client::{self, Url},
+        databases::{Databases, MOST_CONNECTIONS, Scope, Target},
+    },
     policy::{Mode, Policy, inventory::Baseline},
-    text::printable,
 };
 use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, stream};
+use indicatif::{ProgressBar, ProgressFinish};
 use std::{
     env,
     io::{self, Write},
@@ -30,6 +32,10 @@ pub(crate) struct Command {
     #[arg(long, value_name = "URL")]
     #[arg(env = URL_VARIABLE, hide_env_values = true)]
     database_url: Url,
+    /// Examine each matching database that has a protected schema [default: the config's
+    /// databases, or else the URL's]
+    #[arg(long, value_name = "GLOB")]
+    pub databases: Option<Databases>,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     /// Compare with this file [default: the config's baseline]
@@ -47,10 +53,10 @@ pub(crate) struct Command {
     /// Take the schemas as they are for healthy, in the state directory or with --save-baseline
     #[arg(long, conflicts_with = "repair_sql")]
     accept: bool,
-    /// Write what the protected schemas hold now to this file, unless they have a problem
+    /// Write what the protected schemas of the URL's database hold now to this file, unless they have a problem
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
     save_baseline: Option<PathBuf>,
-    /// Print one transaction that repairs the problems, to read and then run directly
+    /// Print a transaction for each database that repairs its problems, to read and then run directly
     #[arg(long, conflicts_with_all = ["format", "save_baseline"])]
     repair_sql: bool,
     #[command(flatten)]
@@ -58,7 +64,7 @@ pub(crate) struct Command {
 }
 
 impl Command {
-    /// Returns whether the database is healthy.
+    /// Returns whether every database is healthy.
     pub(crate) fn run(self, policy: Policy, config: Option<&Path>) -> Result<bool> {
         self.generator.try_out()?;
         let baseline = match self.baseline.as_deref().map(Baseline::read) {
@@ -77,12 +83,7 @@ impl Command {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let outcome = runtime.block_on(async {
-            let mut connection = client::connect_and_warn(&self.database_url).await?;
-            let outcome = self.act(&mut connection.client, expectation).await?;
-            connection.close().await;
-            Ok(outcome)
-        });
+        let outcome = runtime.block_on(self.act(expectation));
         // Dropping it would wait for a look-up of the host that has already timed out.
         runtime.shutdown_background();
         outcome
@@ -99,100 +100,93 @@ impl Command {
         )
     }
 
-    async fn act(&self, client: &mut Client, expectation: Expectation) -> Result<bool> {
+    async fn act(&self, expectation: Expectation) -> Result<bool> {
         let url = &self.database_url;
         if let Some(path) = &self.generator.merge_facts {
-            (self.generator.run(client, path).await)
+            let mut connection = client::connect_and_warn(url).await?;
+            (self.generator.run(&mut connection.client, path).await)
                 .with_context(|| format!("cannot merge {url} into {}", path.display()))?;
+            connection.close().await;
             return Ok(true);
         }
         if let Some(path) = &self.save_baseline {
-            (self.healthy_baseline(client, expectation).await)
+            let mut connection = client::connect_and_warn(url).await?;
+            let (client, target) = (&mut connection.client, Target::of(url));
+            (accept::healthy_baseline(client, &target, expectation, self.accept).await)
                 .with_context(|| format!("cannot take a baseline of {url}"))?
                 .write(path)?;
+            connection.close().await;
             writeln!(io::stderr(), "Saved the baseline {}.", path.display())?;
             return Ok(true);
         }
-        if self.accept {
-            (accept(client, &expectation).await)
-                .with_context(|| format!("cannot accept {url} as it is"))?;
-        }
-        let diagnosis = (examine(client, &expectation).await)
-            .and_then(|look| look.diagnosis.unless_in_doubt())
-            .with_context(|| format!("cannot examine {url}"))?;
+        ensure!(
+            !self.accept || self.state_dir.is_some(),
+            accept::NEEDS_STATE
+        );
+        let report = self.survey(&expectation).await?;
         let output = if self.repair_sql {
-            repair::script(client, &expectation, &diagnosis)
-                .await
-                .with_context(|| format!("cannot work out a repair of {url}"))?
+            report.repair()
         } else {
-            self.format.render(&diagnosis)?
+            self.format.render(&report)?
         };
         io::stdout().write_all(output.as_bytes())?;
-        Ok(diagnosis.problems.is_empty())
+        report.is_healthy()
     }
 
-    async fn healthy_baseline(
+    async fn survey(&self, expectation: &Expectation) -> Result<Report> {
+        let scope = Scope {
+            url: self.database_url.clone(),
+            databases: self.databases.clone(),
+        };
+        let targets = scope.targets().await?;
+        // It draws on a terminal only.
+        let progress = match targets.len() {
+            0 | 1 => ProgressBar::hidden(),
+            count => ProgressBar::new(count as u64).with_finish(ProgressFinish::AndClear),
+        };
+        let visits = stream::iter(targets).map(async |target| {
+            let outcome = self.visit(&target, expectation).await;
+            progress.inc(1);
+            (target, outcome.unwrap_or_else(Outcome::Failed))
+        });
+        let outcomes = visits.buffer_unordered(MOST_CONNECTIONS).collect().await;
+        Report::new(&scope, outcomes)
+    }
+
+    async fn visit(&self, target: &Target, expectation: &Expectation) -> Result<Outcome> {
+        if target.is_exempt(&expectation.policy) {
+            return Ok(Outcome::Exempt);
+        }
+        let mut connection = client::connect_and_warn(&target.url).await?;
+        let outcome = self
+            .examine(&mut connection.client, target, expectation)
+            .await?;
+        connection.close().await;
+        Ok(outcome)
+    }
+
+    async fn examine(
         &self,
         client: &mut Client,
-        mut expectation: Expectation,
-    ) -> Result<Baseline> {
-        // The baseline in use knows of problems only in schemas whose history has not grown since.
-        if let Some(earlier) = &mut expectation.baseline {
-            let now = super::take_baseline(client, &expectation.policy).await?;
-            earlier.schemas.retain(|name, earlier| {
-                let now = now.schemas.get(name);
-                match (
-                    now.and_then(|it| it.migrations.as_ref()),
-                    &earlier.migrations,
-                ) {
-                    (Some(now), Some(earlier)) => now.is_subset(earlier),
-                    (now, _) => now.is_none(),
-                }
-            });
+        target: &Target,
+        expectation: &Expectation,
+    ) -> Result<Outcome> {
+        let url = &target.url;
+        if self.accept {
+            (accept::in_state(client, target, expectation).await)
+                .with_context(|| format!("cannot accept {url} as it is"))?;
         }
-        let look = examine(client, &expectation).await?;
-        let baseline = schemas::whole(&expectation.policy, &look.schemas)?;
-        let problems: Vec<_> = adoptable(&look).map(|it| printable(&it.summary)).collect();
-        ensure!(
-            problems.is_empty() || self.accept,
-            "it would pass these problems for healthy: {}. Repair them first, or add --accept",
-            wording::list(&problems)
-        );
-        Ok(baseline)
-    }
-}
-
-async fn examine(client: &mut Client, expectation: &Expectation) -> Result<Look> {
-    look::with_state(client, expectation, &mut Store::default(), Looker::Doctor).await
-}
-
-fn adoptable(look: &Look) -> impl Iterator<Item = &Problem> {
-    let problems = look.diagnosis.problems.iter();
-    problems.filter(|it| state::can_accept(&it.damage))
-}
-
-/// Writes the schemas as they are to the state file, and lists the problems that this ends.
-async fn accept(client: &mut Client, expectation: &Expectation) -> Result<()> {
-    let file = look::state_file(client, expectation).await?;
-    let file = file.context("--accept needs --state-dir, or state_dir in the config")?;
-    // A baseline stays as it is, and so do its problems.
-    let expectation = Expectation {
-        baseline: None,
-        ..expectation.clone()
-    };
-    let mut store = Store::default();
-    loop {
-        store.load(&file).with_context(|| file.failure())?;
-        let look = look::examine(client, &expectation, store.memory(), Looker::Doctor).await?;
-        let mut memory = store.memory().clone();
-        let healthy = schemas::whole(&expectation.policy, &look.schemas)?;
-        memory.accept(healthy.schemas, look.diagnosis.backstop);
-        store.remember(memory);
-        if store.save(&file).with_context(|| file.failure())? {
-            for problem in adoptable(&look) {
-                writeln!(io::stderr(), "Accepted: {}", printable(&problem.summary))?;
-            }
-            return Ok(());
+        let look = (look::once(client, target, expectation).await)
+            .with_context(|| format!("cannot examine {url}"))?;
+        let Some(look) = look else {
+            return Ok(Outcome::NoProtectedSchema);
+        };
+        let diagnosis = look.diagnosis;
+        let mut repair = String::new();
+        if self.repair_sql {
+            repair = (repair::script(client, target, expectation, &diagnosis).await)
+                .with_context(|| format!("cannot work out a repair of {url}"))?;
         }
+        Ok(Outcome::Examined { diagnosis, repair })
     }
 }

@@ -4,7 +4,7 @@
 //! flags that only its author knows.
 
 use super::Diagnosis;
-use crate::database::client::Url;
+use crate::database::{client::Url, databases::Target};
 use std::path::{self, Path};
 
 const PROGRAM: &str = env!("CARGO_PKG_NAME");
@@ -14,8 +14,9 @@ const DOCTOR_FLAGS: [&str; 3] = ["--repair-sql", "--accept", "--save-baseline ba
 /// The flags that led to a look, quoted for a shell.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Invocation {
-    /// For `doctor` and `backstop`.
-    common: String,
+    /// This and `config` are for `doctor` and `backstop`.
+    place: String,
+    config: String,
     doctor: String,
 }
 
@@ -27,11 +28,21 @@ impl Invocation {
         baseline: Option<&Path>,
         state_dir: Option<&Path>,
     ) -> Self {
-        let url = url.map(|url| flag("database-url", url.without_password()));
         Self {
-            common: url.unwrap_or_default() + &path_flag("config", config),
+            place: url.map(url_flag).unwrap_or_default(),
+            config: path_flag("config", config),
             doctor: path_flag("baseline", baseline) + &path_flag("state-dir", state_dir),
         }
+    }
+
+    /// A command for one database of many must not reach the others, as it would with the
+    /// `databases` of the config or the environment.
+    pub(super) fn narrowed_to(&self, target: &Target) -> Self {
+        let mut narrowed = self.clone();
+        if target.is_matched {
+            narrowed.place = url_flag(&target.url) + &flag("databases", &target.glob());
+        }
+        narrowed
     }
 
     pub(super) fn complete(&self, diagnosis: &mut Diagnosis) {
@@ -43,11 +54,15 @@ impl Invocation {
     }
 
     fn completed(&self, remedy: &str) -> String {
-        let Self { common, doctor } = self;
-        let backstop = format!("`{PROGRAM} backstop{common} --apply");
+        let Self {
+            place,
+            config,
+            doctor,
+        } = self;
+        let backstop = format!("`{PROGRAM} backstop{place}{config} --apply");
         let mut remedy = remedy.replace("`backstop --apply", &backstop);
         for last in DOCTOR_FLAGS {
-            let command = format!("`{PROGRAM} doctor{common}{doctor} {last}`");
+            let command = format!("`{PROGRAM} doctor{place}{config}{doctor} {last}`");
             remedy = remedy.replace(&format!("doctor {last}"), &command);
         }
         remedy
@@ -59,6 +74,10 @@ pub(super) fn flag(name: &str, value: &str) -> String {
     // No argument and no name in Postgres holds a zero byte, which is all that cannot be quoted.
     let value = shlex::try_quote(value).unwrap_or_default();
     format!(" --{name}={value}")
+}
+
+fn url_flag(url: &Url) -> String {
+    flag("database-url", url.without_password())
 }
 
 /// Whoever reads the remedy may be in another directory.

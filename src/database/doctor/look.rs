@@ -6,7 +6,13 @@ use super::{
     examine_protection, schemas,
     state::{Memory, StateFile, Store},
 };
-use crate::database::client;
+use crate::{
+    database::{
+        client,
+        databases::{Target, has_protected_schema},
+    },
+    policy::Policy,
+};
 use anyhow::{Result, bail};
 use std::{collections::BTreeMap, time::Duration};
 use tokio_postgres::{
@@ -38,25 +44,75 @@ pub(crate) struct Look {
     pub(super) schemas: BTreeMap<String, Found>,
 }
 
-/// A look of the watch's, which keeps what it learns in `store`.
-pub(crate) async fn watch(
-    client: &mut Client,
-    expectation: &Expectation,
-    store: &mut Store,
-) -> Result<Look> {
-    with_state(client, expectation, store, Looker::Watch).await
+/// What earlier looks at one database have left.
+#[derive(Default)]
+pub(crate) struct Past {
+    store: Store,
+    /// The store remembers no schema that a baseline holds, or that the login cannot read whole.
+    was_examined: bool,
 }
 
-/// A state file that cannot be used is a note: it must not stop the rest from being checked.
-pub(super) async fn with_state(
+impl Past {
+    fn load(&mut self, file: &StateFile, policy: &Policy) -> Result<()> {
+        let remembered = self.remembers(policy);
+        self.store.load(file)?;
+        if remembered && !self.remembers(policy) {
+            // `--accept` has taken the loss of its schemas for deliberate.
+            self.was_examined = false;
+        }
+        Ok(())
+    }
+
+    fn remembers(&self, policy: &Policy) -> bool {
+        let memory = self.store.memory();
+        let mut schemas = policy.configured();
+        memory.has_seen_backstop || schemas.any(|it| memory.schemas.contains_key(&it.name))
+    }
+}
+
+/// A look of the watch's, which keeps what it learns in `past`.
+pub(crate) async fn watch(
     client: &mut Client,
+    target: &Target,
     expectation: &Expectation,
-    store: &mut Store,
+    past: &mut Past,
+) -> Result<Option<Look>> {
+    with_state(client, target, expectation, past, Looker::Watch).await
+}
+
+/// A look of `doctor`'s.
+pub(super) async fn once(
+    client: &mut Client,
+    target: &Target,
+    expectation: &Expectation,
+) -> Result<Option<Look>> {
+    let mut past = Past::default();
+    with_state(client, target, expectation, &mut past, Looker::Doctor).await
+}
+
+/// `None` for a matching database that has no protected schema, and is not known to have had one.
+///
+/// A state file that cannot be used is a note: it must not stop the rest from being checked.
+async fn with_state(
+    client: &mut Client,
+    target: &Target,
+    expectation: &Expectation,
+    past: &mut Past,
     looker: Looker,
-) -> Result<Look> {
+) -> Result<Option<Look>> {
+    let policy = &expectation.policy;
     let file = state_file(client, expectation).await?;
-    let mut outcome = file.as_ref().map_or(Ok(()), |file| store.load(file));
+    let mut outcome = file.as_ref().map_or(Ok(()), |file| past.load(file, policy));
+    let is_known = past.was_examined || past.remembers(policy);
+    if target.is_matched && !is_known && !has_protected_schema(client, policy).await? {
+        return Ok(None);
+    }
+    let store = &mut past.store;
     let mut look = examine(client, expectation, store.memory(), looker).await?;
+    if !is_known {
+        look.diagnosis = look.diagnosis.unless_in_doubt()?;
+    }
+    past.was_examined = true;
     if looker == Looker::Watch {
         store.remember(look.memory.clone());
         if let Some(file) = &file {
@@ -70,8 +126,9 @@ pub(super) async fn with_state(
             look.diagnosis.notes.push(note);
         }
     }
-    expectation.invocation.complete(&mut look.diagnosis);
-    Ok(look)
+    let invocation = expectation.invocation.narrowed_to(target);
+    invocation.complete(&mut look.diagnosis);
+    Ok(Some(look))
 }
 
 pub(super) async fn state_file(

@@ -1,5 +1,6 @@
 //! Looks at a database as it is, and says what is wrong with its protected schemas.
 
+mod accept;
 mod backstop;
 mod catalog;
 mod command;
@@ -29,11 +30,10 @@ use anyhow::Result;
 use catalog::Catalog;
 pub(crate) use command::Command;
 pub(crate) use invocation::Invocation;
-pub(crate) use look::{Look, watch};
+pub(crate) use look::{Look, Past, watch};
 pub(crate) use problem::{
     Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem, Proof,
 };
-pub(crate) use state::Store;
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use tokio_postgres::{Client, IsolationLevel, Transaction};
 

@@ -182,6 +182,17 @@ pub(crate) enum Presence {
     },
 }
 
+impl Presence {
+    pub(crate) fn direct_refusals(self) -> Option<u64> {
+        match self {
+            Self::Installed {
+                direct_refusals, ..
+            } => direct_refusals,
+            Self::Absent | Self::Unchecked => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Diagnosis {
     pub problems: Vec<Problem>,

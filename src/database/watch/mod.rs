@@ -10,12 +10,12 @@ mod status;
 pub(crate) mod testing;
 
 use crate::{
-    database::{client::Url, doctor::Expectation},
+    database::{databases::Scope, doctor::Expectation},
     net::tls::FallbackLog,
 };
 use anyhow::{Context, Result};
 use rounds::Rounds;
-pub(crate) use status::Status;
+pub(crate) use status::{Database, Status};
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -25,9 +25,9 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(5);
 const MOST_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Settings {
-    pub url: Url,
+    pub scope: Scope,
     pub fallbacks: FallbackLog,
-    /// From the end of one look to the start of the next.
+    /// From the end of one look at a database to the start of the next.
     pub interval: Duration,
     pub expectation: Expectation,
 }
@@ -39,7 +39,7 @@ impl Settings {
     }
 }
 
-/// Watches one database, or none.
+/// Watches the databases of one server, or none.
 #[derive(Default)]
 pub(crate) struct Watch(Mutex<Option<Rounds>>);
 
@@ -49,7 +49,7 @@ impl Watch {
         let mut rounds = self.rounds();
         match (settings, &*rounds) {
             (None, _) => *rounds = None,
-            (Some(settings), Some(running)) if running.looks_at(&settings.url) => {
+            (Some(settings), Some(running)) if running.looks_at(&settings.scope.url) => {
                 running.reconfigure(settings);
             }
             (Some(settings), _) => {

@@ -1,13 +1,22 @@
-//! The watch's thread: look, publish, wait.
+//! The watch's thread. One task lists the databases, and each database has one that looks,
+//! publishes and waits, so that none waits for the end of a round.
 
 use super::{Settings, Status, changes};
 use crate::database::{
     client::{self, Url},
-    doctor::{self, Look, Store},
+    databases::{MOST_CONNECTIONS, Target},
+    doctor::{self, Diagnosis, Look, Past},
 };
 use anyhow::{Result, anyhow};
-use std::{convert::Infallible, io, sync::Arc, thread, time::Instant};
-use tokio::{runtime, sync::watch, time};
+use std::{
+    collections::BTreeMap, convert::Infallible, io, panic, rc::Rc, sync::Arc, thread, time::Instant,
+};
+use tokio::{
+    runtime,
+    sync::{Mutex, Semaphore, watch},
+    task::{AbortHandle, JoinSet, LocalSet},
+    time,
+};
 
 /// Dropping it ends the thread, also in the middle of a look.
 pub(super) struct Rounds {
@@ -17,19 +26,19 @@ pub(super) struct Rounds {
 
 impl Rounds {
     pub(super) fn start(settings: Arc<Settings>) -> io::Result<Self> {
-        let (publisher, status) = watch::channel(Status::new(&settings));
+        let (publisher, status) = watch::channel(Status::new(Arc::clone(&settings)));
         let (settings, orders) = watch::channel(settings);
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
         thread::Builder::new()
             .name("watch".into())
-            .spawn(move || runtime.block_on(obey(orders, publisher)))?;
+            .spawn(move || LocalSet::new().block_on(&runtime, obey(orders, publisher)))?;
         Ok(Self { settings, status })
     }
 
     pub(super) fn looks_at(&self, url: &Url) -> bool {
-        self.status.borrow().database == url.to_string()
+        self.settings.borrow().scope.url.to_string() == url.to_string()
     }
 
     pub(super) fn reconfigure(&self, settings: Arc<Settings>) {
@@ -41,14 +50,34 @@ impl Rounds {
     }
 }
 
+/// What the tasks share while the settings stay.
+struct Shared {
+    settings: Arc<Settings>,
+    publisher: watch::Sender<Status>,
+    connections: Semaphore,
+    /// Taken first for a database whose last look failed, so that those which hang can hold only
+    /// half of the connections.
+    retries: Semaphore,
+}
+
+/// What is kept of a database through reloads, for as long as it is listed.
+type Pasts = BTreeMap<String, Rc<Mutex<Past>>>;
+
 /// Starts over with each new settings, until their sender is dropped.
 async fn obey(mut orders: watch::Receiver<Arc<Settings>>, publisher: watch::Sender<Status>) {
-    let mut store = Store::default();
+    let mut pasts = Pasts::new();
     loop {
         let settings = Arc::clone(&orders.borrow_and_update());
+        publisher.send_modify(|status| status.settings = Arc::clone(&settings));
+        let shared = Shared {
+            settings,
+            publisher: publisher.clone(),
+            connections: Semaphore::new(MOST_CONNECTIONS),
+            retries: Semaphore::new(MOST_CONNECTIONS / 2),
+        };
         let order = tokio::select! {
             order = orders.changed() => order,
-            never = keep_looking(&settings, &mut store, &publisher) => match never {},
+            never = keep_listing(Rc::new(shared), &mut pasts) => match never {},
         };
         if order.is_err() {
             return;
@@ -56,40 +85,105 @@ async fn obey(mut orders: watch::Receiver<Arc<Settings>>, publisher: watch::Send
     }
 }
 
-async fn keep_looking(
-    settings: &Settings,
-    store: &mut Store,
-    publisher: &watch::Sender<Status>,
-) -> Infallible {
-    let mut warnings = Vec::new();
+async fn keep_listing(shared: Rc<Shared>, pasts: &mut Pasts) -> Infallible {
+    let mut tasks = JoinSet::new();
+    let mut running: BTreeMap<String, AbortHandle> = BTreeMap::new();
+    let mut logged = None;
     loop {
-        let outcome = look_in_time(settings, store).await.map(|look| {
-            changes::log_state(&look, &warnings);
-            warnings = look.warnings;
-            look.diagnosis
-        });
-        let before = publisher.borrow().clone();
-        let after = before.after(outcome, settings);
-        changes::log(&before, &after);
-        publisher.send_replace(after);
-        time::sleep(settings.interval).await;
+        let targets = shared.in_turn(shared.settings.scope.targets()).await;
+        shared
+            .publisher
+            .send_modify(|status| status.record_listing(&targets));
+        let failure = shared.publisher.borrow().failure();
+        if let Some(cause) = failure.as_ref().filter(|_| failure != logged) {
+            tracing::warn!(cause, "the watch cannot look");
+        }
+        logged = failure;
+        if let Ok(targets) = targets {
+            let mut unlisted = std::mem::take(&mut running);
+            for target in targets {
+                let name = target.name.clone();
+                let task = unlisted.remove(&name).unwrap_or_else(|| {
+                    let past = Rc::clone(pasts.entry(name.clone()).or_default());
+                    tasks.spawn_local(keep_looking(Rc::clone(&shared), target, past))
+                });
+                running.insert(name, task);
+            }
+            unlisted.values().for_each(AbortHandle::abort);
+            pasts.retain(|name, _| running.contains_key(name));
+        }
+        time::sleep(shared.settings.interval).await;
+        while let Some(Err(ended)) = tasks.try_join_next() {
+            // Its database would stay as last seen. Without this thread, all are overdue.
+            if let Ok(cause) = ended.try_into_panic() {
+                panic::resume_unwind(cause);
+            }
+        }
     }
 }
 
-async fn look_in_time(settings: &Settings, store: &mut Store) -> Result<Look> {
-    let patience = settings.patience();
-    let outcome = time::timeout(patience, look(settings, store)).await;
-    outcome.map_err(|_| anyhow!("no answer within {}", humantime::format_duration(patience)))?
+async fn keep_looking(shared: Rc<Shared>, target: Target, past: Rc<Mutex<Past>>) -> Infallible {
+    let mut past = past.lock().await;
+    let mut warnings = Vec::new();
+    let mut has_failed = false;
+    loop {
+        let retry = if has_failed {
+            shared.retries.acquire().await.ok()
+        } else {
+            None
+        };
+        let outcome = shared
+            .in_turn(look(&shared.settings, &target, &mut past))
+            .await;
+        drop(retry);
+        has_failed = outcome.is_err();
+        let outcome = outcome.map(|look| {
+            let look = look?;
+            changes::log_state(&target.name, &look, &warnings);
+            warnings = look.warnings;
+            Some(look.diagnosis)
+        });
+        shared.publish(&target.name, outcome);
+        time::sleep(shared.settings.interval).await;
+    }
+}
+
+impl Shared {
+    /// Waits for a free connection. The time limit starts after that.
+    async fn in_turn<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let _connection = self.connections.acquire().await?;
+        let patience = self.settings.patience();
+        let outcome = time::timeout(patience, work).await;
+        outcome.map_err(|_| anyhow!("no answer within {}", humantime::format_duration(patience)))?
+    }
+
+    /// It logs outside the status's lock, so that a blocked log holds up no reader.
+    fn publish(&self, name: &str, outcome: Result<Option<Diagnosis>>) {
+        let mut change = None;
+        self.publisher.send_modify(|status| {
+            change = status.for_update(name).map(|database| {
+                let after = database.after(outcome);
+                (std::mem::replace(database, after.clone()), after)
+            });
+        });
+        if let Some((before, after)) = change {
+            changes::log(name, &before, &after);
+        }
+    }
 }
 
 /// Each look logs in afresh, so that between looks the watch holds no connection slot, and stands
 /// in the way of no DROP DATABASE or shutdown.
-async fn look(settings: &Settings, store: &mut Store) -> Result<Look> {
-    let mut connection = client::connect(&settings.url).await?;
+async fn look(settings: &Settings, target: &Target, past: &mut Past) -> Result<Option<Look>> {
+    let expectation = &settings.expectation;
+    if target.is_exempt(&expectation.policy) {
+        return Ok(None);
+    }
+    let mut connection = client::connect(&target.url).await?;
     settings
         .fallbacks
-        .record(&settings.url, connection.fallback.as_ref());
-    let look = doctor::watch(&mut connection.client, &settings.expectation, store).await;
+        .record(&target.url, connection.fallback.as_ref());
+    let look = doctor::watch(&mut connection.client, target, expectation, past).await;
     connection.close().await;
     look
 }

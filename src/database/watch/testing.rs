@@ -1,26 +1,41 @@
 //! Statuses for unit tests.
 
-use super::{Settings, Status};
+use super::{Database, Settings, Status};
 use crate::{
-    database::doctor::{Damage, Diagnosis, Expectation, Kind, Presence, Problem},
+    database::{
+        databases::{Scope, Target},
+        doctor::{Damage, Diagnosis, Expectation, Kind, Presence, Problem},
+    },
     policy::Mode,
 };
 use anyhow::Result;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-pub(crate) fn settings() -> Settings {
-    Settings {
-        fallbacks: Default::default(),
+pub(crate) fn status_of<const N: usize>(databases: [(&str, Database); N]) -> Status {
+    let scope = Scope {
         url: "postgres://onlooker@localhost/work".parse().unwrap(),
+        databases: Some("*".parse().unwrap()),
+    };
+    let targets = databases
+        .iter()
+        .map(|(name, _)| Target::of(&scope.url.in_database(name)));
+    let targets = targets.collect();
+    let mut status = Status::new(Arc::new(Settings {
+        scope,
+        fallbacks: Default::default(),
         interval: Duration::from_secs(30),
         expectation: Expectation::default(),
+    }));
+    status.record_listing(&Ok(targets));
+    for (name, database) in databases {
+        *status.for_update(name).unwrap() = database;
     }
+    status
 }
 
-pub(crate) fn status_after(outcomes: impl IntoIterator<Item = Result<Diagnosis>>) -> Status {
-    let settings = settings();
-    let look = |status: Status, outcome| status.after(outcome, &settings);
-    outcomes.into_iter().fold(Status::new(&settings), look)
+pub(crate) fn database_after(outcomes: impl IntoIterator<Item = Result<Diagnosis>>) -> Database {
+    let look = |database: Database, outcome: Result<_>| database.after(outcome.map(Some));
+    outcomes.into_iter().fold(Database::default(), look)
 }
 
 /// A healthy database with the backstop.

@@ -1,20 +1,22 @@
-//! The top of the status page: am I protected, and is the schema healthy?
+//! The top of the status page: am I protected, and is the schema healthy? Each answer is that
+//! of the worst database.
 
 use super::Overview;
 use crate::{
     database::{
         doctor::{Damage, Diagnosis, Kind, Note, NoteKind, Presence, Problem},
-        watch::Status,
+        watch::{Database, Status},
     },
     policy::Mode,
 };
 use askama::Template;
+use std::cmp::Reverse;
 
 /// Of problems, and of notes. `doctor` prints them all.
 const MOST_SHOWN: usize = 20;
 
 /// Its name is a class of the page's style sheet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 enum Tone {
     Good,
@@ -22,6 +24,7 @@ enum Tone {
     Bad,
 }
 
+#[derive(Clone, Copy)]
 struct Answer {
     tone: Tone,
     headline: &'static str,
@@ -29,7 +32,7 @@ struct Answer {
 }
 
 impl Tone {
-    fn answer(self, headline: &'static str, reason: &'static str) -> Answer {
+    const fn answer(self, headline: &'static str, reason: &'static str) -> Answer {
         Answer {
             tone: self,
             headline,
@@ -38,54 +41,107 @@ impl Tone {
     }
 }
 
+const CANNOT_LOOK: Answer = Tone::Bad.answer(
+    "Unknown",
+    "The watch cannot look. Traffic does not depend on it.",
+);
+const NOT_YET: Answer = Tone::Warn.answer("Unknown", "The first look has not ended yet.");
+
+struct Row<'a> {
+    name: &'a str,
+    database: &'a Database,
+    protection: Answer,
+    health: Answer,
+}
+
+/// Something to show, with the name of its database.
+type Named<'a, T> = (&'a str, &'a T);
+
 #[derive(Template)]
 #[template(path = "watch_panel.html")]
 pub(super) struct Panel<'a> {
     protection: Answer,
     health: Answer,
     status: Option<&'a Status>,
+    /// Worst first.
+    rows: Vec<Row<'a>>,
     direct_refusals: Option<u64>,
-    /// Those of the last look that succeeded, even if later ones have failed.
-    problems: &'a [Problem],
-    notes: &'a [Note],
+    problems: Vec<Named<'a, Problem>>,
+    notes: Vec<Named<'a, Note>>,
     /// The notes that limit the answer on health.
-    unchecked: Vec<&'a Note>,
+    unchecked: Vec<Named<'a, Note>>,
 }
 
 impl<'a> Panel<'a> {
     pub(super) fn new(overview: &Overview, status: Option<&'a Status>) -> Self {
-        let current = status.and_then(Status::current);
-        let last_look = status.and_then(|status| status.last_look.as_ref());
-        let has_schema = overview.rules.policy.configured().next().is_some();
-        let notes = current.map_or(&[][..], |diagnosis| &diagnosis.notes);
-        Self {
-            protection: match overview.rules.mode {
-                _ if !has_schema => Tone::Bad.answer("No", "The config protects no schema."),
-                _ if current.is_some_and(is_exempt) => Tone::Bad.answer(
-                    "No",
-                    "The watched database is among a schema's exempt_databases.",
-                ),
-                Mode::Audit => Tone::Warn.answer(
-                    "Only auditing",
-                    "This guard forwards forbidden statements, and records them.",
-                ),
-                Mode::Enforce => protection(current),
-            },
-            health: health(status),
-            status,
-            direct_refusals: current.and_then(|diagnosis| match diagnosis.backstop {
-                Presence::Installed {
-                    direct_refusals, ..
-                } => direct_refusals,
-                Presence::Absent | Presence::Unchecked => None,
-            }),
-            problems: last_look.map_or(&[], |look| &look.diagnosis.problems),
-            notes,
-            unchecked: notes
-                .iter()
-                .filter(|it| it.kind == NoteKind::Unchecked)
-                .collect(),
+        let row = |(name, database): Named<'a, Database>| Row {
+            name,
+            database,
+            protection: protection_by(overview, database.current()),
+            health: health(database),
+        };
+        let mut rows = Vec::from_iter(status.into_iter().flat_map(Status::watched).map(row));
+        rows.sort_by_key(|row| {
+            let worse = row.protection.tone.max(row.health.tone);
+            let problems = row.database.problems().len();
+            Reverse((worse, problems, row.health.tone, row.protection.tone))
+        });
+        let mut protections = Vec::from_iter(rows.iter().map(|row| row.protection));
+        let mut healths = Vec::from_iter(rows.iter().map(|row| row.health));
+        if status.is_some_and(|it| it.failure().is_some()) {
+            protections.push(protection_by(overview, None));
+            healths.push(CANNOT_LOOK);
         }
+        let current = rows.iter().filter_map(|row| row.database.current());
+        let refusals = current.filter_map(|it| it.backstop.direct_refusals());
+        let notes = in_turns(&rows, |it| it.current().map_or(&[], |it| &it.notes));
+        Self {
+            protection: worst(protections).unwrap_or_else(|| protection_by(overview, None)),
+            health: worst(healths).unwrap_or(match status {
+                Some(_) => NOT_YET,
+                None => Tone::Warn.answer("Not watched", "Set database_url to turn the watch on."),
+            }),
+            status,
+            direct_refusals: refusals.reduce(u64::saturating_add),
+            problems: in_turns(&rows, Database::problems),
+            unchecked: (notes.iter().copied())
+                .filter(|(_, it)| it.kind == NoteKind::Unchecked)
+                .collect(),
+            notes,
+            rows,
+        }
+    }
+}
+
+/// The first of the worst.
+fn worst(answers: Vec<Answer>) -> Option<Answer> {
+    answers.into_iter().min_by_key(|it| Reverse(it.tone))
+}
+
+/// Each database's first entry, then each one's second, so that none crowds out the others.
+fn in_turns<'a, T>(rows: &[Row<'a>], entries: fn(&Database) -> &[T]) -> Vec<Named<'a, T>> {
+    let mut numbered = Vec::new();
+    for row in rows {
+        let named = entries(row.database).iter().map(|entry| (row.name, entry));
+        numbered.extend(named.enumerate());
+    }
+    numbered.sort_by_key(|(turn, _)| *turn);
+    numbered.into_iter().map(|(_, named)| named).collect()
+}
+
+fn protection_by(overview: &Overview, current: Option<&Diagnosis>) -> Answer {
+    let has_schema = overview.rules.policy.configured().next().is_some();
+    match overview.rules.mode {
+        _ if !has_schema => Tone::Bad.answer("No", "The config protects no schema."),
+        _ if current.is_some_and(is_exempt) => Tone::Bad.answer(
+            "No",
+            "The watched database is among a schema's exempt_databases.",
+        ),
+        Mode::Audit => Tone::Warn.answer(
+            "Only auditing",
+            "This guard forwards forbidden statements, and records them.",
+        ),
+        Mode::Enforce => protection(current),
     }
 }
 
@@ -135,18 +191,12 @@ fn protection(current: Option<&Diagnosis>) -> Answer {
     }
 }
 
-fn health(status: Option<&Status>) -> Answer {
-    let Some(status) = status else {
-        return Tone::Warn.answer("Not watched", "Set database_url to turn the watch on.");
-    };
-    if status.failure.is_some() {
-        return Tone::Bad.answer(
-            "Unknown",
-            "The watch cannot look. Traffic does not depend on it.",
-        );
+fn health(database: &Database) -> Answer {
+    if database.failure.is_some() {
+        return CANNOT_LOOK;
     }
-    let Some(diagnosis) = status.current() else {
-        return Tone::Warn.answer("Unknown", "The first look has not ended yet.");
+    let Some(diagnosis) = database.current() else {
+        return NOT_YET;
     };
     let mut problems = diagnosis.problems.iter();
     if problems.any(|problem| problem.kind.is_damage()) {
@@ -161,16 +211,16 @@ fn health(status: Option<&Status>) -> Answer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::database::watch::testing::{installed, status_after, with_problems};
+    use crate::database::watch::testing::{database_after, installed, with_problems};
     use anyhow::anyhow;
 
-    fn headlines(status: Status) -> [&'static str; 2] {
-        [protection(status.current()), health(Some(&status))].map(|answer| answer.headline)
+    fn headlines(database: Database) -> [&'static str; 2] {
+        [protection(database.current()), health(&database)].map(|answer| answer.headline)
     }
 
     #[test]
     fn a_broken_backstop_and_a_damaged_schema_are_told_apart() {
-        let after = |diagnosis| headlines(status_after([Ok(diagnosis)]));
+        let after = |diagnosis| headlines(database_after([Ok(diagnosis)]));
         assert_eq!(after(installed()), ["Protected", "Healthy"]);
         assert_eq!(
             after(with_problems(Kind::Backstop, &["a"])),
@@ -208,13 +258,13 @@ mod tests {
 
     #[test]
     fn a_schema_is_not_called_healthy_unless_the_latest_look_compared_it() {
-        let failing = status_after([Ok(installed()), Err(anyhow!("down"))]);
+        let failing = database_after([Ok(installed()), Err(anyhow!("down"))]);
         assert_eq!(headlines(failing), ["Through this guard", "Unknown"]);
         assert_eq!(
-            headlines(status_after([])),
+            headlines(database_after([])),
             ["Through this guard", "Unknown"]
         );
-        let uncompared = status_after([Ok(Diagnosis::default())]);
+        let uncompared = database_after([Ok(Diagnosis::default())]);
         assert_eq!(
             headlines(uncompared),
             ["Through this guard only", "Unknown"]

@@ -4,6 +4,7 @@
 pub(crate) mod values;
 
 use crate::{
+    database::databases::Databases,
     net::{Address, tls::SslMode},
     policy::Mode,
     protocol::ErrorStyle,
@@ -76,12 +77,16 @@ pub(crate) struct Options {
     )]
     pub database_url: Option<String>,
 
-    /// Time between two looks at it
+    /// Watch each matching database of that server that has a protected schema [default: the URL's]
+    #[arg(long, value_name = "GLOB", help_heading = "The watch")]
+    pub databases: Option<Databases>,
+
+    /// Time between two looks at a database
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     #[arg(help_heading = "The watch", default_value = "30s")]
     pub watch_interval: Duration,
 
-    /// Compare it with this file, which `doctor --save-baseline` wrote
+    /// Compare each with this file, which `doctor --save-baseline` wrote
     #[arg(long, value_name = "FILE", help_heading = "The watch")]
     pub baseline: Option<PathBuf>,
 

@@ -7,7 +7,7 @@ use std::{
     os::fd::{AsFd, AsRawFd},
 };
 
-/// For what is opened now and then: the watch's look, the health probe, name look-ups, the files
+/// For what is opened now and then: the watch's looks, the health probe, name look-ups, the files
 /// of a reload, and a connection that waits at each listener.
 const OCCASIONAL: usize = 12;
 

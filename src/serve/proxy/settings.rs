@@ -3,6 +3,7 @@
 
 use crate::{
     database::{
+        databases::Scope,
         doctor::{Expectation, Invocation},
         watch,
     },
@@ -117,7 +118,10 @@ fn watch(
             mode: Some(options.mode),
             invocation: Invocation::new(Some(&url), config, baseline, state_dir),
         },
-        url,
+        scope: Scope {
+            url,
+            databases: options.databases.clone(),
+        },
         fallbacks: tls::FallbackLog::default(),
         interval: options.watch_interval,
     }))

@@ -38,15 +38,8 @@ struct Followed {
 
 impl Followed {
     fn new(settings: &str) -> Self {
-        let postgres = Postgres::supabase();
+        let postgres = Postgres::past_known_levels();
         (postgres.client()).run(format!("create role guard_watch login; {GRANTS}"));
-        let facts: Value = serde_json::from_str(&read("src/policy/realtime/facts.json")).unwrap();
-        postgres.client().run(format!(
-            "insert into realtime.schema_migrations
-            select unnest(array{}), now() on conflict do nothing; {}",
-            facts["levels"],
-            read("tests/fixtures/past-known-levels.sql")
-        ));
         let config = postgres.directory.path().join("guard.toml");
         fs::write(&config, settings).unwrap();
         Self { postgres, config }

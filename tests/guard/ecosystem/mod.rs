@@ -9,6 +9,7 @@ mod installer_database;
 mod installer_routes;
 mod kubernetes;
 mod local_stack;
+mod many_databases;
 mod partitions;
 mod prometheus;
 mod rollout;

@@ -157,14 +157,14 @@ fn verify(stack: &LocalStack) {
 
     let metrics = || http_get(stack.admin_port, "/metrics").1;
     eventually("the watch has looked", || {
-        metrics().contains("\nrealtime_guard_watch_up 1\n")
+        metrics().contains("\nrealtime_guard_watch_up{database=\"work\"} 1\n")
     });
     let metrics = metrics();
     for series in [
         "enforcing 1",
-        "backstop_installed 1",
-        r#"problems{kind="backstop"} 0"#,
-        r#"problems{kind="missing_object"} 0"#,
+        r#"backstop_installed{database="work"} 1"#,
+        r#"problems{database="work",kind="backstop"} 0"#,
+        r#"problems{database="work",kind="missing_object"} 0"#,
     ] {
         let line = format!("\nrealtime_guard_{series}\n");
         assert!(metrics.contains(&line), "{series} in {metrics}");

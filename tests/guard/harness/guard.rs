@@ -72,10 +72,18 @@ impl Guard {
         eventually("the guard has reloaded", || reloads() > before);
     }
 
+    /// The watch's series for the database `work` are given without that label.
+    pub fn metrics(&self) -> String {
+        let metrics = http_get(self.admin, "/metrics").1;
+        metrics
+            .replace(r#"{database="work"}"#, "")
+            .replace(r#"database="work","#, "")
+    }
+
     /// The value of a series, named without the `realtime_guard_` prefix.
     #[track_caller]
     pub fn metric(&self, series: &str) -> f64 {
-        let metrics = http_get(self.admin, "/metrics").1;
+        let metrics = self.metrics();
         let value = metrics
             .lines()
             .find_map(|line| line.strip_prefix(&format!("realtime_guard_{series} ")));

@@ -154,6 +154,20 @@ impl Postgres {
         Self::holding(&SUPABASE, "", None)
     }
 
+    /// As `supabase`, but healthy to `doctor`, which takes the sketch for a later release.
+    pub fn past_known_levels() -> Self {
+        let postgres = Postgres::supabase();
+        let facts: serde_json::Value =
+            serde_json::from_str(&read("src/policy/realtime/facts.json")).unwrap();
+        postgres.client().run(format!(
+            "insert into realtime.schema_migrations
+            select unnest(array{}), now() on conflict do nothing; {}",
+            facts["levels"],
+            read("tests/fixtures/past-known-levels.sql")
+        ));
+        postgres
+    }
+
     fn holding(fixture: &Fixture, settings: &str, tls: Option<&Certificates>) -> Self {
         let directory = server_directory();
         let port = free_port();
@@ -228,6 +242,17 @@ impl Postgres {
     /// A direct connection.
     pub fn client(&self) -> Client {
         Client::connect_to(self.port, self.login, "work")
+    }
+
+    /// Makes databases like `work`, which nobody may be connected to.
+    pub fn copy_work(&self, names: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut admin = Client::connect_to(self.port, self.login, "postgres");
+        for name in names {
+            let name = name.as_ref().replace('"', "\"\"");
+            admin.run(format!(
+                "create database \"{name}\" template work strategy file_copy"
+            ));
+        }
     }
 
     /// An error, which a damaged schema gives, is a fingerprint too.

@@ -14,7 +14,7 @@ mod surroundings;
 use super::{Damage, Diagnosis, Expectation, Problem, Proof};
 use crate::policy::realtime::HISTORY;
 use crate::{
-    database::client,
+    database::{client, databases::Target},
     policy::inventory::{Aspect, Class, Facts, Name, Object},
 };
 use anyhow::Result;
@@ -33,6 +33,7 @@ const MAX_ROWS: i64 = 100_000;
 /// Reads the catalogs, and changes nothing.
 pub(super) async fn script(
     client: &mut Client,
+    target: &Target,
     expectation: &Expectation,
     diagnosis: &Diagnosis,
 ) -> Result<String> {
@@ -63,7 +64,7 @@ pub(super) async fn script(
         staying: BTreeSet::new(),
         dropped: BTreeSet::new(),
     };
-    Ok(repair.write())
+    Ok(repair.write().render(target))
 }
 
 fn authorship(routine: &Routine, surroundings: &Surroundings, problems: &[Problem]) -> Authorship {
@@ -102,7 +103,7 @@ struct Repair<'a> {
 }
 
 impl<'a> Repair<'a> {
-    fn write(mut self) -> String {
+    fn write(mut self) -> Script {
         self.take_out_foreign();
         for problem in self.problems {
             match self.mend(problem) {
@@ -123,7 +124,7 @@ impl<'a> Repair<'a> {
         if script.has_statements() || problems.iter().any(is_disabled) {
             backstop::suspend(surroundings, &mut script);
         }
-        script.render()
+        script
     }
 
     /// The error is the step that the user must take. `None` if the problem is dealt with elsewhere.

@@ -1,6 +1,8 @@
 //! The text of a repair: steps, each under a comment, in an order in which they can run.
 
 use super::quote;
+use crate::database::databases::Target;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use std::collections::BTreeMap;
 
 /// In the order in which they run.
@@ -80,7 +82,7 @@ impl Script {
     }
 
     /// The steps are the body of one block of PL/pgSQL, which can let go of its locks and try again.
-    pub(super) fn render(self) -> String {
+    pub(super) fn render(self, target: &Target) -> String {
         let top = self.left.concat() + &self.news.concat();
         if !self.has_statements() {
             let nothing = if top.is_empty() {
@@ -93,6 +95,35 @@ impl Script {
         let steps: Vec<String> = self.steps.into_values().flatten().collect();
         let block = include_str!("sql/retry.sql").replace("@steps", &steps.join("\n"));
         let begin = include_str!("sql/begin.sql");
-        format!("{top}\n{begin}\ndo {};\ncommit;\n", quote::literal(&block))
+        let (mut connect, mut check) = (String::new(), String::new());
+        if target.is_matched {
+            connect = connect_to(&target.name);
+            check = only_in(&target.name);
+        }
+        let block = quote::literal(&block);
+        format!("{top}\n{connect}{begin}{check}\ndo {block};\ncommit;\n")
     }
+}
+
+/// Commands of psql's. It takes some names for connection strings, so each is given as one, in
+/// which no character is special.
+fn connect_to(database: &str) -> String {
+    let name = utf8_percent_encode(database, NON_ALPHANUMERIC);
+    format!(
+        "\\set ON_ERROR_ROLLBACK off\n\
+         \\connect -reuse-previous=on 'postgresql:///{name}'\n"
+    )
+}
+
+/// Aborts the transaction elsewhere: at its prompt, psql stays where it was if it cannot connect.
+fn only_in(database: &str) -> String {
+    let block = format!(
+        "begin\n  \
+         if current_database() <> {} then\n    \
+         raise exception 'this part of the repair is for another database';\n  \
+         end if;\n\
+         end",
+        quote::literal(database)
+    );
+    format!("do {};\n", quote::literal(&block))
 }
