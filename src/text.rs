@@ -6,6 +6,7 @@
 use anyhow::Context;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE};
 use std::{
+    fmt::Display,
     fs,
     io::{self, BufRead, Read, Write},
     path::Path,
@@ -93,6 +94,13 @@ pub(crate) fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// `1 file`, `2 files`.
+pub(crate) fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    let plural = if count == "1" { "" } else { "s" };
+    format!("{count} {noun}{plural}")
 }
 
 fn refuse_nul(text: &[u8]) -> io::Result<()> {

@@ -14,13 +14,13 @@ mod script;
 mod source;
 
 use crate::policy::Policy;
-use crate::text::printable;
+use crate::text::{counted, printable};
 use anyhow::{Context, Result, bail};
 pub(crate) use exclude::Exclusion;
 pub(crate) use fix::Fix;
 use fix::{Edits, Triage};
 pub(crate) use report::Format;
-use report::{Diagnostic, Outcome, Reporter, counted};
+use report::{Diagnostic, Outcome, Reporter};
 use script::Item;
 use source::{Failure, Source};
 use std::{

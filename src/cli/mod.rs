@@ -6,7 +6,7 @@ mod config;
 use crate::{
     check,
     database::{client, doctor},
-    serve::proxy,
+    serve::{monitor, proxy},
 };
 use anyhow::Result;
 use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand};
@@ -50,6 +50,8 @@ enum Command {
     /// Find damage in a database's protected schemas, and gaps in their protection
     #[command(after_help = "Exits 0 when healthy, 1 with problems, 2 when it could not look.")]
     Doctor(Box<doctor::Command>),
+    /// Summarise audit logs, and say whether it is safe to enforce
+    Report(monitor::report::Command),
     /// Print a script that completes commands and flags in a shell
     Completions { shell: Shell },
 }
@@ -96,6 +98,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Check(check) => check.run(file),
         Command::Backstop(backstop) => backstop.run(file).map(|()| ExitCode::SUCCESS),
         Command::Doctor(doctor) => run_doctor(*doctor, file),
+        Command::Report(report) => {
+            report.run(&config::read(file)?.policy_with_warnings()?)?;
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Completions { shell } => print_completions(shell),
     }
 }

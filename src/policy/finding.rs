@@ -1,6 +1,6 @@
 //! One forbidden change, as data. It is rendered as a wire error, a log line and an annotation.
 
-use super::Rule;
+use super::{Relief, Rule};
 use crate::sql::{Action, Change, Class, Ident, Limit, MAX_DEPTH, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,7 @@ pub(crate) struct Finding {
     pub summary: String,
     /// What to do instead.
     pub remedy: &'static str,
+    pub relief: Option<Relief>,
     /// Where the object is named.
     pub span: Span,
     pub statement: Span,
@@ -35,6 +36,7 @@ impl Finding {
             table: None,
             summary,
             remedy: rule.remedy(),
+            relief: None,
             span,
             statement: span,
             removable: None,

@@ -7,6 +7,7 @@ pub(crate) mod inventory;
 mod mode;
 pub(crate) mod pattern;
 pub(crate) mod realtime;
+mod relief;
 pub(crate) mod remedy;
 mod rule;
 mod schema;
@@ -16,6 +17,7 @@ use crate::sql::{Action, Change, Class, Ident, Watchlist};
 pub(crate) use backstop::BACKSTOP;
 pub(crate) use finding::Finding;
 pub(crate) use mode::Mode;
+pub(crate) use relief::Relief;
 pub(crate) use rule::Rule;
 pub(crate) use schema::{Allowance, Schema, SchemaAllowance};
 use std::net::IpAddr;
@@ -224,6 +226,7 @@ impl<'p> Applied<'p> {
         };
         Some(Finding {
             remedy: remedy::of(rule, schema, change),
+            relief: Relief::of(schema, change).filter(|_| rule != Rule::Backstop),
             ..Finding::new(rule, &schema.name, change)
         })
     }

@@ -18,6 +18,7 @@ const PROGRAM_LIMIT_EXCEEDED: &str = "54000";
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     serde::Deserialize,
     serde::Serialize,
     strum::EnumIter,

@@ -59,6 +59,20 @@ pub(crate) enum SchemaAllowance {
     CreateIfNotExists,
 }
 
+impl SchemaAllowance {
+    /// The narrowest that allows an action on the schema itself.
+    pub(super) fn of(action: Action) -> Option<Self> {
+        Some(match action {
+            Action::RevokeUsage => Self::RevokeUsage,
+            Action::GrantUsage | Action::ChangeUsage => Self::Usage,
+            Action::GrantOnRoutines => Self::FunctionGrants,
+            Action::OwnDefaultPrivileges => Self::OwnDefaultPrivileges,
+            Action::CreateIfMissing => Self::CreateIfNotExists,
+            _ => return None,
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Schema {
     pub name: String,
@@ -159,32 +173,27 @@ impl Schema {
 
     /// Whether an action that names the schema, and no object in it, is allowed.
     pub(crate) fn allows_on_itself(&self, action: Action) -> bool {
-        let allowance = match action {
-            Action::GrantUsage if self.allow_grant_usage => return true,
-            Action::RevokeUsage if self.allow_on_schema.contains(&SchemaAllowance::RevokeUsage) => {
-                return true;
-            }
-            Action::GrantUsage | Action::RevokeUsage | Action::ChangeUsage => {
-                SchemaAllowance::Usage
-            }
-            Action::GrantOnRoutines => SchemaAllowance::FunctionGrants,
-            Action::OwnDefaultPrivileges => SchemaAllowance::OwnDefaultPrivileges,
-            Action::CreateIfMissing => SchemaAllowance::CreateIfNotExists,
-            _ => return false,
-        };
-        self.allow_on_schema.contains(&allowance)
+        let allows = |allowance| self.allow_on_schema.contains(&allowance);
+        match action {
+            Action::GrantUsage if self.allow_grant_usage => true,
+            Action::RevokeUsage if allows(SchemaAllowance::Usage) => true,
+            _ => SchemaAllowance::of(action).is_some_and(allows),
+        }
+    }
+
+    pub(crate) fn allows(&self, table: &Ident, allowance: Allowance) -> bool {
+        self.allowed_on(table).any(|it| it.includes(allowance))
     }
 
     /// A table's own entry wins over the patterns, whose allowances add up.
-    pub(crate) fn allows(&self, table: &Ident, allowance: Allowance) -> bool {
-        let includes = |allowed: &[Allowance]| allowed.iter().any(|it| it.includes(allowance));
-        let mut entries = self.allow.iter();
-        match entries.clone().find(|(name, _)| table.is(name)) {
-            Some((_, allowed)) => includes(allowed),
-            None => entries.any(|(tables, allowed)| {
-                includes(allowed) && pattern::matches(tables, table.bytes())
-            }),
-        }
+    pub(super) fn allowed_on(&self, table: &Ident) -> impl Iterator<Item = Allowance> {
+        let has_own_entry = self.allow.keys().any(|name| table.is(name));
+        let applies = move |tables: &str| match has_own_entry {
+            true => table.is(tables),
+            false => pattern::matches(tables, table.bytes()),
+        };
+        let entries = self.allow.iter().filter(move |(tables, _)| applies(tables));
+        entries.flat_map(|(_, allowed)| allowed).copied()
     }
 }
 

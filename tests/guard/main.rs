@@ -1,5 +1,6 @@
 //! The real binary between real clients and a real Postgres.
 
+mod audit_log;
 mod backstop;
 mod binding;
 mod cases;

@@ -137,8 +137,11 @@ fn a_full_disk_or_a_blocked_pipe_loses_lines_and_stalls_nothing() {
         .arg(guard.directory.path().join("pipe"))
         .ok();
     guard.reload("audit_log = 'pipe'");
-    for _ in 0..50 {
-        client.refused(format!("{FORBIDDEN};").repeat(100));
+    // Repeats would be collapsed, and so would too much from one application.
+    for turn in 0..100 {
+        client.run(format!("set application_name = a{turn}"));
+        let drop = |table| format!("drop table realtime.t{table};");
+        client.refused((0..100).map(drop).collect::<String>());
     }
     assert!(guard.metric("audit_lines_lost_total") > 800.0);
 }

@@ -16,7 +16,6 @@ use super::{
 pub(super) use diagnostic::{Diagnostic, Outcome};
 use document::Document;
 use std::io::{self, Write};
-pub(super) use text::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {

@@ -2,7 +2,7 @@
 
 use super::{Counts, Diagnostic, Outcome};
 use crate::check::{Action, script::Position};
-use crate::text::printable;
+use crate::text::{counted, printable};
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 
 pub(super) fn entry(diagnostic: &Diagnostic, outcome: Outcome) -> String {
@@ -70,9 +70,4 @@ pub(super) fn summary(counts: &Counts, action: Action) -> String {
         0 => format!("Checked {files}: {result}.\n"),
         excluded => format!("Checked {files} ({excluded} excluded): {result}.\n"),
     }
-}
-
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    let plural = if count == 1 { "" } else { "s" };
-    format!("{count} {noun}{plural}")
 }

@@ -1,103 +1,159 @@
-//! Like findings, each kind kept once with a count, so that a retry loop takes one place on the
-//! status page.
+//! Like findings, each kind kept once with a count, for the status page and for `report`.
 
-use super::record::Record;
-use std::{cmp::Reverse, collections::BTreeMap, time::SystemTime};
+use super::record::{Record, Source, Treatment};
+use crate::policy::Rule;
+use std::{
+    cmp::Reverse,
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    time::SystemTime,
+};
 
-const MAX_GROUPS: usize = 50;
+/// What like findings have in common. The client's address may differ, since a retry comes from
+/// any of an application's hosts.
+#[derive(Hash)]
+pub(super) struct Likeness<'a> {
+    pub sender: Sender<'a>,
+    outcome: Treatment,
+    source: Source,
+    object: &'a str,
+    statement: &'a str,
+    actor: Option<&'a str>,
+    continuation: bool,
+}
 
-/// Findings with the same outcome, rule and object, from the same role, database and application.
+/// What stays the same in a loop that names another object each time.
+#[derive(Hash)]
+pub(super) struct Sender<'a> {
+    role: &'a str,
+    database: &'a str,
+    application_name: &'a str,
+    rule: Rule,
+}
+
+impl<'a> Likeness<'a> {
+    pub(super) fn of(record: &'a Record) -> Self {
+        Self {
+            sender: Sender {
+                role: &record.role,
+                database: &record.database,
+                application_name: &record.application_name,
+                rule: record.rule,
+            },
+            outcome: record.outcome,
+            source: record.source,
+            object: &record.object,
+            statement: &record.statement,
+            actor: record.actor.as_deref(),
+            continuation: record.continuation,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Group {
     pub count: u64,
     pub first: SystemTime,
     pub latest: Record,
+    /// Orders the groups of one moment, such as the findings of one message.
+    number: u64,
 }
 
-impl Group {
-    /// The statement and the client's address may differ: a retry has other values in it, and
-    /// comes from any of an application's hosts.
-    fn takes(&self, record: &Record) -> bool {
-        let latest = &self.latest;
-        latest.outcome == record.outcome
-            && latest.source == record.source
-            && latest.rule == record.rule
-            && latest.object == record.object
-            && latest.role == record.role
-            && latest.database == record.database
-            && latest.application_name == record.application_name
+#[derive(Clone)]
+pub(super) struct Groups {
+    /// By the hash of their likeness, under a key that no client knows.
+    groups: HashMap<u64, Group>,
+    hasher: RandomState,
+    capacity: usize,
+    added: u64,
+    left_out: u64,
+}
+
+impl Groups {
+    pub(super) fn new(capacity: usize) -> Self {
+        Self {
+            groups: HashMap::new(),
+            hasher: RandomState::new(),
+            capacity,
+            added: 0,
+            left_out: 0,
+        }
     }
 
     /// Threads report in any order, so a record may be older than the one before it.
-    fn add(&mut self, record: Record) {
-        self.count += 1;
-        self.first = self.first.min(record.time);
-        if record.time >= self.latest.time {
-            self.latest = record;
-        }
-    }
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Groups(Vec<Group>);
-
-impl Groups {
     pub(super) fn add(&mut self, record: Record) {
-        if let Some(group) = self.0.iter_mut().find(|group| group.takes(&record)) {
-            group.add(record);
+        if record.varied {
+            self.left_out = self.left_out.saturating_add(record.count);
             return;
         }
-        if self.0.len() >= MAX_GROUPS {
+        let key = self.hasher.hash_one(Likeness::of(&record));
+        if let Some(group) = self.groups.get_mut(&key) {
+            group.count = group.count.saturating_add(record.count);
+            group.first = group.first.min(record.time);
+            if record.time >= group.latest.time {
+                group.latest = record;
+            }
+            return;
+        }
+        if self.groups.len() >= self.capacity {
             self.make_room();
         }
-        self.0.push(Group {
-            count: 1,
+        self.added += 1;
+        let group = Group {
+            count: record.count,
             first: record.time,
             latest: record,
-        });
+            number: self.added,
+        };
+        self.groups.insert(key, group);
     }
 
-    /// Drops the stalest group of whoever has the most. A loop that names a new table each time
-    /// so displaces its own groups, and nobody else's.
+    /// Drops the stalest quarter of the groups of whoever has most of them. A loop that names a new
+    /// table each time so displaces its own groups, and nobody else's.
     fn make_room(&mut self) {
-        let traits: [fn(&Record) -> &str; 5] = [
+        let traits: [fn(&Record) -> &str; 6] = [
             |record| &record.role,
             |record| record.rule.name(),
             |record| &record.database,
             |record| &record.application_name,
+            |record| record.actor.as_deref().unwrap_or_default(),
             |record| &record.object,
         ];
-        let records = self.0.iter().map(|group| &group.latest);
-        let mut candidates: Vec<(usize, &Record)> = records.enumerate().collect();
+        let mut candidates = Vec::from_iter(&self.groups);
         for trait_of in traits {
-            let mut counts = BTreeMap::<&str, usize>::new();
-            for (_, record) in &candidates {
-                *counts.entry(trait_of(record)).or_default() += 1;
+            let mut counts = HashMap::<&str, usize>::new();
+            for (_, group) in &candidates {
+                *counts.entry(trait_of(&group.latest)).or_default() += 1;
             }
-            let most = counts.values().max();
-            candidates.retain(|(_, record)| counts.get(trait_of(record)) == most);
+            let half = candidates.len() / 2;
+            if let Some((most, _)) = counts.into_iter().find(|&(_, count)| count > half) {
+                candidates.retain(|(_, group)| trait_of(&group.latest) == most);
+            }
         }
-        let stalest = candidates.into_iter().min_by_key(|(_, record)| record.time);
-        if let Some((index, _)) = stalest {
-            self.0.remove(index);
+        candidates.sort_by_key(|(_, group)| (group.latest.time, group.number));
+        let stalest = candidates.iter().take(candidates.len().div_ceil(4));
+        for key in Vec::from_iter(stalest.map(|(key, _)| **key)) {
+            let dropped = self.groups.remove(&key).map_or(0, |group| group.count);
+            self.left_out = self.left_out.saturating_add(dropped);
         }
     }
 
     pub(super) fn newest_first(&self) -> Vec<&Group> {
-        let mut groups: Vec<&Group> = self.0.iter().rev().collect();
-        groups.sort_by_key(|group| Reverse(group.latest.time));
+        let mut groups = Vec::from_iter(self.groups.values());
+        groups.sort_by_key(|group| Reverse((group.latest.time, group.number)));
         groups
+    }
+
+    /// How many findings are in no group, for lack of room here or in the audit log.
+    pub(super) fn left_out(&self) -> u64 {
+        self.left_out
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        policy::Rule,
-        protocol::Outcome,
-        serve::monitor::record::{Source, Treatment},
-    };
+    use crate::protocol::Outcome;
     use std::time::{Duration, UNIX_EPOCH};
 
     fn at(second: u64) -> Record {
@@ -108,36 +164,37 @@ mod tests {
     }
 
     #[test]
-    fn like_findings_make_one_group_with_their_first_time_and_their_latest_statement() {
-        let mut groups = Groups::default();
+    fn like_findings_make_one_group_with_their_first_time_and_their_latest_address() {
+        let mut groups = Groups::new(50);
         for second in [20, 10, 40, 30] {
             groups.add(Record {
-                statement: format!("try {second}"),
                 client_address: [10, 0, 0, second as u8].into(),
+                count: second,
                 ..at(second)
             });
         }
         let [group] = groups.newest_first()[..] else {
             panic!("not one group");
         };
-        assert_eq!(group.count, 4);
+        assert_eq!(group.count, 100);
         assert_eq!(group.first, at(10).time);
-        assert_eq!(group.latest.time, at(40).time);
-        assert_eq!(group.latest.statement, "try 40");
+        assert_eq!(group.latest.client_address.to_string(), "10.0.0.40");
     }
 
     #[test]
     fn findings_that_differ_in_what_or_who_stay_apart() {
-        let changes: [fn(&mut Record); 7] = [
+        let changes: [fn(&mut Record); 9] = [
             |record| record.outcome = Treatment::Audited,
             |record| record.source = Source::Backstop,
             |record| record.rule = Rule::Comment,
             |record| record.object.push('2'),
+            |record| record.statement.push('2'),
             |record| record.role.push('2'),
             |record| record.database.push('2'),
             |record| record.application_name.push('2'),
+            |record| record.actor = Some("user: 2".into()),
         ];
-        let mut groups = Groups::default();
+        let mut groups = Groups::new(50);
         groups.add(at(0));
         for change in changes {
             let mut record = at(1);
@@ -149,7 +206,7 @@ mod tests {
 
     #[test]
     fn a_group_that_recurs_comes_to_the_top() {
-        let mut groups = Groups::default();
+        let mut groups = Groups::new(50);
         groups.add(at(1));
         groups.add(Record {
             rule: Rule::Comment,
@@ -161,15 +218,16 @@ mod tests {
     }
 
     #[test]
-    fn a_loop_whose_findings_all_differ_displaces_only_its_own() {
-        let varying: [fn(&mut Record) -> &mut String; 4] = [
+    fn a_loop_whose_findings_all_differ_displaces_only_its_own_and_those_are_counted() {
+        let varying: [fn(&mut Record) -> &mut String; 5] = [
             |record| &mut record.object,
+            |record| &mut record.statement,
             |record| &mut record.role,
             |record| &mut record.database,
             |record| &mut record.application_name,
         ];
         for field in varying {
-            let mut groups = Groups::default();
+            let mut groups = Groups::new(50);
             groups.add(Record {
                 application_name: "Studio".into(),
                 object: "realtime.subscription".into(),
@@ -181,10 +239,10 @@ mod tests {
                 groups.add(record);
             }
             let kept = groups.newest_first();
-            assert_eq!(kept.len(), MAX_GROUPS);
+            assert!(kept.len() <= 50);
+            assert_eq!(kept.len() as u64 + groups.left_out(), 201);
             assert_eq!(kept[0].latest.time, at(200).time);
-            assert_eq!(kept[MAX_GROUPS - 2].latest.time, at(152).time);
-            assert_eq!(kept[MAX_GROUPS - 1].latest.application_name, "Studio");
+            assert_eq!(kept.last().unwrap().latest.application_name, "Studio");
         }
     }
 }

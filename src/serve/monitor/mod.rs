@@ -9,6 +9,8 @@ mod metrics;
 mod recent;
 mod record;
 mod registry;
+mod repeats;
+pub(crate) mod report;
 mod status;
 mod tail;
 mod traffic;
@@ -22,6 +24,7 @@ use crate::{
 };
 pub(crate) use admin::Admin;
 use anyhow::Result;
+pub(crate) use audit::AuditLog;
 use marker_warnings::MarkerWarnings;
 pub(crate) use metrics::Cause;
 use metrics::{Metrics, Reload};
@@ -82,7 +85,7 @@ impl fmt::Display for Overview {
 pub(crate) struct Monitor {
     metrics: Metrics,
     traffic: traffic::Threads,
-    audit: audit::Log,
+    audit: Arc<audit::Log>,
     overview: Mutex<Overview>,
     recent: Mutex<Recent>,
     marker_warnings: Mutex<MarkerWarnings>,
@@ -118,7 +121,7 @@ fn read_tail(audit_log: &Path) -> Tail {
 fn recall(tail: &Tail, rules: &Rules) -> Recent {
     let now = SystemTime::now();
     let mut recent = Recent::new(now);
-    for mut record in tail.records().filter(|record| !record.continuation) {
+    for mut record in tail.records() {
         if rules.redact {
             record.redact();
         }
@@ -128,12 +131,12 @@ fn recall(tail: &Tail, rules: &Rules) -> Recent {
 }
 
 impl Monitor {
-    pub(crate) fn new(overview: Overview, audit_log: Option<&Path>) -> Result<Self> {
+    pub(crate) fn new(overview: Overview, audit_log: &AuditLog) -> Result<Self> {
         let metrics = Metrics::new()?;
         metrics.describe(&overview);
-        let tail = audit_log.map(read_tail).unwrap_or_default();
+        let tail = audit_log.path.as_deref().map(read_tail).unwrap_or_default();
         let recent = recall(&tail, &overview.rules);
-        let audit = audit::Log::start(audit_log, tail.is_torn(), metrics.audit_lines_lost())?;
+        let audit = audit::Log::start(audit_log, metrics.audit_lines_lost())?;
         Ok(Self {
             metrics,
             traffic: traffic::Threads::default(),
@@ -157,7 +160,7 @@ impl Monitor {
         self.metrics.count_failure(cause);
     }
 
-    /// A message counts once, under its first finding. The audit log gets every finding.
+    /// A message counts once, under its first finding. The page and the log get every finding.
     pub(crate) fn report(&self, report: Report, client: &Client, application_name: &str) {
         let occasion = Occasion {
             time: SystemTime::now(),
@@ -171,24 +174,12 @@ impl Monitor {
                 continuation: index > 0,
                 ..Record::new(&occasion, finding, statement)
             };
-            self.audit.append(&record);
             if !record.continuation {
-                self.count(&occasion, record);
+                self.metrics.count_finding(&record);
             }
+            lock(&self.recent).push(record.clone(), occasion.time);
+            self.audit.append(record);
         }
-    }
-
-    fn count(&self, occasion: &Occasion, record: Record) {
-        self.metrics.count_finding(&record);
-        tracing::info!(
-            rule = %record.rule.name(),
-            object = record.object,
-            role = record.role,
-            client = %occasion.client.address,
-            "{}",
-            record.outcome,
-        );
-        lock(&self.recent).push(record, occasion.time);
     }
 
     pub(crate) fn marker_fault(&self, marker_fault: MarkerFault, client: &Client) {
@@ -207,8 +198,8 @@ impl Monitor {
         self.metrics.count_reload(Reload::Failure);
     }
 
-    pub(crate) fn reopen_audit_log(&self, path: Option<&Path>) -> Result<()> {
-        self.audit.reopen(path)
+    pub(crate) fn reopen_audit_log(&self, audit_log: &AuditLog) -> Result<()> {
+        self.audit.reopen(audit_log)
     }
 
     /// Gives the audit log a moment to be written, before the process ends.

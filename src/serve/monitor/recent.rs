@@ -13,6 +13,7 @@ use std::{
 };
 
 const MINUTES: u64 = 60;
+const MAX_GROUPS: usize = 2000;
 
 /// A count of messages, by what became of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,12 +23,15 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    fn count(&mut self, fate: Treatment) {
-        match fate {
-            Treatment::Blocked => self.refused += 1,
-            Treatment::Audited => self.audited += 1,
-            Treatment::Exempt => {}
-        }
+    /// A message counts once, under its first finding.
+    pub(super) fn count(&mut self, record: &Record) {
+        let sum = match record.outcome {
+            _ if record.continuation => return,
+            Treatment::Blocked => &mut self.refused,
+            Treatment::Audited => &mut self.audited,
+            Treatment::Exempt => return,
+        };
+        *sum = sum.saturating_add(record.count);
     }
 
     pub(super) fn total(self) -> u64 {
@@ -68,7 +72,7 @@ impl Recent {
     pub(super) fn new(now: SystemTime) -> Self {
         Self {
             since: now,
-            groups: Groups::default(),
+            groups: Groups::new(MAX_GROUPS),
             by_rule: BTreeMap::new(),
             by_minute: BTreeMap::new(),
         }
@@ -82,10 +86,10 @@ impl Recent {
         }
         self.since = self.since.min(record.time);
         let of_rule = self.by_rule.entry(record.rule).or_default();
-        of_rule.count(record.outcome);
+        of_rule.count(&record);
         if record.time <= now {
             let of_minute = self.by_minute.entry(minute(record.time)).or_default();
-            of_minute.count(record.outcome);
+            of_minute.count(&record);
         }
         let now = minute(now);
         self.by_minute.retain(|past, _| past + MINUTES > now);
@@ -101,9 +105,14 @@ impl Recent {
         self.groups.newest_first()
     }
 
+    pub(super) fn left_out(&self) -> u64 {
+        self.groups.left_out()
+    }
+
     /// The highest first.
     pub(super) fn by_rule(&self) -> Vec<(Rule, Tally)> {
         let mut tallies = Vec::from_iter(self.by_rule.clone());
+        tallies.retain(|(_, tally)| tally.total() > 0);
         tallies.sort_by_key(|&(_, tally)| Reverse(tally.total()));
         tallies
     }

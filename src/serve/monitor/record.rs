@@ -2,14 +2,20 @@
 
 use super::Client;
 use crate::{
-    policy::{Finding, Rule},
+    policy::{Finding, Relief, Rule},
     protocol::Outcome,
     sql::{Lexing, display, redact},
 };
 use serde::{Deserialize, Serialize};
-use std::{net::IpAddr, time::SystemTime};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::SystemTime,
+};
 
 const FORMAT_VERSION: u32 = 1;
+
+/// Several times the longest line that the guard writes.
+pub(super) const LONGEST_LINE: usize = 64 << 10;
 
 /// Its fields are a stored format: add to them, and change none.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -32,16 +38,35 @@ pub(super) struct Record {
     /// This is a further finding of a message that an earlier record stands for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continuation: bool,
+    /// Who the statement says that it comes from. Any client can claim anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relief: Option<Relief>,
+    /// How many findings it stands for, of which it is the latest.
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    pub count: u64,
+    /// Those have only the sender, the rule and the outcome in common with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub varied: bool,
     /// The one that the client was given. The log does not keep it.
     #[serde(skip)]
     pub remedy: Option<&'static str>,
 }
 
-mod rfc3339 {
+fn one() -> u64 {
+    1
+}
+
+fn is_one(count: &u64) -> bool {
+    *count == 1
+}
+
+pub(super) mod rfc3339 {
     use serde::{Deserialize, Deserializer, Serializer, de::Error};
     use std::time::SystemTime;
 
-    pub(super) fn serialize<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
         to.collect_str(&humantime::format_rfc3339_millis(*time))
     }
 
@@ -51,7 +76,9 @@ mod rfc3339 {
 }
 
 /// What became of the statement.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(super) enum Treatment {
@@ -61,7 +88,7 @@ pub(super) enum Treatment {
 }
 
 /// Which layer made the finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Source {
     Proxy,
@@ -103,8 +130,16 @@ impl Record {
             server_pid: occasion.server_pid,
             statement,
             continuation: false,
+            actor: None,
+            relief: finding.relief,
+            count: 1,
+            varied: false,
             remedy: Some(finding.remedy),
         }
+    }
+
+    pub(super) fn client(&self) -> SocketAddr {
+        SocketAddr::new(self.client_address, self.client_port)
     }
 
     pub(super) fn remedy(&self) -> &'static str {
@@ -113,7 +148,11 @@ impl Record {
 
     /// The record on a line of the audit log, if it is one that this release understands.
     pub(super) fn from_line(line: &[u8]) -> Option<Self> {
-        let record: Self = serde_json::from_slice(line).ok()?;
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let text = str::from_utf8(line)
+            .ok()
+            .filter(|it| it.len() < LONGEST_LINE)?;
+        let record: Self = serde_json::from_str(text).ok()?;
         (record.version == FORMAT_VERSION).then_some(record)
     }
 

@@ -9,10 +9,6 @@ use std::{
 
 /// Bounds the time and memory that start-up takes, however long the log is.
 const TAIL_SIZE: u64 = 8 << 20;
-/// Several times the longest line that the guard writes.
-const LONGEST_LINE: usize = 64 << 10;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
 #[derive(Default)]
 pub(super) struct Tail(Vec<u8>);
 
@@ -22,7 +18,13 @@ impl Tail {
         if audit::is_stdout(path) || !path.is_file() {
             return Ok(Self::default());
         }
-        Self::of(File::open(path)?, TAIL_SIZE)
+        let Self(latest) = Self::of(File::open(path)?, TAIL_SIZE)?;
+        let room = TAIL_SIZE - latest.len() as u64;
+        let Self(earlier) = match audit::rotated(path).next().filter(|it| it.is_file()) {
+            Some(earlier) => Self::of(File::open(earlier)?, room)?,
+            None => Self::default(),
+        };
+        Ok(Self([earlier, latest].join(&b'\n')))
     }
 
     fn of(mut file: impl Read + Seek, size: u64) -> io::Result<Self> {
@@ -33,18 +35,11 @@ impl Tail {
         Ok(Self(bytes))
     }
 
-    /// Whether the last line was left unfinished, as by a crash or a full disk.
-    pub(super) fn is_torn(&self) -> bool {
-        self.0.last().is_some_and(|&byte| byte != b'\n')
-    }
-
     /// Oldest first. Passes over what is no record: the line in which the tail begins, a torn
     /// one, or one with a version, rule or outcome of a later release.
     pub(super) fn records(&self) -> impl Iterator<Item = Record> {
-        let bytes = self.0.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.0);
-        bytes
+        self.0
             .split(|&byte| byte == b'\n')
-            .filter(|line| line.len() <= LONGEST_LINE)
             .filter_map(Record::from_line)
     }
 }
@@ -52,7 +47,7 @@ impl Tail {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{policy::Rule, protocol::Outcome};
+    use crate::{policy::Rule, protocol::Outcome, serve::monitor::record::LONGEST_LINE};
     use std::io::Cursor;
 
     fn line(object: &str) -> String {
@@ -100,12 +95,5 @@ mod tests {
         let later = line("b").replace('{', r#"{"new":[1],"#);
         let log = format!("\u{feff}{}\n{later}", line("a")).replace('\n', "\r\n");
         assert_eq!(objects(&Tail(log.into())), ["a", "b"]);
-    }
-
-    #[test]
-    fn a_log_is_torn_if_it_ends_within_a_line() {
-        assert!(Tail(b"{}\n{".into()).is_torn());
-        assert!(!Tail(b"{}\n".into()).is_torn());
-        assert!(!Tail::default().is_torn());
     }
 }

@@ -64,6 +64,11 @@ pub(crate) struct Options {
     #[arg(long, value_name = "FILE|-", help_heading = "Monitoring")]
     pub audit_log: Option<PathBuf>,
 
+    /// Rotate that file at this size; four earlier ones are kept
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    #[arg(help_heading = "Monitoring", default_value = "64MiB")]
+    pub audit_log_max_size: usize,
+
     /// Hide the literals and comments of logged statements
     #[arg(long, help_heading = "Monitoring", switch = true)]
     pub redact_literals: bool,

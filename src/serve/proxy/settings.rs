@@ -10,7 +10,7 @@ use crate::{
     net::{Upstream, tcp::TcpOptions, tls},
     policy::{Policy, inventory::Baseline},
     protocol::Rules,
-    serve::options::Options,
+    serve::{monitor::AuditLog, options::Options},
     text,
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -67,6 +67,13 @@ impl Settings {
             options,
             warnings,
         })
+    }
+
+    pub(super) fn audit_log(&self) -> AuditLog {
+        AuditLog {
+            path: self.options.audit_log.clone(),
+            max_size: self.options.audit_log_max_size as u64,
+        }
     }
 }
 

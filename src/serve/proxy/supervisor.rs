@@ -123,7 +123,7 @@ struct Supervisor {
 
 impl Supervisor {
     fn start(settings: &Arc<Settings>) -> Result<Self> {
-        let monitor = Monitor::new(overview(settings), settings.options.audit_log.as_deref())?;
+        let monitor = Monitor::new(overview(settings), &settings.audit_log())?;
         let monitor = Arc::new(monitor);
         let budget = Budget::new(settings.fixed.max_buffered_size);
         let slots = Slots::default();
@@ -243,16 +243,13 @@ impl Supervisor {
         if let Err(error) = loaded.and_then(|settings| self.replace_settings(settings)) {
             self.monitor.reload_failed();
             // The log may have been rotated, whatever is wrong with the config.
-            let _ = self
-                .monitor
-                .reopen_audit_log(self.settings().options.audit_log.as_deref());
+            let _ = self.monitor.reopen_audit_log(&self.settings().audit_log());
             tracing::error!("reload failed, keeping the old settings: {error:#}");
         }
     }
 
     fn replace_settings(&self, mut settings: Settings) -> Result<()> {
-        self.monitor
-            .reopen_audit_log(settings.options.audit_log.as_deref())?;
+        self.monitor.reopen_audit_log(&settings.audit_log())?;
         self.watch.configure(settings.watch.clone())?;
         let overview = overview(&settings);
         self.monitor.reloaded(overview.clone());

@@ -1,0 +1,194 @@
+//! Keeps a loop from flooding the logs: past its allowance, one record stands for many.
+//!
+//! Like findings get a few records of their own. So do a sender's unlike ones, though many more.
+//! Both allowances come back slowly. What is held back is given out with its count, at first after
+//! a second and then ever more rarely.
+
+use super::{groups::Likeness, record::Record};
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    time::{Duration, Instant},
+};
+
+const LIKE_RECORDS: u32 = 10;
+const UNLIKE_RECORDS: u32 = 2000;
+/// What a record is taken to need in the log, of which one sender may fill a file.
+const RECORD_SIZE: u64 = 1024;
+/// One more record is allowed after this long. A count is held back no longer either.
+const SLOWEST: Duration = Duration::from_secs(60);
+const FASTEST: Duration = Duration::from_secs(1);
+const MAX_KINDS: usize = 16_384;
+
+struct Allowance {
+    left: u32,
+    renewed: Instant,
+}
+
+impl Allowance {
+    fn take(&mut self, most: u32, now: Instant) -> bool {
+        let earned = now.duration_since(self.renewed).as_secs() / SLOWEST.as_secs();
+        if earned > 0 {
+            let left = u64::from(self.left).saturating_add(earned);
+            self.left = u32::try_from(left).unwrap_or(most).min(most);
+            self.renewed = now;
+        }
+        let has_any = self.left > 0;
+        self.left = self.left.saturating_sub(1);
+        has_any
+    }
+}
+
+/// Like findings, or all of a sender's.
+struct Kind {
+    allowance: Allowance,
+    /// The latest of those held back, with their count.
+    held: Option<Box<Record>>,
+    due: Instant,
+    pause: Duration,
+}
+
+impl Kind {
+    fn new(left: u32, now: Instant) -> Self {
+        Self {
+            allowance: Allowance { left, renewed: now },
+            held: None,
+            due: now,
+            pause: FASTEST,
+        }
+    }
+
+    fn hold(&mut self, mut record: Record, now: Instant) {
+        match self.held.take() {
+            Some(earlier) => record.count += earlier.count,
+            None => self.due = now + self.pause,
+        }
+        self.held = Some(Box::new(record));
+    }
+}
+
+pub(super) struct Repeats {
+    /// By a hash of the likeness, or of the sender with what its records are counted by.
+    kinds: HashMap<u64, Kind>,
+    hasher: RandomState,
+    unlike_records: u32,
+}
+
+impl Repeats {
+    pub(super) fn new() -> Self {
+        Self {
+            kinds: HashMap::new(),
+            hasher: RandomState::new(),
+            unlike_records: UNLIKE_RECORDS,
+        }
+    }
+
+    pub(super) fn fit_into(&mut self, log_size: u64) {
+        let fitting = u32::try_from(log_size / RECORD_SIZE).unwrap_or(u32::MAX);
+        self.unlike_records = fitting.clamp(LIKE_RECORDS, UNLIKE_RECORDS);
+    }
+
+    /// The records to log now.
+    pub(super) fn admit(&mut self, mut record: Record, now: Instant) -> Vec<Record> {
+        let mut logged = Vec::new();
+        if self.kinds.len() >= MAX_KINDS {
+            logged = self.all();
+            self.kinds.clear();
+        }
+        let likeness = Likeness::of(&record);
+        let like = self.hasher.hash_one(&likeness);
+        if !self.kinds.contains_key(&like) {
+            let counted_by = (record.outcome, record.source, record.continuation);
+            let key = self.hasher.hash_one((&likeness.sender, counted_by));
+            let most = self.unlike_records;
+            let sender = self
+                .kinds
+                .entry(key)
+                .or_insert_with(|| Kind::new(most, now));
+            if !sender.allowance.take(most, now) {
+                record.varied = true;
+                sender.hold(record, now);
+                return logged;
+            }
+        }
+        let kind = self.kinds.entry(like);
+        let kind = kind.or_insert_with(|| Kind::new(LIKE_RECORDS, now));
+        if kind.held.is_none() && kind.allowance.take(LIKE_RECORDS, now) {
+            logged.push(record);
+        } else {
+            kind.hold(record, now);
+        }
+        logged
+    }
+
+    /// The counts whose time has come.
+    pub(super) fn due(&mut self, now: Instant) -> Vec<Record> {
+        let release = |kind: &mut Kind| {
+            let record = kind.held.take_if(|_| kind.due <= now)?;
+            kind.pause = (2 * kind.pause).min(SLOWEST);
+            Some(*record)
+        };
+        self.kinds.values_mut().filter_map(release).collect()
+    }
+
+    pub(super) fn all(&mut self) -> Vec<Record> {
+        let held = self.kinds.values_mut().filter_map(|kind| kind.held.take());
+        held.map(|record| *record).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{policy::Rule, protocol::Outcome};
+
+    fn record() -> Record {
+        Record::example(Outcome::Blocked, Rule::DropObject)
+    }
+
+    /// What is logged of ten findings a second, for an hour.
+    fn logged_of_loop(repeats: &mut Repeats, vary: fn(&mut Record, u32)) -> Vec<Record> {
+        let start = Instant::now();
+        let mut logged = Vec::new();
+        for turn in 0..36_000 {
+            let now = start + turn * Duration::from_millis(100);
+            let mut record = record();
+            vary(&mut record, turn);
+            logged.extend(repeats.admit(record, now));
+            if turn % 10 == 0 {
+                logged.extend(repeats.due(now));
+            }
+        }
+        logged.extend(repeats.all());
+        assert_eq!(logged.iter().map(|it| it.count).sum::<u64>(), 36_000);
+        logged
+    }
+
+    #[test]
+    fn a_retry_loop_takes_two_records_a_minute_and_keeps_its_count() {
+        let logged = logged_of_loop(&mut Repeats::new(), |_, _| {});
+        assert!(logged.len() < 140, "{}", logged.len());
+        assert!(logged.iter().all(|it| !it.varied));
+    }
+
+    #[test]
+    fn a_loop_of_unlike_findings_fits_the_log_and_leaves_other_senders_their_records() {
+        let mut repeats = Repeats::new();
+        repeats.fit_into(100 << 10);
+        let logged = logged_of_loop(&mut repeats, |it, turn| it.object = turn.to_string());
+        assert!(logged.len() < 240, "{}", logged.len());
+        assert!(logged.iter().all(|it| it.varied || it.count == 1));
+        let others = Record {
+            role: "anon".into(),
+            ..record()
+        };
+        assert_eq!(repeats.admit(others, Instant::now()).len(), 1);
+    }
+
+    #[test]
+    fn no_count_is_lost_when_there_are_too_many_senders_to_remember() {
+        logged_of_loop(&mut Repeats::new(), |it, turn| {
+            it.application_name = (turn % 2 * turn).to_string();
+        });
+    }
+}

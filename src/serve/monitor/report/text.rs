@@ -1,0 +1,96 @@
+//! A summary for a terminal, with the verdict last.
+
+use super::summary::{Sender, Statement, Summary};
+use crate::{
+    serve::monitor::record::Treatment,
+    text::{counted, printable},
+};
+use humantime::format_rfc3339_seconds as time;
+
+pub(super) fn render(summary: &Summary) -> String {
+    let mut lines = Vec::from_iter(summary.statements.iter().flat_map(entry));
+    let files = counted(summary.files, "file");
+    lines.push(match summary.period {
+        Some((first, last)) => format!(
+            "Read {files}, with findings from {} to {}.",
+            time(first),
+            time(last)
+        ),
+        None => format!("Read {files}, with no findings."),
+    });
+    if summary.damaged_lines > 0 {
+        lines.push(format!(
+            "Passed over {}.",
+            counted(summary.damaged_lines, "damaged line")
+        ));
+    }
+    if summary.left_out > 0 {
+        let findings = counted(summary.left_out, "more finding");
+        lines.push(format!(
+            "{findings} came in too many different statements to list."
+        ));
+    }
+    if summary.blocked > 0 {
+        lines.push(format!(
+            "Refused already: {}.",
+            counted(summary.blocked, "message")
+        ));
+    }
+    lines.push(if summary.safe_to_enforce {
+        "Safe to enforce: nothing ran that would have been refused.".to_owned()
+    } else {
+        format!(
+            "Not safe to enforce, unless you want these refused: {} ran that would have failed.",
+            counted(summary.audited, "message")
+        )
+    });
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+fn entry(statement: &Statement) -> Vec<String> {
+    let heading = match statement.outcome {
+        Treatment::Audited => "Would be refused",
+        Treatment::Blocked | Treatment::Exempt => "Refused",
+    };
+    let when = match statement.count {
+        1 => format!("once, at {}", time(statement.last)),
+        count => format!(
+            "{count} times, {} to {}",
+            time(statement.first),
+            time(statement.last)
+        ),
+    };
+    let mut lines = vec![format!("{heading}: {when}")];
+    lines.extend(
+        statement
+            .statement
+            .lines()
+            .map(|line| format!("  | {line}")),
+    );
+    for cause in &statement.findings {
+        lines.push(format!("  rule {} {}", cause.rule.name(), cause.object));
+    }
+    lines.extend(statement.senders.iter().map(sender));
+    if let Some(config) = &statement.config {
+        lines.push("  To allow it, set in the config:".to_owned());
+        lines.extend(
+            config
+                .lines()
+                .filter(|it| !it.is_empty())
+                .map(|line| format!("    {line}")),
+        );
+    }
+    lines.push(String::new());
+    lines
+}
+
+fn sender(Sender { who, count }: &Sender) -> String {
+    let mut line = format!("  by {} on {}", who.role, who.database);
+    if !who.application_name.is_empty() {
+        line += &format!(" with {}", who.application_name);
+    }
+    if let Some(actor) = who.actor {
+        line += &format!(", claiming to be {actor}");
+    }
+    format!("{line}: {}", counted(*count, "time"))
+}

@@ -1,0 +1,166 @@
+//! The audit log stays bounded without losing a count, and `report` gives its verdict.
+
+use crate::harness::{Guard, Postgres, Run, guard_command, read, stack};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use std::{fs, path::Path, process::Command};
+
+const DELETE: &str = "delete from realtime.subscription where id = 1";
+
+fn report(arguments: &[&str], log: &Path) -> String {
+    guard_command().arg("report").args(arguments).arg(log).ok()
+}
+
+fn summary(arguments: &[&str], log: &Path) -> Value {
+    serde_json::from_str(&report(&[arguments, &["--format", "json"]].concat(), log)).unwrap()
+}
+
+/// Gives the log's path, once all is written.
+fn stop(guard: &mut Guard) -> std::path::PathBuf {
+    guard.process.signal(Signal::TERM);
+    assert!(guard.process.wait().success(), "{}", guard.process.log());
+    guard.directory.path().join("audit.jsonl")
+}
+
+fn statement<'a>(summary: &'a Value, start: &str) -> &'a Value {
+    let mut statements = summary["statements"].as_array().unwrap().iter();
+    let found = statements.find(|it| it["statement"].as_str().unwrap().starts_with(start));
+    found.unwrap_or_else(|| panic!("no {start} in {summary}"))
+}
+
+#[test]
+fn a_loop_rotates_no_other_finding_away_and_keeps_its_count() {
+    let (_postgres, mut guard) = stack("audit_log = 'audit.jsonl'\naudit_log_max_size = '16KiB'");
+    let mut client = guard.client();
+    client.refused("truncate realtime.subscription");
+    for turn in 0..2000 {
+        client.refused(DELETE);
+        client.refused(format!("create table realtime.t{turn} ()"));
+    }
+    drop(client);
+    let summary = summary(&[], &stop(&mut guard));
+    assert_eq!(summary["blocked"], 4001);
+    assert_eq!(statement(&summary, "truncate")["count"], 1);
+    assert_eq!(statement(&summary, "delete")["count"], 2000);
+    let listed = summary["statements"].as_array().unwrap().len() as u64;
+    assert_eq!(listed - 2 + summary["left_out"].as_u64().unwrap(), 2000);
+    assert!(guard.process.log().lines().count() < 100);
+}
+
+#[test]
+fn the_count_of_a_loop_is_written_without_waiting_for_another_finding() {
+    let (_postgres, guard) = stack("audit_log = 'audit.jsonl'");
+    let mut client = guard.client();
+    for _ in 0..11 {
+        client.refused(DELETE);
+    }
+    assert_eq!(guard.audit_log("audit.jsonl", 11).len(), 11);
+}
+
+#[test]
+fn at_the_limit_on_file_size_the_log_is_rotated_and_the_guard_lives() {
+    let postgres = Postgres::start();
+    let mut limited = Command::new("bash");
+    // Its own output is a file too, and must not be limited.
+    limited.args(["-c", "exec > >(cat) 2>&1; ulimit -f 4; exec \"$@\"", "bash"]);
+    limited.arg(guard_command().get_program());
+    let upstream = format!("127.0.0.1:{}", postgres.port);
+    let mut guard = Guard::launch(limited, &upstream, "audit_log = 'audit.jsonl'");
+    for turn in 0..30 {
+        guard
+            .client()
+            .refused(format!("create table realtime.t{turn} ()"));
+    }
+    let summary = summary(&[], &stop(&mut guard));
+    assert_eq!(summary["blocked"], 30);
+    assert!(summary["files"].as_u64() > Some(1));
+}
+
+#[test]
+fn the_report_lists_each_statement_and_its_config_lines_allow_it() {
+    let (postgres, mut guard) = stack("audit_log = 'audit.jsonl'\nmode = 'audit'");
+    let allowable = [
+        DELETE,
+        "truncate realtime.subscription, realtime.messages",
+        "grant execute on function realtime.topic to anon",
+    ];
+    let mut client = guard.client();
+    client.run(DELETE);
+    client.run(format!(
+        "{}; create table realtime.mine ()",
+        allowable.join("; ")
+    ));
+    drop(client);
+    let log = stop(&mut guard);
+
+    let summary = summary(&["--since", "1h"], &log);
+    assert_eq!(summary["safe_to_enforce"], false);
+    assert_eq!(summary["audited"], 2);
+    assert_eq!(summary["statements"].as_array().unwrap().len(), 4);
+    assert_eq!(statement(&summary, "create")["config"], Value::Null);
+    assert_eq!(statement(&summary, "truncate")["count"], 1);
+    assert_eq!(
+        statement(&summary, "delete")["senders"],
+        json!([{"role": "postgres", "database": "work", "application_name": "", "actor": null, "count": 2}])
+    );
+    for sql in allowable {
+        let config = statement(&summary, &sql[..5])["config"].as_str().unwrap();
+        let enforcing = Guard::start(postgres.port, config);
+        enforcing.client().run(sql);
+        enforcing
+            .client()
+            .run("drop policy if exists p on realtime.messages");
+        enforcing
+            .client()
+            .refused("update realtime.subscription set entity = ''");
+    }
+    let text = report(&[], &log);
+    assert!(text.contains("  by postgres on work: 2 times\n"), "{text}");
+    assert!(
+        text.lines()
+            .last()
+            .unwrap()
+            .starts_with("Not safe to enforce"),
+        "{text}"
+    );
+}
+
+#[test]
+fn released_rotated_gzipped_and_damaged_logs_are_read_once_each() {
+    let directory = tempfile::tempdir().unwrap();
+    let line = read("tests/fixtures/released/audit.jsonl");
+    let path = |name: &str| directory.path().join(name);
+    let damaged = format!(
+        "\u{feff}{line}\n\0\0\n{}\n{}\n{line}",
+        &line[..30],
+        "x".repeat(200_000)
+    );
+    fs::write(path("a.jsonl"), damaged.replace('\n', "\r\n")).unwrap();
+    fs::write(path("a.jsonl.1"), &line).unwrap();
+    fs::write(
+        path("b.jsonl"),
+        line.replace("\"statement\":\"", "\"statement\":\"\\u001b[2J"),
+    )
+    .unwrap();
+    Command::new("gzip").arg(path("b.jsonl")).ok();
+    let others = [path("a.jsonl.1"), path("b.jsonl.gz")];
+    let others = others.each_ref().map(|path| path.to_str().unwrap());
+
+    let all = summary(&others, &path("a.jsonl"));
+    assert_eq!(
+        [&all["files"], &all["blocked"], &all["damaged_lines"]],
+        [3, 4, 3]
+    );
+    assert_eq!(all["safe_to_enforce"], true);
+    assert!(!report(&others, &path("a.jsonl")).contains('\x1b'));
+    assert_eq!(summary(&["--since", "1s"], &path("a.jsonl"))["blocked"], 0);
+
+    fs::write(path("other"), "no log at all\n").unwrap();
+    for (name, cause) in [
+        ("other", "no line is an audit record"),
+        ("missing", "cannot read"),
+    ] {
+        let error = guard_command().arg("report").arg(path(name)).fails();
+        assert!(error.contains(cause), "{error}");
+    }
+}
