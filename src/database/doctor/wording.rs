@@ -37,12 +37,15 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
             let remedy = foreign_remedy(object.class);
             (Kind::ForeignObject, object.to_string(), summary, remedy)
         }
-        Damage::Missing { object, .. } => (
+        Damage::Missing { object, expected } => (
             Kind::MissingObject,
             object.to_string(),
             format!("{} is missing", titled(object)),
             match object.class {
                 Class::Trigger | Class::Index | Class::Constraint => {
+                    format!("Create it again; {REPAIR} prints the SQL.")
+                }
+                _ if expected.source.is_some() => {
                     format!("Create it again; {REPAIR} prints the SQL.")
                 }
                 _ if object.table.is_some() => RESTORE.to_owned(),
@@ -60,12 +63,13 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
             aspect,
             expected,
             found,
-            ..
+            source,
         } => (
             Kind::ChangedObject,
             object.to_string(),
             change(object, *aspect, expected.as_deref(), found.as_deref()),
             match aspect {
+                _ if source.is_some() => format!("Change it back; {REPAIR} prints the SQL."),
                 Aspect::Body
                 | Aspect::Attributes
                 | Aspect::Members

@@ -291,3 +291,14 @@ fn a_disabled_backstop_is_put_in_force_also_on_tables_made_meanwhile() {
     assert_eq!(patient.problems(), ["backstop backstop"]);
     patient.cure();
 }
+
+#[test]
+fn nothing_is_left_of_a_grant_of_everything() {
+    let patient = Patient::new();
+    let held = "select count(*) from pg_class, aclexplode(relacl) \
+        where oid = 'realtime.subscription'::regclass and grantee = 'anon'::regrole";
+    let before = patient.value(held);
+    patient.run("grant all on realtime.subscription to anon");
+    patient.repair();
+    assert_eq!(patient.value(held), before);
+}

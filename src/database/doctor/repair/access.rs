@@ -108,6 +108,10 @@ pub(super) fn revoke(grant: &Grant, surroundings: &Surroundings) -> Mend {
     }
     let is_delegated = !statements.is_empty();
     statements.push(revoke(clause(&grant.object, &grant.privileges)));
+    // It is not compared, as older servers lack it, and comes with the same GRANT ALL.
+    if surroundings.has_maintain && grant.privileges.contains(&Privilege::Truncate) {
+        statements.push(revoke(clause(&grant.object, ["maintain"])));
+    }
     if is_delegated {
         // The grantor may have lost its own privilege by then, and all that it gave with it.
         Mend::unsure(Phase::RevokeDelegated, statements)

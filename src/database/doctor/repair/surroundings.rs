@@ -45,6 +45,8 @@ pub(super) struct Surroundings {
     pub delegated: Vec<Delegated>,
     /// Who may get a privilege on a new routine by default.
     pub default_grantees: BTreeSet<String>,
+    /// Whether the server knows the privilege MAINTAIN.
+    pub has_maintain: bool,
     roles: BTreeSet<String>,
     /// The backstop's, each with whether it is enabled.
     pub event_triggers: BTreeMap<String, bool>,
@@ -133,6 +135,12 @@ impl Surroundings {
         let delegated = transaction
             .query(include_str!("sql/delegated.sql"), &[&schemas])
             .await?;
+        let has_maintain = transaction
+            .query_one(
+                "select current_setting('server_version_num')::int >= 170000",
+                &[],
+            )
+            .await?;
         let roles = transaction
             .query("select rolname::text from pg_roles", &[])
             .await?;
@@ -165,6 +173,7 @@ impl Surroundings {
             relations: read(&relations, |row| Ok((pair(row)?, relation(row)?)))?,
             routines: read(&routines, routine)?,
             delegated: read(&delegated, delegation)?,
+            has_maintain: has_maintain.try_get(0)?,
             roles: read(&roles, |row| row.try_get(0))?,
             event_triggers: read(&event_triggers, pair)?,
             backstop: Installed::read(transaction).await?,

@@ -255,7 +255,7 @@ mod tests {
         let (mut first, mut second) = (Store::default(), Store::default());
         let accepted = parse(SAMPLE).unwrap();
         let mut stale = accepted.clone();
-        stale.schemas.pop_first();
+        stale.has_seen_backstop = !stale.has_seen_backstop;
         first.remember(accepted.clone());
         second.remember(stale);
         assert!(first.save(&file).unwrap());
