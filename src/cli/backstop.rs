@@ -53,8 +53,8 @@ impl Command {
             exempt_in: &self.exempt_in,
             home: self.schema.as_ref(),
             mode: match self.mode {
-                None => file.setting("mode")?,
-                given => given,
+                Some(mode) => mode,
+                None => file.setting("mode")?.unwrap_or_default(),
             },
         };
         for warning in installation.warnings() {

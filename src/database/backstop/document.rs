@@ -71,7 +71,7 @@ pub(super) fn render(installation: &Installation) -> serde_json::Result<String> 
     let document = Document {
         format: FORMAT,
         release: RELEASE,
-        mode: installation.mode.unwrap_or_default().to_string(),
+        mode: installation.mode.to_string(),
         hash: digest
             .as_ref()
             .iter()
@@ -173,7 +173,7 @@ mod tests {
         let policy = Policy::default();
         let installation = Installation {
             exempt_roles: &exempt_roles,
-            mode: Some(mode),
+            mode,
             ..Installation::of(&policy)
         };
         let text = render(&installation).unwrap();

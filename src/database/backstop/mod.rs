@@ -23,8 +23,7 @@ pub(crate) struct Installation<'a> {
     pub exempt_in: &'a [Exemption],
     /// None leaves it to the script: where the backstop is, or else the database's best place.
     pub home: Option<&'a Home>,
-    /// None is the default mode, which only a config may put in place of another.
-    pub mode: Option<Mode>,
+    pub mode: Mode,
 }
 
 /// A login that may change one schema on a direct connection, whatever the config says.
@@ -90,7 +89,7 @@ impl<'a> Installation<'a> {
             exempt_roles: &[],
             exempt_in: &[],
             home: None,
-            mode: None,
+            mode: Mode::default(),
         }
     }
 }

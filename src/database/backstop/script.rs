@@ -16,7 +16,7 @@
 //! | `@policy`, `@format`, `@release` | The policy's JSON, and two of its fields |
 //! | `@remedy` | The remedy of the rule `backstop`, as a constant |
 //! | `@wording` | The JSON of all the remedies |
-//! | `@requested_home`, `@has_config`, `@has_mode` | What the command was given |
+//! | `@requested_home`, `@has_config` | What the command was given |
 //! | Those in `FRAGMENTS` | The files of those names |
 //!
 //! Only the database knows where the backstop is, so the script fills in the first two rows itself.
@@ -95,8 +95,7 @@ pub(super) fn installation(wanted: &Installation) -> serde_json::Result<String> 
         .map_or("null".into(), |home| format!("'{home}'"));
     let compare = include_str!("sql/script/compare.sql")
         .replace("@requested_home", &requested_home)
-        .replace("@has_config", &wanted.has_config.to_string())
-        .replace("@has_mode", &wanted.mode.is_some().to_string());
+        .replace("@has_config", &wanted.has_config.to_string());
     let install =
         include_str!("sql/script/install.sql").replace("@definitions", &definitions.join(",\n"));
     let plan_cover = include_str!("sql/script/plan_cover.sql");

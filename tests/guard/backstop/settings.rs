@@ -54,7 +54,7 @@ fn the_mode_comes_from_the_flag_then_the_variable_then_the_file() {
 }
 
 #[test]
-fn without_a_config_it_neither_drops_a_schema_nor_flips_the_mode() {
+fn without_a_config_it_drops_no_schema() {
     let postgres = with_billing();
     install(&postgres, Some("[schemas.billing]"), &[]).ok();
     let error = install(&postgres, None, &[]).fails();
@@ -68,10 +68,10 @@ fn without_a_config_it_neither_drops_a_schema_nor_flips_the_mode() {
             "schemas: billing, realtime -> realtime"
         ]
     );
-    let error = install(&postgres, None, &[]).fails();
-    assert!(error.contains("Give --mode enforce"), "{error}");
-    assert_eq!(EXTENSIONS.status(&mut postgres.client(), "mode"), "audit");
-    install(&postgres, None, &["--mode", "enforce"]).ok();
+    assert_eq!(
+        changes(&mut install(&postgres, None, &[])),
+        ["mode: audit -> enforce"]
+    );
 }
 
 #[test]

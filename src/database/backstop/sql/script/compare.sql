@@ -5,7 +5,6 @@ declare
   wanted constant jsonb := $policy$@policy$policy$;
   requested_home constant name := @requested_home;
   has_config constant boolean := @has_config;
-  has_mode constant boolean := @has_mode;
   earlier_home constant name := (
     select min(nspname::text) from pg_namespace join (
 @homes
@@ -46,11 +45,6 @@ begin
     raise object_not_in_prerequisite_state using
       message = 'the backstop is as it was, because without --config it would stop protecting ' || lost,
       hint = 'Give the --config that it was installed with. To stop protecting a schema, give one without it.';
-  end if;
-  if earlier -> 'mode' <> wanted -> 'mode' and not has_config and not has_mode then
-    raise object_not_in_prerequisite_state using
-      message = format('the backstop is as it was, because it is in %s mode and no mode was given', earlier ->> 'mode'),
-      hint = 'Give --mode enforce or --mode audit, or the --config that sets the mode.';
   end if;
 
   with side (is_wanted, place, policy) as (
