@@ -6,6 +6,7 @@ use crate::{
         Exemption, Home, Installation,
         apply::{Change, Destination},
     },
+    database::databases::Databases,
     policy::Mode,
     serve::options::values,
 };
@@ -57,7 +58,16 @@ impl Command {
                 None => file.setting("mode")?.unwrap_or_default(),
             },
         };
-        for warning in installation.warnings() {
+        let mut warnings = installation.warnings();
+        if let Some(glob) = file.setting::<Databases>("databases")?
+            && self.destination.is_one_database()
+        {
+            warnings.push(format!(
+                "the config watches the databases {glob}, and this run covers only the URL's: \
+                 give --databases to cover them all"
+            ));
+        }
+        for warning in warnings {
             writeln!(std::io::stderr(), "warning: {warning}")?;
         }
         self.destination.deliver(Change::Install(&installation))

@@ -136,7 +136,10 @@ fn serve(flags: &Flags, file: Option<&Path>) -> Result<ExitCode> {
 
 fn run_doctor(mut doctor: doctor::Command, file: Option<&Path>) -> Result<ExitCode> {
     let config = config::read(file)?;
-    doctor.databases = doctor.databases.or(config.setting("databases")?);
+    // Accepting hides problems, so only a flag takes it beyond the URL's database.
+    if !doctor.accept {
+        doctor.databases = doctor.databases.or(config.setting("databases")?);
+    }
     doctor.baseline = doctor.baseline.or(config.setting("baseline")?);
     doctor.state_dir = doctor.state_dir.or(config.setting("state_dir")?);
     doctor.require_backstop |= config.setting("require_backstop")?.unwrap_or(false);

@@ -41,6 +41,10 @@ pub(crate) enum Change<'a> {
 }
 
 impl Destination {
+    pub(crate) fn is_one_database(&self) -> bool {
+        self.apply && self.databases.is_none()
+    }
+
     pub(crate) fn deliver(self, change: Change) -> Result<()> {
         let script = match change {
             Change::Install(installation) => installation.script()?,

@@ -89,15 +89,14 @@ pub(super) fn without_password(url: &str) -> String {
     shown
 }
 
-/// The query's `dbname` wins over the path.
-pub(super) fn with_database(url: &str, name: &str) -> String {
+/// A parameter in the query wins over what stands before it.
+pub(super) fn with(url: &str, key: &str, name: &str) -> String {
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
     let name = percent_encoding::utf8_percent_encode(name, UNSAFE_IN_NAME);
-    let named = format!("dbname={name}");
-    let others = query
-        .split_terminator('&')
-        .filter(|it| !it.starts_with("dbname="));
-    let pairs: Vec<_> = others.chain([named.as_str()]).collect();
+    let given = format!("{key}={name}");
+    let is_other = |pair: &&str| pair.split_once('=').is_none_or(|(it, _)| it != key);
+    let others = query.split_terminator('&').filter(is_other);
+    let pairs: Vec<_> = others.chain([given.as_str()]).collect();
     format!("{base}?{}", pairs.join("&"))
 }
 

@@ -60,8 +60,13 @@ impl Url {
     pub(crate) fn in_database(&self, name: &str) -> Self {
         let mut url = self.clone();
         url.config.dbname(name);
-        url.without_password = parameters::with_database(&self.without_password, name);
+        url.without_password = parameters::with(&self.without_password, "dbname", name);
         url
+    }
+
+    /// Like [`Self::without_password`], for another login.
+    pub(crate) fn for_user(&self, name: &str) -> String {
+        parameters::with(&self.without_password, "user", name)
     }
 
     /// As it was written, with its parameters, for a command that connects in the same way.

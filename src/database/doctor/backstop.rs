@@ -17,6 +17,10 @@ use tokio_postgres::Transaction;
 
 const OBJECT: &str = "backstop";
 
+/// The role that initdb makes always has the OID 10.
+const SUPERUSER: &str =
+    "select rolname::text from pg_roles where oid = 10 and current_setting('is_superuser') = 'off'";
+
 /// Returns the logins that the backstop exempts.
 pub(super) async fn examine(
     transaction: &mut Transaction<'_>,
@@ -27,6 +31,9 @@ pub(super) async fn examine(
     let installed = Installed::read(transaction)
         .await
         .map_err(client::explain)?;
+    let superuser = transaction.query_opt(SUPERUSER, &[]).await;
+    let superuser = superuser.map_err(client::explain)?;
+    diagnosis.superuser = superuser.map(|row| row.try_get(0)).transpose()?;
     diagnosis.backstop = match &installed {
         Installed::Absent => Presence::Absent,
         Installed::Current(status) => Presence::Installed {
@@ -44,14 +51,16 @@ pub(super) async fn examine(
             "the backstop is not installed".into(),
             &format!(
                 "Nothing refuses a direct connection, or SQL that hides its target. {}",
-                first_install()
+                first_install(proxy_mode)
             ),
         )),
         Installed::Remains => diagnosis.problems.push(problem(
             "parts of the backstop are there, but its policy is missing or damaged".into(),
-            &first_install(),
+            &first_install(proxy_mode),
         )),
-        Installed::Older { format } => diagnosis.problems.push(outdated(format, &first_install())),
+        Installed::Older { format } => diagnosis
+            .problems
+            .push(outdated(format, &first_install(proxy_mode))),
         Installed::Newer { format } => diagnosis.notes.push(Note {
             kind: NoteKind::Unchecked,
             ..note(
@@ -71,13 +80,14 @@ pub(super) async fn examine(
 }
 
 /// Nothing tells which flags it had, so these are the ones for Supabase.
-pub(super) fn first_install() -> String {
+pub(super) fn first_install(proxy_mode: Option<Mode>) -> String {
+    let mode = proxy_mode.map_or_else(String::new, |mode| format!(" --mode={mode}"));
     let roles = [MIGRATOR, OWNER]
         .map(|role| flag("exempt-role", role))
         .concat();
     format!(
         "Install it with a superuser's login, and exempt every service that writes to a protected \
-         schema: `backstop --apply{roles}`."
+         schema: `backstop --apply{roles}{mode}`."
     )
 }
 

@@ -52,7 +52,7 @@ pub(crate) struct Command {
     pub mode: Option<Mode>,
     /// Take the schemas as they are for healthy, in the state directory or with --save-baseline
     #[arg(long, conflicts_with = "repair_sql")]
-    accept: bool,
+    pub accept: bool,
     /// Write what the protected schemas of the URL's database hold now to this file, unless they have a problem
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
     save_baseline: Option<PathBuf>,

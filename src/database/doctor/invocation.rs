@@ -14,8 +14,9 @@ const DOCTOR_FLAGS: [&str; 3] = ["--repair-sql", "--accept", "--save-baseline ba
 /// The flags that led to a look, quoted for a shell.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Invocation {
-    /// This and `config` are for `doctor` and `backstop`.
-    place: String,
+    /// These three are for `doctor` and `backstop`.
+    url: Option<Url>,
+    databases: String,
     config: String,
     doctor: String,
 }
@@ -29,7 +30,8 @@ impl Invocation {
         state_dir: Option<&Path>,
     ) -> Self {
         Self {
-            place: url.map(url_flag).unwrap_or_default(),
+            url: url.cloned(),
+            databases: String::new(),
             config: path_flag("config", config),
             doctor: path_flag("baseline", baseline) + &path_flag("state-dir", state_dir),
         }
@@ -40,7 +42,8 @@ impl Invocation {
     pub(super) fn narrowed_to(&self, target: &Target) -> Self {
         let mut narrowed = self.clone();
         if target.is_matched {
-            narrowed.place = url_flag(&target.url) + &flag("databases", &target.glob());
+            narrowed.url = Some(target.url.clone());
+            narrowed.databases = flag("databases", &target.glob());
         }
         narrowed
     }
@@ -49,23 +52,32 @@ impl Invocation {
         let problems = diagnosis.problems.iter_mut().map(|it| &mut it.remedy);
         let notes = diagnosis.notes.iter_mut().map(|it| &mut it.remedy);
         for remedy in problems.chain(notes) {
-            *remedy = self.completed(remedy);
+            *remedy = self.completed(remedy, diagnosis.superuser.as_deref());
         }
     }
 
-    fn completed(&self, remedy: &str) -> String {
-        let Self {
-            place,
-            config,
-            doctor,
-        } = self;
-        let backstop = format!("`{PROGRAM} backstop{place}{config} --apply");
+    fn completed(&self, remedy: &str, superuser: Option<&str>) -> String {
+        let Self { config, doctor, .. } = self;
+        let place = self.place(None);
+        let backstop = format!(
+            "`{PROGRAM} backstop{}{config} --apply",
+            self.place(superuser)
+        );
         let mut remedy = remedy.replace("`backstop --apply", &backstop);
         for last in DOCTOR_FLAGS {
             let command = format!("`{PROGRAM} doctor{place}{config}{doctor} {last}`");
             remedy = remedy.replace(&format!("doctor {last}"), &command);
         }
         remedy
+    }
+
+    fn place(&self, other_user: Option<&str>) -> String {
+        let url = match (&self.url, other_user) {
+            (Some(url), Some(user)) => flag("database-url", &url.for_user(user)),
+            (Some(url), None) => flag("database-url", url.without_password()),
+            (None, _) => String::new(),
+        };
+        url + &self.databases
     }
 }
 
@@ -74,10 +86,6 @@ pub(super) fn flag(name: &str, value: &str) -> String {
     // No argument and no name in Postgres holds a zero byte, which is all that cannot be quoted.
     let value = shlex::try_quote(value).unwrap_or_default();
     format!(" --{name}={value}")
-}
-
-fn url_flag(url: &Url) -> String {
-    flag("database-url", url.without_password())
 }
 
 /// Whoever reads the remedy may be in another directory.

@@ -9,6 +9,7 @@ use tokio_postgres::{Error, Transaction};
 /// Without a reason to expect one, an absent backstop is the operator's choice, and only a note.
 pub(super) fn missing_backstop(
     expectation: &Expectation,
+    proxy_mode: Option<Mode>,
     memory: &mut Memory,
     diagnosis: &mut Diagnosis,
 ) {
@@ -21,12 +22,17 @@ pub(super) fn missing_backstop(
         (false, true) => "the backstop is required, and is not installed",
         (false, false) => return,
     };
+    let is_damaged = diagnosis.problems.iter().any(|it| it.kind.is_damage());
     let otherwise = match (expectation.require_backstop, &expectation.state_dir) {
         (true, _) => "",
+        // Accepting would take the damage for healthy too.
+        (false, Some(_)) if is_damaged => {
+            " If it was removed on purpose, repair the schemas first."
+        }
         (false, Some(_)) => " If it was removed on purpose, run doctor --accept.",
         (false, None) => " If it was removed on purpose, restart the guard.",
     };
-    let remedy = backstop::first_install() + otherwise;
+    let remedy = backstop::first_install(proxy_mode) + otherwise;
     diagnosis.notes.retain(|it| it.kind != NoteKind::Backstop);
     let problem = backstop::problem(summary.to_owned(), &remedy);
     diagnosis.problems.push(problem);

@@ -64,7 +64,7 @@ async fn examine_protection(
     let proxy_mode = on_the_way.or(expectation.mode);
     service::examine(&Catalog(transaction), policy, diagnosis).await?;
     let exempt_roles = backstop::examine(transaction, policy, proxy_mode, diagnosis).await?;
-    lapses::missing_backstop(expectation, &mut look.memory, diagnosis);
+    lapses::missing_backstop(expectation, proxy_mode, &mut look.memory, diagnosis);
     let open = lapses::open_exemptions(transaction, policy).await;
     diagnosis.problems.extend(open.map_err(client::explain)?);
     let sessions = sessions::unguarded(transaction, policy, &exempt_roles).await;

@@ -198,6 +198,8 @@ pub(crate) struct Diagnosis {
     pub problems: Vec<Problem>,
     pub notes: Vec<Note>,
     pub backstop: Presence,
+    /// The server's first superuser, for the remedies that need one, if this login is none.
+    pub superuser: Option<String>,
     /// For each schema that was compared, what with: `realtime with the baseline`.
     pub compared: Vec<String>,
     /// Why this may be the wrong database: it has none of the protected schemas.

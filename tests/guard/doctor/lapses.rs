@@ -118,3 +118,28 @@ fn an_exempt_role_that_can_log_in_is_a_problem_unless_realtime_uses_it() {
         assert_eq!(lapses(postgres.port, &[]).len(), problems, "{change}");
     }
 }
+
+#[test]
+fn the_printed_install_works_for_a_login_that_is_no_superuser_and_keeps_the_proxys_mode() {
+    let postgres = Postgres::supabase();
+    let unprivileged = url(postgres.port).replace("supabase_admin@", "postgres@");
+    let mut doctor = guard_command();
+    doctor.args([
+        "doctor",
+        "--require-backstop",
+        "--database-url",
+        &unprivileged,
+    ]);
+    let report = doctor.env("REALTIME_GUARD_MODE", "audit").feed(b"").stdout;
+    let report = String::from_utf8(report).unwrap();
+    let mut commands = report.split('`');
+    let flags = commands.find_map(|it| it.strip_prefix("realtime-guard backstop"));
+    let script = format!("\"$0\" backstop{}", flags.unwrap());
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .args(["-c", &script])
+        .arg(guard_command().get_program())
+        .ok();
+    let status = "select mode from extensions.realtime_guard_status()";
+    assert_eq!(postgres.client().value(status), "audit");
+}
