@@ -303,9 +303,6 @@ fn a_backstop_from_a_template_spares_an_exempt_database_and_does_not_turn_stale(
 #[test]
 fn a_pattern_that_matches_a_real_database_is_reported_by_every_part() {
     let postgres = Postgres::supabase();
-    // Without it, the fixture is damaged at any level.
-    let column = "alter table realtime.subscription add claims_role regrole";
-    postgres.client().run(column);
     let url = format!("postgres://postgres@127.0.0.1:{}/work", postgres.port);
     let config = format!("database_url = '{url}'\n{SHADOWS}");
     let guard = Guard::start(postgres.port, &config);

@@ -18,7 +18,7 @@ use crate::policy::{
     realtime::{Expected, HISTORY, MIGRATOR, Record, SCHEMA},
 };
 use anyhow::Result;
-use history::{Evidence, Known, Reading};
+use history::{Cause, Evidence, Known, Reading};
 
 pub(super) fn assess(subject: Subject, record: &Record) -> Assessment {
     let evidence = Evidence::of(subject, record);
@@ -92,7 +92,22 @@ fn at_known_level(subject: Subject, record: &Record, known: &Known) -> Assessmen
 fn at_any_level_from(least: i64, subject: Subject, record: &Record) -> (Vec<Damage>, Vec<Damage>) {
     let expected = record.between(least..=record.newest());
     let differences = differences(subject, &expected, Proof::Unproven);
-    certain::sort(differences, subject, record)
+    let (mut damage, mut doubtful) = certain::sort(differences, subject, record);
+    let reading = history::read(
+        &subject.found.history,
+        &Evidence::of(subject, record),
+        record,
+    );
+    if let Reading::Unknown {
+        cause: Cause::Strange,
+        ..
+    } = reading
+    {
+        // A stand-in never had all of Realtime's columns.
+        let is_absent_column = |it: &mut Damage| matches!(it, Damage::Missing { object, .. } if object.class == Class::Column);
+        doubtful.extend(damage.extract_if(.., is_absent_column));
+    }
+    (damage, doubtful)
 }
 
 fn differences(subject: Subject, expected: &Expected, proof: Proof) -> Vec<Damage> {
