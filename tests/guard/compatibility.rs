@@ -216,3 +216,29 @@ fn todays_script_removes_the_released_backstop_without_a_trace() {
         postgres.client().run(FORBIDDEN);
     }
 }
+
+#[test]
+fn doctor_still_gives_every_field_of_its_released_json() {
+    let postgres = Postgres::supabase();
+    let damage = "alter table realtime.messages disable row level security";
+    postgres.client().run(damage);
+    let url = format!("postgres://supabase_admin@127.0.0.1:{}/work", postgres.port);
+    let mut doctor = guard_command();
+    doctor.args(["doctor", "--format", "json", "--database-url", &url]);
+    let today: Value = serde_json::from_slice(&doctor.feed(b"").stdout).unwrap();
+    let mut released: Value = serde_json::from_str(&released("doctor.json")).unwrap();
+
+    assert_eq!(today["version"], released["version"]);
+    assert_eq!(today["problems"].as_array().unwrap().len(), 1, "{today}");
+    // Words for people may change.
+    for (list, prose) in [
+        ("problems", &["remedy"][..]),
+        ("notes", &["remedy", "summary"]),
+    ] {
+        for field in prose {
+            assert!(today[list][0][field].is_string(), "{field}");
+            released[list][0].as_object_mut().unwrap().remove(*field);
+        }
+        assert_holds_every_field(&today[list][0], &released[list][0]);
+    }
+}

@@ -4,7 +4,7 @@ use crate::harness::{PASSWORD, Postgres, ROOT, Run, guard_command, read};
 use serde_json::Value;
 use std::{fs, path::PathBuf, process::Command};
 
-const SAMPLE: &str = "tests/fixtures/baseline-1.json";
+const SAMPLE: &str = "tests/fixtures/released/baseline-1.json";
 
 /// A server with the fixture, a config and a baseline.
 struct Site {

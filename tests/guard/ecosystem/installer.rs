@@ -1,7 +1,7 @@
 //! `deploy/supabase/install`, judged by what Compose makes of the files that it leaves.
 
 use super::compose::{ComposeStack, WITH_PGBOUNCER};
-use crate::harness::Run;
+use crate::harness::{Run, read};
 use serde_json::{Value, json};
 use std::{
     collections::BTreeMap,
@@ -429,4 +429,31 @@ fn no_registry_is_asked_for_an_image_that_is_built_here() {
     let services = round_trip(&ComposeStack::new(""));
     assert_eq!(services["realtime-guard"].get("image"), None);
     assert_eq!(services["realtime-guard-backstop"]["pull_policy"], "never");
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_stack_that_the_release_installed_is_upgraded_and_can_be_removed() {
+    let stack = ComposeStack::new("");
+    let before = files(stack.directory.path());
+    fs::create_dir(stack.path("realtime-guard")).unwrap();
+    for (sample, name) in [
+        ("env", ".env"),
+        (
+            "docker-compose.realtime-guard.yml",
+            "docker-compose.realtime-guard.yml",
+        ),
+        ("realtime-guard.toml", "realtime-guard/realtime-guard.toml"),
+        ("route-supavisor.sql", "realtime-guard/route-supavisor.sql"),
+    ] {
+        stack.write(
+            name,
+            read(&format!("tests/fixtures/released/installer/{sample}")),
+        );
+    }
+    assert_eq!(warnings(&mut stack.installer()), "");
+    assert_guarded(&stack.services());
+    assert_mode(&stack.services(), "audit");
+    stack.installer().arg("--remove").ok();
+    assert_eq!(files(stack.directory.path()), before);
 }
