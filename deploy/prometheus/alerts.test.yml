@@ -19,6 +19,8 @@ tests:
         values: 1x5 0x5 1x25
       - series: realtime_guard_audit_lines_lost_total
         values: 0x5 9x30
+      - series: realtime_guard_notifications_lost_total
+        values: 0x5 1x30
       - series: realtime_guard_certificate_expiry_timestamp_seconds
         values: 9999999x5 86400x5 9999999x25
       - series: realtime_guard_problems{database="a",kind="backstop"}
@@ -40,6 +42,7 @@ tests:
           - { labels: '{alertname="RealtimeGuardConnectionLimit"}', value: 1 }
           - { labels: '{alertname="RealtimeGuardReloadFailed"}', value: 1 }
           - { labels: '{alertname="RealtimeGuardAuditLinesLost"}', value: 1 }
+          - { labels: '{alertname="RealtimeGuardNotificationsLost"}', value: 1 }
           - { labels: '{alertname="RealtimeGuardCertificateExpiring"}', value: 1 }
           - { labels: '{alertname="RealtimeGuardProblems"}', value: 1 }
           - { labels: '{alertname="RealtimeGuardWatchFailing"}', value: 1 }

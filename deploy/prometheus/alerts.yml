@@ -46,6 +46,12 @@ groups:
           severity: warning
         annotations:
           summary: The audit log cannot be written.
+      - alert: RealtimeGuardNotificationsLost
+        expr: increase(realtime_guard_notifications_lost_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Messages do not reach notify_url; the status page has the cause.
       - alert: RealtimeGuardCertificateExpiring
         expr: realtime_guard_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels:

@@ -29,6 +29,7 @@ mod loops;
 mod model;
 mod monitoring;
 mod network;
+mod notify;
 mod oids;
 mod policy;
 mod properties;

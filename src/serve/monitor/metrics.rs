@@ -1,7 +1,7 @@
 //! The Prometheus metrics. Every label comes from a closed set or from the config.
 
 use super::{
-    Overview, Vitals,
+    Overview, Vitals, notify,
     record::{Record, Treatment},
     registry::{opts, register},
     traffic::Totals,
@@ -54,6 +54,7 @@ pub(super) struct Metrics {
     enforcing: IntGauge,
     certificate_expiry: IntGaugeVec,
     audit_lines_lost: IntCounter,
+    notifications: notify::Counters,
 }
 
 impl Metrics {
@@ -129,6 +130,14 @@ impl Metrics {
                 "audit_lines_lost_total",
                 "Audit log lines that could not be written.",
             )?,
+            notifications: notify::Counters {
+                sent: counter("notifications_sent_total", "Messages that notify_url took.")?,
+                failed: counter(
+                    "notification_failures_total",
+                    "Failed requests to notify_url.",
+                )?,
+                lost: counter("notifications_lost_total", "Messages that were given up.")?,
+            },
             registry,
         };
         for cause in Cause::iter() {
@@ -190,6 +199,10 @@ impl Metrics {
 
     pub(super) fn audit_lines_lost(&self) -> IntCounter {
         self.audit_lines_lost.clone()
+    }
+
+    pub(super) fn notifications(&self) -> notify::Counters {
+        self.notifications.clone()
     }
 
     /// Catches up with what is counted elsewhere. Scrapes come one at a time, on the main thread.

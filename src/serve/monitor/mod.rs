@@ -6,6 +6,7 @@ mod audit;
 mod groups;
 mod marker_warnings;
 mod metrics;
+mod notify;
 mod recent;
 mod record;
 mod registry;
@@ -28,6 +29,8 @@ pub(crate) use audit::AuditLog;
 use marker_warnings::MarkerWarnings;
 pub(crate) use metrics::Cause;
 use metrics::{Metrics, Reload};
+use notify::Notifier;
+pub(crate) use notify::Webhook;
 use recent::Recent;
 use record::{Occasion, Record};
 use std::{
@@ -86,6 +89,7 @@ pub(crate) struct Monitor {
     metrics: Metrics,
     traffic: traffic::Threads,
     audit: Arc<audit::Log>,
+    notifier: Notifier,
     overview: Mutex<Overview>,
     recent: Mutex<Recent>,
     marker_warnings: Mutex<MarkerWarnings>,
@@ -138,6 +142,7 @@ impl Monitor {
         let recent = recall(&tail, &overview.rules);
         let audit = audit::Log::start(audit_log, metrics.audit_lines_lost())?;
         Ok(Self {
+            notifier: Notifier::start(metrics.notifications())?,
             metrics,
             traffic: traffic::Threads::default(),
             audit,
@@ -178,6 +183,7 @@ impl Monitor {
                 self.metrics.count_finding(&record);
             }
             lock(&self.recent).push(record.clone(), occasion.time);
+            self.notifier.add(&record);
             self.audit.append(record);
         }
     }
@@ -202,9 +208,14 @@ impl Monitor {
         self.audit.reopen(audit_log)
     }
 
-    /// Gives the audit log a moment to be written, before the process ends.
+    pub(crate) fn notify(&self, webhook: Option<Arc<Webhook>>, watch: &Arc<watch::Watch>) {
+        self.notifier.configure(webhook, Arc::clone(watch));
+    }
+
+    /// Gives the audit log and the notifications a moment, before the process ends.
     pub(crate) fn flush(&self) {
         self.audit.flush();
+        self.notifier.flush();
     }
 
     fn metrics_text(&self, vitals: &Vitals) -> prometheus::Result<String> {

@@ -73,6 +73,11 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Monitoring", switch = true)]
     pub redact_literals: bool,
 
+    /// Post new findings and problems to this webhook, such as Slack's or Mattermost's
+    #[arg(long, value_name = "URL", help_heading = "Monitoring")]
+    #[arg(hide_env_values = true)]
+    pub notify_url: Option<String>,
+
     /// Keep running doctor's checks in this database, with a login that may read its migration history
     #[arg(
         long,

@@ -10,7 +10,10 @@ use crate::{
     net::{Upstream, tcp::TcpOptions, tls},
     policy::{Policy, inventory::Baseline},
     protocol::Rules,
-    serve::{monitor::AuditLog, options::Options},
+    serve::{
+        monitor::{AuditLog, Webhook},
+        options::Options,
+    },
     text,
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -33,6 +36,7 @@ pub(crate) struct Settings {
     pub(super) identity: Option<tls::Identity>,
     pub(super) tcp: TcpOptions,
     pub(super) watch: Option<Arc<watch::Settings>>,
+    pub(super) webhook: Option<Arc<Webhook>>,
     /// About the settings themselves, to be logged when they take effect.
     pub(super) warnings: Vec<String>,
 }
@@ -55,6 +59,7 @@ impl Settings {
             },
             identity: identity(&options)?,
             watch: watch(&options, &policy, config)?.map(Arc::new),
+            webhook: webhook(&options)?.map(Arc::new),
             upstream: upstream(&options, tcp)?,
             rules: Rules {
                 policy,
@@ -132,6 +137,12 @@ fn watch(
         fallbacks: tls::FallbackLog::default(),
         interval: options.watch_interval,
     }))
+}
+
+fn webhook(options: &Options) -> Result<Option<Webhook>> {
+    let url = options.notify_url.as_deref();
+    let url = url.filter(|url| !url.trim().is_empty());
+    url.map(Webhook::new).transpose()
 }
 
 fn upstream(options: &Options, tcp: TcpOptions) -> Result<Upstream> {

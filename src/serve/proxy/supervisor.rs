@@ -69,7 +69,7 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
     );
     log_warnings(&settings);
     supervisor.warn_of_shortage();
-    supervisor.watch.configure(settings.watch.clone())?;
+    supervisor.watch_and_notify(&settings)?;
     supervisor.serve_admin(admin);
 
     let serve_and_drain = async {
@@ -156,6 +156,12 @@ impl Supervisor {
 
     fn settings(&self) -> Arc<Settings> {
         Arc::clone(&self.state.borrow().settings)
+    }
+
+    fn watch_and_notify(&self, settings: &Settings) -> Result<()> {
+        self.watch.configure(settings.watch.clone())?;
+        self.monitor.notify(settings.webhook.clone(), &self.watch);
+        Ok(())
     }
 
     fn warn_of_shortage(&self) {
@@ -250,7 +256,7 @@ impl Supervisor {
 
     fn replace_settings(&self, mut settings: Settings) -> Result<()> {
         self.monitor.reopen_audit_log(&settings.audit_log())?;
-        self.watch.configure(settings.watch.clone())?;
+        self.watch_and_notify(&settings)?;
         let overview = overview(&settings);
         self.monitor.reloaded(overview.clone());
         let fixed = self.settings().fixed.clone();
