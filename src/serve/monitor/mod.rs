@@ -230,6 +230,12 @@ impl Monitor {
         // Copies, so that no report waits while the page is rendered.
         let overview = lock(&self.overview).clone();
         let recent = lock(&self.recent).clone();
-        status::render(&overview, vitals, &recent, self.traffic.totals().statements)
+        status::render(
+            &overview,
+            vitals,
+            &recent,
+            self.traffic.totals().statements,
+            self.notifier.trouble(),
+        )
     }
 }

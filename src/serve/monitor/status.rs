@@ -20,6 +20,7 @@ struct Page<'a> {
     schemas: Vec<&'a Schema>,
     vitals: &'a Vitals,
     statements: u64,
+    notify_trouble: Option<String>,
     now: SystemTime,
     since: SystemTime,
     /// All findings since then.
@@ -67,6 +68,7 @@ pub(super) fn render(
     vitals: &Vitals,
     recent: &Recent,
     statements: u64,
+    notify_trouble: Option<String>,
 ) -> askama::Result<String> {
     let now = SystemTime::now();
     let minutes = recent.last_hour(now);
@@ -79,6 +81,7 @@ pub(super) fn render(
         schemas: overview.rules.policy.configured().collect(),
         vitals,
         statements,
+        notify_trouble,
         now,
         since: recent.since(),
         total: by_rule.iter().map(|(_, tally)| tally.total()).sum(),
