@@ -152,7 +152,8 @@ fn code(text: &str) -> String {
     if line.is_empty() || line.chars().count() > MOST_CHARACTERS {
         span.push('…');
     }
-    span.replace("://", ":\u{200b}//") + "`"
+    let span = span.replace("://", ":\u{200b}//");
+    span.replace("www.", "www\u{200b}.") + "`"
 }
 
 #[cfg(test)]
