@@ -1,5 +1,6 @@
 # Postgres behind the guard, with Prometheus and Grafana. In this directory:
 #   POSTGRES_PASSWORD=... docker compose up --build
+# The status page takes any user name with STATUS_PASSWORD, or else with POSTGRES_PASSWORD.
 name: realtime-guard
 
 services:
@@ -29,6 +30,7 @@ services:
     environment:
       REALTIME_GUARD_UPSTREAM: postgres:5432
       REALTIME_GUARD_AUDIT_LOG: "-"
+      REALTIME_GUARD_STATUS_PASSWORD: ${STATUS_PASSWORD:-${POSTGRES_PASSWORD}}
       REALTIME_GUARD_TCP_USER_TIMEOUT: 60s
     ports:
       - 127.0.0.1:6433:6433

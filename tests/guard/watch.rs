@@ -101,7 +101,7 @@ fn damage_is_counted_shown_and_logged_once_until_it_is_undone() {
     postgres.client().run(format!("create table {table} ()"));
     wait_for(&guard, FOREIGN, 1);
     wait_for_page(&guard, &[">Damaged<", "forged"]);
-    assert!(!http_get(guard.admin, "/").1.contains("<script"));
+    assert!(!http_get(guard.admin, "/").1.contains("<script>"));
     let last_look = || guard.metric("watch_last_look_timestamp_seconds");
     let found = last_look();
     eventually("it has looked again", || last_look() > found);

@@ -1,6 +1,6 @@
-//! The admin listener's four routes.
+//! The admin listener's routes.
 
-use super::{Monitor, Vitals};
+use super::{Monitor, Vitals, access::Access, status, view::View};
 use hyper::{
     Method, Request, Response, StatusCode,
     body::Incoming,
@@ -9,7 +9,7 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use std::{convert::Infallible, fmt::Display, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, fmt::Display, net::IpAddr, pin::pin, sync::Arc, time::Duration};
 use tokio::{net::TcpStream, sync::Notify};
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -17,8 +17,16 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(15);
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const HTML: &str = "text/html; charset=utf-8";
-const CONTENT_SECURITY_POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; \
+    style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'";
+
+const CHALLENGE: &str = r#"Basic realm="realtime-guard", charset="UTF-8""#;
+const HOW_TO_OPEN: &str = "The status page needs a password unless the request comes from loopback \
+    and names localhost, and none is set.\n\
+    Set status_password in the config file and reload, or set REALTIME_GUARD_STATUS_PASSWORD and \
+    restart. Then log in with it, under any user name.";
 
 pub(crate) struct Admin<Check> {
     monitor: Arc<Monitor>,
@@ -36,11 +44,16 @@ where
     }
 
     /// Answers one request, unless `dismissal` comes before it.
-    pub(crate) async fn serve(&self, socket: TcpStream, dismissal: impl Future<Output = ()>) {
+    pub(crate) async fn serve(
+        &self,
+        socket: TcpStream,
+        peer: IpAddr,
+        dismissal: impl Future<Output = ()>,
+    ) {
         let asked = Notify::new();
         let service = service_fn(|request| async {
             asked.notify_one();
-            Ok::<_, Infallible>(self.respond(request).await)
+            Ok::<_, Infallible>(self.respond(request, peer).await)
         });
         let serving = http1::Builder::new()
             .timer(TokioTimer::new())
@@ -58,7 +71,7 @@ where
         let _ = serving.await;
     }
 
-    async fn respond(&self, request: Request<Incoming>) -> Response<String> {
+    async fn respond(&self, request: Request<Incoming>, peer: IpAddr) -> Response<String> {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD");
         }
@@ -69,13 +82,32 @@ where
                 let vitals = (self.check)().await;
                 rendered(prometheus::TEXT_FORMAT, self.monitor.metrics_text(&vitals))
             }
-            "/" if self.monitor.has_status_page() => {
-                let vitals = (self.check)().await;
-                rendered(HTML, self.monitor.status_page(&vitals))
-            }
+            "/status.js" => response(StatusCode::OK, JAVASCRIPT, status::SCRIPT.into()),
+            "/" if self.monitor.has_status_page() => self.status_page(request, peer).await,
             _ => text(StatusCode::NOT_FOUND, "not found"),
         }
     }
+
+    async fn status_page(&self, request: Request<Incoming>, peer: IpAddr) -> Response<String> {
+        match Access::of(peer, request.headers(), self.monitor.status_password()) {
+            Access::Granted => {
+                let view = View::parse(request.uri().query().unwrap_or_default());
+                let vitals = (self.check)().await;
+                rendered(HTML, status::render(&self.monitor, &vitals, &view))
+            }
+            Access::NeedsPassword => challenge(),
+            Access::Closed => text(StatusCode::FORBIDDEN, HOW_TO_OPEN),
+        }
+    }
+}
+
+fn challenge() -> Response<String> {
+    let line = "Log in with status_password, under any user name.";
+    let mut response = text(StatusCode::UNAUTHORIZED, line);
+    let challenge = HeaderValue::from_static(CHALLENGE);
+    let headers = response.headers_mut();
+    headers.insert(header::WWW_AUTHENTICATE, challenge);
+    response
 }
 
 fn readiness(vitals: Vitals) -> Response<String> {

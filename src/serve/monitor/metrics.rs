@@ -197,6 +197,10 @@ impl Metrics {
             .set(i64::from(result == Reload::Success));
     }
 
+    pub(super) fn last_reload_failed(&self) -> bool {
+        self.reload_succeeded.get() == 0
+    }
+
     pub(super) fn audit_lines_lost(&self) -> IntCounter {
         self.audit_lines_lost.clone()
     }

@@ -1,6 +1,7 @@
 //! Events in; metrics, the audit log and the status page out. Knows nothing of the wire, and
 //! decides nothing.
 
+mod access;
 mod admin;
 mod audit;
 mod groups;
@@ -15,6 +16,7 @@ pub(crate) mod report;
 mod status;
 mod tail;
 mod traffic;
+mod view;
 mod watch_metrics;
 mod watch_panel;
 
@@ -23,6 +25,7 @@ use crate::{
     protocol::{MarkerFault, Report, Rules},
     sql::Ident,
 };
+pub(crate) use access::Password;
 pub(crate) use admin::Admin;
 use anyhow::Result;
 pub(crate) use audit::AuditLog;
@@ -66,6 +69,7 @@ pub(crate) struct Overview {
     pub rules: Rules,
     pub upstream: String,
     pub status_page: bool,
+    pub status_password: Option<Password>,
     pub certificate_expiry: Option<Duration>,
 }
 
@@ -226,16 +230,7 @@ impl Monitor {
         lock(&self.overview).status_page
     }
 
-    fn status_page(&self, vitals: &Vitals) -> askama::Result<String> {
-        // Copies, so that no report waits while the page is rendered.
-        let overview = lock(&self.overview).clone();
-        let recent = lock(&self.recent).clone();
-        status::render(
-            &overview,
-            vitals,
-            &recent,
-            self.traffic.totals().statements,
-            self.notifier.trouble(),
-        )
+    fn status_password(&self) -> Option<Password> {
+        lock(&self.overview).status_password
     }
 }

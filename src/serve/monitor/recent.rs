@@ -1,14 +1,16 @@
 //! The findings that the status page shows: groups of like ones, and counts by rule and by minute.
 
 use super::{
-    groups::{Group, Groups},
+    groups::Groups,
     record::{Record, Treatment},
+    view::{Listing, View},
 };
 use crate::policy::Rule;
 use std::{
     cmp::Reverse,
     collections::BTreeMap,
     iter::Sum,
+    sync::Arc,
     time::{SystemTime, UNIX_EPOCH},
 };
 
@@ -48,7 +50,6 @@ impl Sum for Tally {
     }
 }
 
-#[derive(Clone)]
 pub(super) struct Recent {
     /// The process's start, or the oldest finding from before it.
     since: SystemTime,
@@ -56,6 +57,17 @@ pub(super) struct Recent {
     by_rule: BTreeMap<Rule, Tally>,
     /// By minutes since the Unix epoch.
     by_minute: BTreeMap<u64, Tally>,
+    /// Good until the next finding, so that an open tab's refreshes do not go through the groups.
+    last_listing: Option<(View, Arc<Listing>)>,
+}
+
+/// What one page shows. It is a copy, so that no report waits while the page is rendered.
+pub(super) struct Excerpt {
+    pub since: SystemTime,
+    pub listing: Arc<Listing>,
+    pub left_out: u64,
+    pub by_rule: Vec<(Rule, Tally)>,
+    pub minutes: Vec<Minute>,
 }
 
 pub(super) struct Minute {
@@ -75,6 +87,7 @@ impl Recent {
             groups: Groups::new(MAX_GROUPS),
             by_rule: BTreeMap::new(),
             by_minute: BTreeMap::new(),
+            last_listing: None,
         }
     }
 
@@ -94,23 +107,30 @@ impl Recent {
         let now = minute(now);
         self.by_minute.retain(|past, _| past + MINUTES > now);
         self.groups.add(record);
+        self.last_listing = None;
     }
 
-    pub(super) fn since(&self) -> SystemTime {
-        self.since
+    pub(super) fn excerpt(&mut self, view: &View, now: SystemTime) -> Excerpt {
+        Excerpt {
+            since: self.since,
+            listing: self.listing(view),
+            left_out: self.groups.left_out(),
+            by_rule: self.by_rule(),
+            minutes: self.last_hour(now),
+        }
     }
 
-    /// Newest first.
-    pub(super) fn groups(&self) -> Vec<&Group> {
-        self.groups.newest_first()
-    }
-
-    pub(super) fn left_out(&self) -> u64 {
-        self.groups.left_out()
+    fn listing(&mut self, view: &View) -> Arc<Listing> {
+        self.last_listing.take_if(|(listed, _)| listed != view);
+        let (_, listing) = self.last_listing.get_or_insert_with(|| {
+            let listing = view.list(self.groups.newest_first());
+            (view.clone(), Arc::new(listing))
+        });
+        Arc::clone(listing)
     }
 
     /// The highest first.
-    pub(super) fn by_rule(&self) -> Vec<(Rule, Tally)> {
+    fn by_rule(&self) -> Vec<(Rule, Tally)> {
         let mut tallies = Vec::from_iter(self.by_rule.clone());
         tallies.retain(|(_, tally)| tally.total() > 0);
         tallies.sort_by_key(|&(_, tally)| Reverse(tally.total()));
@@ -118,7 +138,7 @@ impl Recent {
     }
 
     /// Every minute of the hour up to `time`, the oldest first.
-    pub(super) fn last_hour(&self, time: SystemTime) -> Vec<Minute> {
+    fn last_hour(&self, time: SystemTime) -> Vec<Minute> {
         let now = minute(time);
         let count = |ago| {
             let tally = self.by_minute.get(&now.saturating_sub(ago));
@@ -196,7 +216,7 @@ mod tests {
         for minutes in [90, 5, 9000] {
             recent.push(record(minutes, Outcome::Blocked, Rule::Comment), at(100));
         }
-        assert_eq!(recent.since(), at(5));
+        assert_eq!(recent.since, at(5));
         assert_eq!(recent.by_minute.len(), 1);
         assert_eq!(chart(&recent, at(100)), [(10, tally(1, 0))]);
     }

@@ -1,15 +1,22 @@
 //! The status page.
 
 use super::{
-    Overview, Vitals,
-    groups::Group,
-    recent::{Minute, Recent, Tally},
-    record::Treatment,
+    Monitor, Overview, Vitals,
+    groups::Likeness,
+    lock,
+    recent::{Excerpt, Tally},
+    record::{Record, Treatment},
+    view::{Field, Listing, View},
     watch_panel::Panel,
 };
-use crate::policy::{Mode, Rule, Schema};
+use crate::policy::{Mode, Schema};
 use askama::Template;
-use std::time::SystemTime;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    time::SystemTime,
+};
+
+pub(super) const SCRIPT: &str = include_str!("status.js");
 
 #[derive(Template)]
 #[template(path = "status.html")]
@@ -20,17 +27,18 @@ struct Page<'a> {
     schemas: Vec<&'a Schema>,
     vitals: &'a Vitals,
     statements: u64,
+    reload_failed: bool,
+    audit_lines_lost: u64,
     notify_trouble: Option<String>,
     now: SystemTime,
-    since: SystemTime,
-    /// All findings since then.
+    view: &'a View,
+    recent: &'a Excerpt,
+    listing: &'a Listing,
+    /// Of all rules.
     total: u64,
     last_hour: Tally,
-    /// The most findings in one of `minutes`.
+    /// The most findings in one minute of it.
     peak: u64,
-    minutes: Vec<Minute>,
-    by_rule: Vec<(Rule, Tally)>,
-    groups: Vec<&'a Group>,
 }
 
 /// Rounded up, so that one finding among thousands still shows.
@@ -38,12 +46,23 @@ fn percent(part: &u64, whole: &u64) -> u64 {
     (part * 100).div_ceil((*whole).max(1))
 }
 
-fn timestamp(time: &SystemTime) -> humantime::Rfc3339Timestamp {
-    humantime::format_rfc3339_seconds(*time)
+/// Such as `2026-01-02 03:04:05 UTC`.
+pub(super) fn timestamp(time: &SystemTime) -> String {
+    let rfc3339 = humantime::format_rfc3339_seconds(*time).to_string();
+    rfc3339.replace('T', " ").replace('Z', " UTC")
+}
+
+/// By this the script knows a group again, wherever it has moved.
+fn identity(record: &Record) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(Likeness::of(record))
+}
+
+fn or_none(name: &str) -> &str {
+    if name.is_empty() { "(none)" } else { name }
 }
 
 /// In the largest unit of which there are at least two.
-fn age(time: &SystemTime, now: &SystemTime) -> String {
+pub(super) fn age(time: &SystemTime, now: &SystemTime) -> String {
     const MINUTE: u64 = 60;
     const HOUR: u64 = 60 * MINUTE;
     const DAY: u64 = 24 * HOUR;
@@ -63,33 +82,28 @@ fn verb(fate: &Treatment) -> &'static str {
     }
 }
 
-pub(super) fn render(
-    overview: &Overview,
-    vitals: &Vitals,
-    recent: &Recent,
-    statements: u64,
-    notify_trouble: Option<String>,
-) -> askama::Result<String> {
+pub(super) fn render(monitor: &Monitor, vitals: &Vitals, view: &View) -> askama::Result<String> {
     let now = SystemTime::now();
-    let minutes = recent.last_hour(now);
-    let tallies = || minutes.iter().map(|minute| minute.tally);
-    let by_rule = recent.by_rule();
+    let overview = lock(&monitor.overview).clone();
+    let recent = lock(&monitor.recent).excerpt(view, now);
+    let tallies = || recent.minutes.iter().map(|minute| minute.tally);
     let page = Page {
-        overview,
-        watch_panel: Panel::new(overview, vitals.watch.as_ref()),
+        overview: &overview,
+        watch_panel: Panel::new(&overview, vitals.watch.as_ref(), now),
         enforcing: overview.rules.mode == Mode::Enforce,
         schemas: overview.rules.policy.configured().collect(),
         vitals,
-        statements,
-        notify_trouble,
+        statements: monitor.traffic.totals().statements,
+        reload_failed: monitor.metrics.last_reload_failed(),
+        audit_lines_lost: monitor.metrics.audit_lines_lost().get(),
+        notify_trouble: monitor.notifier.trouble(),
         now,
-        since: recent.since(),
-        total: by_rule.iter().map(|(_, tally)| tally.total()).sum(),
+        view,
+        recent: &recent,
+        listing: &recent.listing,
+        total: recent.by_rule.iter().map(|(_, tally)| tally.total()).sum(),
         last_hour: tallies().sum(),
         peak: tallies().map(Tally::total).max().unwrap_or(0),
-        minutes,
-        by_rule,
-        groups: recent.groups(),
     };
     page.render()
 }

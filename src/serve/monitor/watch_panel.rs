@@ -1,7 +1,10 @@
 //! The top of the status page: am I protected, and is the schema healthy? Each answer is that
 //! of the worst database.
 
-use super::Overview;
+use super::{
+    Overview,
+    status::{age, timestamp},
+};
 use crate::{
     database::{
         doctor::{Damage, Diagnosis, Kind, Note, NoteKind, Presence, Problem},
@@ -10,7 +13,7 @@ use crate::{
     policy::Mode,
 };
 use askama::Template;
-use std::cmp::Reverse;
+use std::{cmp::Reverse, time::SystemTime};
 
 /// Of problems, and of notes. `doctor` prints them all.
 const MOST_SHOWN: usize = 20;
@@ -63,6 +66,7 @@ pub(super) struct Panel<'a> {
     protection: Answer,
     health: Answer,
     status: Option<&'a Status>,
+    now: SystemTime,
     /// Worst first.
     rows: Vec<Row<'a>>,
     direct_refusals: Option<u64>,
@@ -73,7 +77,7 @@ pub(super) struct Panel<'a> {
 }
 
 impl<'a> Panel<'a> {
-    pub(super) fn new(overview: &Overview, status: Option<&'a Status>) -> Self {
+    pub(super) fn new(overview: &Overview, status: Option<&'a Status>, now: SystemTime) -> Self {
         let row = |(name, database): Named<'a, Database>| Row {
             name,
             database,
@@ -102,6 +106,7 @@ impl<'a> Panel<'a> {
                 None => Tone::Warn.answer("Not watched", "Set database_url to turn the watch on."),
             }),
             status,
+            now,
             direct_refusals: refusals.reduce(u64::saturating_add),
             problems: in_turns(&rows, Database::problems),
             unchecked: (notes.iter().copied())

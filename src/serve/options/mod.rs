@@ -60,6 +60,11 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Monitoring", switch = true)]
     pub status_page: bool,
 
+    /// The page's password, for requests that are not from and to loopback [default: refuse those]
+    #[arg(long, value_name = "PASSWORD", hide_env_values = true)]
+    #[arg(help_heading = "Monitoring")]
+    pub status_password: Option<String>,
+
     /// Append a JSON line for each finding to this file, or to stdout
     #[arg(long, value_name = "FILE|-", help_heading = "Monitoring")]
     pub audit_log: Option<PathBuf>,

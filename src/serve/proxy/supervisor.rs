@@ -14,7 +14,7 @@ use super::{
 use crate::{
     database::watch::Watch,
     protocol::Budget,
-    serve::monitor::{self, Admin, Monitor, Overview},
+    serve::monitor::{self, Admin, Monitor, Overview, Password},
 };
 use anyhow::{Context, Result};
 use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
@@ -102,10 +102,12 @@ fn log_warnings(settings: &Settings) {
 }
 
 fn overview(settings: &Settings) -> Overview {
+    let status_password = settings.options.status_password.as_deref();
     Overview {
         rules: settings.rules.clone(),
         upstream: settings.upstream.address().to_string(),
         status_page: settings.options.status_page,
+        status_password: status_password.and_then(Password::new),
         certificate_expiry: settings.identity.as_ref().map(|identity| identity.expiry),
     }
 }
@@ -193,12 +195,14 @@ impl Supervisor {
         tokio::spawn(async move {
             let socket_limit = SocketLimit::default();
             loop {
-                let (socket, _) = listener.accept().await;
+                let (socket, peer) = listener.accept().await;
                 let room = socket_limit.admit(limit).await;
                 let admin = Arc::clone(&admin);
                 let socket_limit = socket_limit.clone();
                 tokio::spawn(async move {
-                    admin.serve(socket, socket_limit.dismissal()).await;
+                    admin
+                        .serve(socket, peer.ip(), socket_limit.dismissal())
+                        .await;
                     drop(room);
                 });
             }

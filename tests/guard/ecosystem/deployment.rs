@@ -1,6 +1,6 @@
-//! The guard among Prometheus, a browser and a balancer, and the files in `deploy/`.
+//! The guard among Prometheus and a balancer, and the files in `deploy/`.
 
-use super::{program, prometheus::Prometheus};
+use super::prometheus::Prometheus;
 use crate::{
     connections::cancel_through,
     harness::{
@@ -8,7 +8,7 @@ use crate::{
         read,
     },
     refusal::FORBIDDEN,
-    watch::{DISABLE_BACKSTOP, Watched, wait_for},
+    watch::{DISABLE_BACKSTOP, Watched},
 };
 use rustix::process::Signal;
 use serde_json::Value;
@@ -68,55 +68,6 @@ fn prometheus_scrapes_alerts_and_answers_every_dashboard_query() {
             .replace("$__rate_interval", "5m")
             .replace("$__range", "5m");
         assert!(has_data(&query), "{query}");
-    }
-}
-
-#[test]
-#[ignore = "make test-ecosystem"]
-fn a_browser_shows_the_watch_grouped_findings_and_markup_as_text() {
-    let Watched {
-        guard,
-        postgres,
-        config,
-    } = Watched::start();
-    let foreign = "realtime.\"<i>mine\"";
-    postgres.client().run(format!("create table {foreign} ()"));
-    guard.reload(&format!("{config}mode = 'audit'"));
-    guard.client().query(FORBIDDEN);
-    guard.reload(&config);
-    wait_for(&guard, r#"problems{kind="foreign_object"}"#, 1);
-    let name = "<img src=x onerror=alert(1)>";
-    let statement = "drop table realtime.\"</pre><script>alert(1)</script><i>\"";
-    let mut client = Client::connect_with(guard.port, &[("application_name", name)]);
-    for _ in 0..30 {
-        client.refused(statement);
-    }
-    let browser = Command::new("sh").args(["-c", "command -v chromium"]).ok();
-    let text = program("node")
-        .args([
-            "status_page.js",
-            browser.trim(),
-            &format!("http://127.0.0.1:{}/", guard.admin),
-        ])
-        .arg(guard.directory.path())
-        .ok();
-    for part in [
-        name,
-        statement,
-        "Am I protected?",
-        "Through this guard only",
-        "Is the schema healthy?",
-        "Damaged",
-        &format!("table {foreign} is not in the baseline"),
-        "Enforcing",
-        "Answering",
-        "Refusals in the last hour: 30",
-        "Audited: 1",
-        "refused 30 times drop-object",
-        "audited write-rows",
-        "Leave this data to the schema's service",
-    ] {
-        assert!(text.contains(part), "{part} in {text}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tests that need more than Postgres. `.ci/install` installs it; `make test-ecosystem` runs them.
 
 mod binding;
+mod browser;
 mod clients;
 mod compose;
 mod deployment;

@@ -12,7 +12,7 @@ pub use certificates::Certificates;
 pub use guard::{Guard, guard_command};
 pub use peers::Peer;
 pub use postgres::{PASSWORD, Postgres};
-pub use process::{Process, Run, free_port, http_get};
+pub use process::{Process, Run, free_port, http_get, http_get_with};
 use std::time::{Duration, Instant};
 pub use wire::{Client, Reply};
 

@@ -177,10 +177,14 @@ pub fn free_port() -> u16 {
 
 /// The status and body; status 0 if nothing listens.
 pub fn http_get(port: u16, path: &str) -> (u16, String) {
+    http_get_with(port, path, "Host: localhost")
+}
+
+pub fn http_get_with(port: u16, path: &str, headers: &str) -> (u16, String) {
     let Ok(mut socket) = TcpStream::connect(("127.0.0.1", port)) else {
         return (0, String::new());
     };
-    write!(socket, "GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
+    write!(socket, "GET {path} HTTP/1.0\r\n{headers}\r\n\r\n").unwrap();
     let mut response = String::new();
     socket.read_to_string(&mut response).unwrap();
     (
