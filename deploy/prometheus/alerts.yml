@@ -78,4 +78,4 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The backstop of database {{ $labels.database }} objected to statements that did not come through a guard; Postgres's log has them.
+          summary: The backstop of database {{ $labels.database }} objected to statements that did not come through a guard; search Postgres's log (under Compose, `docker compose logs db`) for `realtime-guard backstop finding`.

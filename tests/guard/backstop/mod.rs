@@ -5,6 +5,7 @@ mod commands;
 mod databases;
 mod defence;
 mod installing;
+mod server_log;
 mod settings;
 mod status;
 mod traffic;

@@ -30,6 +30,7 @@ declare
   remedy text;
   message text;
   detail text;
+  context text;
 begin
   if is_exempt and (marker is null or strpos(marker, to_json(schema)::text) > 0) then
     return;
@@ -60,6 +61,34 @@ begin
   order by position limit 1;
   detail := format('realtime-guard backstop does not allow %s (rule %s). %s', summary, rule, remedy);
 
+  -- One warning for a command, however many objects it changes.
+  if is_audit and @own.commands() @> '[{"warned": true}]' then
+    return;
+  end if;
+
+  -- No proxy records a direct connection's findings, so the server's log does, without the statement.
+  -- Its CSV and JSON forms always have the context, which quotes the SQL of any routine that
+  -- stands outside the trigger's function.
+  get diagnostics context = pg_context;
+  if marker is null and not (current_setting('log_destination') ~* 'csvlog|jsonlog'
+    and context ~ 'on_(write|start|end|drop)[(][)].*\n')
+  then
+    begin
+      perform set_config('log_min_messages', 'log', true),
+        set_config('log_min_error_statement', 'panic', true),
+        set_config('log_error_verbosity', 'terse', true);
+      raise log 'realtime-guard backstop finding: %', json_build_object(
+        'outcome', case when is_audit then 'audited' else 'blocked' end,
+        'role', login, 'rule', rule, 'object', concat_ws('.', schema, nullif(subject, '')),
+        'change', summary, 'database', current_database(), 'client_address', inet_client_addr(),
+        'application_name', current_setting('application_name'));
+      -- Rolling the block back restores the settings.
+      raise sqlstate 'RG000';
+    exception when sqlstate 'RG000' then
+      null;
+    end;
+  end if;
+
   -- The proxy counts its sessions' refusals by the fields of the error. On a direct connection a
   -- sequence counts them: nothing else outlasts the rollback.
   if not is_audit then
@@ -68,10 +97,6 @@ begin
       constraint = rule, schema = schema, table = coalesce(relation, '');
   end if;
 
-  -- One warning for a command, however many objects it changes.
-  if @own.commands() @> '[{"warned": true}]' then
-    return;
-  end if;
   perform set_config('realtime_guard.commands', jsonb_set(@own.commands(), '{0,warned}', 'true')::text, true);
   -- The statement goes on, and nextval would change what lastval() gives it.
   perform setval('@home.@anchor', last_value + is_called::int) from @home.@anchor where marker is null;
