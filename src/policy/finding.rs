@@ -1,7 +1,7 @@
 //! One forbidden change, as data. It is rendered as a wire error, a log line and an annotation.
 
 use super::{Relief, Rule};
-use crate::sql::{Action, Change, Class, Ident, Limit, MAX_DEPTH, Span};
+use crate::sql::{Action, Change, Class, Ident, Limit, MAX_DEPTH, Object, Quote, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Finding {
@@ -9,6 +9,8 @@ pub(crate) struct Finding {
     /// Always from the policy, never from the client. Empty for a limit.
     pub schema: String,
     pub object: String,
+    /// The object again, with its names in the client's encoding.
+    pub named: Option<Box<Object>>,
     /// The object's own name, if it lives in the schema or is the schema's publication.
     pub name: Option<Ident>,
     /// The name again, if the object is a relation.
@@ -20,7 +22,10 @@ pub(crate) struct Finding {
     pub relief: Option<Relief>,
     /// Where the object is named.
     pub span: Span,
+    /// The top-level statement.
     pub statement: Span,
+    /// The statement that makes the change, if that is inside it, computed or prepared.
+    pub quote: Option<Quote>,
     /// What can be cut out of the text to be rid of it, without losing any allowed change.
     pub removable: Option<Span>,
 }
@@ -32,6 +37,7 @@ impl Finding {
             rule,
             schema: String::new(),
             object: String::new(),
+            named: None,
             name: None,
             table: None,
             summary,
@@ -39,6 +45,7 @@ impl Finding {
             relief: None,
             span,
             statement: span,
+            quote: None,
             removable: None,
         }
     }
@@ -61,6 +68,7 @@ impl Finding {
         Self {
             schema: schema.to_owned(),
             object: object.to_string(),
+            named: Some(Box::new(*object)),
             name: is_schemas.then_some(object.name),
             table: (object.class == Class::Relation).then(|| object.name.to_string()),
             ..Self::bare(rule, summary.trim_end().to_owned(), change.span)
@@ -145,7 +153,6 @@ fn verb(action: Action) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sql::Object;
 
     fn dropping(object: Object) -> Finding {
         let change = Change {

@@ -587,7 +587,9 @@ impl Connection {
         };
         self.gate.note_refusal();
         let outcome = Outcome::BlockedByBackstop;
-        let report = self.gate.backstop_report(outcome, finding, batch, lexing);
+        let report = self
+            .gate
+            .backstop_report(outcome, finding, batch, &self.settings);
         out.reports.push(report);
         visibility
     }
@@ -598,8 +600,9 @@ impl Connection {
             && let Some(batch) = self.ledger.note_warning()
         {
             let outcome = Outcome::AuditedByBackstop;
-            let lexing = self.settings.lexing();
-            let report = self.gate.backstop_report(outcome, finding, batch, lexing);
+            let report = self
+                .gate
+                .backstop_report(outcome, finding, batch, &self.settings);
             out.reports.push(report);
         }
     }

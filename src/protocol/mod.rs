@@ -33,6 +33,6 @@ mod tests;
 pub(crate) mod wire;
 
 pub(crate) use connection::{Connection, Progress};
-pub(crate) use output::{MarkerFault, Outcome, Output, Report};
+pub(crate) use output::{Evidence, MarkerFault, Outcome, Output, Report};
 pub(crate) use rules::{ErrorStyle, Rules};
 pub(crate) use wire::{Budget, Fatal, FatalKind, Lease, message};

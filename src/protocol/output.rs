@@ -22,12 +22,20 @@ pub(crate) enum MarkerFault {
     Outdated,
 }
 
-/// One refused, audited or exempt message: its findings, each with its statement as it may be logged.
+/// One refused, audited or exempt message: its findings, each with what may be logged of its text.
 #[derive(Debug)]
 pub(crate) struct Report {
     pub outcome: Outcome,
-    pub findings: Vec<(Finding, String)>,
+    pub findings: Vec<(Finding, Evidence)>,
     pub server_pid: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Evidence {
+    /// The one that makes the change.
+    pub statement: String,
+    /// Who the message says that it comes from.
+    pub actor: Option<String>,
 }
 
 /// The effort, in the units of a [`Meter`](crate::sql::Meter), after which other connections

@@ -3,7 +3,7 @@
 //! A new value applies from the next message, but is reported only before ReadyForQuery.
 
 use super::wire::Body;
-use crate::sql::{Encoding, Lexing, display, parse_bool};
+use crate::sql::{Charset, Encoding, Lexing, display, parse_bool};
 
 /// One encoding for each way of cutting text into characters that can change what it means.
 const DISTINCT_ENCODINGS: [Encoding; 4] = [
@@ -26,6 +26,7 @@ pub(super) enum Doubt {
 #[derive(Debug, Default)]
 pub(super) struct Settings {
     lexing: Lexing,
+    charset: Charset,
     doubt: Doubt,
     /// Servers report it since version 18.
     path: Option<Vec<u8>>,
@@ -57,6 +58,11 @@ impl Settings {
 
     pub(super) fn learn_encoding(&mut self, value: &[u8]) {
         self.lexing.encoding = Encoding::from_name(value);
+        self.charset = Charset::from_name(value);
+    }
+
+    pub(super) fn charset(&self) -> Charset {
+        self.charset
     }
 
     pub(super) fn lexing(&self) -> Lexing {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     policy::{Finding, Login, Policy},
-    sql::{Ident, Lexing, Limit, Meter, Span},
+    sql::{Ident, Lexing, Limit, Meter, Quote, Span},
 };
 use std::{ops::AddAssign, sync::Arc, time::Instant};
 
@@ -145,8 +145,9 @@ impl LiveSession {
         let mut is_full = false;
         let update = match *input {
             Input::Query { .. } | Input::Execute(_) => Update(Step::Run(aftermath)),
-            Input::Parse { name, text, .. } => {
-                let plan = fitting(kept.finish(text), &self.state.statements, &mut is_full);
+            Input::Parse { name, text, lexing } => {
+                let plan = kept.finish(|| Quote::new(text, lexing.conforming));
+                let plan = fitting(plan, &self.state.statements, &mut is_full);
                 Update::statement(*name, plan)
             }
             Input::Bind {
@@ -155,7 +156,8 @@ impl LiveSession {
                 parameters: None,
             } => Update::portal(*portal, Some(Arc::clone(plan))),
             Input::Bind { portal, plan, .. } => {
-                let bound = fitting(kept.finish(plan.text()), &self.portals, &mut is_full);
+                let bound = kept.finish(|| plan.quote().clone());
+                let bound = fitting(bound, &self.portals, &mut is_full);
                 Update::portal(*portal, bound)
             }
         };

@@ -19,5 +19,5 @@ pub(crate) use judge::Input;
 pub(crate) use live::{Goal, LiveSession, Proposal, Situation};
 pub(crate) use names::{Access, Catalog, Entry, Oracle, Question, Stored};
 pub(crate) use path::TransactionState;
-pub(crate) use prepared::{Batch, Completion, KEPT_TEXT, Plan};
+pub(crate) use prepared::{Batch, Completion, Plan};
 pub(crate) use verdict::{Inquiry, Judgement, Update, Verdict, Weight};

@@ -1,6 +1,6 @@
 //! What running a text would do, in the order that it would do it.
 
-use super::{Encoding, Ident, Span, Value, lex::Name};
+use super::{Encoding, Ident, Quoted, Span, Value, lex::Name};
 use std::fmt;
 
 /// The namespaces in which Postgres looks names up.
@@ -306,6 +306,8 @@ pub(crate) enum Effect {
     /// A call that takes a bound parameter, to be read again with its value.
     Deferred(Call, Span),
     Limit(Limit, Span),
+    /// Ends a nested statement whose text the receiver has [asked for](super::Meter::ask_for_quote).
+    Quoted(Quoted),
     /// Ends a top-level statement, and carries its span.
     End(Span),
 }

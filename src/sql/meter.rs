@@ -8,6 +8,7 @@ pub(crate) struct Meter {
     allowance: usize,
     spent: Cell<usize>,
     alternatives: Cell<usize>,
+    wanted_quotes: Cell<usize>,
 }
 
 impl Meter {
@@ -17,6 +18,7 @@ impl Meter {
             allowance,
             spent: Cell::new(0),
             alternatives: Cell::new(0),
+            wanted_quotes: Cell::new(0),
         }
     }
 
@@ -43,6 +45,17 @@ impl Meter {
     #[inline]
     pub(crate) fn has_run_out(&self) -> bool {
         self.left() == 0
+    }
+
+    /// Has the reader quote the statement that it is in. Copying is effort, so it is done only on
+    /// request.
+    pub(crate) fn ask_for_quote(&self) {
+        self.wanted_quotes.set(self.wanted_quotes.get() + 1);
+    }
+
+    #[inline]
+    pub(super) fn replace_wanted_quotes(&self, count: usize) -> usize {
+        self.wanted_quotes.replace(count)
     }
 
     /// A name may stand for this many statements, depending on replies that are still owed.

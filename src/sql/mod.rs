@@ -11,6 +11,7 @@ mod dynamic;
 mod effect;
 mod lex;
 mod meter;
+mod quote;
 mod sink;
 #[cfg(test)]
 mod testing;
@@ -22,9 +23,10 @@ pub(crate) use dynamic::{Oid, Value, result_columns};
 pub(crate) use effect::*;
 pub(crate) use lex::mark::unknown_text;
 pub(crate) use lex::{
-    Cursor, Encoding, Ident, Lexing, Quoting, Span, display, is_word_byte, parse_bool, quoted,
-    redact, split_names,
+    Charset, Cursor, Encoding, Ident, Lexing, Quoting, Span, display, is_word_byte, parse_bool,
+    quoted, redact, sender, split_names,
 };
 pub use lex::{Kind, Scanner};
 pub(crate) use meter::Meter;
+pub(crate) use quote::{KEPT_TEXT, Quote, Quoted};
 pub(crate) use watchlist::Watchlist;

@@ -17,6 +17,7 @@ mod doctor;
 mod ecosystem;
 mod endings;
 mod error_style;
+mod evidence;
 mod exceptions;
 mod faults;
 mod harness;

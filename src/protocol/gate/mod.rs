@@ -162,7 +162,8 @@ impl Gate {
                     SET_CONFIG => Update::unread(),
                     _ => Update::none(),
                 };
-                self.reporter.remember(b"", view.ledger.batch());
+                let source = Source::Message(b"", view.settings.lexing());
+                self.reporter.remember(source, view.ledger.batch());
                 Passage::unjudged(Request::Query, update)
             }
         })
@@ -186,7 +187,7 @@ impl Gate {
         let subject = Subject {
             request,
             stand_in,
-            source: Source::Kept(b""),
+            source: Source::Message(b"", view.settings.lexing()),
             was_warned: false,
         };
         let situation = self.situation(view);
@@ -223,9 +224,9 @@ impl Gate {
         outcome: Outcome,
         finding: Finding,
         batch: Batch,
-        lexing: Lexing,
+        settings: &Settings,
     ) -> Report {
-        let style = Style::new(&self.rules, lexing);
+        let style = Style::new(&self.rules, settings);
         self.reporter.backstop(outcome, finding, batch, style)
     }
 
@@ -238,7 +239,7 @@ impl Gate {
         let subject = Subject {
             request: Request::Query,
             stand_in: StandIn::Query,
-            source: Source::Message(text),
+            source: Source::Message(text, lexing),
             was_warned: false,
         };
         self.judge(subject, &Input::Query { text, lexing }, view, out)
@@ -256,7 +257,7 @@ impl Gate {
             } else {
                 StandIn::NamedParse
             },
-            source: Source::Message(text),
+            source: Source::Message(text, lexing),
             was_warned: false,
         };
         let passage = self.judge(subject, &Input::Parse { name, text, lexing }, view, out);
@@ -294,7 +295,7 @@ impl Gate {
         let subject = Subject {
             request: Request::Bind,
             stand_in: StandIn::NamedParse,
-            source: Source::Kept(plan.text()),
+            source: Source::Kept(plan.quote()),
             was_warned: self.warned.contains(plan),
         };
         let passage = self.judge(subject, &input, view, out);
@@ -313,7 +314,7 @@ impl Gate {
         let subject = Subject {
             request: Request::Execute,
             stand_in: StandIn::NamedParse,
-            source: Source::Kept(plan.text()),
+            source: Source::Kept(plan.quote()),
             was_warned: self.warned.contains(plan),
         };
         let passage = self.judge(subject, &Input::Execute(plan), view, out);
@@ -472,8 +473,7 @@ impl Gate {
         }
         let passage = self.act_on(subject, verdict, view, out);
         if matches!(passage, Passage::Forward { .. }) && subject.request != Request::Bind {
-            self.reporter
-                .remember(subject.source.text(), view.ledger.batch());
+            self.reporter.remember(subject.source, view.ledger.batch());
         }
         passage
     }
@@ -548,7 +548,8 @@ impl Gate {
             let before = source.text().get(..first.span.start);
             let position = before
                 .filter(|_| first.span.len() > 0 && first.span.end <= source.text().len())
-                .map(|before| lexing.encoding.characters(before).count() + 1);
+                .map(|before| lexing.encoding.restored(before))
+                .map(|before| lexing.encoding.characters(&before).count() + 1);
             message::refusal(
                 first,
                 severity,
@@ -572,7 +573,7 @@ impl Gate {
     ) {
         // A message that the server is skipping would not have run, and gets no reply.
         if !view.ledger.is_skipping() {
-            let style = Style::new(&self.rules, view.settings.lexing());
+            let style = Style::new(&self.rules, view.settings);
             out.reports
                 .push(self.reporter.report(outcome, findings, source, style));
         }

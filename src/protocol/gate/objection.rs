@@ -3,7 +3,7 @@
 use crate::{
     policy::{Finding, Policy, Rule, backstop, remedy},
     protocol::wire::{Body, tag::field},
-    sql::{Span, display},
+    sql::{Class, Ident, Object, Span, display},
 };
 
 const LOGGED_SUMMARY_CHARACTERS: usize = 256;
@@ -57,8 +57,12 @@ fn raised(error: Body, policy: &Policy) -> Option<Finding> {
     let summary = summary.chars().take(LOGGED_SUMMARY_CHARACTERS).collect();
     let table = error
         .field(field::TABLE)
-        .filter(|table| (1..=LONGEST_NAME).contains(&table.len()))
-        .map(|table| display(table).into_owned());
+        .filter(|table| (1..=LONGEST_NAME).contains(&table.len()));
+    let named = table.map(|table| Object {
+        schema: Some(Ident::new(schema)),
+        ..Object::unqualified(Class::Relation, Ident::new(table))
+    });
+    let table = table.map(|table| display(table).into_owned());
     let object = match &table {
         Some(table) => format!("{schema}.{table}"),
         None => schema.to_owned(),
@@ -66,6 +70,7 @@ fn raised(error: Body, policy: &Policy) -> Option<Finding> {
     Some(Finding {
         schema: schema.to_owned(),
         object,
+        named: named.map(Box::new),
         table,
         remedy: remedy::ending(rule, &detail),
         ..Finding::bare(rule, summary, Span::default())

@@ -2,46 +2,77 @@
 
 use crate::{
     policy::Finding,
-    protocol::{Outcome, Report, Rules},
-    session::{Batch, KEPT_TEXT},
-    sql::{Lexing, display, redact},
+    protocol::{Evidence, Outcome, Report, Rules, settings::Settings},
+    session::Batch,
+    sql::{Charset, Ident, KEPT_TEXT, Lexing, Object, Quote, redact, sender},
 };
 
 /// The longest statement in a report, in bytes.
 const LOGGED_TEXT: usize = 1024;
 const LOGGED_FINDINGS: usize = 100;
-const LONGEST_CHARACTER: usize = 4;
 
 /// The text that findings are about.
 #[derive(Clone, Copy)]
 pub(super) enum Source<'a> {
-    /// The message's own, into which their spans point.
-    Message(&'a [u8]),
-    /// What was kept of a prepared statement, if anything.
-    Kept(&'a [u8]),
+    /// The message's own, into which their spans point, and how it was read.
+    Message(&'a [u8], Lexing),
+    /// What was kept of a prepared statement.
+    Kept(&'a Quote),
 }
 
 impl<'a> Source<'a> {
+    #[inline]
     pub(super) fn text(self) -> &'a [u8] {
+        self.whole().bytes
+    }
+
+    #[inline]
+    fn whole(self) -> Text<'a> {
         match self {
-            Self::Message(text) | Self::Kept(text) => text,
+            Self::Message(bytes, lexing) => Text {
+                bytes,
+                is_cut: false,
+                conforming: lexing.conforming,
+            },
+            Self::Kept(quote) => Text {
+                bytes: &quote.text,
+                is_cut: quote.is_cut,
+                conforming: quote.conforming,
+            },
         }
     }
 
-    fn statement(self, finding: &Finding) -> &'a [u8] {
-        match self {
-            Self::Message(text) => finding.statement.of(text),
-            Self::Kept(text) => text,
+    fn statement(self, finding: &'a Finding) -> Text<'a> {
+        match (&finding.quote, self) {
+            (Some(quote), _) | (None, Self::Kept(quote)) => Self::Kept(quote).whole(),
+            (None, Self::Message(text, lexing)) => {
+                Self::Message(finding.statement.of(text), lexing).whole()
+            }
         }
     }
+}
+
+/// A [`Quote`] that is borrowed, and may be of any length.
+#[derive(Clone, Copy)]
+struct Text<'a> {
+    bytes: &'a [u8],
+    is_cut: bool,
+    conforming: bool,
+}
+
+/// The start of the latest statement that went on, in case the backstop refuses it.
+#[derive(Debug, Default)]
+struct Latest {
+    text: Vec<u8>,
+    is_cut: bool,
+    conforming: bool,
+    batch: Batch,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Reporter {
     server_pid: u32,
-    /// The start of the latest statement that went on, in case the backstop refuses it.
-    latest_text: Vec<u8>,
-    latest_batch: Batch,
+    latest: Latest,
 }
 
 impl Reporter {
@@ -50,11 +81,14 @@ impl Reporter {
     }
 
     #[inline]
-    pub(super) fn remember(&mut self, text: &[u8], batch: Batch) {
-        let start = text.get(..KEPT_TEXT / 2).unwrap_or(text);
-        self.latest_text.clear();
-        self.latest_text.extend_from_slice(start);
-        self.latest_batch = batch;
+    pub(super) fn remember(&mut self, source: Source, batch: Batch) {
+        let whole = source.whole();
+        let start = whole.bytes.get(..KEPT_TEXT / 2).unwrap_or(whole.bytes);
+        self.latest.text.clear();
+        self.latest.text.extend_from_slice(start);
+        self.latest.is_cut = whole.is_cut || start.len() < whole.bytes.len();
+        self.latest.conforming = whole.conforming;
+        self.latest.batch = batch;
     }
 
     pub(super) fn report(
@@ -64,16 +98,24 @@ impl Reporter {
         source: Source,
         style: Style,
     ) -> Report {
-        let with_statement = |finding| {
-            let statement = style.loggable(source.statement(&finding));
-            (finding, statement)
+        let whole = source.whole();
+        let actor = sender(whole.bytes, whole.is_cut, whole.conforming, style.charset);
+        let with_evidence = |mut finding: Finding| {
+            let evidence = Evidence {
+                statement: style.statement(source.statement(&finding)),
+                actor: actor.clone(),
+            };
+            if let Some(object) = &finding.named {
+                finding.object = style.object(object, &finding.schema);
+            }
+            (finding, evidence)
         };
         Report {
             outcome,
             findings: findings
                 .into_iter()
                 .take(LOGGED_FINDINGS)
-                .map(with_statement)
+                .map(with_evidence)
                 .collect(),
             server_pid: self.server_pid,
         }
@@ -87,44 +129,61 @@ impl Reporter {
         batch: Batch,
         style: Style,
     ) -> Report {
-        let text: &[u8] = if self.latest_batch == batch {
-            &self.latest_text
+        let latest = &self.latest;
+        let quote = if latest.batch == batch {
+            Quote {
+                is_cut: latest.is_cut,
+                ..Quote::new(&latest.text, latest.conforming)
+            }
         } else {
-            b""
+            Quote::new(b"", true)
         };
-        self.report(outcome, vec![finding], Source::Kept(text), style)
+        self.report(outcome, vec![finding], Source::Kept(&quote), style)
     }
 }
 
-/// How a statement is written into a report.
+/// How a client's text is written into a report.
 #[derive(Clone, Copy)]
-pub(super) enum Style {
-    Verbatim,
-    /// Without its constants, which takes knowing where they end.
-    Redacted(Lexing),
+pub(super) struct Style {
+    redacts: bool,
+    charset: Charset,
 }
 
 impl Style {
-    pub(super) fn new(rules: &Rules, lexing: Lexing) -> Self {
-        if rules.redact {
-            Self::Redacted(lexing)
-        } else {
-            Self::Verbatim
+    pub(super) fn new(rules: &Rules, settings: &Settings) -> Self {
+        Self {
+            redacts: rules.redact,
+            charset: settings.charset(),
         }
     }
 
-    fn loggable(self, statement: &[u8]) -> String {
+    fn statement(self, statement: Text) -> String {
+        // Decoding may shorten the text, so more is taken than will be shown.
         let mut start = Vec::new();
-        match self {
-            Self::Redacted(lexing) => redact(statement, lexing.conforming, LOGGED_TEXT, &mut start),
-            Self::Verbatim => start.extend(statement.iter().take(LOGGED_TEXT + LONGEST_CHARACTER)),
+        if self.redacts {
+            redact(statement.bytes, statement.conforming, KEPT_TEXT, &mut start);
+        } else {
+            start.extend(statement.bytes.iter().take(KEPT_TEXT + 1));
         }
-        let mut text = display(&start).into_owned();
-        if text.len() > LOGGED_TEXT {
+        let mut text = self.charset.decode(&start);
+        if text.len() > LOGGED_TEXT || statement.is_cut || start.len() > KEPT_TEXT {
             text.truncate(text.floor_char_boundary(LOGGED_TEXT - '…'.len_utf8()));
             text.push('…');
         }
         text
+    }
+
+    /// The name of the protected schema may come from the policy, which is in UTF-8.
+    fn object(self, object: &Object, protected: &str) -> String {
+        let name = |name: Ident| {
+            if name.is_computed() || name.is(protected) {
+                name.to_string()
+            } else {
+                self.charset.decode(name.bytes())
+            }
+        };
+        let names = object.schema.into_iter().chain([object.name]);
+        names.map(name).collect::<Vec<_>>().join(".")
     }
 }
 
@@ -134,7 +193,12 @@ mod tests {
 
     #[test]
     fn a_long_statement_is_cut_between_characters() {
-        let logged = Style::Verbatim.loggable("é".repeat(LOGGED_TEXT).as_bytes());
+        let style = Style {
+            redacts: false,
+            charset: Charset::default(),
+        };
+        let text = "é".repeat(LOGGED_TEXT);
+        let logged = style.statement(Source::Message(text.as_bytes(), Lexing::default()).whole());
         assert_eq!(logged, "é".repeat(510) + "…");
     }
 }

@@ -3,7 +3,7 @@
 use super::Client;
 use crate::{
     policy::{Finding, Relief, Rule},
-    protocol::Outcome,
+    protocol::{Evidence, Outcome},
     sql::{Lexing, display, redact},
 };
 use serde::{Deserialize, Serialize};
@@ -105,7 +105,7 @@ pub(super) struct Occasion<'a> {
 }
 
 impl Record {
-    pub(super) fn new(occasion: &Occasion, finding: Finding, statement: String) -> Self {
+    pub(super) fn new(occasion: &Occasion, finding: Finding, evidence: Evidence) -> Self {
         let client = occasion.client;
         let (outcome, source) = match occasion.outcome {
             Outcome::Blocked => (Treatment::Blocked, Source::Proxy),
@@ -128,9 +128,9 @@ impl Record {
             client_port: client.address.port(),
             application_name: occasion.application_name.to_owned(),
             server_pid: occasion.server_pid,
-            statement,
+            statement: evidence.statement,
             continuation: false,
-            actor: None,
+            actor: evidence.actor,
             relief: finding.relief,
             count: 1,
             varied: false,
@@ -195,7 +195,11 @@ impl Record {
             object: "realtime.messages".into(),
             ..Finding::bare(rule, String::new(), Span::default())
         };
-        Self::new(&occasion, finding, "drop table\n\"messages\"".into())
+        let evidence = Evidence {
+            statement: "drop table\n\"messages\"".into(),
+            actor: None,
+        };
+        Self::new(&occasion, finding, evidence)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
         Batch, Plan,
         prepared::{Defined, Definition, MAX_BYTES, Namespace, Place},
     },
-    sql::{Ident, Meter},
+    sql::{Effect, Ident, Meter},
 };
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -99,8 +99,9 @@ impl<'s> Definitions<'s> {
         };
         meter.charge(plans.len());
         for plan in &plans {
-            // The EXECUTE's own text pays for the first effect.
-            self.replayed += plan.effects().len() - 1;
+            // The EXECUTE's own text pays for the first effect, and for a PREPARE's quote.
+            let is_quoted = matches!(plan.effects(), [_, .., Effect::Quoted(_)]);
+            self.replayed += plan.effects().len() - 1 - usize::from(is_quoted);
         }
         self.is_executing = true;
         Some(plans)

@@ -2,7 +2,11 @@
 //! rid of it. Nothing is cut that also does *allowed work*: a change that the policy lets pass.
 
 use super::Draft;
-use crate::{policy::Finding, session::names::Names, sql::Span};
+use crate::{
+    policy::Finding,
+    session::names::Names,
+    sql::{Meter, Quote, Quoted, Span},
+};
 
 /// For a client's message. A file's findings are all kept, so that one run can fix them all.
 const MAX_FINDINGS: usize = 1000;
@@ -11,6 +15,10 @@ const MAX_FINDINGS: usize = 1000;
 pub(super) struct Findings {
     list: Vec<Finding>,
     max: usize,
+    /// A file shows its findings in place.
+    wants_quotes: bool,
+    /// The findings before this one have their spans in another text than the current effects.
+    text_start: usize,
     first_is_in_own_transaction: bool,
     statements: u64,
     current: Statement,
@@ -41,27 +49,55 @@ impl Findings {
         };
         Self {
             max,
+            wants_quotes: matches!(names, Names::Live(..)),
             ..Self::default()
         }
     }
 
-    pub(super) fn report(&mut self, finding: Finding, draft: &Draft) {
+    pub(super) fn report(&mut self, finding: Finding, draft: &Draft, meter: &Meter) {
         if self.list.is_empty() {
             self.first_is_in_own_transaction = draft.in_own_transaction();
         }
-        if self.list.len() < self.max && self.list.last() != Some(&finding) {
+        if self.list.len() < self.max && !self.repeats(&finding) {
             self.list.push(finding);
+            if self.wants_quotes {
+                meter.ask_for_quote();
+            }
         }
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.list.len()
+    fn repeats(&self, finding: &Finding) -> bool {
+        self.list.last().is_some_and(|last| {
+            let unquoted = Finding {
+                quote: None,
+                ..last.clone()
+            };
+            unquoted == *finding
+        })
     }
 
-    /// Points all findings but the first `earlier` at another place in the text.
-    pub(super) fn move_to(&mut self, earlier: usize, span: Span) {
+    pub(super) fn quote(&mut self, quoted: &Quoted) {
+        let Span { start, end } = quoted.span;
+        let earlier = self.current.start.max(self.text_start);
+        let latest = self.list.iter_mut().skip(earlier).rev();
+        let inside = latest.take_while(|finding| (start..=end).contains(&finding.span.start));
+        let unquoted = inside.filter(|finding| finding.quote.is_none());
+        for finding in unquoted.take(quoted.findings) {
+            finding.quote = Some(quoted.quote.clone());
+        }
+    }
+
+    /// The next findings are those of a plan that an EXECUTE runs.
+    pub(super) fn begin_plan(&mut self) {
+        self.text_start = self.list.len();
+    }
+
+    /// Points the plan's findings at the EXECUTE.
+    pub(super) fn end_plan(&mut self, quote: &Quote, span: Span) {
+        let earlier = std::mem::take(&mut self.text_start);
         for finding in self.list.iter_mut().skip(earlier) {
             finding.span = span;
+            finding.quote.get_or_insert_with(|| quote.clone());
         }
     }
 

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     policy::Finding,
     sql::{
-        Action, Change, Class, CopyIn, Effect, Ident, Lexing, Limit, Meter, MoveAll, Object,
+        Action, Change, Class, CopyIn, Effect, Ident, Lexing, Limit, Meter, MoveAll, Object, Quote,
         Reader, Scope, Span, Transaction, Value,
     },
 };
@@ -195,6 +195,10 @@ impl<'s> Judge<'s> {
                 self.findings.end_statement(*span);
                 self.exempted.end_statement(*span);
             }
+            Effect::Quoted(quoted) => {
+                self.findings.quote(quoted);
+                self.exempted.quote(quoted);
+            }
             Effect::Change(change) => self.change(change),
             Effect::Moved { from, schema, name } => self.moved(*from, *schema, *name),
             Effect::MoveAll(all) => self.move_all(*all),
@@ -292,6 +296,10 @@ impl<'s> Judge<'s> {
             && !matches!(effect, Effect::Enter(_) | Effect::Leave(_))
         {
             plan.push(effect);
+            // What is harmless now may be a finding when it is executed.
+            if !matches!(effect, Effect::Quoted(_)) {
+                self.meter.ask_for_quote();
+            }
         }
     }
 
@@ -302,13 +310,13 @@ impl<'s> Judge<'s> {
 
     fn report(&mut self, finding: Finding) {
         self.draft.note_finding();
-        self.findings.report(finding, &self.draft);
+        self.findings.report(finding, &self.draft, self.meter);
     }
 
     fn limit(&mut self, limit: Limit, span: Span) {
         let finding = Finding::limit(limit, span);
         if self.locator.policy().waives_limits() {
-            self.exempted.report(finding, &self.draft);
+            self.exempted.report(finding, &self.draft, self.meter);
         } else {
             self.report(finding);
         }
@@ -328,7 +336,7 @@ impl<'s> Judge<'s> {
         }
         let binding = self.locator.replace_policy(policy);
         if let Some(finding) = judge(self) {
-            self.exempted.report(finding, &self.draft);
+            self.exempted.report(finding, &self.draft, self.meter);
         }
         self.locator.replace_policy(binding);
     }
@@ -474,7 +482,8 @@ impl<'s> Judge<'s> {
             Some(OpenScope::Schema(saved)) => self.draft.restore_paths(saved),
             Some(OpenScope::Prepare { name, plan, saved }) => {
                 self.draft.restore_paths(saved);
-                if let Some(plan) = plan.finish(b"")
+                // Its text is among its effects.
+                if let Some(plan) = plan.finish(|| Quote::new(b"", true))
                     && !self
                         .definitions
                         .add(Definition::Open(name, plan), self.place())
@@ -496,14 +505,14 @@ impl<'s> Judge<'s> {
             return self.limit(Limit::Depth, span);
         };
         let parameters: Vec<_> = arguments.iter().map(Value::only).collect();
-        let earlier = self.findings.count();
-        let earlier_exempted = self.exempted.count();
         for plan in plans {
+            self.findings.begin_plan();
+            self.exempted.begin_plan();
             self.bind(&plan, &parameters, None);
+            self.findings.end_plan(plan.quote(), span);
+            self.exempted.end_plan(plan.quote(), span);
         }
         self.definitions.end_execution();
-        self.findings.move_to(earlier, span);
-        self.exempted.move_to(earlier_exempted, span);
     }
 }
 

@@ -8,8 +8,8 @@ mod plan;
 pub(crate) use definition::Completion;
 pub(super) use definition::{Defined, Definition, Place};
 pub(super) use namespace::Namespace;
+pub(crate) use plan::Plan;
 pub(super) use plan::PlanBuilder;
-pub(crate) use plan::{KEPT_TEXT, Plan};
 
 /// What one connection's prepared statements may take, and its portals as much again.
 pub(super) const MAX_BYTES: usize = 32 << 20;

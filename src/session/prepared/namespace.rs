@@ -160,12 +160,15 @@ mod tests {
     fn open(name: &str, text: &str) -> Definition {
         let mut plan = PlanBuilder::default();
         plan.push(&Effect::Role(Some(Ident::new(text))));
-        Definition::of(Ident::new(name), plan.finish(text.as_bytes()))
+        Definition::of(
+            Ident::new(name),
+            plan.finish(|| crate::sql::Quote::new(text.as_bytes(), true)),
+        )
     }
 
     fn texts(namespace: &Namespace, name: &str, batch: Batch) -> Vec<String> {
         let name = Ident::new(name);
-        let text = |plan: &Arc<Plan>| String::from_utf8(plan.text().to_vec()).unwrap();
+        let text = |plan: &Arc<Plan>| String::from_utf8(plan.quote().text.to_vec()).unwrap();
         namespace
             .plans(&name, batch, &Meter::unlimited())
             .map(text)

@@ -1,25 +1,22 @@
 //! A *plan* is what is kept of a prepared statement: its effects, and the start of its text.
 
 use super::MAX_BYTES;
-use crate::sql::{Effect, Meter, PathValue, Scope, Value};
+use crate::sql::{Effect, Meter, PathValue, Quote, Scope, Value};
 use std::sync::Arc;
-
-/// How much of a statement's text is kept for the audit log.
-pub(crate) const KEPT_TEXT: usize = 2048;
 
 const COPIED_BYTES_PER_EFFORT: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Plan {
     effects: Vec<Effect>,
-    text: Box<[u8]>,
+    quote: Quote,
     size: usize,
     takes_parameters: bool,
 }
 
 impl Plan {
-    pub(crate) fn text(&self) -> &[u8] {
-        &self.text
+    pub(crate) fn quote(&self) -> &Quote {
+        &self.quote
     }
 
     pub(crate) fn takes_parameters(&self) -> bool {
@@ -29,7 +26,10 @@ impl Plan {
     pub(super) fn does_the_same_as(&self, other: &Self) -> bool {
         let mut pairs = self.effects.iter().zip(&other.effects);
         self.effects.len() == other.effects.len()
-            && pairs.all(|(ours, theirs)| ours == theirs || is_same_change(ours, theirs))
+            && pairs.all(|(ours, theirs)| {
+                let are_quotes = matches!((ours, theirs), (Effect::Quoted(_), Effect::Quoted(_)));
+                are_quotes || ours == theirs || is_same_change(ours, theirs)
+            })
     }
 
     /// Never empty.
@@ -62,7 +62,7 @@ impl Plan {
                 all.push(effect);
             }
         }
-        all.finish(&first.text)
+        all.finish(|| first.quote.clone())
     }
 }
 
@@ -93,17 +93,17 @@ impl PlanBuilder {
     }
 
     /// `None` for a statement with no effects, which need not be remembered.
-    pub(in crate::session) fn finish(self, text: &[u8]) -> Option<Arc<Plan>> {
+    pub(in crate::session) fn finish(self, quote: impl FnOnce() -> Quote) -> Option<Arc<Plan>> {
         if self.effects.is_empty() {
             return None;
         }
-        let text = text.get(..KEPT_TEXT).unwrap_or(text);
+        let quote = quote();
         let is_deferred = |effect| matches!(effect, &Effect::Deferred(..));
         Some(Arc::new(Plan {
             takes_parameters: self.effects.iter().any(is_deferred),
             effects: self.effects,
-            text: text.into(),
-            size: self.size + text.len() + size_of::<Plan>(),
+            size: self.size + quote.text.len() + size_of::<Plan>(),
+            quote,
         }))
     }
 }
@@ -129,6 +129,7 @@ fn heap_size(effect: &Effect) -> usize {
         }
         Effect::Execute { arguments, .. } => arguments.iter().map(Value::size).sum(),
         Effect::Deferred(call, _) => call.values().map(Value::size).sum(),
+        Effect::Quoted(quoted) => quoted.quote.text.len(),
         _ => 0,
     }
 }

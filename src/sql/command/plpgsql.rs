@@ -28,7 +28,9 @@ pub(super) fn read(reader: &mut Reader, mut c: Cursor) {
             Runs::Always
         };
         reader.running(runs, |reader| {
-            step(reader, &mut c, &mut section, &mut cases)
+            reader.quotable(&mut c, |reader, c| {
+                step(reader, c, &mut section, &mut cases)
+            });
         });
     }
 }

@@ -17,7 +17,7 @@ pub(super) fn prepare(reader: &mut Reader, c: &mut Cursor) {
         && c.seek("as")
     {
         reader.sink().enter(Scope::Prepare(name));
-        query::read(reader, c);
+        reader.quotable(c, query::read);
         reader.sink().leave(c.since(start));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{call, statement};
 use crate::sql::{
-    Call, Cursor, Effect, Meter, Span, Value, Watchlist,
+    Call, Cursor, Effect, Meter, Quote, Quoted, Span, Value, Watchlist,
     budget::Budget,
     dynamic::{Evaluator, Memory},
     lex::Literal,
@@ -93,6 +93,7 @@ pub(crate) struct Reader<'r> {
     context: Context,
     /// `standard_conforming_strings` may have changed by the time a body runs.
     strings_in_doubt: bool,
+    meter: Option<&'r Meter>,
 }
 
 impl<'r> Reader<'r> {
@@ -114,12 +115,14 @@ impl<'r> Reader<'r> {
                 runs: Runs::Always,
             },
             strings_in_doubt: false,
+            meter: None,
         }
     }
 
     /// Runs `read`, which skips bodies and computed strings once the meter would run out.
     #[inline]
-    pub(crate) fn metered(mut self, meter: &Meter, read: impl FnOnce(&mut Self)) {
+    pub(crate) fn metered(mut self, meter: &'r Meter, read: impl FnOnce(&mut Self)) {
+        self.meter = Some(meter);
         self.budget.work().cap_at(meter.left());
         self.memory.work().cap_at(meter.left());
         read(&mut self);
@@ -208,6 +211,43 @@ impl<'r> Reader<'r> {
             self.sink.too_deep(span);
         }
         is_affordable
+    }
+
+    /// Runs `read` on a statement inside another, and quotes it if the receiver asks meanwhile.
+    #[inline]
+    pub(super) fn quotable<'a>(
+        &mut self,
+        c: &mut Cursor<'a>,
+        read: impl FnOnce(&mut Self, &mut Cursor<'a>),
+    ) {
+        let Some(meter) = self.meter else {
+            return read(self, c);
+        };
+        let start = c.start();
+        let outer = meter.replace_wanted_quotes(0);
+        read(self, c);
+        let findings = meter.replace_wanted_quotes(outer);
+        if findings > 0 {
+            self.quote(c, start, findings);
+        }
+    }
+
+    #[cold]
+    fn quote(&mut self, c: &Cursor, start: usize, findings: usize) {
+        let text = c.text_since(start);
+        let text = text.strip_suffix(b";").unwrap_or(text);
+        let quote = if self.strings_in_doubt {
+            Quote::before_backslash(text)
+        } else {
+            Quote::new(text, self.context.conforming)
+        };
+        // A finding's span may take in the comments after the last token.
+        let end = c.start().max(start + text.len());
+        self.sink.emit(Effect::Quoted(Quoted {
+            quote,
+            span: self.sink.locate(Span::new(start, end)),
+            findings,
+        }));
     }
 
     /// Runs `read` one level deeper in the same text.

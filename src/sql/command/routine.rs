@@ -105,7 +105,7 @@ fn language_name(c: &mut Cursor) -> Option<Ident> {
 /// The statements between BEGIN ATOMIC and END.
 fn atomic_body(reader: &mut Reader, c: &mut Cursor) {
     while c.kind() != Kind::End && !c.eat("end") {
-        statement::read(reader, c);
+        reader.quotable(c, statement::read);
         c.finish();
         c.eat(";");
     }

@@ -11,10 +11,12 @@ use crate::sql::{Cursor, Effect, Kind, lex::mark};
 pub(super) fn read_all(reader: &mut Reader, mut c: Cursor) {
     while c.kind() != Kind::End {
         if !c.done() {
-            let start = c.start();
-            read(reader, &mut c);
             if reader.depth() == 0 {
+                let start = c.start();
+                read(reader, &mut c);
                 reader.sink().emit(Effect::End(c.since(start)));
+            } else {
+                reader.quotable(&mut c, read);
             }
         }
         c.bump();

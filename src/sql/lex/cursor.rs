@@ -117,6 +117,10 @@ impl<'a> Cursor<'a> {
         Span::new(start, self.previous_end.max(start))
     }
 
+    pub(crate) fn text_since(&self, start: usize) -> &'a [u8] {
+        self.since(start).of(self.scanner.text)
+    }
+
     #[inline]
     pub(crate) fn bump(&mut self) {
         self.previous_end = self.token.span.end;

@@ -2,6 +2,13 @@
 
 use std::borrow::Cow;
 
+/// In scannable text, this comes before a disguised trailing byte. No character of an encoding
+/// that hides ASCII has it.
+const DISGUISE: u8 = 0xff;
+/// Turns ASCII into other bytes and back. No valid trailing byte becomes the second of a
+/// [mark](super::mark).
+const DISGUISE_BITS: u8 = 0xc0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Lexing {
     pub conforming: bool,
@@ -83,11 +90,24 @@ impl Encoding {
         for character in self.characters(text) {
             match (self, character) {
                 (Self::ShiftJis2004, [0x81, 0x5f]) => out.push(b'\\'),
-                (_, [lead, trail]) => out.extend([*lead, trail | 0x80]),
+                (_, [lead, trail @ ..0x80]) => out.extend([*lead, DISGUISE, trail ^ DISGUISE_BITS]),
                 _ => out.extend(character),
             }
         }
         Cow::Owned(out)
+    }
+
+    /// [Scannable](Self::scannable) text with its characters as the client sent them.
+    pub(crate) fn restored(self, text: &[u8]) -> Cow<'_, [u8]> {
+        if !self.hides_ascii() {
+            return Cow::Borrowed(text);
+        }
+        let mut bytes = text.iter();
+        let restored = std::iter::from_fn(|| match *bytes.next()? {
+            DISGUISE => bytes.next().map(|trail| trail ^ DISGUISE_BITS),
+            byte => Some(byte),
+        });
+        restored.collect()
     }
 
     pub(crate) fn characters(self, mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -120,7 +140,8 @@ mod tests {
     #[test]
     fn a_trailing_byte_is_never_taken_for_a_backslash() {
         let encoding = Encoding::from_name(b"Shift-JIS");
-        assert_eq!(*encoding.scannable(b"\x95\\\\"), *b"\x95\xdc\\");
+        assert_eq!(*encoding.scannable(b"\x95\\\\"), *b"\x95\xff\x9c\\");
+        assert_eq!(*encoding.restored(b"\x95\xff\x9c\\"), *b"\x95\\\\");
 
         let mut text = *b"\x95\\\\";
         encoding.mask(&mut text);
@@ -130,6 +151,6 @@ mod tests {
     #[test]
     fn only_shift_jis_2004_has_a_character_that_becomes_a_backslash() {
         assert_eq!(*Encoding::ShiftJis2004.scannable(b"\x81\x5f"), *b"\\");
-        assert_eq!(*Encoding::ShiftJis.scannable(b"\x81\x5f"), *b"\x81\xdf");
+        assert_eq!(*Encoding::ShiftJis.scannable(b"\x81\x5f"), *b"\x81\xff\x9f");
     }
 }

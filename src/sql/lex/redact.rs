@@ -1,6 +1,6 @@
 //! A statement as it may be logged: without its constants and comments, where secrets live.
 
-use super::{cursor::Cursor, scan::Kind};
+use super::{cursor::Cursor, mark, scan::Kind};
 use std::borrow::Cow;
 
 /// Appends `text` to `out` with `?` for each constant, stopping once `out` is past `limit`.
@@ -23,6 +23,12 @@ pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<
             Kind::String(_) | Kind::Number | Kind::Unterminated
         ) {
             out.push(b'?');
+        } else if c.kind() == Kind::Word
+            && let Some((at, _)) = mark::marked_parts(c.raw()).next()
+        {
+            // The computed part may be a quote, which would make a constant of the word's rest.
+            let shown = (at + mark::MARKED_LEN).min(limit + 1);
+            out.extend(c.raw().iter().take(shown));
         } else {
             out.extend(c.raw().iter().take(limit + 1));
         }

@@ -255,7 +255,7 @@ impl<'a> Scanner<'a> {
         memchr2(b'\n', b'\r', self.tail(from)).map_or(self.text.len(), |i| from + i)
     }
 
-    fn comment_end(&self, start: usize) -> Option<usize> {
+    pub(super) fn comment_end(&self, start: usize) -> Option<usize> {
         let mut index = start + 2;
         let mut depth = 1usize;
         while depth > 0 {
