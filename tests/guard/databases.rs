@@ -165,7 +165,11 @@ fn a_remedy_reaches_only_its_own_database() {
     let host = Host::with(&["p1", ODD]);
     host.write("guard.toml", "databases = 'p*'\nstate_dir = 'state'");
     let flags = ["--config", "guard.toml"];
-    host.doctor(&flags).arg("--accept").ok();
+    // Without the flag, it accepts only the URL's database, which has no protected schema.
+    host.doctor(&flags).arg("--accept").fails();
+    host.doctor(&flags)
+        .args(["--accept", "--databases=p*"])
+        .ok();
     for name in ["p1", ODD] {
         host.client(name).run("create table realtime.mine ()");
     }
