@@ -65,6 +65,7 @@ guard_service() {
       REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
       REALTIME_GUARD_ERROR_STYLE: verbose
       REALTIME_GUARD_AUDIT_LOG: /var/log/realtime-guard/audit.jsonl
+      REALTIME_GUARD_STATE_DIR: /var/log/realtime-guard/state
       REALTIME_GUARD_STATUS_PASSWORD: ${DASHBOARD_PASSWORD:-}
       REALTIME_GUARD_TCP_USER_TIMEOUT: 60s
     command: [serve]
