@@ -9,6 +9,7 @@ pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<
     let mut c = Cursor::new(text, conforming);
     let is_block = c.is("do");
     let mut previous_end = c.start();
+    let mut value_may_follow = false;
     while c.kind() != Kind::End && out.len() <= limit {
         if c.start() > previous_end {
             out.push(b' ');
@@ -29,9 +30,16 @@ pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<
             // The computed part may be a quote, which would make a constant of the word's rest.
             let shown = (at + mark::MARKED_LEN).min(limit + 1);
             out.extend(c.raw().iter().take(shown));
+            // And of all the text up to a later part, which would be the closing quote.
+            let begins_text = at == 0 && c.raw().len() > mark::MARKED_LEN;
+            if (value_may_follow || begins_text) && mark::is_computed(&text[previous_end..]) {
+                out.extend(b" ?");
+                return;
+            }
         } else {
             out.extend(c.raw().iter().take(limit + 1));
         }
+        value_may_follow = c.kind() == Kind::Operator || c.is_any(&["(", ",", "like", "ilike"]);
         c.bump();
     }
 }
@@ -56,5 +64,27 @@ mod tests {
             &mut out,
         );
         assert_eq!(out, b"do $$ begin perform f(?, ?); end $$");
+    }
+
+    #[test]
+    fn text_between_computed_parts_is_left_out_where_they_may_be_its_quotes() {
+        let computed = |text: &str| {
+            let parts = Vec::from_iter(text.split('#').map(str::as_bytes));
+            parts.join(&mark::unknown_text()[..])
+        };
+        for (text, shown) in [
+            ("where a=#key and-key@b.c# and b", "where a=# ?"),
+            ("values (# key key#)", "values (# ?"),
+            (
+                "comment on table t is #key key#",
+                "comment on table t is # ?",
+            ),
+            ("where a = # and b = 1", "where a = # and b = ?"),
+            ("drop policy # on s.#", "drop policy # on s.#"),
+        ] {
+            let mut out = Vec::new();
+            redact(&computed(text), true, 100, &mut out);
+            assert_eq!(out, computed(shown), "{text}");
+        }
     }
 }
