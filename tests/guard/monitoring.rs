@@ -137,11 +137,12 @@ fn a_full_disk_or_a_blocked_pipe_loses_lines_and_stalls_nothing() {
         .arg(guard.directory.path().join("pipe"))
         .ok();
     guard.reload("audit_log = 'pipe'");
-    // Repeats would be collapsed, and so would too much from one application.
-    for turn in 0..100 {
+    // Repeats would be collapsed, and so would too much of one command or application.
+    let commands = ["drop table", "truncate", "delete from"].iter().cycle();
+    for (turn, command) in commands.take(100).enumerate() {
         client.run(format!("set application_name = a{turn}"));
-        let drop = |table| format!("drop table realtime.t{table};");
-        client.refused((0..100).map(drop).collect::<String>());
+        let statement = |table| format!("{command} realtime.t{table};");
+        client.refused((0..100).map(statement).collect::<String>());
     }
     assert!(guard.metric("audit_lines_lost_total") > 800.0);
 }

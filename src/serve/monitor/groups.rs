@@ -1,7 +1,7 @@
 //! Like findings, each kind kept once with a count, for the status page and for `report`.
 
 use super::record::{Record, Source, Treatment};
-use crate::policy::Rule;
+use crate::policy::{Relief, Rule};
 use std::{
     cmp::Reverse,
     collections::HashMap,
@@ -13,39 +13,46 @@ use std::{
 /// any of an application's hosts.
 #[derive(Hash)]
 pub(super) struct Likeness<'a> {
-    pub sender: Sender<'a>,
-    outcome: Treatment,
-    source: Source,
+    pub activity: Activity<'a>,
+    pub application_name: &'a str,
     object: &'a str,
     statement: &'a str,
     actor: Option<&'a str>,
-    continuation: bool,
+    /// One statement may do two things to one object, as an upsert does.
+    relief: Option<&'a Relief>,
 }
 
-/// What stays the same in a loop that names another object each time.
+/// What stays the same in a loop that names another object or application each time.
 #[derive(Hash)]
-pub(super) struct Sender<'a> {
+pub(super) struct Activity<'a> {
     role: &'a str,
     database: &'a str,
-    application_name: &'a str,
     rule: Rule,
+    /// The statement's first word, so that a loop of DELETEs does not hide a TRUNCATE.
+    command: Vec<u8>,
+    outcome: Treatment,
+    source: Source,
+    continuation: bool,
 }
 
 impl<'a> Likeness<'a> {
     pub(super) fn of(record: &'a Record) -> Self {
+        let command = record.statement.bytes().take_while(u8::is_ascii_alphabetic);
         Self {
-            sender: Sender {
+            activity: Activity {
                 role: &record.role,
                 database: &record.database,
-                application_name: &record.application_name,
                 rule: record.rule,
+                command: command.map(|it| it.to_ascii_lowercase()).collect(),
+                outcome: record.outcome,
+                source: record.source,
+                continuation: record.continuation,
             },
-            outcome: record.outcome,
-            source: record.source,
+            application_name: &record.application_name,
             object: &record.object,
             statement: &record.statement,
             actor: record.actor.as_deref(),
-            continuation: record.continuation,
+            relief: record.relief.as_ref(),
         }
     }
 }
@@ -183,7 +190,8 @@ mod tests {
 
     #[test]
     fn findings_that_differ_in_what_or_who_stay_apart() {
-        let changes: [fn(&mut Record); 9] = [
+        let changes: [fn(&mut Record); 10] = [
+            |record| record.relief = Some(Relief::AllowGrantUsage),
             |record| record.outcome = Treatment::Audited,
             |record| record.source = Source::Backstop,
             |record| record.rule = Rule::Comment,

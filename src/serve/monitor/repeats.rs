@@ -1,8 +1,8 @@
 //! Keeps a loop from flooding the logs: past its allowance, one record stands for many.
 //!
-//! Like findings get a few records of their own. So do a sender's unlike ones, though many more.
-//! Both allowances come back slowly. What is held back is given out with its count, at first after
-//! a second and then ever more rarely.
+//! Like findings get a few records of their own. So do an application's unlike ones, though many
+//! more, and those of all applications together. Each allowance comes back slowly. What is held
+//! back is given out with its count, at first after a second and then ever more rarely.
 
 use super::{groups::Likeness, record::Record};
 use std::{
@@ -13,7 +13,9 @@ use std::{
 
 const LIKE_RECORDS: u32 = 10;
 const UNLIKE_RECORDS: u32 = 2000;
-/// What a record is taken to need in the log, of which one sender may fill a file.
+/// How many applications' allowances one activity has. A client can change its name at will.
+const APPLICATIONS: u32 = 2;
+/// What a record is taken to need in the log, of which one application may fill a file.
 const RECORD_SIZE: u64 = 1024;
 /// One more record is allowed after this long. A count is held back no longer either.
 const SLOWEST: Duration = Duration::from_secs(60);
@@ -39,7 +41,7 @@ impl Allowance {
     }
 }
 
-/// Like findings, or all of a sender's.
+/// Like findings, or all of an activity's, in one application or in any.
 struct Kind {
     allowance: Allowance,
     /// The latest of those held back, with their count.
@@ -68,7 +70,7 @@ impl Kind {
 }
 
 pub(super) struct Repeats {
-    /// By a hash of the likeness, or of the sender with what its records are counted by.
+    /// By a hash of the likeness, or of a part of it.
     kinds: HashMap<u64, Kind>,
     hasher: RandomState,
     unlike_records: u32,
@@ -98,17 +100,22 @@ impl Repeats {
         let likeness = Likeness::of(&record);
         let like = self.hasher.hash_one(&likeness);
         if !self.kinds.contains_key(&like) {
-            let counted_by = (record.outcome, record.source, record.continuation);
-            let key = self.hasher.hash_one((&likeness.sender, counted_by));
-            let most = self.unlike_records;
-            let sender = self
-                .kinds
-                .entry(key)
-                .or_insert_with(|| Kind::new(most, now));
-            if !sender.allowance.take(most, now) {
-                record.varied = true;
-                sender.hold(record, now);
-                return logged;
+            let key = |name: Option<&str>| self.hasher.hash_one((&likeness.activity, name));
+            let mut allowances = [
+                (key(Some(likeness.application_name)), self.unlike_records),
+                (key(None), APPLICATIONS * self.unlike_records),
+            ];
+            // A known application pays from its own allowance first, so that it cannot use up the
+            // others'. A new one is remembered only if the shared allowance has room for it.
+            allowances.sort_by_key(|(key, _)| !self.kinds.contains_key(key));
+            for (key, most) in allowances {
+                let kind = self.kinds.entry(key);
+                let kind = kind.or_insert_with(|| Kind::new(most, now));
+                if !kind.allowance.take(most, now) {
+                    record.varied = true;
+                    kind.hold(record, now);
+                    return logged;
+                }
             }
         }
         let kind = self.kinds.entry(like);
@@ -178,17 +185,31 @@ mod tests {
         let logged = logged_of_loop(&mut repeats, |it, turn| it.object = turn.to_string());
         assert!(logged.len() < 240, "{}", logged.len());
         assert!(logged.iter().all(|it| it.varied || it.count == 1));
-        let others = Record {
-            role: "anon".into(),
-            ..record()
-        };
-        assert_eq!(repeats.admit(others, Instant::now()).len(), 1);
+        let others: [fn(&mut Record); 3] = [
+            |it| it.role = "anon".into(),
+            |it| it.application_name = "Studio".into(),
+            |it| it.statement = "truncate realtime.messages".into(),
+        ];
+        for change in others {
+            let mut other = record();
+            change(&mut other);
+            assert_eq!(repeats.admit(other, Instant::now()).len(), 1);
+        }
+    }
+
+    #[test]
+    fn a_loop_that_renames_its_application_is_held_back_too() {
+        let mut repeats = Repeats::new();
+        repeats.fit_into(100 << 10);
+        let rename = |it: &mut Record, turn: u32| it.application_name = turn.to_string();
+        let logged = logged_of_loop(&mut repeats, rename);
+        assert!(logged.len() < 340, "{}", logged.len());
     }
 
     #[test]
     fn no_count_is_lost_when_there_are_too_many_senders_to_remember() {
         logged_of_loop(&mut Repeats::new(), |it, turn| {
-            it.application_name = (turn % 2 * turn).to_string();
+            it.role = (turn % 2 * turn).to_string();
         });
     }
 }
