@@ -114,7 +114,10 @@ fn the_report_lists_each_statement_and_its_config_lines_allow_it() {
             .client()
             .refused("update realtime.subscription set entity = ''");
     }
+    let allowing_all = Guard::start(postgres.port, summary["config"].as_str().unwrap());
+    allowing_all.client().run(allowable.join("; "));
     let text = report(&[], &log);
+    assert!(text.contains("To allow all that can be allowed"), "{text}");
     assert!(text.contains("  by postgres on work: 2 times\n"), "{text}");
     assert!(
         text.lines()
@@ -123,6 +126,18 @@ fn the_report_lists_each_statement_and_its_config_lines_allow_it() {
             .starts_with("Not safe to enforce"),
         "{text}"
     );
+}
+
+#[test]
+fn a_statement_that_does_two_things_to_a_table_counts_once_and_gets_both_allowances() {
+    let (postgres, mut guard) = stack("audit_log = 'audit.jsonl'\nmode = 'audit'");
+    let sql = "with gone as (delete from realtime.subscription) \
+               update realtime.subscription set entity = '' where false";
+    guard.client().run(sql);
+    let summary = summary(&[], &stop(&mut guard));
+    assert_eq!(statement(&summary, "with")["count"], 1);
+    let allowing = Guard::start(postgres.port, summary["config"].as_str().unwrap());
+    allowing.client().run(sql);
 }
 
 #[test]
@@ -137,6 +152,8 @@ fn released_rotated_gzipped_and_damaged_logs_are_read_once_each() {
     );
     fs::write(path("a.jsonl"), damaged.replace('\n', "\r\n")).unwrap();
     fs::write(path("a.jsonl.1"), &line).unwrap();
+    fs::write(path("a.jsonl.2"), &line).unwrap();
+    Command::new("gzip").arg(path("a.jsonl.2")).ok();
     fs::write(
         path("b.jsonl"),
         line.replace("\"statement\":\"", "\"statement\":\"\\u001b[2J"),
@@ -149,7 +166,7 @@ fn released_rotated_gzipped_and_damaged_logs_are_read_once_each() {
     let all = summary(&others, &path("a.jsonl"));
     assert_eq!(
         [&all["files"], &all["blocked"], &all["damaged_lines"]],
-        [3, 4, 3]
+        [4, 5, 3]
     );
     assert_eq!(all["safe_to_enforce"], true);
     assert!(!report(&others, &path("a.jsonl")).contains('\x1b'));

@@ -43,7 +43,9 @@ impl Logs {
         };
         let mut seen = HashSet::new();
         for path in named {
-            let rotated = audit::rotated(path).filter(|it| it.is_file());
+            let rotated = audit::rotated(path)
+                .flat_map(|it| [it.with_added_extension("gz"), it])
+                .filter(|it| it.is_file());
             for path in [path.clone()].into_iter().chain(rotated) {
                 if seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
                     open(&path)

@@ -34,6 +34,8 @@ pub(super) struct Summary<'a> {
     pub period: Option<(SystemTime, SystemTime)>,
     /// The audited ones first, and the commonest of them first.
     pub statements: Vec<Statement<'a>>,
+    /// The lines of the config that would allow all the statements that have some.
+    pub config: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -83,8 +85,13 @@ impl<'a> Summary<'a> {
             by_statement.entry(key).or_default().push(group);
         }
         let mut statements = Vec::new();
+        let mut allowable = Vec::new();
         for ((outcome, statement, _), groups) in by_statement {
-            statements.push(Statement::new(statement, outcome, &groups, policy)?);
+            let statement = Statement::new(statement, outcome, &groups, policy)?;
+            if statement.config.is_some() {
+                allowable.extend(groups);
+            }
+            statements.push(statement);
         }
         statements.sort_by_key(|it| (it.outcome != Treatment::Audited, Reverse(it.count)));
         Ok(Self {
@@ -97,6 +104,7 @@ impl<'a> Summary<'a> {
             left_out: logs.groups.left_out(),
             period: logs.period,
             statements,
+            config: config(&allowable, policy)?,
         })
     }
 }
@@ -137,7 +145,8 @@ impl<'a> Statement<'a> {
 
 /// A statement with several findings has a group for each, and ran as often as the commonest.
 fn senders<'a>(groups: &[&'a Group]) -> Vec<Sender<'a>> {
-    let mut counts = BTreeMap::<Who, BTreeMap<Cause, u64>>::new();
+    type ByFinding<'a> = BTreeMap<(Cause<'a>, &'a Option<Relief>), u64>;
+    let mut counts = BTreeMap::<Who, ByFinding>::new();
     for Group { latest, count, .. } in groups {
         let who = Who {
             role: &latest.role,
@@ -148,13 +157,13 @@ fn senders<'a>(groups: &[&'a Group]) -> Vec<Sender<'a>> {
         let sum = counts
             .entry(who)
             .or_default()
-            .entry(Cause::of(latest))
+            .entry((Cause::of(latest), &latest.relief))
             .or_default();
         *sum = sum.saturating_add(*count);
     }
-    let sender = |(who, by_cause): (Who<'a>, BTreeMap<Cause, u64>)| Sender {
+    let sender = |(who, by_finding): (Who<'a>, ByFinding)| Sender {
         who,
-        count: by_cause.into_values().max().unwrap_or(0),
+        count: by_finding.into_values().max().unwrap_or(0),
     };
     let mut senders = Vec::from_iter(counts.into_iter().map(sender));
     senders.sort_by_key(|it| Reverse(it.count));
@@ -186,6 +195,9 @@ fn config(groups: &[&Group], policy: &Policy) -> Result<Option<String>> {
             Relief::AllowGrantUsage => ("allow_grant_usage", Value::Boolean(true)),
         };
         keys.insert(key.to_owned(), value);
+    }
+    if widened.is_empty() {
+        return Ok(None);
     }
     let schemas = BTreeMap::from_iter(widened.into_iter().map(|(name, (_, keys))| (name, keys)));
     Ok(Some(toml::to_string(&BTreeMap::from([(

@@ -9,6 +9,13 @@ use humantime::format_rfc3339_seconds as time;
 
 pub(super) fn render(summary: &Summary) -> String {
     let mut lines = Vec::from_iter(summary.statements.iter().flat_map(entry));
+    let allowable = summary.statements.iter().filter(|it| it.config.is_some());
+    if let Some(config) = summary.config.as_ref().filter(|_| allowable.count() > 1) {
+        lines
+            .push("To allow all that can be allowed, replace these keys in the config:".to_owned());
+        lines.extend(indented(config));
+        lines.push(String::new());
+    }
     let files = counted(summary.files, "file");
     lines.push(match summary.period {
         Some((first, last)) => format!(
@@ -37,7 +44,7 @@ pub(super) fn render(summary: &Summary) -> String {
         ));
     }
     lines.push(if summary.safe_to_enforce {
-        "Safe to enforce: nothing ran that would have been refused.".to_owned()
+        "Safe to enforce: nothing in these logs ran that would have been refused.".to_owned()
     } else {
         format!(
             "Not safe to enforce, unless you want these refused: {} ran that would have failed.",
@@ -72,16 +79,16 @@ fn entry(statement: &Statement) -> Vec<String> {
     }
     lines.extend(statement.senders.iter().map(sender));
     if let Some(config) = &statement.config {
-        lines.push("  To allow it, set in the config:".to_owned());
-        lines.extend(
-            config
-                .lines()
-                .filter(|it| !it.is_empty())
-                .map(|line| format!("    {line}")),
-        );
+        lines.push("  To allow it, replace these keys in the config:".to_owned());
+        lines.extend(indented(config));
     }
     lines.push(String::new());
     lines
+}
+
+fn indented(config: &str) -> impl Iterator<Item = String> {
+    let lines = config.lines().filter(|it| !it.is_empty());
+    lines.map(|line| format!("    {line}"))
 }
 
 fn sender(Sender { who, count }: &Sender) -> String {
