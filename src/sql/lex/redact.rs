@@ -32,7 +32,7 @@ pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<
             out.extend(c.raw().iter().take(shown));
             // And of all the text up to a later part, which would be the closing quote.
             let begins_text = at == 0 && c.raw().len() > mark::MARKED_LEN;
-            if (value_may_follow || begins_text) && mark::is_computed(&text[previous_end..]) {
+            if (value_may_follow || begins_text) && mark::is_computed(c.ahead().remaining_text()) {
                 out.extend(b" ?");
                 return;
             }
