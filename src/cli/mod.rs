@@ -52,6 +52,9 @@ enum Command {
     Doctor(Box<doctor::Command>),
     /// Summarise audit logs, and say whether it is safe to enforce
     Report(monitor::report::Command),
+    /// Ask a running guard whether it is alive
+    #[command(after_help = "Exits 0 if it answers within 2 s, and 1 if not.")]
+    Health(monitor::health::Command),
     /// Print a script that completes commands and flags in a shell
     Completions { shell: Shell },
 }
@@ -78,7 +81,7 @@ struct Check {
     paths: Vec<PathBuf>,
 }
 
-/// `check` found forbidden statements, or `doctor` problems.
+/// `check` found forbidden statements, `doctor` problems, or `health` no guard.
 const EXIT_FINDINGS: u8 = 1;
 /// The command could not do its work. clap uses the same code for a wrong command line.
 const EXIT_FAILURE: u8 = 2;
@@ -86,9 +89,13 @@ const EXIT_FAILURE: u8 = 2;
 pub fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| client::hide_urls(error).exit());
     run(cli).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        print_error(&error);
         ExitCode::from(EXIT_FAILURE)
     })
+}
+
+fn print_error(error: &anyhow::Error) {
+    let _ = writeln!(std::io::stderr(), "error: {error:#}");
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
@@ -102,6 +109,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
             report.run(&config::read(file)?.policy_with_warnings()?)?;
             Ok(ExitCode::SUCCESS)
         }
+        Command::Health(health) => Ok(exit_code(health.run().inspect_err(print_error).is_ok())),
         Command::Completions { shell } => print_completions(shell),
     }
 }

@@ -1,7 +1,7 @@
 //! Reloading on SIGHUP, and draining on SIGTERM.
 
 use crate::{
-    harness::{Postgres, Run, http_get, stack, wire::*},
+    harness::{Postgres, Run, guard_command, http_get, stack, wire::*},
     refusal::FORBIDDEN,
 };
 use rustix::process::Signal;
@@ -88,6 +88,29 @@ fn draining_closes_idle_connections_and_lets_transactions_finish() {
     assert_eq!(busy.until_closed().code(), "57P01");
     assert!(guard.process.wait().success());
     assert_eq!(postgres.client().value("select count(*) from todos"), "1");
+}
+
+#[test]
+fn the_health_command_passes_by_a_proxy_and_a_broken_config_and_fails_once_the_guard_is_gone() {
+    let (_postgres, mut guard) = stack("");
+    // It accepts and never answers.
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy_url = format!("http://{}", proxy.local_addr().unwrap());
+    let mut health = guard_command();
+    health
+        .arg("health")
+        .env(
+            "REALTIME_GUARD_ADMIN_LISTEN",
+            format!("0.0.0.0:{}", guard.admin),
+        )
+        .env("REALTIME_GUARD_CONFIG", "missing.toml")
+        .env("http_proxy", proxy_url)
+        .env_remove("no_proxy")
+        .env_remove("NO_PROXY");
+    assert_eq!(health.output().unwrap().status.code(), Some(0));
+    guard.process.signal(Signal::TERM);
+    guard.process.wait();
+    assert_eq!(health.output().unwrap().status.code(), Some(1));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod access;
 mod admin;
 mod audit;
 mod groups;
+pub(crate) mod health;
 mod marker_warnings;
 mod metrics;
 mod notify;

@@ -13,6 +13,8 @@ use clap::{Arg, ArgAction, builder::BoolishValueParser};
 use ipnet::IpNet;
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
+pub(crate) const DEFAULT_ADMIN_LISTEN: &str = "127.0.0.1:9433";
+
 const LEAST_BUFFERED_SIZE: usize = 1 << 30;
 
 // `hide_env_values` marks a secret, which no message shows.
@@ -43,7 +45,7 @@ pub(crate) struct Options {
 
     /// Where /metrics, /healthz, /readyz and the status page are served
     #[arg(long, value_name = "HOST:PORT", value_parser = values::listen)]
-    #[arg(help_heading = "Monitoring", default_value = "127.0.0.1:9433")]
+    #[arg(help_heading = "Monitoring", default_value = DEFAULT_ADMIN_LISTEN)]
     pub admin_listen: String,
 
     /// The user in the login that health checks begin

@@ -24,7 +24,7 @@ fn is_host(text: &str) -> bool {
 }
 
 /// `host:port`, resolved when it is bound.
-pub(super) fn listen(text: &str) -> Result<String, String> {
+pub(crate) fn listen(text: &str) -> Result<String, String> {
     host_and_port(text).map(|_| text.into())
 }
 
