@@ -211,8 +211,11 @@ fn a_lost_schema_is_a_problem_until_accepted_and_a_dropped_database_goes() {
     host.client("p2").run("drop schema realtime cascade");
     host.client("work").run("drop database p3 with (force)");
     wait_for(&guard, &problems("p2", "missing_object"), 1);
-    let shows =
-        |guard: &Guard, text| (guard.metrics() + &http_get(guard.admin, "/").1).contains(text);
+    // The bare name can also occur in a temporary path on the page.
+    let shows = |guard: &Guard, name: &str| {
+        let is_listed = http_get(guard.admin, "/").1.contains(&format!(">{name}<"));
+        is_listed || guard.metrics().contains(&format!("database=\"{name}\""))
+    };
     eventually("p3 has gone", || !shows(&guard, "p3"));
     let page = http_get(guard.admin, "/").1;
     assert!(
