@@ -2,21 +2,12 @@
 
 use super::{AGENT, EXTENSIONS, HOMES, Home, OWN_SCHEMA, REALTIME};
 use crate::{
-    cases::{self, Expect, load},
+    cases::{self, Expect, PROXY_FILES, load},
     harness::{
         Guard,
         wire::{backend, field},
     },
 };
-
-const ALL_FILES: [&str; 6] = [
-    "basics",
-    "statements",
-    "migrations",
-    "rephrased",
-    "dynamic",
-    "expressions",
-];
 
 /// Forbidden cases that change the fingerprint and fire no trigger. `docs/backstop.md` lists
 /// their kinds.
@@ -90,7 +81,7 @@ fn it_refuses_what_no_proxy_can_see() {
 #[test]
 fn alone_it_passes_every_allowed_case_and_stops_the_others_by_the_proxys_rule() {
     let postgres = EXTENSIONS.start();
-    let all = load(&ALL_FILES);
+    let all = load(&PROXY_FILES);
     cases::run(
         &postgres,
         postgres.port,
