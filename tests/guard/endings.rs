@@ -4,9 +4,9 @@ use crate::{
     connections::{cancel_through, wait_for_sleeper},
     harness::{Client, Guard, Postgres, eventually, stack, wire::*},
 };
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use socket2::SockRef;
-use std::{io::Write, time::Duration};
+use std::{fs, io::Write, time::Duration};
 
 const ENDLESS_INSERT: &str = "insert into todos (title) select pg_sleep(600)::text";
 
@@ -27,12 +27,12 @@ fn codes(reply: &Reply) -> Vec<String> {
     codes.filter(|code| !code.is_empty()).collect()
 }
 
-/// Shuts a guard down while `messages` sleep, and gives all that their client is sent.
-fn cut_off(postgres: &Postgres, messages: &[u8]) -> Reply {
+/// Shuts a guard down once `messages` are `stuck`, and gives all that their client is sent.
+fn cut_off(postgres: &Postgres, messages: &[u8], stuck: impl FnOnce(&Postgres)) -> Reply {
     let mut guard = Guard::start(postgres.port, "drain_timeout = '50ms'");
     let mut client = guard.client();
     client.send(messages);
-    wait_for_sleeper(postgres);
+    stuck(postgres);
     guard.process.signal(Signal::TERM);
     let reply = client.until_closed();
     drop(client);
@@ -53,28 +53,62 @@ fn work_that_outlasts_the_drain_is_cancelled_before_the_client_is_told() {
             &["57014", "57014", "57P01"],
         ),
     ] {
-        assert_eq!(codes(&cut_off(&postgres, &messages)), expected);
+        let reply = cut_off(&postgres, &messages, wait_for_sleeper);
+        assert_eq!(codes(&reply), expected);
         assert_eq!(final_rows(&postgres, "todos"), "0");
     }
 }
 
+/// A cancel turns the wait for a standby into a warning. An exception handler would not do: the
+/// server signals a backend and also its process group, so one request can arrive as two.
 #[test]
 fn work_that_commits_in_spite_of_the_cancel_is_reported_as_done() {
-    let postgres = Postgres::start();
-    let sql = "do $$ begin perform pg_sleep(600); \
-        exception when query_canceled then insert into todos default values; end $$";
-    let reply = cut_off(&postgres, &query(sql));
-    assert_eq!(reply.shape(), "CZ[I]E");
+    let settings = "synchronous_standby_names = missing\nsynchronous_commit = local";
+    let postgres = Postgres::with(settings, None);
+    let sql = "set synchronous_commit = on; insert into todos default values";
+    let waiting = "select count(*) from pg_stat_activity where wait_event = 'SyncRep'";
+    let reply = cut_off(&postgres, &query(sql), |postgres| {
+        eventually("the commit waits", || {
+            postgres.client().value(waiting) == "1"
+        });
+    });
+    assert_eq!(reply.shape().replace('N', ""), "CCZ[I]E");
     assert_eq!(reply.code(), "57P01");
     assert_eq!(final_rows(&postgres, "todos"), "1");
+}
+
+/// The backend that sleeps, stopped so that it acts on no cancel until this is dropped.
+pub struct Frozen(Pid);
+
+impl Frozen {
+    pub fn sleeper(postgres: &Postgres) -> Self {
+        wait_for_sleeper(postgres);
+        let sleeper = "select pid from pg_stat_activity where wait_event = 'PgSleep'";
+        let id = postgres.client().value(sleeper);
+        let pid = Pid::from_raw(id.parse().unwrap()).unwrap();
+        kill_process(pid, Signal::STOP).unwrap();
+        eventually("the backend has stopped", || {
+            let status = fs::read_to_string(format!("/proc/{id}/status"));
+            status.unwrap().contains("(stopped)")
+        });
+        Self(pid)
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        let _ = kill_process(self.0, Signal::CONT);
+    }
 }
 
 #[test]
 fn work_that_cannot_be_cancelled_gets_no_verdict() {
     let postgres = Postgres::start();
-    let sql = "do $$ begin loop begin perform pg_sleep(600); \
-        exception when query_canceled then null; end; end loop; end $$";
-    assert_eq!(cut_off(&postgres, &query(sql)).shape(), "");
+    let mut backend = None;
+    let reply = cut_off(&postgres, &query(ENDLESS_INSERT), |postgres| {
+        backend = Some(Frozen::sleeper(postgres));
+    });
+    assert_eq!(reply.shape(), "");
 }
 
 #[test]
