@@ -1,6 +1,9 @@
 //! Flags, environment and the file.
 
-use crate::harness::{Guard, Postgres, Process, Run, guard_command, read};
+use crate::{
+    harness::{Client, Guard, Postgres, Process, Run, free_port, guard_command, read},
+    refusal::FORBIDDEN,
+};
 use std::fs;
 
 /// The first line that `serve` logs or prints with this file.
@@ -180,5 +183,32 @@ fn the_example_loads_and_shows_the_default_policy_and_every_flag() {
             example.contains(&format!("# {key} = ")) && manual.contains(&format!("`{key}`")),
             "{key}"
         );
+    }
+}
+
+#[test]
+fn every_address_in_listen_is_guarded_and_one_given_twice_counts_once() {
+    let postgres = Postgres::start();
+    let directory = tempfile::tempdir().unwrap();
+    let ports = [free_port(), free_port()];
+    let [one, other] = ports.map(|port| format!("127.0.0.1:{port}"));
+    let list = format!("{one}, {other},{one}");
+    for (file, variable) in [
+        (format!("listen = ['{one}', '{other}', '{one}']"), None),
+        (format!("listen = '{list}'"), None),
+        (String::new(), Some(("REALTIME_GUARD_LISTEN", &list))),
+    ] {
+        fs::write(directory.path().join("guard.toml"), file).unwrap();
+        let mut guard = Process::spawn(
+            guard_command()
+                .current_dir(&directory)
+                .envs(variable)
+                .args(["serve", "--config=guard.toml", "--admin-listen=127.0.0.1:0"])
+                .arg(format!("--upstream=127.0.0.1:{}", postgres.port)),
+        );
+        guard.wait_for_log("upstream=");
+        for port in ports {
+            Client::connect(port).refused(FORBIDDEN);
+        }
     }
 }

@@ -21,10 +21,10 @@ const LEAST_BUFFERED_SIZE: usize = 1 << 30;
 #[derive(Clone, PartialEq, clap::Parser)]
 #[command(no_binary_name = true, about = None)]
 pub(crate) struct Options {
-    /// Where clients connect
+    /// Where clients connect: one address, or several
     #[arg(long, value_name = "HOST:PORT", value_parser = values::listen)]
-    #[arg(default_value = "127.0.0.1:6433")]
-    pub listen: String,
+    #[arg(default_value = "127.0.0.1:6433", value_delimiter = ',')]
+    pub listen: Vec<String>,
 
     /// Postgres, as host:port or the path of a Unix socket
     #[arg(long, value_name = "ADDRESS", value_parser = values::address)]

@@ -25,6 +25,7 @@ fn is_host(text: &str) -> bool {
 
 /// `host:port`, resolved when it is bound.
 pub(crate) fn listen(text: &str) -> Result<String, String> {
+    let text = text.trim();
     host_and_port(text).map(|_| text.into())
 }
 

@@ -17,12 +17,12 @@ use crate::{
     text,
 };
 use anyhow::{Context, Result, bail, ensure};
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 /// What only a restart changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Fixed {
-    pub listen: String,
+    pub listen: BTreeSet<String>,
     pub admin_listen: String,
     pub threads: usize,
     pub max_buffered_size: usize,
@@ -52,7 +52,7 @@ impl Settings {
         let tcp = tcp(&options)?;
         Ok(Self {
             fixed: Fixed {
-                listen: options.listen.clone(),
+                listen: options.listen.iter().cloned().collect(),
                 admin_listen: options.admin_listen.clone(),
                 threads: options.threads(),
                 max_buffered_size: options.max_buffered_size(),

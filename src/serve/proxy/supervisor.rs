@@ -17,6 +17,7 @@ use crate::{
     serve::monitor::{self, Admin, Monitor, Overview, Password},
 };
 use anyhow::{Context, Result};
+use futures_util::future::{join_all, try_join_all};
 use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::{
     net::TcpStream,
@@ -56,11 +57,13 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
         }
     };
 
-    let clients = Listener::bind(&settings.fixed.listen).await?;
+    let clients = try_join_all(settings.fixed.listen.iter().map(|it| Listener::bind(it))).await?;
+    let addresses = clients.iter().map(|it| Ok(it.address()?.to_string()));
+    let addresses: Vec<String> = addresses.collect::<Result<_>>()?;
     let admin = Listener::bind(&settings.fixed.admin_listen).await?;
     let supervisor = Supervisor::start(&settings)?;
     tracing::info!(
-        listen = %clients.address()?,
+        listen = %addresses.join(","),
         admin = %admin.address()?,
         upstream = %settings.upstream.address(),
         "realtime-guard {} is {}",
@@ -85,9 +88,9 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
             () = told_to_stop() => {}
         }
     };
-    // The port stays open while sessions drain, for their cancel requests.
+    // The ports stay open while sessions drain, for their cancel requests.
     tokio::select! {
-        () = supervisor.serve_clients(clients) => {}
+        _ = join_all(clients.into_iter().map(|it| supervisor.serve_clients(it))) => {}
         () = serve_and_drain => {}
     }
     supervisor.close().await;
