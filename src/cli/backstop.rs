@@ -55,7 +55,7 @@ impl Command {
             home: self.schema.as_ref(),
             mode: match self.mode {
                 Some(mode) => mode,
-                None => file.setting("mode")?.unwrap_or_default(),
+                None => file.mode()?.unwrap_or_default(),
             },
         };
         let mut warnings = installation.warnings();

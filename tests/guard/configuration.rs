@@ -153,7 +153,10 @@ fn the_example_loads_and_shows_the_default_policy_and_every_flag() {
         .skip(3)
         .map(|line| format!("{}\n", line.strip_prefix("# ").unwrap_or(line)))
         .collect();
-    let guard = Guard::start(1, &uncommented);
+    let mode = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&mode, "enforce").unwrap();
+    let mode_file = format!("mode_file = '{}'", mode.path().display());
+    let guard = Guard::start(1, &uncommented.replace(r#"mode_file = "mode""#, &mode_file));
     let backstop = || {
         let mut command = guard_command();
         command.args(["backstop", "--exempt-role", "r"]);

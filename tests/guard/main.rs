@@ -27,6 +27,7 @@ mod layout;
 mod limits;
 mod look_ups;
 mod loops;
+mod mode_file;
 mod model;
 mod monitoring;
 mod network;

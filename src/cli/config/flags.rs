@@ -4,14 +4,28 @@ use super::{
     File, doubts,
     setting::{self, Setting},
 };
-use crate::serve::{options::Options, proxy::Settings};
+use crate::{
+    policy::Mode,
+    serve::{
+        options::{Options, mode_file::ModeFile},
+        proxy::Settings,
+    },
+};
 use anyhow::{Context, Result};
 use clap::{
     ArgMatches, Args, Command, CommandFactory, FromArgMatches, Parser, parser::ValueSource,
 };
-use std::{env, ffi::OsStr};
+use std::{env, ffi::OsStr, path::PathBuf};
 
 impl File {
+    /// The mode that `serve` would run in, if anything gives it.
+    pub(in crate::cli) fn mode(&self) -> Result<Option<Mode>> {
+        match self.setting::<PathBuf>("mode_file")? {
+            Some(path) => ModeFile::at(&path).read().map(Some),
+            None => self.setting("mode"),
+        }
+    }
+
     /// A setting as `serve` would take it from its variable or from this file, if either gives it.
     pub(in crate::cli) fn setting<T>(&self, key: &str) -> Result<Option<T>>
     where

@@ -1,6 +1,7 @@
 //! Every setting of `serve`, once. A field's name makes its flag, its variable and its key in the
 //! config file, and all three go through the same parser.
 
+pub(crate) mod mode_file;
 pub(crate) mod values;
 
 use crate::{
@@ -34,6 +35,10 @@ pub(crate) struct Options {
     /// What to do with a forbidden statement
     #[arg(long, ignore_case = true, default_value_t)]
     pub mode: Mode,
+
+    /// Take the mode from this file instead, and reload whenever it is written
+    #[arg(long, value_name = "FILE")]
+    pub mode_file: Option<PathBuf>,
 
     /// How much the message of a refusal says
     #[arg(long, value_name = "STYLE", ignore_case = true, default_value_t)]

@@ -12,7 +12,7 @@ use crate::{
     protocol::Rules,
     serve::{
         monitor::{AuditLog, Webhook},
-        options::Options,
+        options::{Options, mode_file::ModeFile},
     },
     text,
 };
@@ -31,6 +31,7 @@ pub(super) struct Fixed {
 pub(crate) struct Settings {
     pub(super) options: Options,
     pub(super) fixed: Fixed,
+    pub(super) mode_file: Option<ModeFile>,
     pub(super) rules: Rules,
     pub(super) upstream: Upstream,
     pub(super) identity: Option<tls::Identity>,
@@ -43,11 +44,15 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) fn new(
-        options: Options,
+        mut options: Options,
         policy: Policy,
         config: Option<&Path>,
         warnings: Vec<String>,
     ) -> Result<Self> {
+        let mode_file = options.mode_file.as_deref().map(ModeFile::at);
+        if let Some(file) = &mode_file {
+            options.mode = file.read()?;
+        }
         let policy = Arc::new(policy);
         let tcp = tcp(&options)?;
         Ok(Self {
@@ -68,6 +73,7 @@ impl Settings {
                 max_statement_size: options.max_statement_size,
                 redact: options.redact_literals,
             },
+            mode_file,
             tcp,
             options,
             warnings,

@@ -14,10 +14,13 @@ use super::{
 use crate::{
     database::watch::Watch,
     protocol::Budget,
-    serve::monitor::{self, Admin, Monitor, Overview, Password},
+    serve::{
+        monitor::{self, Admin, Monitor, Overview, Password},
+        options::mode_file::{Missing, ModeFile},
+    },
 };
 use anyhow::{Context, Result};
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::{OptionFuture, join_all, try_join_all};
 use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::{
     net::TcpStream,
@@ -33,20 +36,19 @@ const CLOSING_TIME: Duration = Duration::from_secs(2);
 /// is reached: as many sockets again, and this many more.
 const SPARE_SOCKETS: usize = 256;
 
-/// Runs the proxy until it has drained. `load` is called again on each SIGHUP.
+/// Runs the proxy until it has drained. `load` is called again for each reload.
 pub(crate) fn serve(load: impl Fn() -> Result<Settings>) -> Result<()> {
-    let settings = Arc::new(load()?);
     let _log = monitor::start_logging();
     descriptors::raise_limit();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(run(settings, load));
+    let outcome = runtime.block_on(run(load));
     runtime.shutdown_background();
     outcome
 }
 
-async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Result<()> {
+async fn run(load: impl Fn() -> Result<Settings>) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -57,6 +59,10 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
         }
     };
 
+    let settings = tokio::select! {
+        settings = first_settings(&load) => Arc::new(settings?),
+        () = told_to_stop() => return Ok(()),
+    };
     let clients = try_join_all(settings.fixed.listen.iter().map(|it| Listener::bind(it))).await?;
     let addresses = clients.iter().map(|it| Ok(it.address()?.to_string()));
     let addresses: Vec<String> = addresses.collect::<Result<_>>()?;
@@ -76,10 +82,16 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
     supervisor.serve_admin(admin);
 
     let serve_and_drain = async {
+        let mut mode_file = settings.mode_file.clone();
         loop {
             tokio::select! {
-                _ = hangup.recv() => supervisor.reload(load()),
+                _ = hangup.recv() => {}
+                Some(()) = OptionFuture::from(mode_file.as_mut().map(ModeFile::changed)) => {}
                 () = told_to_stop() => break,
+            }
+            match load().and_then(|settings| supervisor.replace_settings(settings)) {
+                Ok(()) => mode_file.clone_from(&supervisor.settings().mode_file),
+                Err(error) => supervisor.reload_failed(&error),
             }
         }
         // A second signal cuts the draining short.
@@ -96,6 +108,18 @@ async fn run(settings: Arc<Settings>, load: impl Fn() -> Result<Settings>) -> Re
     supervisor.close().await;
     supervisor.monitor.flush();
     Ok(())
+}
+
+/// Waits for a `mode_file` that does not exist yet, rather than guess the mode.
+async fn first_settings(load: impl Fn() -> Result<Settings>) -> Result<Settings> {
+    loop {
+        let mut missing: Missing = match load() {
+            Ok(settings) => return Ok(settings),
+            Err(error) => error.downcast()?,
+        };
+        tracing::info!("{missing}; waiting until it is written");
+        missing.0.changed().await;
+    }
 }
 
 fn log_warnings(settings: &Settings) {
@@ -252,13 +276,11 @@ impl Supervisor {
         wanted.min(self.shares.clients)
     }
 
-    fn reload(&self, loaded: Result<Settings>) {
-        if let Err(error) = loaded.and_then(|settings| self.replace_settings(settings)) {
-            self.monitor.reload_failed();
-            // The log may have been rotated, whatever is wrong with the config.
-            let _ = self.monitor.reopen_audit_log(&self.settings().audit_log());
-            tracing::error!("reload failed, keeping the old settings: {error:#}");
-        }
+    fn reload_failed(&self, error: &anyhow::Error) {
+        self.monitor.reload_failed();
+        // The log may have been rotated, whatever is wrong with the config.
+        let _ = self.monitor.reopen_audit_log(&self.settings().audit_log());
+        tracing::error!("reload failed, keeping the old settings: {error:#}");
     }
 
     fn replace_settings(&self, mut settings: Settings) -> Result<()> {
