@@ -19,8 +19,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The pause before SIGTERM, then drain_timeout.
-      terminationGracePeriodSeconds: 40
+      # The pause before SIGTERM, then twice drain_timeout and 10 s more.
+      terminationGracePeriodSeconds: 65
       securityContext:
         runAsNonRoot: true
         seccompProfile:

@@ -26,7 +26,8 @@ services:
         condition: service_healthy
     read_only: true
     cap_drop: [ALL]
-    stop_grace_period: 30s
+    # Twice drain_timeout, and 10 s more.
+    stop_grace_period: 60s
     environment:
       REALTIME_GUARD_UPSTREAM: postgres:5432
       REALTIME_GUARD_AUDIT_LOG: "-"

@@ -1,7 +1,7 @@
 //! What a client is told when its connection ends is true, and Postgres learns when it has gone.
 
 use crate::{
-    connections::{cancel_through, wait_for_sleeper},
+    connections::wait_for_sleeper,
     harness::{Client, Guard, Postgres, eventually, stack, wire::*},
 };
 use rustix::process::{Pid, Signal, kill_process};
@@ -109,23 +109,6 @@ fn work_that_cannot_be_cancelled_gets_no_verdict() {
         backend = Some(Frozen::sleeper(postgres));
     });
     assert_eq!(reply.shape(), "");
-}
-
-#[test]
-fn a_draining_guard_relays_cancel_requests_and_refuses_logins_as_postgres_does() {
-    let (postgres, mut guard) = stack("");
-    let mut client = guard.client();
-    client.run("begin");
-    guard.process.signal(Signal::TERM);
-    guard.process.wait_for_log("shutting down");
-    let login = startup(V3_0, &[("user", "postgres")]);
-    eventually("logins are refused", || {
-        Client::begin(guard.port, &login).greeting.code() == "57P03"
-    });
-    cancel_through(guard.port, &mut client, &postgres);
-    client.run("rollback");
-    assert_eq!(client.until_closed().code(), "57P01");
-    assert!(guard.process.wait().success());
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod database;
 mod databases;
 mod default_policy;
 mod doctor;
+mod drain;
 mod ecosystem;
 mod endings;
 mod error_style;

@@ -1,7 +1,7 @@
-//! Reloading on SIGHUP, and draining on SIGTERM.
+//! Reloading on SIGHUP, and the health command.
 
 use crate::{
-    harness::{Postgres, Run, guard_command, http_get, stack, wire::*},
+    harness::{Postgres, Run, guard_command, stack, wire::*},
     refusal::FORBIDDEN,
 };
 use rustix::process::Signal;
@@ -75,22 +75,6 @@ fn reloads_under_load_lose_no_transaction() {
 }
 
 #[test]
-fn draining_closes_idle_connections_and_lets_transactions_finish() {
-    let (postgres, mut guard) = stack("");
-    let mut idle = guard.client();
-    let mut busy = guard.client();
-    busy.run("begin; insert into todos default values");
-    guard.process.signal(Signal::TERM);
-    assert_eq!(idle.until_closed().code(), "57P01");
-    assert_eq!(http_get(guard.admin, "/readyz").0, 503);
-    assert_eq!(http_get(guard.admin, "/healthz").0, 200);
-    busy.run("commit");
-    assert_eq!(busy.until_closed().code(), "57P01");
-    assert!(guard.process.wait().success());
-    assert_eq!(postgres.client().value("select count(*) from todos"), "1");
-}
-
-#[test]
 fn the_health_command_passes_by_a_proxy_and_a_broken_config_and_fails_once_the_guard_is_gone() {
     let (_postgres, mut guard) = stack("");
     // It accepts and never answers.
@@ -111,14 +95,4 @@ fn the_health_command_passes_by_a_proxy_and_a_broken_config_and_fails_once_the_g
     guard.process.signal(Signal::TERM);
     guard.process.wait();
     assert_eq!(health.output().unwrap().status.code(), Some(1));
-}
-
-#[test]
-fn draining_ends_at_its_deadline() {
-    let (_postgres, mut guard) = stack("drain_timeout = '200ms'");
-    let mut busy = guard.client();
-    busy.run("begin");
-    guard.process.signal(Signal::TERM);
-    assert_eq!(busy.until_closed().code(), "57P01");
-    assert!(guard.process.wait().success());
 }

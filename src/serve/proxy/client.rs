@@ -16,15 +16,8 @@ use crate::{
     protocol::Connection,
     serve::monitor::{Cause, Client},
 };
-use std::{net::SocketAddr, sync::Arc, time::Duration};
-use tokio::{
-    net::TcpStream,
-    sync::watch,
-    time::{sleep, timeout},
-};
-
-/// How long a handshake or a login under way may go on after SIGTERM.
-const GRACE: Duration = Duration::from_secs(1);
+use std::{net::SocketAddr, sync::Arc};
+use tokio::{net::TcpStream, sync::watch, time::timeout};
 
 /// A socket that the supervisor has found room for.
 pub(super) struct Accepted {
@@ -91,6 +84,14 @@ async fn open(
             shared.monitor.connection_failed(Cause::Limit);
             return None;
         }
+        Ok(Greeted::TooLate) => {
+            shared.monitor.connection_failed(Cause::Shutdown);
+            tokio::select! {
+                () = reached(state, Phase::Closing) => {}
+                () = shared.socket_limit.dismissal() => {}
+            }
+            return None;
+        }
         Err(failure) => failure.record(&shared.monitor, client.address),
     };
     tokio::select! {
@@ -106,6 +107,10 @@ enum Greeted {
     Done,
     /// The client had not said what it wants when its room was needed.
     Dismissed,
+    /// The guard takes no more logins. The client is left waiting and told nothing, so that it
+    /// tries again when the next process is about to listen. Postgres would answer 57P03, on which
+    /// Supavisor stops its whole pool, open transactions included.
+    TooLate,
 }
 
 async fn greet(
@@ -119,29 +124,27 @@ async fn greet(
         biased;
         request = Handshake::new(client, settings).run() => request?,
         () = shared.socket_limit.dismissal() => return Ok(Greeted::Dismissed),
-        () = end_of_grace(state) => return Err(Failure::shutdown()),
+        () = reached(state, Phase::Closing) => return Ok(Greeted::TooLate),
     };
-    let is_draining = state.borrow().phase != Phase::Serving;
     match request {
         Request::Nothing => Ok(Greeted::Done),
         Request::Cancel { packet } => {
             login::cancel(client.address.ip(), &packet, settings).await?;
             Ok(Greeted::Done)
         }
-        Request::Session { .. } if is_draining => Err(Failure::draining()),
         Request::Session { startup, packet } => {
             let login = login::log_in(client, *startup, &packet, settings, &shared.slots, shares);
             tokio::select! {
+                biased;
+                () = reached(state, Phase::Draining) => Ok(Greeted::TooLate),
                 logged_in = login => Ok(Greeted::Session(Box::new(logged_in?))),
-                () = end_of_grace(state) => Err(Failure::shutdown()),
             }
         }
     }
 }
 
-async fn end_of_grace(state: &mut watch::Receiver<State>) {
-    let _ = state.wait_for(|state| state.phase != Phase::Serving).await;
-    sleep(GRACE).await;
+async fn reached(state: &mut watch::Receiver<State>, phase: Phase) {
+    let _ = state.wait_for(|state| state.phase >= phase).await;
 }
 
 impl Opened {

@@ -11,7 +11,6 @@ pub(super) const PROTOCOL_VIOLATION: &str = "08P01";
 pub(super) const INVALID_AUTHORIZATION: &str = "28000";
 const TOO_MANY_CONNECTIONS: &str = "53300";
 const QUERY_CANCELED: &str = "57014";
-pub(super) const CANNOT_CONNECT_NOW: &str = "57P03";
 
 /// Tells the guard's errors from the server's.
 const PREFIX: &str = "realtime-guard: ";
@@ -43,11 +42,6 @@ impl Failure {
     pub(super) fn out_of_descriptors() -> Self {
         let message = "too many connections for the guard's limit on open files";
         Self::new(Cause::Limit, TOO_MANY_CONNECTIONS, message)
-    }
-
-    pub(super) fn draining() -> Self {
-        let message = "the guard is shutting down";
-        Self::new(Cause::Shutdown, CANNOT_CONNECT_NOW, message)
     }
 
     pub(super) fn tls(reason: impl Display) -> Self {

@@ -3,7 +3,6 @@
 
 use super::{
     Settings,
-    failure::CANNOT_CONNECT_NOW,
     slots::Slots,
     state::{Phase, State},
 };
@@ -23,6 +22,8 @@ use std::{
     time::{Duration, Instant},
 };
 use tokio::sync::{Mutex, watch};
+
+const CANNOT_CONNECT_NOW: &str = "57P03";
 
 /// However often the admin listener is asked, Postgres is asked at most this often.
 const FRESH_FOR: Duration = Duration::from_millis(500);

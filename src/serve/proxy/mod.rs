@@ -7,6 +7,7 @@
 mod admission;
 mod client;
 mod descriptors;
+mod drain;
 mod failure;
 mod handshake;
 mod health;

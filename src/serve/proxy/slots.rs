@@ -20,6 +20,12 @@ impl Slots {
         has_taken.then(|| Slot(self.clone()))
     }
 
+    /// For a count that has no limit.
+    pub(super) fn add(&self) -> Slot {
+        self.taken.send_modify(|taken| *taken += 1);
+        Slot(self.clone())
+    }
+
     pub(super) fn taken(&self) -> usize {
         *self.taken.borrow()
     }

@@ -1,16 +1,20 @@
 //! What a connection is given by the process around it.
 
-use super::{Settings, slots::Slots, socket_limit::SocketLimit};
+use super::{Settings, drain::Drain, slots::Slots, socket_limit::SocketLimit};
 use crate::{
     protocol::Budget,
     serve::monitor::{Monitor, Traffic},
 };
 use std::sync::Arc;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// In the order of a shutdown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
     Serving,
-    /// Each session closes once it is idle. New connections can only cancel.
+    /// Readiness fails, and all is served as usual until each session has been idle once.
+    Waiting,
+    /// Each session closes once it is idle, or is cut off if it never was. New connections can
+    /// only cancel.
     Draining,
     /// The time to drain is up, and what still runs is cancelled.
     Closing,
@@ -30,5 +34,6 @@ pub(super) struct Shared {
     pub traffic: Arc<Traffic>,
     pub budget: Arc<Budget>,
     pub slots: Slots,
+    pub drain: Drain,
     pub socket_limit: SocketLimit,
 }

@@ -4,6 +4,7 @@ use super::{
     Settings, admission,
     client::Accepted,
     descriptors::{self, Shares},
+    drain::Drain,
     health::Health,
     listener::Listener,
     slots::Slots,
@@ -29,8 +30,12 @@ use tokio::{
     time::timeout,
 };
 
-/// How long connections have to cancel their work and say goodbye once the time to drain is up.
+/// How long connections have to cancel their work once the time to drain is up.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
+
+/// How long the exit waits for clients to take their last message and close. One that is idle in
+/// a pool never does.
+const PARTING_TIME: Duration = Duration::from_millis(200);
 
 /// Past `max_connections` there is still room for cancel requests, and for saying that the limit
 /// is reached: as many sockets again, and this many more.
@@ -100,7 +105,7 @@ async fn run(load: impl Fn() -> Result<Settings>) -> Result<()> {
             () = told_to_stop() => {}
         }
     };
-    // The ports stay open while sessions drain, for their cancel requests.
+    // The ports stay open while sessions drain, for logins at first and for cancel requests throughout.
     tokio::select! {
         _ = join_all(clients.into_iter().map(|it| supervisor.serve_clients(it))) => {}
         () = serve_and_drain => {}
@@ -144,6 +149,7 @@ struct Supervisor {
     state: watch::Sender<State>,
     workers: Vec<Worker>,
     slots: Slots,
+    drain: Drain,
     socket_limit: SocketLimit,
     shares: Shares,
     monitor: Arc<Monitor>,
@@ -156,6 +162,7 @@ impl Supervisor {
         let monitor = Arc::new(monitor);
         let budget = Budget::new(settings.fixed.max_buffered_size);
         let slots = Slots::default();
+        let drain = Drain::default();
         let socket_limit = SocketLimit::default();
         let state = State {
             settings: Arc::clone(settings),
@@ -168,6 +175,7 @@ impl Supervisor {
                 traffic: monitor.new_traffic(),
                 budget: Arc::clone(&budget),
                 slots: slots.clone(),
+                drain: drain.clone(),
                 socket_limit: socket_limit.clone(),
             };
             workers.push(Worker::start(state.clone(), shared).context("cannot start a thread")?);
@@ -176,6 +184,7 @@ impl Supervisor {
             state: watch::Sender::new(state),
             workers,
             slots,
+            drain,
             socket_limit,
             shares: Shares::of_unused().context("cannot count the open files")?,
             monitor,
@@ -308,19 +317,23 @@ impl Supervisor {
             "shutting down; open transactions have {} to finish",
             humantime::format_duration(time)
         );
+        self.publish(|state| state.phase = Phase::Waiting);
+        let _ = timeout(time, self.drain.no_early_session()).await;
         self.publish(|state| state.phase = Phase::Draining);
-        let _ = timeout(time, self.slots.fewer_than(1)).await;
+        tracing::info!("taking no more logins, and closing each session once it is idle");
+        let _ = timeout(time, self.drain.no_late_session()).await;
     }
 
     /// Has each connection end its work, and waits for the last to close.
     async fn close(&self) {
         self.publish(|state| state.phase = Phase::Closing);
+        let _ = timeout(CLOSING_TIME, self.slots.fewer_than(1)).await;
         let all_closed = async {
             for worker in &self.workers {
                 worker.emptied().await;
             }
         };
-        let _ = timeout(CLOSING_TIME, all_closed).await;
+        let _ = timeout(PARTING_TIME, all_closed).await;
         let sessions = self.slots.taken();
         if sessions > 0 {
             tracing::warn!(sessions, "closing sessions whose work may still commit");

@@ -34,10 +34,13 @@ impl Relay {
     ) -> Poll<Option<Stop>> {
         let is_done = match terms.phase {
             Phase::Serving => false,
-            Phase::Draining => connection.is_idle() && !self.client.is_congested(),
+            Phase::Waiting | Phase::Draining => connection.is_idle() && !self.client.is_congested(),
             Phase::Closing => connection.is_settled(),
         };
         if is_done {
+            if terms.phase == Phase::Waiting {
+                return Poll::Ready(Some(Stop::Idle));
+            }
             if connection.is_idle() {
                 self.server.send(cx, &mut TERMINATE.to_vec());
             }

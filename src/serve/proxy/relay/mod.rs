@@ -82,6 +82,8 @@ enum Stop {
     CostlyMessage,
     /// The connection has had its turn, and has more to do.
     TurnOver,
+    /// The connection is idle, which a shutdown was waiting for.
+    Idle,
     /// It is over, and without a failure it ended as it should.
     Closed(Option<Failure>),
 }
@@ -138,12 +140,14 @@ impl Relay {
     ) -> Option<Failure> {
         // What judging a large message produced, until the next poll delivers it.
         let mut judged: Option<Output> = None;
+        // Taken while the state is borrowed, so that a shutdown cannot begin in between.
+        let mut ticket = self.shared.drain.ticket(state.borrow().phase);
         loop {
             let terms = {
                 let state = state.borrow_and_update();
                 connection.reload(state.settings.rules.clone());
                 Terms {
-                    phase: state.phase,
+                    phase: ticket.phase(state.phase),
                     message_timeout: state.settings.options.message_timeout,
                 }
             };
@@ -161,6 +165,7 @@ impl Relay {
             match stop {
                 // Unlike waking itself, this lets the runtime look for sockets that are ready.
                 Stop::TurnOver => tokio::task::yield_now().await,
+                Stop::Idle => ticket = self.shared.drain.ticket(Phase::Waiting),
                 Stop::CostlyMessage => match self.judge_elsewhere(connection).await {
                     Some((returned, output)) => {
                         connection = returned;
