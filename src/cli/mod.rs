@@ -2,6 +2,8 @@
 
 mod backstop;
 mod config;
+mod install;
+mod setup;
 
 use crate::{
     check,
@@ -52,6 +54,10 @@ enum Command {
     Doctor(Box<doctor::Command>),
     /// Summarise audit logs, and say whether it is safe to enforce
     Report(monitor::report::Command),
+    /// Add the guard to a self-hosted Supabase under Docker Compose, or take it out
+    Install(install::Command),
+    /// The part of that installation that runs against the database, at each start of the stack
+    Setup(Box<setup::Command>),
     /// Ask a running guard whether it is alive
     #[command(after_help = "Exits 0 if it answers within 2 s, and 1 if not.")]
     Health(monitor::health::Command),
@@ -109,6 +115,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
             report.run(&config::read(file)?.policy_with_warnings()?)?;
             Ok(ExitCode::SUCCESS)
         }
+        Command::Install(install) => install.run().map(|()| ExitCode::SUCCESS),
+        Command::Setup(setup) => setup.run(file).map(|()| ExitCode::SUCCESS),
         Command::Health(health) => Ok(exit_code(health.run().inspect_err(print_error).is_ok())),
         Command::Completions { shell } => print_completions(shell),
     }

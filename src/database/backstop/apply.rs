@@ -46,28 +46,28 @@ impl Destination {
     }
 
     pub(crate) fn deliver(self, change: Change) -> Result<()> {
-        let script = match change {
-            Change::Install(installation) => installation.script()?,
-            Change::Remove => script::removal(),
-        };
+        let job = Job::new(change)?;
         if !self.apply {
-            return Ok(io::stdout().write_all(script.as_bytes())?);
+            return Ok(io::stdout().write_all(job.script.as_bytes())?);
         }
         let url = self.database_url.map_or_else(url_from_environment, Ok)?;
-        let job = Job { change, script };
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        let outcome = runtime.block_on(async {
+        client::block_on(async {
             match &self.databases {
                 Some(databases) => job.run_in_each(databases, &url).await,
                 None => job.run(client::connect_and_warn(&url).await?, &url).await,
             }
-        });
-        // Dropping it would wait for a look-up of the host that has already timed out.
-        runtime.shutdown_background();
-        outcome
+        })
     }
+}
+
+/// Like `--apply --databases`, but the URL's database gets the backstop before it has a protected
+/// schema, since Realtime's first boot may be yet to come.
+pub(crate) async fn to_stack(change: Change<'_>, databases: &Databases, url: &Url) -> Result<()> {
+    let job = Job {
+        always_in: url.database(),
+        ..Job::new(change)?
+    };
+    job.run_in_each(databases, url).await
 }
 
 fn url_from_environment() -> Result<Url> {
@@ -80,9 +80,22 @@ fn url_from_environment() -> Result<Url> {
 struct Job<'a> {
     change: Change<'a>,
     script: String,
+    always_in: Option<&'a str>,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    fn new(change: Change<'a>) -> Result<Self> {
+        let script = match change {
+            Change::Install(installation) => installation.script()?,
+            Change::Remove => script::removal(),
+        };
+        Ok(Self {
+            change,
+            script,
+            always_in: None,
+        })
+    }
+
     /// A database that fails is reported, and the others go on.
     async fn run_in_each(&self, databases: &Databases, server: &Url) -> Result<()> {
         let names = databases.list(server).await?;
@@ -120,7 +133,7 @@ impl Job<'_> {
     /// Says whether it ran.
     async fn run_if_concerned(&self, url: &Url) -> Result<bool> {
         let connection = client::connect_and_warn(url).await?;
-        if !self.concerns(&connection.client).await? {
+        if url.database() != self.always_in && !self.concerns(&connection.client).await? {
             connection.close().await;
             return Ok(false);
         }

@@ -48,6 +48,17 @@ impl Connection {
     }
 }
 
+/// Runs a command that connects.
+pub(crate) fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(command);
+    // Dropping it would wait for a look-up of the host that has already timed out.
+    runtime.shutdown_background();
+    outcome
+}
+
 /// Why a server gave no session. As in libpq, only some causes let the next one be tried.
 enum Miss {
     Unavailable(anyhow::Error),

@@ -1,8 +1,8 @@
 //! A directory shaped like self-hosted Supabase's, to run the installer and Compose in.
 
-use crate::harness::{ROOT, Run, read};
+use crate::harness::{ROOT, Run, guard_command, read};
 use serde_json::Value;
-use std::{fs, path::PathBuf, process::Command};
+use std::{env, fs, path::PathBuf, process::Command};
 use tempfile::TempDir;
 
 const FIXTURE: &str = "tests/fixtures/supabase-stack";
@@ -47,17 +47,25 @@ impl ComposeStack {
         self.write(name, text.replace(from, to));
     }
 
-    /// `deploy/supabase/install DIR`, run from another directory.
+    /// `deploy/supabase/install DIR`, run from another directory, and with no engine to reach.
     pub fn installer(&self) -> Command {
+        let program = PathBuf::from(guard_command().get_program());
+        let programs = program.parent().unwrap().display();
         let mut command = Command::new(format!("{ROOT}/deploy/supabase/install"));
+        command.env("PATH", format!("{programs}:{}", env::var("PATH").unwrap()));
+        command.env("DOCKER_HOST", format!("unix://{programs}/no-engine"));
         command.current_dir("/").arg(self.directory.path());
         command
     }
 
     /// `docker-compose config`, with no file named.
     pub fn config(&self) -> Command {
+        self.config_with(&[])
+    }
+
+    pub fn config_with(&self, options: &[&str]) -> Command {
         let mut command = Command::new("docker-compose");
-        command.current_dir(&self.directory);
+        command.current_dir(&self.directory).args(options);
         command.args(["config", "--format", "json"]);
         command
     }
@@ -65,7 +73,12 @@ impl ComposeStack {
     /// The services as Compose would start them, by name.
     #[track_caller]
     pub fn services(&self) -> Value {
-        let mut config: Value = serde_json::from_str(&self.config().ok()).unwrap();
-        config["services"].take()
+        services(&mut self.config())
     }
+}
+
+#[track_caller]
+pub fn services(config: &mut Command) -> Value {
+    let mut config: Value = serde_json::from_str(&config.ok()).unwrap();
+    config["services"].take()
 }

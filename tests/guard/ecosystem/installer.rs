@@ -1,6 +1,6 @@
 //! `deploy/supabase/install`, judged by what Compose makes of the files that it leaves.
 
-use super::compose::{ComposeStack, WITH_PGBOUNCER};
+use super::compose::{ComposeStack, WITH_PGBOUNCER, services};
 use crate::harness::{Run, read};
 use serde_json::{Value, json};
 use std::{
@@ -43,9 +43,14 @@ pub fn address(services: &Value, service: &str) -> String {
 
 #[track_caller]
 fn assert_guarded(services: &Value) {
-    for service in ["studio", "meta", "functions", "pgbouncer"] {
+    for (service, expected) in [
+        ("studio", "realtime-guard:5432"),
+        ("meta", GUARD),
+        ("functions", GUARD),
+        ("pgbouncer", GUARD),
+    ] {
         if services.get(service).is_some() {
-            assert_eq!(address(services, service), GUARD, "{service}");
+            assert_eq!(address(services, service), expected, "{service}");
         }
     }
     if services.get("supavisor").is_some() {
@@ -61,17 +66,8 @@ fn assert_guarded(services: &Value) {
 
 #[track_caller]
 fn assert_mode(services: &Value, mode: &str) {
-    assert_eq!(
-        variable(services, "realtime-guard", "REALTIME_GUARD_MODE"),
-        mode
-    );
-    let backstop = services["realtime-guard-backstop"]["command"]
-        .as_array()
-        .unwrap();
-    assert!(
-        backstop.contains(&json!(format!("--mode={mode}"))),
-        "{backstop:?}"
-    );
+    let job = "realtime-guard-backstop";
+    assert_eq!(variable(services, job, "REALTIME_GUARD_MODE"), mode);
 }
 
 fn files(directory: &Path) -> BTreeMap<PathBuf, String> {
@@ -160,7 +156,8 @@ fn default_file_names_are_chosen_as_compose_chooses_them() {
         ["docker-compose.yaml", "docker-compose.override.yaml"],
     ];
     for [name, override_name] in names {
-        stack.write(name, format!("{main}  main:\n    image: {name}\n"));
+        let service = format!("\nservices:\n  main:\n    image: {name}\n");
+        stack.write(name, main.replace("\nservices:\n", &service));
         stack.write(
             override_name,
             format!("services:\n  mine:\n    image: {override_name}\n"),
@@ -225,10 +222,18 @@ fn env_keeps_its_link_and_its_permissions() {
 fn a_stack_that_cannot_be_guarded_is_left_alone_with_the_cause() {
     let plain = ComposeStack::new("").read(".env");
     let utf16 = format!("\u{feff}{plain}");
-    let utf16 = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let with = |line: &str| format!("{plain}{line}\n").into_bytes();
     for (name, content, cause) in [
-        (".env", utf16, "UTF-16"),
+        (".env", utf16.clone(), "UTF-16"),
+        ("docker-compose.yml", utf16, "UTF-16"),
+        (".env", with("POSTGRES_PORT="), "POSTGRES_PORT"),
+        (".env", with("POSTGRES_PASSWORD="), "POSTGRES_PASSWORD"),
+        (
+            "docker-compose.yml",
+            format!("include: [{OVERLAY}]").into(),
+            "Delete those lines",
+        ),
         (".env", with("COMPOSE_FILE=gone.yml"), "gone.yml"),
         (".env", with("GUARD_MODE=on"), "audit or enforce"),
         (
@@ -256,11 +261,13 @@ fn one_variable_switches_both_layers_and_a_second_run_keeps_it() {
     for enforcing in ["GUARD_MODE=enforce\n", ""] {
         let stack = ComposeStack::new("");
         stack.installer().ok();
+        let auditing = stack.services();
         stack.edit(".env", "GUARD_MODE=audit\n", enforcing);
         stack.write("docker-compose.override.yml", OWN_SERVICE);
         assert!(stack.installer().ok().contains("in enforce mode"));
         let services = stack.services();
         assert_mode(&services, "enforce");
+        assert_eq!(services["realtime-guard"], auditing["realtime-guard"]);
         assert_eq!(services["mine"]["image"], "mine");
     }
 }
@@ -400,35 +407,149 @@ fn a_pooler_listed_after_the_guard_stops_compose_and_the_installer_says_what_to_
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn the_backstop_starts_first_then_the_guard_then_its_clients() {
+fn the_guard_starts_before_its_clients_and_no_container_waits_for_the_backstop() {
     let services = round_trip(&ComposeStack::new(""));
     let (healthy, done) = ("service_healthy", "service_completed_successfully");
-    for (service, after, condition, required) in [
-        ("realtime-guard-backstop", "db", healthy, true),
-        ("realtime-guard-supavisor", "db", healthy, true),
-        ("realtime-guard", "realtime-guard-backstop", done, false),
-        ("realtime", "realtime-guard-backstop", done, false),
-        ("studio", "realtime-guard", healthy, true),
-        ("meta", "realtime-guard", healthy, true),
-        ("meta", "db", healthy, true),
-        ("functions", "realtime-guard", healthy, true),
-        ("supavisor", "realtime-guard", healthy, true),
-        ("supavisor", "realtime-guard-supavisor", done, true),
+    for (service, after, condition) in [
+        ("realtime-guard-backstop", "db", healthy),
+        ("realtime-guard-supavisor", "db", healthy),
+        ("studio", "realtime-guard", healthy),
+        ("meta", "realtime-guard", healthy),
+        ("meta", "db", healthy),
+        ("functions", "realtime-guard", healthy),
+        ("supavisor", "realtime-guard", healthy),
+        ("supavisor", "realtime-guard-supavisor", done),
     ] {
         assert_eq!(
             services[service]["depends_on"][after],
-            json!({"condition": condition, "required": required}),
+            json!({"condition": condition, "required": true}),
             "{service} after {after}"
         );
+    }
+    for (name, service) in services.as_object().unwrap() {
+        let waits = service["depends_on"].get("realtime-guard-backstop");
+        assert_eq!(waits.is_some(), service["scale"] == 0, "{name}");
     }
 }
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn no_registry_is_asked_for_an_image_that_is_built_here() {
-    let services = round_trip(&ComposeStack::new(""));
-    assert_eq!(services["realtime-guard"].get("image"), None);
-    assert_eq!(services["realtime-guard-backstop"]["pull_policy"], "never");
+fn the_guard_gets_the_dashboards_password_and_not_the_superusers() {
+    let services = round_trip(&ComposeStack::new("DASHBOARD_PASSWORD=dash\n"));
+    let guard = |name| variable(&services, "realtime-guard", name);
+    assert_eq!(guard("REALTIME_GUARD_STATUS_PASSWORD"), "dash");
+    assert_eq!(guard("PGPASSWORD").len(), 48);
+    assert!(!services["realtime-guard"].to_string().contains("secret"));
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn however_compose_is_run_the_stack_is_guarded_or_does_not_start() {
+    let [main, pooler] = ["-fdocker-compose.yml", "-fdocker-compose.pgbouncer.yml"];
+    for variables in ["", WITH_PGBOUNCER] {
+        let stack = ComposeStack::new(variables);
+        stack.write("other.env", stack.read(".env"));
+        stack.write("upgrade.yml", "services: {db: {image: newer}}");
+        fs::create_dir(stack.path("below")).unwrap();
+        stack.installer().ok();
+        let has_pgbouncer = variables == WITH_PGBOUNCER;
+        let check = |config: &mut Command, names_pgbouncer: bool| {
+            if names_pgbouncer == has_pgbouncer {
+                let services = services(config);
+                assert_guarded(&services);
+                assert_mode(&services, "audit");
+            } else {
+                config.fails();
+            }
+        };
+        check(&mut stack.config_with(&[main]), false);
+        check(&mut stack.config_with(&[main, "-fupgrade.yml"]), false);
+        check(&mut stack.config_with(&[main, pooler]), true);
+        check(
+            &mut stack.config_with(&["--env-file=other.env"]),
+            has_pgbouncer,
+        );
+        check(stack.config().current_dir(stack.path("below")), false);
+        let overlay = format!("-f{OVERLAY}");
+        check(&mut stack.config_with(&[main, &overlay]), false);
+        let from_afar = format!("-f{}", stack.path("docker-compose.yml").display());
+        check(stack.config_with(&[&from_afar]).current_dir("/"), false);
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_replaced_compose_file_stays_guarded_by_env_and_gets_its_lines_at_the_next_run() {
+    let stack = ComposeStack::new("");
+    let pristine = stack.read("docker-compose.yml");
+    stack.installer().ok();
+    let installed = stack.read("docker-compose.yml");
+    stack.write("docker-compose.yml", pristine);
+    assert_guarded(&stack.services());
+    stack.installer().ok();
+    assert_eq!(stack.read("docker-compose.yml"), installed);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_file_that_left_the_list_loses_its_lines_at_removal() {
+    let stack = ComposeStack::new(WITH_PGBOUNCER);
+    let pristine = stack.read("docker-compose.pgbouncer.yml");
+    stack.installer().ok();
+    stack.edit(".env", ":docker-compose.pgbouncer.yml", "");
+    stack.installer().arg("--remove").ok();
+    assert_eq!(stack.read("docker-compose.pgbouncer.yml"), pristine);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_compose_file_that_other_stacks_may_share_is_not_written() {
+    let (stack, other) = (ComposeStack::new(""), ComposeStack::new(""));
+    let before = files(other.directory.path());
+    let [link, target] = [&stack, &other].map(|it| it.path("docker-compose.yml"));
+    fs::remove_file(&link).unwrap();
+    symlink(target, link).unwrap();
+    assert!(warnings(&mut stack.installer()).contains("outside the stack's directory"));
+    assert_guarded(&stack.services());
+    assert_eq!(files(other.directory.path()), before);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn a_platforms_stack_is_left_alone_and_what_is_printed_fits_its_services() {
+    for (platform, postgres, mark) in [
+        (
+            "Coolify",
+            "supabase-db",
+            "SERVICE_PASSWORD_POSTGRES=secret\n",
+        ),
+        (
+            "Dokploy",
+            "db",
+            "POSTGRES_PASSWORD=secret # ../files/volumes/\n",
+        ),
+    ] {
+        let stack = ComposeStack::new(&format!("{mark}GUARD_WATCH_PASSWORD=watch\n"));
+        let before = files(stack.directory.path());
+        let output = stack.installer().feed(b"");
+        assert_eq!(output.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(platform));
+        assert_eq!(files(stack.directory.path()), before);
+
+        stack.write("pasted.yml", output.stdout);
+        stack.write(
+            "own.yml",
+            format!("services: {{{postgres}: {{image: pg}}}}"),
+        );
+        let services = services(&mut stack.config_with(&["-fown.yml", "-fpasted.yml"]));
+        assert_eq!(
+            variable(&services, "realtime-guard", "REALTIME_GUARD_UPSTREAM"),
+            format!("{postgres}:5432")
+        );
+        for job in ["realtime-guard-backstop", "realtime-guard-supavisor"] {
+            assert_eq!(variable(&services, job, "PGPASSWORD"), "secret");
+        }
+    }
 }
 
 #[test]

@@ -1,8 +1,8 @@
-//! What the installed stack's one-shot services, and the commands of removal, do to Postgres.
+//! What the installed stack's one-shot services, and `setup remove`, do to Postgres.
 
-use super::{compose::ComposeStack, installer::warnings};
+use super::{compose::ComposeStack, installer::variable};
 use crate::harness::{Client, Postgres, Run, guard_command};
-use std::{ffi::OsStr, process::Command};
+use std::process::Command;
 
 /// The columns of Supavisor's table that say where and how a tenant connects.
 const TENANTS: &str = "
@@ -64,58 +64,50 @@ impl Installed {
         self.supavisor().value(list).replace(&port, ":PORT")
     }
 
-    /// The service's command as a process, with its mounted directory where it is on this host.
-    fn service(&self, name: &str) -> Command {
-        let service = &self.stack.services()[name];
-        let mounted = service["volumes"][0]["target"].as_str().unwrap();
-        let source = service["volumes"][0]["source"].as_str().unwrap();
-        let on_host = |text: &serde_json::Value| text.as_str().unwrap().replace(mounted, source);
-        let words = service["command"].as_array().unwrap();
-        let (mut command, arguments) = match words[0].as_str() {
-            Some("psql") => (Postgres::program("psql", self.postgres.port), &words[1..]),
-            _ => (guard_command(), &words[..]),
-        };
-        command.args(arguments.iter().map(on_host));
-        for (name, value) in service["environment"].as_object().unwrap() {
-            command.env(name, on_host(value));
+    /// The program with a service's variables, and its directories where they are on this host.
+    fn program(&self, service: &str) -> Command {
+        let config = self.stack.path("realtime-guard");
+        let volume = self.stack.directory.path();
+        let mut command = guard_command();
+        for (name, value) in self.stack.services()[service]["environment"]
+            .as_object()
+            .unwrap()
+        {
+            let value = value.as_str().unwrap();
+            let value = value.replace("/etc/realtime-guard", config.to_str().unwrap());
+            command.env(
+                name,
+                value.replace("/var/log/realtime-guard", volume.to_str().unwrap()),
+            );
         }
         command
     }
 
-    /// Runs `install --remove`, and returns its command that has this text, with local programs in
-    /// place of the containers. `image` is the program in the backstop's image.
-    fn removal(&self, text: &str, image: impl AsRef<OsStr>) -> Command {
-        let printed = self.stack.installer().arg("--remove").ok();
-        let line = printed.lines().find(|it| it.contains(text)).unwrap();
-        let line = line
-            .replace(
-                "docker run --rm --pull never realtime-guard-backstop",
-                "\"$IMAGE\"",
-            )
-            .replace("docker compose", "docker-compose")
-            .replace("docker-compose exec -T db psql", "\"$PSQL\"");
-        assert!(
-            !line.contains("docker run") && !line.contains(" exec "),
-            "{line}"
-        );
-        let psql = Postgres::program("psql", self.postgres.port);
-        let mut shell = Command::new("bash");
-        shell.args(["-c", &line]);
-        shell.envs(psql.get_envs().map(|(name, value)| (name, value.unwrap())));
-        shell.env("PSQL", psql.get_program()).env("IMAGE", image);
-        shell
+    fn service(&self, name: &str) -> Command {
+        let services = self.stack.services();
+        let words = services[name]["command"].as_array().unwrap();
+        let mut command = self.program(name);
+        command.args(words.iter().map(|word| word.as_str().unwrap()));
+        command
+    }
+
+    fn remove(&self) -> String {
+        let mut command = self.program("realtime-guard-backstop");
+        command.args(["setup", "remove"]).ok()
     }
 
     /// What the routing service logs.
     fn route(&self) -> String {
-        warnings(&mut self.service("realtime-guard-supavisor"))
+        let output = self.service("realtime-guard-supavisor").feed(b"");
+        let log = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(output.status.success(), "{log}");
+        log
     }
 
     fn unroute(&self) {
-        let mut command = self.removal("unroute-supavisor.sql", "false");
-        for _ in 0..2 {
-            command.ok();
-        }
+        let moved = "tenants connect directly again";
+        assert!(self.remove().contains(moved));
+        assert!(!self.remove().contains(moved));
         let left = "select (select count(*) from pg_event_trigger)
             + (select count(*) from pg_trigger where not tgisinternal)
             + (select count(*) from pg_namespace where nspname like 'realtime_guard%')";
@@ -181,9 +173,7 @@ fn the_backstop_installs_before_realtime_has_migrated_and_can_be_removed() {
     let mut user = Client::connect_to(installed.postgres.port, "postgres", "work");
     user.refused("delete from realtime.subscription");
 
-    installed
-        .removal("backstop --remove", guard_command().get_program())
-        .ok();
+    installed.remove();
     user.run("delete from realtime.subscription");
 }
 
@@ -270,8 +260,52 @@ fn an_up_changes_the_mode_of_the_backstop_beside_an_open_write() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn removing_the_backstop_fails_without_its_image() {
-    Installed::new()
-        .removal("backstop --remove", "false")
-        .fails();
+fn the_watch_gets_a_login_that_sees_each_database_and_no_secret() {
+    let installed = Installed::new();
+    let mut admin = installed.postgres.client();
+    admin.run("create database other template template0");
+    admin.run("revoke connect on database other from public");
+    let port = installed.postgres.port;
+    Client::connect_to(port, "supabase_admin", "other").run("create schema realtime");
+    installed.service("realtime-guard-backstop").ok();
+    assert_eq!(installed.stack.read("mode"), "audit\n");
+
+    let services = installed.stack.services();
+    let password = variable(&services, "realtime-guard", "PGPASSWORD");
+    let login = "from pg_authid where rolname = 'realtime_guard_watch'";
+    let stored = admin.value(&format!("select rolpassword {login}"));
+    assert!(stored.starts_with("SCRAM-SHA-256$") && !stored.contains(password));
+    let mut doctor = installed.program("realtime-guard");
+    let report = doctor.args(["doctor", "--format=json"]).feed(b"").stdout;
+    let report = String::from_utf8(report).unwrap();
+    assert!(
+        report.contains("\"other\"") && !report.contains("permission denied"),
+        "{report}"
+    );
+    let mut watch = Client::connect_to(port, "realtime_guard_watch", "work");
+    let others = "select count(*) from pg_stat_activity where query ~ 'rolpass[w]ord'";
+    assert_eq!(watch.value(others), "0");
+    drop(watch);
+
+    installed.remove();
+    assert_eq!(admin.value(&format!("select count(*) {login}")), "0");
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn the_guard_gets_its_mode_without_the_backstop_but_not_with_a_bad_config() {
+    let installed = Installed::new();
+    let mut job = installed.service("realtime-guard-backstop");
+    let config = "realtime-guard/realtime-guard.toml";
+    installed.stack.write(config, "unknown = 1");
+    assert!(job.fails().contains("unknown"));
+    assert!(!installed.stack.path("mode").exists());
+
+    installed.stack.write(config, "");
+    let url = format!(
+        "postgres://nobody@127.0.0.1:{}/work",
+        installed.postgres.port
+    );
+    job.env("REALTIME_GUARD_DATABASE_URL", url).fails();
+    assert_eq!(installed.stack.read("mode"), "audit\n");
 }

@@ -63,9 +63,10 @@ networks:
             services[service]["networks"],
             json!({"data": null, "default": null})
         );
-        // Compose prints a dollar sign doubled.
-        assert_eq!(variable(&services, service, "PGPASSWORD"), "p@ss/w?rd#$$1%");
     }
+    // Compose prints a dollar sign doubled.
+    let password = variable(&services, "realtime-guard-backstop", "PGPASSWORD");
+    assert_eq!(password, "p@ss/w?rd#$$1%");
 }
 
 #[test]
@@ -117,129 +118,13 @@ fn a_service_at_any_name_of_postgres_goes_through_the_guard() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn a_service_that_connects_elsewhere_or_cannot_be_rewritten_is_left_with_a_warning() {
-    for (image, environment, cause) in [
-        (
-            "edoburu/pgbouncer",
-            "DB_HOST: billing-db",
-            "billing-db:5432",
-        ),
-        ("edoburu/pgbouncer", "DB_HOST: db, DB_PORT: 5433", "db:5433"),
-        (
-            "edoburu/pgbouncer",
-            "DB_HOST: db, DATABASE_URL: 'postgres://a@far/b'",
-            "far:5432",
-        ),
-        (
-            "supabase/postgres-meta",
-            "PG_META_DB_HOST: staging-db",
-            "staging-db:5432",
-        ),
-        (
-            "supabase/studio",
-            "POSTGRES_HOST: staging-db",
-            "staging-db:5432",
-        ),
-        (
-            "supabase/supavisor",
-            "DATABASE_URL: 'ecto://a@far/_supabase'",
-            "far:5432",
-        ),
-        (
-            "supabase/supavisor",
-            "DATABASE_URL: 'ecto://a@db/other'",
-            "tenants in _supabase",
-        ),
-        (
-            "supabase/edge-runtime",
-            "SUPABASE_DB_URL: '${EDGE_URL}'",
-            "is not written as",
-        ),
-        ("supabase/edge-runtime", "A: b", "do not tell"),
-    ] {
-        let stack = stack_with(
-            "EDGE_URL=postgres://edge:secret@db:5432/postgres\n",
-            &format!("their: {{image: {image}, environment: {{{environment}}}}}"),
-        );
-        let before = stack.services();
-        let warnings = warnings(&mut stack.installer());
-        let warning = warnings.lines().next().unwrap_or_default();
-        assert!(
-            warning.contains("their is NOT guarded"),
-            "{environment}: {warnings}"
-        );
-        assert!(warning.contains(cause), "{cause} in {warnings}");
-        assert_eq!(stack.services()["their"], before["their"]);
-    }
-}
-
-#[test]
-#[ignore = "make test-ecosystem"]
-fn a_url_that_leads_to_the_guard_or_to_a_guarded_pooler_stays_without_a_warning() {
-    for url in [
-        "postgres://postgres.tenant:secret@supavisor:6543/postgres",
-        "postgres://edge:secret@realtime-guard:6433/postgres",
-    ] {
-        for written in [url, "${EDGE_URL}"] {
-            let stack = stack_with(
-                &format!("EDGE_URL={url}\n"),
-                &format!("functions: {{environment: {{SUPABASE_DB_URL: '{written}'}}}}"),
-            );
-            assert_eq!(warnings(&mut stack.installer()), "");
-            assert_eq!(
-                variable(&stack.services(), "functions", "SUPABASE_DB_URL"),
-                url
-            );
-        }
-    }
-}
-
-#[test]
-#[ignore = "make test-ecosystem"]
-fn a_name_of_postgres_gets_a_warning_only_where_it_is_a_host() {
-    let cases = [
-        (true, "environment: {PGHOST: supabase-db}"),
-        (true, "environment: {DB_HOSTNAME: postgres}"),
-        (true, "environment: {A: 'pg:5432'}"),
-        (true, "environment: {A: 'host=db user=postgres'}"),
-        (true, "environment: {A: 'Port=5432;Server=db;'}"),
-        (
-            true,
-            "environment: {A: 'jdbc:postgresql://db:5432/postgres'}",
-        ),
-        (
-            true,
-            "environment: {A: 'postgres://a:b@far:5432,db:5432/c'}",
-        ),
-        (true, "environment: {A: 'postgres://a:b@supabase-db'}"),
-        (true, "command: psql -h db"),
-        (
-            false,
-            "environment: {A: 'postgres://postgres:5@far/postgres'}",
-        ),
-        (
-            false,
-            "environment: {A: 'host=db-backup user=postgres dbname=db'}",
-        ),
-        (
-            false,
-            "environment: {A: 'mongodb://billing-db:1/db', B: 'https://db.example/'}",
-        ),
-        (
-            false,
-            "environment: {POSTGRES_USER: postgres, POSTGRES_DB: postgres}",
-        ),
-        (false, "environment: {A: /var/lib/db, B: db/migrations}"),
-        (false, "command: supabase db push"),
-    ];
-    let services: Vec<String> = (0..)
-        .zip(cases)
-        .map(|(index, (_, setting))| format!("case{index}: {{image: a, {setting}}}"))
-        .collect();
-    let warnings = warnings(&mut stack_with("", &services.join("\n  ")).installer());
-    for (index, (is_direct, setting)) in cases.into_iter().enumerate() {
-        let warning = format!("case{index} has a setting that leads straight to Postgres");
-        assert_eq!(warnings.contains(&warning), is_direct, "{setting}");
-    }
-    assert!(warnings.lines().all(|it| it.contains("case")), "{warnings}");
+fn a_url_that_comes_whole_from_a_variable_is_left_with_a_warning() {
+    let stack = stack_with(
+        "EDGE_URL=postgres://edge:secret@db:5432/postgres\n",
+        "functions: {environment: {SUPABASE_DB_URL: '${EDGE_URL}'}}",
+    );
+    let before = stack.services();
+    let warnings = warnings(&mut stack.installer());
+    assert!(warnings.contains("functions is NOT guarded"), "{warnings}");
+    assert_eq!(stack.services()["functions"], before["functions"]);
 }

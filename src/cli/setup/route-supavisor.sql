@@ -1,15 +1,8 @@
--- Points Supavisor's tenants at the guard. For psql, as supabase_admin, in Supavisor's own
--- database, with the variables postgres_hosts (separated by commas), postgres_port, guard_host and
--- guard_port.
+-- Points Supavisor's tenants at the guard, in Supavisor's own database.
 --
 -- Supavisor keeps each tenant's address in a row. On a new stack the table and the row come after
 -- this script, and pooler.exs may write the row again at any start; so triggers do the work.
 -- unroute-supavisor.sql undoes it all.
-\set ON_ERROR_STOP on
-\set QUIET on
-begin;
-set local lock_timeout = '30s';
-set local client_min_messages = warning;
 
 create schema if not exists realtime_guard_routing;
 comment on schema realtime_guard_routing is 'realtime-guard: routes of Supavisor, format 1';
@@ -23,12 +16,16 @@ create table if not exists realtime_guard_routing.moved (
   guard_host text not null
 );
 
-create or replace view realtime_guard_routing.route as
-select
-  string_to_array(lower(:'postgres_hosts'), ',') as postgres_hosts,
-  :'postgres_port'::integer as postgres_port,
-  :'guard_host'::text as guard_host,
-  :'guard_port'::integer as guard_port;
+do $$
+begin
+  execute format(
+    'create or replace view realtime_guard_routing.route as select %L::text[] as postgres_hosts,
+      %L::integer as postgres_port, %L::text as guard_host, %L::integer as guard_port',
+    string_to_array(lower(current_setting('setup.postgres_hosts')), ','),
+    current_setting('setup.postgres_port'),
+    current_setting('setup.guard_host'),
+    current_setting('setup.guard_port'));
+end $$;
 
 create or replace function realtime_guard_routing.move_tenant() returns trigger
 language plpgsql security definer set search_path = '' as $$
@@ -110,4 +107,3 @@ begin
     end if;
   end loop;
 end $$;
-commit;

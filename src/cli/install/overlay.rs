@@ -1,0 +1,108 @@
+//! The compose file that adds the guard. It names only services that the stack has, since Compose
+//! refuses a service without an image.
+
+use super::{
+    routes::{Route, Routes},
+    stack::Part,
+    survey::Survey,
+};
+use askama::Template;
+use std::{collections::BTreeSet, path::Path};
+
+#[derive(Template)]
+#[template(path = "overlay.yml")]
+pub(super) struct Overlay {
+    pub source: Source,
+    pub names: Names,
+    /// Whether the stack has the directory of the guard's config.
+    pub has_config: bool,
+    /// None where Postgres runs outside the stack.
+    pub postgres_service: Option<&'static str>,
+    /// Beside the one in [`Names`].
+    pub postgres_hosts: Vec<String>,
+    /// Those of Postgres and of the services in front of it.
+    pub networks: BTreeSet<String>,
+    /// What the watch is told of the routes.
+    pub watched: Vec<String>,
+    pub supavisor_database: Option<String>,
+    pub routes: Vec<Route>,
+    /// The Supavisor without which the stack must not start.
+    pub required_supavisor: Option<String>,
+}
+
+/// Where the image comes from.
+pub(super) enum Source {
+    /// A checkout, as a YAML string.
+    Build(String),
+    /// The operator has built it.
+    Image,
+}
+
+/// How a stack's files write what the guard needs to know.
+pub(super) struct Names {
+    pub host: &'static str,
+    pub port: &'static str,
+    pub database: &'static str,
+    pub password: &'static str,
+    pub dashboard_password: &'static str,
+}
+
+pub(super) const SUPABASE_NAMES: Names = Names {
+    host: "${POSTGRES_HOST:?}",
+    port: "${POSTGRES_PORT:?}",
+    database: "${POSTGRES_DB:?}",
+    password: "${POSTGRES_PASSWORD:?}",
+    dashboard_password: "${DASHBOARD_PASSWORD:-}",
+};
+
+impl Source {
+    pub(super) fn checkout(path: &Path) -> Self {
+        Self::Build(quoted(&path.to_string_lossy().replace('$', "$$")))
+    }
+}
+
+impl Overlay {
+    pub(super) fn of(survey: &Survey, routes: &Routes, source: Source) -> Self {
+        let stack = &survey.stack;
+        let routed = routes.routed.iter().map(|route| route.service.as_str());
+        let neighbours = routed.chain(["db"]).filter_map(|name| stack.service(name));
+        let mut supavisors = routes.routed.iter().filter(|it| it.part == Part::Supavisor);
+        let required = supavisors.find(|route| stack.is_enabled(&route.service));
+        Self {
+            source,
+            names: SUPABASE_NAMES,
+            has_config: false,
+            postgres_service: stack.is_enabled("db").then_some("db"),
+            postgres_hosts: stack.host_names("db"),
+            networks: neighbours
+                .flat_map(|it| it.networks.keys().cloned())
+                .collect(),
+            watched: routes.routed.iter().filter_map(watched).collect(),
+            supavisor_database: routes.supavisor_database.clone(),
+            routes: routes.routed.clone(),
+            required_supavisor: required.map(|route| route.service.clone()),
+        }
+    }
+
+    /// Without the database, which ends it.
+    fn url(&self, login: &str) -> String {
+        format!(
+            "postgres://{login}@{}:{}/",
+            self.names.host, self.names.port
+        )
+    }
+}
+
+fn alias(route: &Route) -> String {
+    format!("{}.via-realtime-guard", route.service)
+}
+
+fn watched(route: &Route) -> Option<String> {
+    let entry = format!("{}={}", route.service, alias(route));
+    route.network.is_some().then_some(entry)
+}
+
+/// YAML reads JSON's strings.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

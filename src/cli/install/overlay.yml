@@ -1,0 +1,136 @@
+{#- What the guard's three services have in common. -#}
+{%- macro program() %}
+  {%- if let Source::Build(checkout) = source %}
+    build:
+      context: {{ checkout }}
+      dockerfile: deploy/Dockerfile
+  {%- else %}
+    image: realtime-guard
+    pull_policy: never
+  {%- endif %}
+    read_only: true
+    cap_drop: [ALL]
+  {%- if !networks.is_empty() %}
+    networks: [{{ networks|join(", ") }}]
+  {%- endif %}
+{%- endmacro %}
+
+{%- macro after_postgres(condition) %}
+  {%- if let Some(service) = postgres_service %}
+    depends_on:
+      {{ service }}:
+        condition: {{ condition }}
+  {%- endif %}
+{%- endmacro %}
+
+{#- This ends inside `environment`. A password in a variable of its own needs no escaping. -#}
+{%- macro job(database) %}
+    {{- program() }}
+    restart: "no"
+    healthcheck:
+      disable: true
+    {{- after_postgres("service_healthy") }}
+    environment:
+      REALTIME_GUARD_DATABASE_URL: {{ self.url("supabase_admin") }}{{ database }}
+      PGPASSWORD: {{ names.password }}
+{%- endmacro %}
+
+{#- This begins inside `environment`. -#}
+{%- macro shared_with_the_guard() %}
+      REALTIME_GUARD_DATABASES: ${GUARD_DATABASES:-*}
+      REALTIME_GUARD_MODE_FILE: /var/log/realtime-guard/mode
+  {%- if has_config %}
+      REALTIME_GUARD_CONFIG: /etc/realtime-guard/realtime-guard.toml
+  {%- endif %}
+    volumes:
+      - realtime-guard-audit:/var/log/realtime-guard
+  {%- if has_config %}
+      - ./realtime-guard:/etc/realtime-guard:ro,z
+  {%- endif %}
+{%- endmacro -%}
+
+services:
+  # GUARD_MODE is not among its variables, since a change would make Compose replace it.
+  realtime-guard:
+    {{- program() }}
+    command: [serve]
+    restart: unless-stopped
+    stop_grace_period: 55s
+    ports:
+      - 127.0.0.1:${GUARD_PORT:-6433}:6433
+      - 127.0.0.1:${GUARD_STATUS_PORT:-9433}:9433
+    {{- after_postgres("service_started") }}
+    environment:
+      REALTIME_GUARD_LISTEN: 0.0.0.0:6433,0.0.0.0:{{ names.port }}
+      REALTIME_GUARD_UPSTREAM: {{ names.host }}:{{ names.port }}
+      REALTIME_GUARD_ERROR_STYLE: verbose
+      REALTIME_GUARD_TCP_USER_TIMEOUT: 60s
+      REALTIME_GUARD_AUDIT_LOG: /var/log/realtime-guard/audit.jsonl
+      REALTIME_GUARD_STATE_DIR: /var/log/realtime-guard/state
+      REALTIME_GUARD_STATUS_PASSWORD: {{ names.dashboard_password }}
+      REALTIME_GUARD_DATABASE_URL: {{ self.url(crate::cli::setup::WATCH_LOGIN) }}{{ names.database }}
+      PGPASSWORD: ${GUARD_WATCH_PASSWORD:?}
+      REALTIME_GUARD_REQUIRE_BACKSTOP: "true"
+    {%- if !watched.is_empty() %}
+      REALTIME_GUARD_ROUTED: {{ watched|join(",") }}
+    {%- endif %}
+    {{- shared_with_the_guard() }}
+
+  # At each `up`, brings the backstop up to date and then has the guard reload.
+  realtime-guard-backstop:
+    command: setup backstop ${GUARD_EXEMPT_ROLES:-}
+    {{- job(names.database) }}
+      GUARD_WATCH_PASSWORD: ${GUARD_WATCH_PASSWORD:?}
+      REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
+    {{- shared_with_the_guard() }}
+{%- if let Some(database) = supavisor_database %}
+
+  realtime-guard-supavisor:
+    command: setup supavisor {{ names.port }} {{ names.host }} {{ postgres_hosts|join(" ") }}
+    {{- job(database) }}
+{%- endif %}
+{%- if !routes.is_empty() %}
+
+  # Never runs. It makes `up` wait for the backstop and report its failure, and holds nobody up.
+  {%- if required_supavisor.is_some() %}
+  # And if a later file puts another pooler in Supavisor's place, Compose stops with this name in
+  # its error, where it would have started that pooler unguarded.
+  {%- endif %}
+  run-the-realtime-guard-installer-again:
+    {{- program() }}
+    scale: 0
+    depends_on:
+      realtime-guard-backstop:
+        condition: service_completed_successfully
+        required: false
+  {%- if let Some(supavisor) = required_supavisor %}
+      {{ supavisor }}:
+        condition: service_started
+  {%- endif %}
+{%- endif %}
+{%- for route in routes %}
+
+  {{ route.service }}:
+    depends_on:
+      realtime-guard:
+        condition: service_healthy
+  {%- if route.part == Part::Supavisor %}
+      realtime-guard-supavisor:
+        condition: service_completed_successfully
+  {%- endif %}
+  {%- if let Some(network) = route.network %}
+    networks:
+      {{ network }}:
+        aliases: [{{ self::alias(route) }}]
+  {%- endif %}
+  {%- if !route.variables.is_empty() %}
+    environment:
+  {%- endif %}
+  {%- for (name, value) in route.variables %}
+      {{ name }}: {{ self::quoted(value) }}
+  {%- endfor %}
+{%- endfor %}
+
+volumes:
+  realtime-guard-audit:
+

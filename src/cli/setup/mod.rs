@@ -1,0 +1,188 @@
+//! The command `setup`: what the installer's one-shot services do to the database, as a superuser,
+//! so that the long-running guard needs no such login.
+
+use super::{
+    config,
+    install::{GUARD, GUARD_PORT},
+};
+use crate::{
+    database::{
+        backstop::{
+            Exemption, Installation,
+            apply::{self, Change},
+        },
+        client::{self, Url},
+        databases::Databases,
+    },
+    policy::Mode,
+    serve::options::values,
+};
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use postgres_protocol::{escape::escape_literal, password::scram_sha_256};
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+use tokio_postgres::error::Severity;
+
+pub(super) const WATCH_LOGIN: &str = "realtime_guard_watch";
+
+/// What `unroute-supavisor.sql` says if Supavisor must forget what it has cached.
+pub(super) const TENANTS_MOVED_BACK: &str = "Supavisor's tenants connect directly again";
+
+/// Realtime logs in as one of these.
+const EXEMPT_ROLES: [&str; 2] = ["supabase_admin", "supabase_realtime_admin"];
+
+/// Auth and Storage go on working if the config protects their schemas, whomever it exempts.
+const SERVICE_SCHEMAS: [&str; 2] = ["auth", "storage"];
+
+#[derive(Args)]
+pub(super) struct Command {
+    /// Of a superuser, and directly to the server
+    #[arg(long, value_name = "URL", env = "REALTIME_GUARD_DATABASE_URL")]
+    #[arg(hide_env_values = true)]
+    database_url: Url,
+    #[command(subcommand)]
+    step: Step,
+}
+
+#[derive(Subcommand)]
+enum Step {
+    /// Create the watch's login, install the backstop, and then have the guard reload
+    Backstop(Backstop),
+    /// Point the tenants of Supavisor, whose database the URL names, at the guard
+    Supavisor {
+        /// The port of the tenants to move
+        port: u16,
+        /// Their hosts
+        #[arg(required = true)]
+        hosts: Vec<String>,
+    },
+    /// Undo both, in every database
+    Remove,
+}
+
+#[derive(Args)]
+struct Backstop {
+    #[arg(long, env = "REALTIME_GUARD_MODE", ignore_case = true, default_value_t)]
+    mode: Mode,
+    /// The guard's mode_file
+    #[arg(long, value_name = "FILE", env = "REALTIME_GUARD_MODE_FILE")]
+    mode_file: Option<PathBuf>,
+    #[arg(long, value_name = "GLOB", env = "REALTIME_GUARD_DATABASES")]
+    #[arg(default_value = "*")]
+    databases: Databases,
+    #[arg(long, env = "GUARD_WATCH_PASSWORD", hide_env_values = true)]
+    watch_password: String,
+    /// Logins that may change every protected schema on a direct connection, beside Realtime's
+    #[arg(value_name = "ROLE", value_parser = values::name)]
+    exempt_roles: Vec<String>,
+}
+
+impl Command {
+    pub(super) fn run(self, config: Option<&Path>) -> Result<()> {
+        let url = &self.database_url;
+        client::block_on(async {
+            match self.step {
+                Step::Backstop(backstop) => backstop.run(url, config).await,
+                Step::Supavisor { port, hosts } => {
+                    let values = [
+                        ("postgres_hosts", hosts.join(",")),
+                        ("postgres_port", port.to_string()),
+                        ("guard_host", GUARD.to_owned()),
+                        ("guard_port", GUARD_PORT.to_string()),
+                    ];
+                    execute(url, &values, include_str!("route-supavisor.sql")).await
+                }
+                Step::Remove => remove(url).await,
+            }
+        })
+    }
+}
+
+impl Backstop {
+    async fn run(self, url: &Url, path: Option<&Path>) -> Result<()> {
+        let policy = config::read(path)?.policy_with_warnings()?;
+        let exempt_roles = [EXEMPT_ROLES.map(String::from).into(), self.exempt_roles].concat();
+        let installation = Installation {
+            policy: &policy,
+            has_config: path.is_some(),
+            exempt_roles: &exempt_roles,
+            exempt_in: &SERVICE_SCHEMAS.map(|schema| Exemption {
+                schema: schema.to_owned(),
+                role: format!("supabase_{schema}_admin"),
+            }),
+            home: None,
+            mode: self.mode,
+        };
+        for warning in installation.warnings() {
+            writeln!(io::stderr(), "warning: {warning}")?;
+        }
+        let login = create_watch_login(url, &self.databases, &self.watch_password).await;
+        let change = Change::Install(&installation);
+        let backstop = apply::to_stack(change, &self.databases, url).await;
+        // The proxy follows whatever became of those, and its watch reports what is missing.
+        if let Some(file) = &self.mode_file {
+            write_mode(file, self.mode)
+                .with_context(|| format!("cannot write {}", file.display()))?;
+            writeln!(io::stdout(), "The guard reloads, in {} mode", self.mode)?;
+        }
+        let login = login.context("cannot create the watch's login");
+        login.and(backstop)
+    }
+}
+
+/// The server, and so its log, gets only a hash of the password.
+async fn create_watch_login(url: &Url, databases: &Databases, password: &str) -> Result<()> {
+    let names = databases.list(url).await?;
+    let values = [
+        ("login", WATCH_LOGIN.to_owned()),
+        ("password", scram_sha_256(password.as_bytes())),
+        ("databases", serde_json::to_string(&names)?),
+    ];
+    execute(url, &values, include_str!("watch-login.sql")).await
+}
+
+/// The guard never reads half of it.
+fn write_mode(path: &Path, mode: Mode) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(config::directory(Some(path)))?;
+    writeln!(file, "{mode}")?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+async fn remove(url: &Url) -> Result<()> {
+    let every: Databases = "*".parse()?;
+    apply::to_stack(Change::Remove, &every, url).await?;
+    for name in every.list(url).await? {
+        let unroute = include_str!("unroute-supavisor.sql");
+        execute(&url.in_database(&name), &[], unroute).await?;
+    }
+    let login = [("login", WATCH_LOGIN.to_owned())];
+    execute(url, &login, include_str!("drop-watch-login.sql")).await
+}
+
+/// Runs a script as one transaction, and prints what it says. It reads each value as the setting
+/// `setup.NAME`.
+async fn execute(url: &Url, values: &[(&str, String)], script: &str) -> Result<()> {
+    let mut sql = String::from(
+        "set search_path = pg_catalog, pg_temp; set lock_timeout = '30s'; \
+        set client_min_messages = warning;\n",
+    );
+    for (name, value) in values {
+        sql += &format!("set setup.{name} = {};\n", escape_literal(value));
+    }
+    let mut connection = client::connect_and_warn(url).await?;
+    let outcome = connection.client.batch_execute(&(sql + script)).await;
+    while let Ok(notice) = connection.notices.try_recv() {
+        match notice.parsed_severity() {
+            Some(Severity::Info) => writeln!(io::stdout(), "{}", notice.message())?,
+            _ => writeln!(io::stderr(), "warning: {}", notice.message())?,
+        }
+    }
+    connection.close().await;
+    let outcome = outcome.map_err(client::explain);
+    outcome.with_context(|| format!("the script failed in {url}"))
+}
