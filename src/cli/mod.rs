@@ -159,6 +159,7 @@ fn run_doctor(mut doctor: doctor::Command, file: Option<&Path>) -> Result<ExitCo
     doctor.baseline = doctor.baseline.or(config.setting("baseline")?);
     doctor.state_dir = doctor.state_dir.or(config.setting("state_dir")?);
     doctor.require_backstop |= config.setting("require_backstop")?.unwrap_or(false);
+    doctor.routed = doctor.routed.or(config.setting("routed")?);
     doctor.mode = config.mode()?;
     doctor
         .run(config.policy_with_warnings()?, file)

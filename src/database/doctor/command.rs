@@ -1,7 +1,7 @@
 //! The `doctor` command: its arguments, and a look at each database from connecting to printing.
 
 use super::{
-    Expectation, Invocation, accept,
+    Expectation, Invocation, Routes, accept,
     facts::Generator,
     look, repair,
     report::{Format, Outcome, Report},
@@ -47,6 +47,9 @@ pub(crate) struct Command {
     /// Make a missing backstop a problem [default: the config's require_backstop]
     #[arg(long)]
     pub require_backstop: bool,
+    /// Hosts that must reach Postgres through the guard [default: the config's routed]
+    #[arg(long, value_name = "HOST[=ALIAS],...")]
+    pub routed: Option<Routes>,
     /// The proxy's, if the config or its variable says.
     #[arg(skip)]
     pub mode: Option<Mode>,
@@ -77,6 +80,7 @@ impl Command {
             baseline,
             state_dir: self.state_dir.clone(),
             require_backstop: self.require_backstop,
+            routed: self.routed.clone().unwrap_or_default(),
             mode: self.mode,
             invocation: self.invocation(config),
         };

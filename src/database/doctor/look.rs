@@ -3,7 +3,7 @@
 use super::{
     Diagnosis, Expectation, begin,
     catalog::{Catalog, Found},
-    examine_protection, schemas,
+    examine_protection, routes, schemas,
     state::{Memory, StateFile, Store},
 };
 use crate::{
@@ -126,6 +126,7 @@ async fn with_state(
             look.diagnosis.notes.push(note);
         }
     }
+    routes::examine(client, &expectation.routed, &mut look.diagnosis).await?;
     let invocation = expectation.invocation.narrowed_to(target);
     invocation.complete(&mut look.diagnosis);
     Ok(Some(look))

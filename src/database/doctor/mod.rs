@@ -15,6 +15,7 @@ mod neighbours;
 mod problem;
 mod repair;
 mod report;
+mod routes;
 mod schemas;
 mod service;
 mod sessions;
@@ -34,6 +35,7 @@ pub(crate) use look::{Look, Past, watch};
 pub(crate) use problem::{
     Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem, Proof,
 };
+pub(crate) use routes::Routes;
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use tokio_postgres::{Client, IsolationLevel, Transaction};
 
@@ -45,6 +47,7 @@ pub(crate) struct Expectation {
     pub baseline: Option<Baseline>,
     pub state_dir: Option<PathBuf>,
     pub require_backstop: bool,
+    pub routed: Routes,
     /// The proxy's, where that is known.
     pub mode: Option<Mode>,
     pub invocation: Invocation,

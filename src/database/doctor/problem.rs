@@ -36,12 +36,13 @@ pub(crate) enum Kind {
     Service,
     Backstop,
     Exempt,
+    Route,
 }
 
 impl Kind {
     /// Whether it is in a schema, rather than in its protection.
     pub(crate) fn is_damage(self) -> bool {
-        !matches!(self, Self::Backstop | Self::Exempt)
+        !matches!(self, Self::Backstop | Self::Exempt | Self::Route)
     }
 }
 
@@ -123,6 +124,8 @@ pub(crate) enum Damage {
     Exempt,
     /// An exempt role can log in.
     ExemptLogin,
+    /// A routed host does not come through the guard.
+    Route,
 }
 
 /// Whether the evidence allows a step that cannot be undone: to drop a column, or to delete or

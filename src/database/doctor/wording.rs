@@ -141,7 +141,8 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
         | Damage::Backstop
         | Damage::BackstopDisabled
         | Damage::Exempt
-        | Damage::ExemptLogin => {
+        | Damage::ExemptLogin
+        | Damage::Route => {
             return None;
         }
     };

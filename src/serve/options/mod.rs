@@ -5,7 +5,7 @@ pub(crate) mod mode_file;
 pub(crate) mod values;
 
 use crate::{
-    database::databases::Databases,
+    database::{databases::Databases, doctor::Routes},
     net::{Address, tls::SslMode},
     policy::Mode,
     protocol::ErrorStyle,
@@ -119,6 +119,10 @@ pub(crate) struct Options {
     /// Make a missing backstop a problem
     #[arg(long, help_heading = "The watch", switch = false)]
     pub require_backstop: bool,
+
+    /// Hosts that must reach Postgres through the guard
+    #[arg(long, value_name = "HOST[=ALIAS],...", help_heading = "The watch")]
+    pub routed: Option<Routes>,
 
     /// The certificate chain shown to clients, as PEM
     #[arg(long, value_name = "FILE", help_heading = "TLS")]

@@ -133,6 +133,7 @@ fn watch(
             baseline: baseline.map(Baseline::read).transpose()?,
             state_dir: state_dir.map(Path::to_owned),
             require_backstop: options.require_backstop,
+            routed: options.routed.clone().unwrap_or_default(),
             mode: Some(options.mode),
             invocation: Invocation::new(Some(&url), config, baseline, state_dir),
         },

@@ -9,6 +9,7 @@ mod level;
 mod patient;
 mod random_repairs;
 mod repair;
+mod routes;
 mod service;
 mod site;
 mod state;

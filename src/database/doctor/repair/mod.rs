@@ -242,7 +242,11 @@ impl<'a> Repair<'a> {
                     None => mend,
                 }
             }
-            Damage::Service { .. } | Damage::Backstop | Damage::Exempt | Damage::ExemptLogin => {
+            Damage::Service { .. }
+            | Damage::Backstop
+            | Damage::Exempt
+            | Damage::ExemptLogin
+            | Damage::Route => {
                 return Err(remedy());
             }
         };
