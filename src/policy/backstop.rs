@@ -32,6 +32,7 @@ pub(crate) const PARTS: &[&str] = &[
     "only_adds_usage",
     "only_changes_usage",
     "parts",
+    "peek",
     "place",
     "policy",
     "prepare",
@@ -43,6 +44,7 @@ pub(crate) const PARTS: &[&str] = &[
     "rule_of",
     "schemas",
     "seal",
+    "sessions",
     "shape",
     "status",
     "version",
@@ -60,6 +62,16 @@ pub(crate) const MARKER: &str = "realtime_guard.bound";
 
 /// A sequence that the backstop keeps in use, so that the server refuses a drop that reaches it.
 pub(crate) const ANCHOR: &str = "realtime_guard_backstop_lives_here_skip_this_schema";
+
+/// A login that needs no privilege for the backstop to answer the watch's questions.
+pub(crate) const WATCH_LOGIN: &str = "realtime_guard_watch";
+
+/// Whether the backstop answers this session's login, in SQL.
+pub(crate) fn may_peek() -> String {
+    format!(
+        "(session_user = '{WATCH_LOGIN}' or pg_has_role(session_user, 'pg_read_all_stats', 'usage'))"
+    )
+}
 
 /// How the DETAIL of its errors and warnings starts.
 pub(crate) const DETAIL: &str = "realtime-guard backstop does not allow ";

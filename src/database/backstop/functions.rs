@@ -1,6 +1,8 @@
 //! The backstop's functions, as the files in `sql/functions` define them.
 
-const FILES: [&str; 8] = [
+use crate::policy::backstop::may_peek;
+
+const FILES: [&str; 9] = [
     include_str!("sql/functions/policy.sql"),
     include_str!("sql/functions/refuse.sql"),
     include_str!("sql/functions/rows.sql"),
@@ -8,14 +10,22 @@ const FILES: [&str; 8] = [
     include_str!("sql/functions/start.sql"),
     include_str!("sql/functions/commands.sql"),
     include_str!("sql/functions/drops.sql"),
+    include_str!("sql/functions/peek.sql"),
     include_str!("sql/functions/status.sql"),
+];
+
+/// The queries that `peek` shares with `doctor`.
+const SHARED: [(&str, &str); 3] = [
+    ("@migrations", include_str!("../doctor/sql/migrations.sql")),
+    ("@sequences", include_str!("../doctor/sql/sequences.sql")),
+    ("@tenants", include_str!("../doctor/sql/tenants.sql")),
 ];
 
 pub(super) struct Function {
     pub name: &'static str,
     parameters: &'static str,
     /// Its CREATE statement, with the comments before it.
-    pub definition: &'static str,
+    pub definition: String,
 }
 
 pub(super) fn all() -> impl Iterator<Item = Function> {
@@ -28,10 +38,12 @@ impl Function {
         let (_, rest) = definition.split_once("create or replace function @own.")?;
         let (name, rest) = rest.split_once('(')?;
         let (parameters, _) = rest.split_once(')')?;
+        let sql = definition.trim().replace("@may_peek", &may_peek());
+        let include = |sql: String, (name, text): &(&str, &str)| sql.replace(name, text.trim_end());
         Some(Self {
             name,
             parameters,
-            definition: definition.trim(),
+            definition: SHARED.iter().fold(sql, include),
         })
     }
 

@@ -1,6 +1,6 @@
 //! Reads what a schema holds from the server.
 
-use super::neighbours;
+use super::{neighbours, peek};
 use crate::{
     database::client,
     policy::{
@@ -84,7 +84,25 @@ pub(super) enum Obstacle {
 pub(super) struct Counter {
     pub sequence: Object,
     pub column: Object,
-    query: Option<String>,
+    reading: Reading,
+}
+
+/// A query of a table's rows, which the backstop can run for a login that may not.
+pub(super) struct Reading {
+    schema: String,
+    query: String,
+    is_readable: bool,
+}
+
+impl Reading {
+    /// `schema` is the protected one for whose sake it is read.
+    pub(super) fn new(schema: &str, row: &Row) -> Result<Self> {
+        Ok(Self {
+            schema: schema.to_owned(),
+            query: row.try_get("query")?,
+            is_readable: row.try_get("is_readable")?,
+        })
+    }
 }
 
 impl Found {
@@ -151,13 +169,13 @@ impl Catalog<'_> {
 
     /// Also gives [`Found::index_migrations`].
     pub(super) async fn history(&self, schema: &str) -> Result<(History, BTreeSet<i64>)> {
-        let (table, column) = neighbours::history_table(schema);
         let mut of_indexes = BTreeSet::new();
         let sql = include_str!("sql/migrations.sql");
-        let Some(table) = self.query(sql, &[&schema, &table, &column]).await?.pop() else {
+        let Some(table) = self.query(sql, &[&schema]).await?.pop() else {
             return Ok((History::Absent, of_indexes));
         };
-        let rows = match self.read_rows(table.try_get(0)?).await? {
+        let columns = "version int8, is_plausible bool, is_of_index bool";
+        let rows = match self.read(&Reading::new(schema, &table)?, columns).await? {
             Ok(rows) => rows,
             Err(obstacle) => return Ok((History::Unread { obstacle }, of_indexes)),
         };
@@ -197,15 +215,20 @@ impl Catalog<'_> {
             counters.push(Counter {
                 sequence: of_table(Class::Sequence, row.try_get(0)?),
                 column: of_table(Class::Column, row.try_get(2)?),
-                query: row.try_get(3)?,
+                reading: Reading::new(schema, &row)?,
             });
         }
         Ok(counters)
     }
 
     pub(super) async fn is_behind(&self, counter: &Counter) -> Result<Attempt<bool>> {
-        Ok(match self.read_rows(counter.query.as_deref()).await? {
-            Ok(rows) => Ok(rows.first().context("a sequence has no row")?.try_get(0)?),
+        self.ask(&counter.reading).await
+    }
+
+    /// For a query that says yes or no.
+    pub(super) async fn ask(&self, reading: &Reading) -> Result<Attempt<bool>> {
+        Ok(match self.read(reading, "answer bool").await? {
+            Ok(rows) => Ok(rows.first().context("a query gave no row")?.try_get(0)?),
             Err(obstacle) => Err(obstacle),
         })
     }
@@ -229,13 +252,18 @@ impl Catalog<'_> {
         Ok(dependents)
     }
 
-    /// Without a query, the login is known to lack a privilege. Trying anyway would put an error
-    /// in the server's log at every look.
-    async fn read_rows(&self, query: Option<&str>) -> Result<Attempt<Vec<Row>>> {
-        match query {
-            Some(query) => self.attempt(query, &[]).await,
-            None => Ok(Err(Obstacle::Denied)),
+    /// What the login is known not to be allowed is not tried: that would put an error in the
+    /// server's log at every look.
+    async fn read(&self, reading: &Reading, columns: &str) -> Result<Attempt<Vec<Row>>> {
+        if reading.is_readable {
+            return self.attempt(&reading.query, &[]).await;
         }
+        let peek = peek::function(self.0, "peek").await;
+        let Some(peek) = peek.map_err(client::explain)? else {
+            return Ok(Err(Obstacle::Denied));
+        };
+        let sql = format!("select * from {peek}($1::name, $2::text) as found ({columns})");
+        self.attempt(&sql, &[&reading.schema, &reading.query]).await
     }
 
     /// The rollback keeps the transaction usable, and gives up the query's locks at once.

@@ -12,6 +12,7 @@ mod lapses;
 mod level;
 mod look;
 mod neighbours;
+mod peek;
 mod problem;
 mod repair;
 mod report;

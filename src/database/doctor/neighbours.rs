@@ -44,17 +44,17 @@ pub(super) fn migrates_concurrently(schema: &str) -> bool {
     schema == "storage"
 }
 
-/// The table that lists a schema's migrations, and the column that numbers them.
-pub(super) fn history_table(schema: &str) -> (&'static str, &'static str) {
+/// The table that lists a schema's migrations, as in `sql/migrations.sql`.
+pub(super) fn history_table(schema: &str) -> &'static str {
     match schema {
-        "storage" => ("migrations", "id"),
-        _ => (HISTORY, "version"),
+        "storage" => "migrations",
+        _ => HISTORY,
     }
 }
 
 /// Whether the number is all that a row of the history holds. Auth writes its first as `00`.
 pub(super) fn is_whole_row(schema: &str, version: i64) -> bool {
-    history_table(schema).0 == HISTORY && version != 0
+    history_table(schema) == HISTORY && version != 0
 }
 
 /// The damage that needs no earlier look to tell.
@@ -119,7 +119,7 @@ pub(super) fn is_beyond_migrations(subject: Subject, damage: &Damage) -> bool {
 fn is_stranger(subject: Subject, role: &String) -> bool {
     let Subject { schema, found, .. } = subject;
     let name = &schema.name;
-    let history = Object::new(Class::Table, name, history_table(name).0);
+    let history = Object::new(Class::Table, name, history_table(name));
     let owners = [history, Object::new(Class::Schema, name, name)].into_iter();
     let owners = owners.filter_map(|it| found.objects.get(&it)?.facts.owner.as_ref());
     let mut own = owners.chain(&schema.owner).chain(&schema.exempt_roles);

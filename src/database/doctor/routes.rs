@@ -3,7 +3,7 @@
 //! Sessions that last milliseconds escape every look. So whatever routes a host can also give it a
 //! second name, its *alias*, and a host without that name was started without its route.
 
-use super::{Damage, Diagnosis, Kind, Note, NoteKind, Problem, begin};
+use super::{Damage, Diagnosis, Kind, Note, NoteKind, Problem, begin, peek};
 use crate::database::client;
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -159,14 +159,16 @@ pub(super) async fn examine(
 /// Where this database's sessions come from, other than from this machine.
 async fn other_clients(client: &mut Client, diagnosis: &mut Diagnosis) -> Result<Addresses> {
     let transaction = begin(client).await?;
-    let row = transaction.query_one(include_str!("sql/clients.sql"), &[]);
+    let sql = peek::at_sessions(&transaction, include_str!("sql/clients.sql")).await?;
+    let row = transaction.query_one(&sql, &[]);
     let row = row.await.map_err(client::explain)?;
     transaction.rollback().await.map_err(client::explain)?;
     if !row.try_get::<_, bool>("sees_all")? {
         diagnosis.notes.push(unchecked(
             "each routed host",
             "this login may not see where sessions come from",
-            "Grant pg_read_all_stats to this login.",
+            "Look as realtime_guard_watch with the backstop installed, or grant pg_read_all_stats \
+             to this login.",
         ));
     }
     let addresses: Vec<IpAddr> = row.try_get("addresses")?;

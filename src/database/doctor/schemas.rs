@@ -204,8 +204,9 @@ fn unread(schema: &str, found: &Found) -> Vec<Note> {
         if obstacle == Obstacle::Denied {
             note.summary += ", so a change to the schema cannot be told from a migration";
             note.remedy = format!(
-                "Give this login USAGE on schema {}, SELECT on {table}, and BYPASSRLS if that \
-                 table has row level security.",
+                "With the backstop, look as realtime_guard_watch, with USAGE on the backstop's \
+                 schema. Or give this login USAGE on schema {}, SELECT on {table}, and BYPASSRLS if \
+                 that table has row level security.",
                 Name(schema)
             );
         }

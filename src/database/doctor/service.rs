@@ -3,7 +3,8 @@
 
 use super::{
     Damage, Diagnosis, Kind, Problem,
-    catalog::{Catalog, Obstacle},
+    catalog::{Catalog, Obstacle, Reading},
+    peek,
     wording::{self, REPAIR},
 };
 use crate::policy::{
@@ -24,9 +25,8 @@ pub(super) async fn examine(
     if policy.configured().all(|schema| schema.name != SCHEMA) {
         return Ok(());
     }
-    let rows = catalog
-        .query(include_str!("sql/connected.sql"), &[])
-        .await?;
+    let sql = peek::at_sessions(catalog.0, include_str!("sql/connected.sql")).await?;
+    let rows = catalog.query(&sql, &[]).await?;
     let is_connected = is_true(&rows)?;
     let sql = include_str!("sql/partitions.sql");
     for row in catalog.query(sql, &[&is_connected]).await? {
@@ -155,23 +155,19 @@ async fn lacks_tenant(
     row: &Row,
     is_connected: bool,
 ) -> Result<Result<bool, Obstacle>> {
-    let Some(table) = row.try_get::<_, Option<u32>>("oid")? else {
+    let Some(table) = row.try_get::<_, Option<u32>>("relation")? else {
         // A Realtime that is at work without this table keeps its tenants somewhere else.
         return Ok(Ok(!is_connected));
     };
-    let is_readable = row.try_get("is_readable")?;
-    let rows = if is_readable {
-        let sql = format!("select not exists (select from {TENANTS})");
-        catalog.attempt(&sql, &[]).await?
-    } else {
-        // Any login may ask for a table's size, which tells only if the table has no page at all.
-        let sql = "select (pg_relation_size($1::oid) = 0) is true";
-        catalog.attempt(sql, &[&table]).await?
-    };
-    Ok(match rows {
+    let answer = catalog.ask(&Reading::new(SCHEMA, row)?).await?;
+    if answer != Err(Obstacle::Denied) {
+        return Ok(answer);
+    }
+    // Any login may ask for a table's size, which tells only if the table has no page at all.
+    let sql = "select (pg_relation_size($1::oid) = 0) is true";
+    Ok(match catalog.attempt(sql, &[&table]).await? {
         Ok(rows) if is_true(&rows)? => Ok(true),
-        Ok(_) if is_readable => Ok(false),
-        Ok(_) => Err(Obstacle::Denied),
+        Ok(_) => answer,
         Err(obstacle) => Err(obstacle),
     })
 }

@@ -1,6 +1,6 @@
 //! Notes on what surrounds the schemas: who is connected, and Realtime's publication.
 
-use super::{Note, NoteKind};
+use super::{Note, NoteKind, peek};
 use crate::policy::{
     Policy,
     inventory::Name,
@@ -23,11 +23,9 @@ pub(super) async fn unguarded(
         .chain(SERVICE_LOGINS)
         .collect();
     let own_application = env!("CARGO_PKG_NAME");
+    let sql = peek::at_sessions(transaction, include_str!("sql/sessions.sql")).await?;
     let rows = transaction
-        .query(
-            include_str!("sql/sessions.sql"),
-            &[&services, &own_application],
-        )
+        .query(&sql, &[&services, &own_application])
         .await?;
     let mut notes = Vec::new();
     for row in rows {
@@ -38,7 +36,8 @@ pub(super) async fn unguarded(
             count => format!("{count} sessions"),
         };
         let (origin, remedy) = if origins.is_empty() {
-            let remedy = "To see where they come from, grant pg_read_all_stats to this login.";
+            let remedy = "To see where they come from, look as realtime_guard_watch with the backstop \
+                          installed, or grant pg_read_all_stats to this login.";
             (String::new(), remedy)
         } else {
             let remedy = "If no guard connects from there, point that client at the guard, and \

@@ -88,7 +88,7 @@ fn lets_read_history(subject: Subject, damage: &Damage) -> bool {
         return false;
     };
     let schema = &subject.schema.name;
-    let table = Object::new(Class::Table, schema, neighbours::history_table(schema).0);
+    let table = Object::new(Class::Table, schema, neighbours::history_table(schema));
     let entry = subject.found.objects.get(&table);
     let held = entry.and_then(|it| it.facts.grants.get(&grant.grantee));
     let is_needed = match grant.object.class {

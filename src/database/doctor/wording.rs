@@ -216,7 +216,7 @@ pub(super) fn learned(damage: Damage) -> Option<String> {
 }
 
 pub(super) fn migrations_table(schema: &str) -> String {
-    format!("{}.{}", Name(schema), neighbours::history_table(schema).0)
+    format!("{}.{}", Name(schema), neighbours::history_table(schema))
 }
 
 pub(super) fn list(items: &[String]) -> String {

@@ -142,6 +142,10 @@ fn protection_by(overview: &Overview, current: Option<&Diagnosis>) -> Answer {
             "No",
             "The watched database is among a schema's exempt_databases.",
         ),
+        _ if current.is_some_and(is_bypassed) => Tone::Bad.answer(
+            "Not fully",
+            "A routed service does not come through the guard.",
+        ),
         Mode::Audit => Tone::Warn.answer(
             "Only auditing",
             "This guard forwards forbidden statements, and records them.",
@@ -153,6 +157,10 @@ fn protection_by(overview: &Overview, current: Option<&Diagnosis>) -> Answer {
 fn is_exempt(diagnosis: &Diagnosis) -> bool {
     let mut problems = diagnosis.problems.iter();
     problems.any(|problem| problem.damage == Damage::Exempt)
+}
+
+fn is_bypassed(diagnosis: &Diagnosis) -> bool {
+    diagnosis.problems.iter().any(|it| it.kind == Kind::Route)
 }
 
 /// For a guard that enforces.

@@ -14,6 +14,7 @@ mod many_databases;
 mod partitions;
 mod prometheus;
 mod rollout;
+mod routed;
 mod upgrade;
 
 use crate::harness::{Guard, Postgres, ROOT};

@@ -1,17 +1,17 @@
 -- Each sequence of the schema $1 that fills a column of integers, and the query that says whether
--- its next value is one that the column has already reached. The query is null if the login may
--- not run it. A sequence ignores snapshots, so a concurrent insert cannot make it seem behind.
-select s.relname, t.relname, attname,
-  case when has_schema_privilege(n.oid, 'usage')
+-- its next value is one that the column has already reached. A sequence ignores snapshots, so
+-- a concurrent insert cannot make it seem behind.
+select s.relname, t.relname, attname, t.oid as relation,
+  has_schema_privilege(n.oid, 'usage')
     and has_table_privilege(s.oid, 'select')
-    and has_column_privilege(t.oid, attnum, 'select')
-  then format(
+    and has_column_privilege(t.oid, attnum, 'select') as is_readable,
+  format(
     'select coalesce(last_value::numeric + is_called::int * (%s) %s (select %s(%I) from %s), false) from %s',
     seqincrement,
     case when seqincrement > 0 then '<=' else '>=' end,
     case when seqincrement > 0 then 'max' else 'min' end,
     attname, t.oid::regclass, s.oid::regclass
-  ) end
+  ) as query
 from pg_sequence
 join pg_class s on s.oid = seqrelid
 join pg_namespace n on n.oid = s.relnamespace

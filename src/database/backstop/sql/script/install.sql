@@ -75,6 +75,7 @@
         -- GRANT or REVOKE ON ALL ... IN SCHEMA fails at any object on which its user has no privilege.
         execute format('grant execute on function %s to %s', routines, schema_owner);
         grant execute on function @own.status(), @own.version() to public;
+        grant execute on function @own.peek(name, text), @own.sessions() to public;
         select status.seal into seal from (
 @status
         ) status;

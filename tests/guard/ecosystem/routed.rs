@@ -1,8 +1,9 @@
 //! `routed`, in a network of the test's own, with its own hosts file and resolver.
 
-use super::site::{Report, STRANGER, Site};
 use crate::{
-    harness::{Guard, Run, startup},
+    backstop::apply,
+    doctor::site::{Report, STRANGER, Site},
+    harness::{Guard, Run, wire::startup},
     watch::{wait_for, wait_for_page},
 };
 use socket2::{Domain, Socket, Type};
@@ -47,13 +48,15 @@ fn a_host_without_its_alias_or_with_a_direct_session_is_a_problem() {
         let report = Command::new("unshare")
             .args(["--net", "--mount", "sh", "-ec", NETWORK, "sh"])
             .arg(env::current_exe().unwrap())
-            .args(["--ignored", "doctor::routes::"])
+            .args(["--ignored", "ecosystem::routed::"])
             .env(FILES, files.path())
             .ok();
         return assert!(report.contains(" 1 passed"), "{report}");
     }
     let hosts = |more: &str| fs::write("/etc/hosts", format!("{HOSTS}{more}")).unwrap();
     let site = Site::new();
+    apply(&site.postgres, &["--exempt-role", "supabase_admin"]);
+    site.run("create user realtime_guard_watch; grant usage on schema extensions to public");
     let look = |login| Report::of(site.command(login).env("REALTIME_GUARD_ROUTED", ROUTED));
     let bypassing = || {
         let problems = look("supabase_admin").problems;
@@ -61,7 +64,7 @@ fn a_host_without_its_alias_or_with_a_direct_session_is_a_problem() {
     };
     let port = site.postgres.port;
     let config = format!(
-        "database_url = 'postgres://supabase_admin@127.0.0.1:{port}/work'\n\
+        "database_url = 'postgres://realtime_guard_watch@127.0.0.1:{port}/work'\n\
          watch_interval = '100ms'\nrouted = '{ROUTED}'"
     );
     hosts("10.9.0.2 studio.via.");
@@ -74,6 +77,7 @@ fn a_host_without_its_alias_or_with_a_direct_session_is_a_problem() {
     let direct = session(&site, [10, 9, 0, 3], "work");
     wait_for(&guard, ROUTE, 1);
     wait_for_page(&guard, &["pooler reaches Postgres directly, from 10.9.0.3"]);
+    wait_for_page(&guard, &[">Not fully<", "A routed service"]);
     look(STRANGER).assert_note("may not see where sessions come from");
     drop(direct);
     wait_for(&guard, ROUTE, 0);
