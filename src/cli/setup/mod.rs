@@ -93,7 +93,7 @@ impl Command {
                         ("guard_host", GUARD.to_owned()),
                         ("guard_port", GUARD_PORT.to_string()),
                     ];
-                    execute(url, &values, include_str!("route-supavisor.sql")).await
+                    execute(url, &script(&values, include_str!("route-supavisor.sql"))).await
                 }
                 Step::Remove => remove(url).await,
             }
@@ -121,7 +121,8 @@ impl Backstop {
         }
         let login = create_watch_login(url, &self.databases, &self.watch_password).await;
         let change = Change::Install(&installation);
-        let backstop = apply::to_stack(change, &self.databases, url).await;
+        let usage = script(&[], include_str!("watch-usage.sql"));
+        let backstop = apply::to_stack(change, &usage, &self.databases, url).await;
         // The proxy follows whatever became of those, and its watch reports what is missing.
         if let Some(file) = &self.mode_file {
             write_mode(file, self.mode)
@@ -137,11 +138,10 @@ impl Backstop {
 async fn create_watch_login(url: &Url, databases: &Databases, password: &str) -> Result<()> {
     let names = databases.list(url).await?;
     let values = [
-        ("login", WATCH_LOGIN.to_owned()),
         ("password", scram_sha_256(password.as_bytes())),
         ("databases", serde_json::to_string(&names)?),
     ];
-    execute(url, &values, include_str!("watch-login.sql")).await
+    execute(url, &script(&values, include_str!("watch-login.sql"))).await
 }
 
 /// The guard never reads half of it.
@@ -155,27 +155,33 @@ fn write_mode(path: &Path, mode: Mode) -> Result<()> {
 
 async fn remove(url: &Url) -> Result<()> {
     let every: Databases = "*".parse()?;
-    apply::to_stack(Change::Remove, &every, url).await?;
+    apply::to_stack(Change::Remove, "", &every, url).await?;
+    let undo = concat!(
+        include_str!("unroute-supavisor.sql"),
+        include_str!("revoke-watch-usage.sql")
+    );
     for name in every.list(url).await? {
-        let unroute = include_str!("unroute-supavisor.sql");
-        execute(&url.in_database(&name), &[], unroute).await?;
+        execute(&url.in_database(&name), &script(&[], undo)).await?;
     }
-    let login = [("login", WATCH_LOGIN.to_owned())];
-    execute(url, &login, include_str!("drop-watch-login.sql")).await
+    execute(url, &script(&[], include_str!("drop-watch-login.sql"))).await
 }
 
-/// Runs a script as one transaction, and prints what it says. It reads each value as the setting
-/// `setup.NAME`.
-async fn execute(url: &Url, values: &[(&str, String)], script: &str) -> Result<()> {
-    let mut sql = String::from(
-        "set search_path = pg_catalog, pg_temp; set lock_timeout = '30s'; \
-        set client_min_messages = warning;\n",
+/// The SQL reads each value as the setting `setup.NAME`, and the watch's login as `setup.login`.
+fn script(values: &[(&str, String)], sql: &str) -> String {
+    let mut script = format!(
+        "set search_path = pg_catalog, pg_temp; set lock_timeout = '30s';
+        set client_min_messages = warning; set setup.login = {WATCH_LOGIN};\n"
     );
     for (name, value) in values {
-        sql += &format!("set setup.{name} = {};\n", escape_literal(value));
+        script += &format!("set setup.{name} = {};\n", escape_literal(value));
     }
+    script + sql
+}
+
+/// Runs it as one transaction, and prints what it says.
+async fn execute(url: &Url, script: &str) -> Result<()> {
     let mut connection = client::connect_and_warn(url).await?;
-    let outcome = connection.client.batch_execute(&(sql + script)).await;
+    let outcome = connection.client.batch_execute(script).await;
     while let Ok(notice) = connection.notices.try_recv() {
         match notice.parsed_severity() {
             Some(Severity::Info) => writeln!(io::stdout(), "{}", notice.message())?,

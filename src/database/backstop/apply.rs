@@ -61,12 +61,16 @@ impl Destination {
 }
 
 /// Like `--apply --databases`, but the URL's database gets the backstop before it has a protected
-/// schema, since Realtime's first boot may be yet to come.
-pub(crate) async fn to_stack(change: Change<'_>, databases: &Databases, url: &Url) -> Result<()> {
-    let job = Job {
-        always_in: url.database(),
-        ..Job::new(change)?
-    };
+/// schema, since Realtime's first boot may be yet to come. `afterwards` is more SQL for each.
+pub(crate) async fn to_stack(
+    change: Change<'_>,
+    afterwards: &str,
+    databases: &Databases,
+    url: &Url,
+) -> Result<()> {
+    let mut job = Job::new(change)?;
+    job.script += afterwards;
+    job.always_in = url.database();
     job.run_in_each(databases, url).await
 }
 
