@@ -15,7 +15,7 @@ mod routes;
 mod stack;
 mod survey;
 
-use crate::policy::Mode;
+use crate::policy::{Mode, backstop::WATCH_LOGIN};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use compose::Compose;
@@ -203,8 +203,7 @@ fn report(survey: &Survey, routes: &Routes, guarded: &Stack, mode: Mode) -> Resu
     jobs.retain(|job| guarded.service(job).is_some());
     // Through the guard, doctor can tell the guard's sessions from those that pass it by.
     let url = format!(
-        "postgres://{}@{GUARD}:{GUARD_PORT}/{}",
-        super::setup::WATCH_LOGIN,
+        "postgres://{WATCH_LOGIN}@{GUARD}:{GUARD_PORT}/{}",
         survey.postgres.database
     );
     let compose = &survey.compose;

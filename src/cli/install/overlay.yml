@@ -68,7 +68,7 @@ services:
       REALTIME_GUARD_AUDIT_LOG: /var/log/realtime-guard/audit.jsonl
       REALTIME_GUARD_STATE_DIR: /var/log/realtime-guard/state
       REALTIME_GUARD_STATUS_PASSWORD: {{ names.dashboard_password }}
-      REALTIME_GUARD_DATABASE_URL: {{ self.url(crate::cli::setup::WATCH_LOGIN) }}{{ names.database }}
+      REALTIME_GUARD_DATABASE_URL: {{ self.url(crate::policy::backstop::WATCH_LOGIN) }}{{ names.database }}
       PGPASSWORD: ${GUARD_WATCH_PASSWORD:?}
       REALTIME_GUARD_REQUIRE_BACKSTOP: "true"
     {%- if !watched.is_empty() %}

@@ -14,7 +14,7 @@ use crate::{
         client::{self, Url},
         databases::Databases,
     },
-    policy::Mode,
+    policy::{Mode, backstop::WATCH_LOGIN},
     serve::options::values,
 };
 use anyhow::{Context, Result};
@@ -25,8 +25,6 @@ use std::{
     path::{Path, PathBuf},
 };
 use tokio_postgres::error::Severity;
-
-pub(super) const WATCH_LOGIN: &str = "realtime_guard_watch";
 
 /// What `unroute-supavisor.sql` says if Supavisor must forget what it has cached.
 pub(super) const TENANTS_MOVED_BACK: &str = "Supavisor's tenants connect directly again";

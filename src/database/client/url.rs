@@ -51,9 +51,13 @@ impl Url {
         })
     }
 
+    pub(crate) fn user(&self) -> Option<&str> {
+        self.config.get_user()
+    }
+
     /// Postgres takes the login's name where none is given.
     pub(crate) fn database(&self) -> Option<&str> {
-        self.config.get_dbname().or(self.config.get_user())
+        self.config.get_dbname().or(self.user())
     }
 
     /// The same login to another database of the same server.

@@ -84,13 +84,7 @@ impl Command {
             mode: self.mode,
             invocation: self.invocation(config),
         };
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        let outcome = runtime.block_on(self.act(expectation));
-        // Dropping it would wait for a look-up of the host that has already timed out.
-        runtime.shutdown_background();
-        outcome
+        client::block_on(self.act(expectation))
     }
 
     fn invocation(&self, config: Option<&Path>) -> Invocation {

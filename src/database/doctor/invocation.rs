@@ -4,7 +4,10 @@
 //! flags that only its author knows.
 
 use super::Diagnosis;
-use crate::database::{client::Url, databases::Target};
+use crate::{
+    database::{client::Url, databases::Target},
+    policy::backstop::WATCH_LOGIN,
+};
 use std::path::{self, Path};
 
 const PROGRAM: &str = env!("CARGO_PKG_NAME");
@@ -63,7 +66,13 @@ impl Invocation {
             "`{PROGRAM} backstop{}{config} --apply",
             self.place(superuser)
         );
+        let is_watch = self.url.as_ref().and_then(Url::user) == Some(WATCH_LOGIN);
+        let may_be_installers = is_watch && remedy.contains("`backstop --apply");
         let mut remedy = remedy.replace("`backstop --apply", &backstop);
+        if may_be_installers {
+            remedy += " Under the Supabase installer, set GUARD_MODE and run `docker compose up -d` \
+                instead.";
+        }
         for last in DOCTOR_FLAGS {
             let command = format!("`{PROGRAM} doctor{place}{config}{doctor} {last}`");
             remedy = remedy.replace(&format!("doctor {last}"), &command);

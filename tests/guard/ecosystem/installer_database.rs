@@ -276,10 +276,17 @@ fn the_watch_gets_a_login_that_sees_each_database_and_no_secret() {
     let stored = admin.value(&format!("select rolpassword {login}"));
     assert!(stored.starts_with("SCRAM-SHA-256$") && !stored.contains(password));
     let mut doctor = installed.program("realtime-guard");
-    let report = doctor.args(["doctor", "--format=json"]).feed(b"").stdout;
+    let report = doctor
+        .arg("doctor")
+        .env_remove("REALTIME_GUARD_ROUTED")
+        .feed(b"")
+        .stdout;
     let report = String::from_utf8(report).unwrap();
+    let healthy = "database work: No problems. The backstop is installed, in audit mode.";
+    assert!(report.contains("run `docker compose up -d`"), "{report}");
+    assert!(report.contains(healthy), "{report}");
     assert!(
-        report.contains("\"other\"") && !report.contains("permission denied"),
+        report.contains("database other: ") && !report.contains("cannot"),
         "{report}"
     );
     let mut watch = Client::connect_to(port, "realtime_guard_watch", "work");
