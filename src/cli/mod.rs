@@ -57,6 +57,7 @@ enum Command {
     /// Add the guard to a self-hosted Supabase under Docker Compose, or take it out
     Install(install::Command),
     /// The part of that installation that runs against the database, at each start of the stack
+    #[command(subcommand)]
     Setup(Box<setup::Command>),
     /// Ask a running guard whether it is alive
     #[command(after_help = "Exits 0 if it answers within 2 s, and 1 if not.")]

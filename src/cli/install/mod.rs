@@ -34,6 +34,7 @@ use survey::Survey;
 
 pub(super) const GUARD: &str = "realtime-guard";
 pub(super) const GUARD_PORT: u16 = 6433;
+const SETTINGS_JOB: &str = "realtime-guard-settings";
 const BACKSTOP_JOB: &str = "realtime-guard-backstop";
 const SUPAVISOR_JOB: &str = "realtime-guard-supavisor";
 

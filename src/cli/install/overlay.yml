@@ -1,4 +1,4 @@
-{#- What the guard's three services have in common. -#}
+{#- What the guard's services have in common. -#}
 {%- macro program() %}
   {%- if let Source::Build(checkout) = source %}
     build:
@@ -15,30 +15,21 @@
   {%- endif %}
 {%- endmacro %}
 
-{%- macro after_postgres(condition) %}
-  {%- if let Some(service) = postgres_service %}
-    depends_on:
-      {{ service }}:
-        condition: {{ condition }}
-  {%- endif %}
-{%- endmacro %}
-
-{#- This ends inside `environment`. A password in a variable of its own needs no escaping. -#}
-{%- macro job(database) %}
+{%- macro once() %}
     {{- program() }}
     restart: "no"
     healthcheck:
       disable: true
-    {{- after_postgres("service_healthy") }}
-    environment:
+{%- endmacro %}
+
+{#- A password in a variable of its own needs no escaping for the URL. -#}
+{%- macro superuser(database) %}
       REALTIME_GUARD_DATABASE_URL: {{ self.url("supabase_admin") }}{{ database }}
       PGPASSWORD: {{ names.password }}
 {%- endmacro %}
 
 {#- This begins inside `environment`. -#}
-{%- macro shared_with_the_guard() %}
-      REALTIME_GUARD_DATABASES: ${GUARD_DATABASES:-*}
-      REALTIME_GUARD_MODE_FILE: /var/log/realtime-guard/mode
+{%- macro config_and_volume() %}
   {%- if has_config %}
       REALTIME_GUARD_CONFIG: /etc/realtime-guard/realtime-guard.toml
   {%- endif %}
@@ -47,6 +38,12 @@
   {%- if has_config %}
       - ./realtime-guard:/etc/realtime-guard:ro,z
   {%- endif %}
+{%- endmacro %}
+
+{%- macro shared_with_the_guard() %}
+      REALTIME_GUARD_DATABASES: ${GUARD_DATABASES:-*}
+      REALTIME_GUARD_MODE_FILE: /var/log/realtime-guard/mode
+    {{- config_and_volume() }}
 {%- endmacro -%}
 
 services:
@@ -59,7 +56,9 @@ services:
     ports:
       - 127.0.0.1:${GUARD_PORT:-6433}:6433
       - 127.0.0.1:${GUARD_STATUS_PORT:-9433}:9433
-    {{- after_postgres("service_started") }}
+  {%- if let Some(postgres) = postgres_service %}
+    depends_on: [{{ postgres }}]
+  {%- endif %}
     environment:
       REALTIME_GUARD_LISTEN: 0.0.0.0:6433,0.0.0.0:{{ names.port }}
       REALTIME_GUARD_UPSTREAM: {{ names.host }}:{{ names.port }}
@@ -76,10 +75,27 @@ services:
     {%- endif %}
     {{- shared_with_the_guard() }}
 
+  # Makes `up` fail on a mistake in the mode or the config, before either layer has changed.
+  realtime-guard-settings:
+    command: setup check
+    {{- once() }}
+    environment:
+      REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
+    {{- config_and_volume() }}
+
   # At each `up`, brings the backstop up to date and then has the guard reload.
   realtime-guard-backstop:
     command: setup backstop ${GUARD_EXEMPT_ROLES:-}
-    {{- job(names.database) }}
+    {{- once() }}
+    depends_on:
+      realtime-guard-settings:
+        condition: service_completed_successfully
+  {%- if let Some(postgres) = postgres_service %}
+      {{ postgres }}:
+        condition: service_healthy
+  {%- endif %}
+    environment:
+    {{- superuser(names.database) }}
       GUARD_WATCH_PASSWORD: ${GUARD_WATCH_PASSWORD:?}
       REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
     {{- shared_with_the_guard() }}
@@ -87,7 +103,14 @@ services:
 
   realtime-guard-supavisor:
     command: setup supavisor {{ names.port }} {{ names.host }} {{ postgres_hosts|join(" ") }}
-    {{- job(database) }}
+    {{- once() }}
+  {%- if let Some(postgres) = postgres_service %}
+    depends_on:
+      {{ postgres }}:
+        condition: service_healthy
+  {%- endif %}
+    environment:
+    {{- superuser(database) }}
 {%- endif %}
 {%- if !routes.is_empty() %}
 

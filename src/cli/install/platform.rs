@@ -104,7 +104,7 @@ impl Template {
 #      {supavisor}: ROUTED_THROUGH={GUARD}
 #    To the depends_on of {supavisor}, add:
 #      realtime-guard-supavisor: {{ condition: service_completed_successfully }}
-# 4. Add these three services and the volume to the compose file, and deploy.
+# 4. Add these four services and the volume to the compose file, and deploy.
 {overlay}",
             watch_password = new_password()?,
         ))

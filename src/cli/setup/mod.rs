@@ -35,34 +35,38 @@ const EXEMPT_ROLES: [&str; 2] = ["supabase_admin", "supabase_realtime_admin"];
 /// Auth and Storage go on working if the config protects their schemas, whomever it exempts.
 const SERVICE_SCHEMAS: [&str; 2] = ["auth", "storage"];
 
-#[derive(Args)]
-pub(super) struct Command {
-    /// Of a superuser, and directly to the server
-    #[arg(long, value_name = "URL", env = "REALTIME_GUARD_DATABASE_URL")]
-    #[arg(hide_env_values = true)]
-    database_url: Url,
-    #[command(subcommand)]
-    step: Step,
-}
-
 #[derive(Subcommand)]
-enum Step {
+pub(super) enum Command {
+    /// Fail if the config or the mode has a mistake
+    Check,
     /// Create the watch's login, install the backstop, and then have the guard reload
-    Backstop(Backstop),
+    Backstop(Box<Backstop>),
     /// Point the tenants of Supavisor, whose database the URL names, at the guard
     Supavisor {
+        #[command(flatten)]
+        server: Server,
         /// The port of the tenants to move
         port: u16,
         /// Their hosts
         #[arg(required = true)]
         hosts: Vec<String>,
     },
-    /// Undo both, in every database
-    Remove,
+    /// Undo those two, in every database
+    Remove(Server),
 }
 
 #[derive(Args)]
-struct Backstop {
+pub(super) struct Server {
+    /// Of a superuser, and directly to the server
+    #[arg(long = "database-url", env = "REALTIME_GUARD_DATABASE_URL")]
+    #[arg(hide_env_values = true)]
+    url: Url,
+}
+
+#[derive(Args)]
+pub(super) struct Backstop {
+    #[command(flatten)]
+    server: Server,
     #[arg(long, env = "REALTIME_GUARD_MODE", ignore_case = true, default_value_t)]
     mode: Mode,
     /// The guard's mode_file
@@ -80,27 +84,22 @@ struct Backstop {
 
 impl Command {
     pub(super) fn run(self, config: Option<&Path>) -> Result<()> {
-        let url = &self.database_url;
-        client::block_on(async {
-            match self.step {
-                Step::Backstop(backstop) => backstop.run(url, config).await,
-                Step::Supavisor { port, hosts } => {
-                    let values = [
-                        ("postgres_hosts", hosts.join(",")),
-                        ("postgres_port", port.to_string()),
-                        ("guard_host", GUARD.to_owned()),
-                        ("guard_port", GUARD_PORT.to_string()),
-                    ];
-                    execute(url, &script(&values, include_str!("route-supavisor.sql"))).await
-                }
-                Step::Remove => remove(url).await,
-            }
-        })
+        match self {
+            Self::Check => config::read(config)?.mode().map(drop),
+            Self::Backstop(backstop) => client::block_on(backstop.run(config)),
+            Self::Supavisor {
+                server,
+                port,
+                hosts,
+            } => client::block_on(route_supavisor(&server.url, port, &hosts)),
+            Self::Remove(server) => client::block_on(remove(&server.url)),
+        }
     }
 }
 
 impl Backstop {
-    async fn run(self, url: &Url, path: Option<&Path>) -> Result<()> {
+    async fn run(self, path: Option<&Path>) -> Result<()> {
+        let url = &self.server.url;
         let policy = config::read(path)?.policy_with_warnings()?;
         let exempt_roles = [EXEMPT_ROLES.map(String::from).into(), self.exempt_roles].concat();
         let installation = Installation {
@@ -149,6 +148,16 @@ fn write_mode(path: &Path, mode: Mode) -> Result<()> {
     file.as_file().sync_all()?;
     file.persist(path)?;
     Ok(())
+}
+
+async fn route_supavisor(url: &Url, port: u16, hosts: &[String]) -> Result<()> {
+    let values = [
+        ("postgres_hosts", hosts.join(",")),
+        ("postgres_port", port.to_string()),
+        ("guard_host", GUARD.to_owned()),
+        ("guard_port", GUARD_PORT.to_string()),
+    ];
+    execute(url, &script(&values, include_str!("route-supavisor.sql"))).await
 }
 
 async fn remove(url: &Url) -> Result<()> {

@@ -412,6 +412,7 @@ fn the_guard_starts_before_its_clients_and_no_container_waits_for_the_backstop()
     let (healthy, done) = ("service_healthy", "service_completed_successfully");
     for (service, after, condition) in [
         ("realtime-guard-backstop", "db", healthy),
+        ("realtime-guard-backstop", "realtime-guard-settings", done),
         ("realtime-guard-supavisor", "db", healthy),
         ("studio", "realtime-guard", healthy),
         ("meta", "realtime-guard", healthy),

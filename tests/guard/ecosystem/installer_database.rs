@@ -306,9 +306,14 @@ fn the_guard_gets_its_mode_without_the_backstop_but_not_with_a_bad_config() {
     let config = "realtime-guard/realtime-guard.toml";
     installed.stack.write(config, "unknown = 1");
     assert!(job.fails().contains("unknown"));
+    let mut check = installed.service("realtime-guard-settings");
+    assert!(check.fails().contains("unknown"));
     assert!(!installed.stack.path("mode").exists());
 
     installed.stack.write(config, "");
+    check.ok();
+    let mistyped = check.env("REALTIME_GUARD_MODE", "adit").fails();
+    assert!(mistyped.contains("adit"), "{mistyped}");
     let url = format!(
         "postgres://nobody@127.0.0.1:{}/work",
         installed.postgres.port
