@@ -1,5 +1,5 @@
 # PG_BIN picks the Postgres to use: the directory that holds its initdb.
-.PHONY: demo test test-server test-drivers test-ecosystem test-regress test-packages packages bench fuzz facts postgres
+.PHONY: demo test test-server test-drivers test-ecosystem test-containers test-regress test-packages packages bench fuzz facts postgres
 
 demo: postgres
 	cargo build --locked
@@ -22,6 +22,11 @@ test-drivers: postgres
 # Needs root, for network namespaces.
 test-ecosystem: postgres
 	cargo test --locked --test guard -- --ignored ecosystem::
+
+# The roll-out guide, in a rootless Docker engine of its own, on stand-in images. Needs root, and
+# what .ci/install installs.
+test-containers:
+	cargo test --locked --test guard -- --ignored containers::
 
 # REGRESS_DIR holds .sql files of PostgreSQL's regression suite.
 test-regress: postgres

@@ -12,6 +12,6 @@ RUN install -d -o 65532 -g 65532 /var/log/realtime-guard
 USER 65532:65532
 ENV REALTIME_GUARD_LISTEN=0.0.0.0:6433 REALTIME_GUARD_ADMIN_LISTEN=0.0.0.0:9433
 EXPOSE 6433 9433
-HEALTHCHECK --interval=10s --timeout=3s CMD ["realtime-guard", "health"]
+HEALTHCHECK --interval=5s --timeout=3s CMD ["realtime-guard", "health"]
 ENTRYPOINT ["realtime-guard"]
 CMD ["serve"]

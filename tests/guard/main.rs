@@ -9,6 +9,7 @@ mod check;
 mod compatibility;
 mod configuration;
 mod connections;
+mod containers;
 mod crowds;
 mod database;
 mod databases;

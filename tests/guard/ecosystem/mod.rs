@@ -3,17 +3,15 @@
 mod binding;
 mod browser;
 mod clients;
-mod compose;
+pub mod compose;
 mod deployment;
 mod installer;
 mod installer_database;
 mod installer_routes;
 mod kubernetes;
-mod local_stack;
 mod many_databases;
 mod partitions;
 mod prometheus;
-mod rollout;
 mod routed;
 mod upgrade;
 

@@ -157,15 +157,19 @@ impl Postgres {
     /// As `supabase`, but healthy to `doctor`, which takes the sketch for a later release.
     pub fn past_known_levels() -> Self {
         let postgres = Postgres::supabase();
+        postgres.client().run(Self::sql_past_known_levels());
+        postgres
+    }
+
+    pub fn sql_past_known_levels() -> String {
         let facts: serde_json::Value =
             serde_json::from_str(&read("src/policy/realtime/facts.json")).unwrap();
-        postgres.client().run(format!(
+        format!(
             "insert into realtime.schema_migrations
             select unnest(array{}), now() on conflict do nothing; {}",
             facts["levels"],
             read("tests/fixtures/past-known-levels.sql")
-        ));
-        postgres
+        )
     }
 
     fn holding(fixture: &Fixture, settings: &str, tls: Option<&Certificates>) -> Self {
