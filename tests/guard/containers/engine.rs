@@ -98,6 +98,11 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let mut errors = self.shell("/", "grep -v -e =info -e =warning /run/engine.log");
+            let errors = errors.feed(b"").stdout;
+            eprintln!("--- engine\n{}", String::from_utf8_lossy(&errors));
+        }
         // This closes its standard input, and returns once the namespaces hold no process.
         let _ = self.unshare.wait();
     }

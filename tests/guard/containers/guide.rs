@@ -9,10 +9,13 @@ pub const VERIFY: &str = "4. Verify";
 pub const REMOVE: &str = "Removing it";
 const FOLLOWED: [&str; 5] = [LOOK, AUDIT, ENFORCE, VERIFY, REMOVE];
 
+/// In docs/installer.md.
+pub const DIRECT_CONNECTION: &str = "A direct connection";
+
 /// The text under a heading, up to the next one.
 #[track_caller]
-pub fn section(heading: &str) -> String {
-    let guide = read("docs/rollout.md");
+fn section(heading: &str) -> String {
+    let guide = read("docs/rollout.md") + "\n## " + &read("docs/installer.md");
     let mut sections = guide.split("\n## ");
     let text = sections.find_map(|it| it.strip_prefix(heading)?.strip_prefix('\n'));
     text.unwrap_or_else(|| panic!("the guide has no {heading:?}"))

@@ -1,14 +1,15 @@
 //! The steps of docs/rollout.md, and what operators do to a stack afterwards.
 
 use super::{
-    guide::{self, AUDIT, ENFORCE, LOOK, REMOVE, VERIFY},
+    guide::{self, AUDIT, DIRECT_CONNECTION, ENFORCE, LOOK, REMOVE, VERIFY},
     load::undisturbed,
     routes,
     stack::{GUARD_PORT, POOLER_PORT, SESSION_PORT, Stack},
 };
-use crate::harness::{Process, Run, eventually, read};
+use crate::harness::{PASSWORD, Process, Run, eventually, read};
 use std::fs;
 
+const CONFIG: &str = "realtime-guard/realtime-guard.toml";
 const UP: &str = "docker compose up -d";
 const UP_FROM_BELOW: &str = "cd realtime-guard; docker compose up -d";
 const UP_WITH_MAIN_FILE: &str = "docker compose -f docker-compose.yml up -d";
@@ -20,7 +21,7 @@ const UP_WITH_FILES: &str =
 /// The host has no `realtime-guard`, so the installer takes the image's.
 #[test]
 #[ignore = "make test-containers"]
-fn the_guide_guards_a_running_stack_and_frees_it_again() {
+fn a_running_stack_is_guarded_and_freed_again_by_the_guide() {
     let stack = Stack::with_supavisor();
     stack.run(UP);
     stack.wait_until_serving();
@@ -59,6 +60,7 @@ fn a_new_stack_stays_guarded_however_compose_is_run() {
     audit(&stack);
     let variables = stack.run("docker compose exec realtime-guard env");
     assert!(variables.contains("http_proxy=http://127.0.0.1:9"));
+    assert!(!variables.contains(PASSWORD), "{variables}");
     routes::all_are_audited(&stack);
     enforce(&stack);
     verify(&stack);
@@ -81,7 +83,7 @@ fn a_new_stack_stays_guarded_however_compose_is_run() {
 
 #[test]
 #[ignore = "make test-containers"]
-fn a_stack_with_the_last_releases_files_is_upgraded_by_the_installer() {
+fn the_installer_upgrades_the_last_releases_files() {
     let stack = Stack::with_supavisor();
     fs::create_dir(stack.files.path("realtime-guard")).unwrap();
     for (released, installed) in [
@@ -90,7 +92,7 @@ fn a_stack_with_the_last_releases_files_is_upgraded_by_the_installer() {
             "docker-compose.realtime-guard.yml",
             "docker-compose.realtime-guard.yml",
         ),
-        ("realtime-guard.toml", "realtime-guard/realtime-guard.toml"),
+        ("realtime-guard.toml", CONFIG),
         ("route-supavisor.sql", "realtime-guard/route-supavisor.sql"),
     ] {
         let content = read(&format!("tests/fixtures/released/installer/{released}"));
@@ -113,6 +115,7 @@ fn a_stack_with_the_last_releases_files_is_upgraded_by_the_installer() {
         stack.run(UP_WITH_MAIN_FILE);
         stack.run(UP_FROM_BELOW);
     });
+    a_baseline_is_saved_and_used(&stack);
 
     remove(&stack);
 }
@@ -144,7 +147,10 @@ fn enforce(stack: &Stack) -> String {
 fn verify(stack: &Stack) {
     let report = stack.run(&guide::script(VERIFY));
     let verdict = guide::mentioned(VERIFY, "No problems. The backstop is installed.");
-    assert!(report.lines().any(|line| line == verdict), "{report}");
+    assert!(
+        report.contains(&format!("postgres: {verdict}\n")),
+        "{report}"
+    );
     assert!(!report.contains("audit mode"), "{report}");
     for statement in guide::blocks(VERIFY, "sql") {
         let error = stack.client("pooler", &statement).fails();
@@ -159,14 +165,22 @@ fn a_change_of_policy_reaches_both_layers(stack: &Stack) {
     stack.client("pooler", write).fails();
     undisturbed(stack, &BOTH_PORTS, || {
         let policy = "[schemas.realtime]\nallow = { messages = ['update'] }\n";
-        stack
-            .files
-            .write("realtime-guard/realtime-guard.toml", policy);
+        stack.files.write(CONFIG, policy);
         stack.run(UP);
         eventually("both layers allow the write", || {
             stack.client("pooler", write).feed(b"").status.success()
         });
     });
+}
+
+fn a_baseline_is_saved_and_used(stack: &Stack) {
+    stack.run(guide::blocks(DIRECT_CONNECTION, "sh").last().unwrap());
+    let setting = guide::mentioned(DIRECT_CONNECTION, r#"baseline = "baseline.json""#);
+    let config = stack.files.read(CONFIG);
+    stack.files.write(CONFIG, format!("{setting}\n{config}"));
+    stack.run(guide::mentioned(DIRECT_CONNECTION, UP));
+    let report = stack.run(&guide::script(VERIFY));
+    assert!(report.contains("with the baseline"), "{report}");
 }
 
 fn a_restart_waits_for_an_open_transaction(stack: &Stack) {
@@ -200,14 +214,8 @@ fn a_restart_waits_for_an_open_transaction(stack: &Stack) {
 
 /// As after an update of Supabase's files.
 fn the_watch_notices_replaced_files(stack: &Stack) {
-    let problems = || {
-        let metrics = stack.admin_page("/metrics");
-        let series = metrics.lines();
-        let series = series.filter(|line| line.starts_with("realtime_guard_problems{"));
-        series.filter(|line| !line.ends_with(" 0")).count()
-    };
-    stack.wait_for_metric(r#"watch_up{database="postgres"} 1"#);
-    assert_eq!(problems(), 0, "{}", stack.admin_page("/metrics"));
+    let routes = r#"problems{database="postgres",kind="route"}"#;
+    stack.wait_for_metric(&format!("{routes} 0"));
 
     for name in STACK_FILES {
         let pristine = read(&format!("tests/fixtures/supabase-stack/{name}"));
@@ -215,12 +223,13 @@ fn the_watch_notices_replaced_files(stack: &Stack) {
     }
     stack.run(UP_WITH_FILES);
 
-    eventually("the metrics show a problem", || problems() > 0);
-    eventually("the page names Studio", || {
-        stack.admin_page("/").contains("studio")
-    });
+    let problem = "studio was started without its route through the guard";
     let report = stack.run("! docker exec supabase-realtime-guard-1 realtime-guard doctor");
-    assert!(report.contains("studio"), "{report}");
+    assert!(report.contains(problem), "{report}");
+    stack.wait_for_page("/", problem);
+    let metrics = stack.admin_page("/metrics");
+    assert!(metrics.contains(routes), "{metrics}");
+    assert!(!metrics.contains(&format!("{routes} 0")), "{metrics}");
 }
 
 fn remove(stack: &Stack) {

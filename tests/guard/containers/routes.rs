@@ -47,14 +47,9 @@ pub fn all_are_audited(stack: &Stack) {
     let earlier = stack.audit_log().len();
     for route in ROUTES {
         stack.client(route, &write_by(route)).ok();
-        wait_for_record(
-            stack,
-            earlier,
-            ["audited", "proxy", &format!("via_{route}")],
-        );
     }
     stack.client("meta", HIDDEN_WRITE).ok();
-    wait_for_record(stack, earlier, ["audited", "backstop", "public.listeners"]);
+    wait_for_records(stack, earlier, "audited");
     assert_eq!(subscriptions(stack), 0);
 
     let warning = warnings(stack, "rest", DIRECT_WRITE);
@@ -67,16 +62,11 @@ pub fn all_are_refused(stack: &Stack) {
     for route in ROUTES {
         let error = stack.client(route, &write_by(route)).fails();
         assert!(error.contains("realtime-guard"), "{route}: {error}");
-        wait_for_record(
-            stack,
-            earlier,
-            ["blocked", "proxy", &format!("via_{route}")],
-        );
         let innocent = format!("insert into todos (title) values ('{route}')");
         stack.client(route, &innocent).ok();
     }
     stack.client("meta", HIDDEN_WRITE).fails();
-    wait_for_record(stack, earlier, ["blocked", "backstop", "public.listeners"]);
+    wait_for_records(stack, earlier, "blocked");
     assert_eq!(subscriptions(stack), ROUTES.len() + 1);
 
     let error = stack.client("rest", DIRECT_WRITE).fails();
@@ -98,14 +88,19 @@ fn subscriptions(stack: &Stack) -> usize {
     count.parse().unwrap()
 }
 
-/// Looks past the `earlier` records of the audit log.
+/// Each write must have a record with this outcome, past the `earlier` ones of the audit log.
 #[track_caller]
-fn wait_for_record(stack: &Stack, earlier: usize, [outcome, source, text]: [&str; 3]) {
-    eventually(&format!("{text} is {outcome} by the {source}"), || {
-        stack.audit_log().iter().skip(earlier).any(|record| {
-            record["outcome"] == outcome
-                && record["source"] == source
-                && record["statement"].as_str().unwrap().contains(text)
+fn wait_for_records(stack: &Stack, earlier: usize, outcome: &str) {
+    let mut expected = Vec::from(ROUTES.map(|route| ("proxy", format!("via_{route}"))));
+    expected.push(("backstop", "public.listeners".to_owned()));
+    eventually(&format!("{expected:?} are {outcome}"), || {
+        let records = stack.audit_log().split_off(earlier);
+        expected.iter().all(|(source, text)| {
+            records.iter().any(|record| {
+                record["outcome"] == outcome
+                    && record["source"] == *source
+                    && record["statement"].as_str().unwrap().contains(text)
+            })
         })
     });
 }

@@ -9,7 +9,7 @@ use crate::{
     harness::{PASSWORD, Run, eventually},
 };
 use serde_json::Value;
-use std::{collections::BTreeSet, process::Command};
+use std::{collections::BTreeSet, process::Command, thread, time::Duration};
 
 const GUARD_BINARY: &str = env!("CARGO_BIN_EXE_realtime-guard");
 const DASHBOARD_PASSWORD: &str = "dashboard";
@@ -117,9 +117,20 @@ impl Stack {
     }
 
     #[track_caller]
+    pub fn wait_for_page(&self, path: &str, text: &str) {
+        eventually(&format!("{path} shows {text}"), || {
+            // Each look starts processes, and the watch may take its time.
+            let shown = self.admin_page(path).contains(text);
+            if !shown {
+                thread::sleep(Duration::from_millis(500));
+            }
+            shown
+        });
+    }
+
+    #[track_caller]
     pub fn wait_for_metric(&self, series: &str) {
-        let line = format!("\nrealtime_guard_{series}\n");
-        eventually(series, || self.admin_page("/metrics").contains(&line));
+        self.wait_for_page("/metrics", &format!("\nrealtime_guard_{series}\n"));
     }
 
     /// Its whole lines.
@@ -134,7 +145,7 @@ impl Stack {
 
 impl Drop for Stack {
     fn drop(&mut self) {
-        if std::thread::panicking() {
+        if thread::panicking() {
             let script = "docker ps --all --format '{{.Names}}: {{.Status}}'
                 for name in $(docker ps --all --format '{{.Names}}'); do
                   echo \"--- $name\"; docker logs --tail 12 $name 2>&1 | cut -c -300
