@@ -96,6 +96,11 @@ impl DotEnv {
         self.lines.iter().any(|it| it.author != Author::Operator)
     }
 
+    /// Once the guard is installed, a mode that is unset means enforce.
+    pub(super) fn tells_mode(&self) -> bool {
+        self.has_guard() || self.has_line(|text| sets(text, MODE.name))
+    }
+
     pub(super) fn without_guard(&self) -> Vec<u8> {
         self.written_by(&[Author::Operator])
     }
@@ -112,8 +117,7 @@ impl DotEnv {
                 added.push(format!("{}={value}", variable.name));
             }
         };
-        // Later on, a mode that is unset means enforce.
-        if !self.has_guard() {
+        if !self.tells_mode() {
             add(MODE, additions.mode);
         }
         add(WATCH_PASSWORD, additions.watch_password);

@@ -88,6 +88,11 @@ impl Command {
 }
 
 fn install(survey: &Survey, checkout: &Path) -> Result<()> {
+    ensure!(
+        survey.dotenv.tells_mode() || !survey.compose.directory.join(OVERLAY).exists(),
+        "the stack has the guard, but .env has lost its lines. Add GUARD_MODE=audit or \
+        GUARD_MODE=enforce to it, and run this again."
+    );
     let routes = Routes::find(&survey.stack, &survey.postgres);
     routes.warnings.iter().for_each(warn);
     ensure!(

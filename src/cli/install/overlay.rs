@@ -2,12 +2,16 @@
 //! refuses a service without an image.
 
 use super::{
+    files,
     routes::{Route, Routes},
     stack::Part,
     survey::Survey,
 };
 use askama::Template;
 use std::{collections::BTreeSet, path::Path};
+
+/// Where Supabase has Supavisor keep its records.
+pub(super) const SUPAVISOR_DATABASE: &str = "_supabase";
 
 #[derive(Template)]
 #[template(path = "overlay.yml")]
@@ -19,7 +23,7 @@ pub(super) struct Overlay {
     /// None where Postgres runs outside the stack.
     pub postgres_service: Option<&'static str>,
     /// Beside the one in [`Names`].
-    pub postgres_hosts: Vec<String>,
+    pub postgres_hosts: BTreeSet<String>,
     /// Those of Postgres and of the services in front of it.
     pub networks: BTreeSet<String>,
     /// What the watch is told of the routes.
@@ -59,6 +63,17 @@ impl Source {
     pub(super) fn checkout(path: &Path) -> Self {
         Self::Build(quoted(&path.to_string_lossy().replace('$', "$$")))
     }
+
+    /// Compose builds an image that is missing, so the tag keeps a new overlay from running an old
+    /// program, even without `--build`.
+    fn image(&self) -> String {
+        let version = env!("CARGO_PKG_VERSION");
+        let overlay = files::checksum(include_str!("overlay.yml"));
+        match self {
+            Self::Build(_) => format!("realtime-guard:{version}-{overlay:08x}"),
+            Self::Image => "realtime-guard".into(),
+        }
+    }
 }
 
 impl Overlay {
@@ -73,11 +88,15 @@ impl Overlay {
             names: SUPABASE_NAMES,
             has_config: false,
             postgres_service: stack.is_enabled("db").then_some("db"),
-            postgres_hosts: stack.host_names("db"),
+            postgres_hosts: survey.postgres.names.iter().cloned().collect(),
             networks: neighbours
                 .flat_map(|it| it.networks.keys().cloned())
                 .collect(),
-            watched: routes.routed.iter().filter_map(watched).collect(),
+            watched: routes
+                .routed
+                .iter()
+                .filter_map(|it| watched(it, routes))
+                .collect(),
             supavisor_database: routes.supavisor_database.clone(),
             routes: routes.routed.clone(),
             required_supavisor: required.map(|route| route.service.clone()),
@@ -97,9 +116,11 @@ fn alias(route: &Route) -> String {
     format!("{}.via-realtime-guard", route.service)
 }
 
-fn watched(route: &Route) -> Option<String> {
-    let entry = format!("{}={}", route.service, alias(route));
-    route.network.is_some().then_some(entry)
+/// A Supavisor that keeps its records among the user's data has direct sessions there by right.
+fn watched(route: &Route, routes: &Routes) -> Option<String> {
+    let has_own_database = routes.supavisor_database.as_deref() == Some(SUPAVISOR_DATABASE);
+    let is_watched = route.network.is_some() && (route.part != Part::Supavisor || has_own_database);
+    is_watched.then(|| format!("{}={}", route.service, alias(route)))
 }
 
 /// YAML reads JSON's strings.

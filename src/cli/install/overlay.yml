@@ -1,13 +1,7 @@
 {#- What the guard's services have in common. -#}
 {%- macro program() %}
-  {%- if let Source::Build(checkout) = source %}
-    build:
-      context: {{ checkout }}
-      dockerfile: deploy/Dockerfile
-  {%- else %}
-    image: realtime-guard
+    image: {{ source.image() }}
     pull_policy: never
-  {%- endif %}
     read_only: true
     cap_drop: [ALL]
   {%- if !networks.is_empty() %}
@@ -29,7 +23,9 @@
 {%- endmacro %}
 
 {#- This begins inside `environment`. -#}
-{%- macro config_and_volume() %}
+{%- macro shared_settings() %}
+      REALTIME_GUARD_DATABASES: ${GUARD_DATABASES:-*}
+      REALTIME_GUARD_MODE_FILE: /var/log/realtime-guard/mode
   {%- if has_config %}
       REALTIME_GUARD_CONFIG: /etc/realtime-guard/realtime-guard.toml
   {%- endif %}
@@ -40,15 +36,24 @@
   {%- endif %}
 {%- endmacro %}
 
-{%- macro shared_with_the_guard() %}
-      REALTIME_GUARD_DATABASES: ${GUARD_DATABASES:-*}
-      REALTIME_GUARD_MODE_FILE: /var/log/realtime-guard/mode
-    {{- config_and_volume() }}
+{%- macro after_settings_and_postgres(condition) %}
+    depends_on:
+      realtime-guard-settings:
+        condition: service_completed_successfully
+  {%- if let Some(postgres) = postgres_service %}
+      {{ postgres }}:
+        condition: {{ condition }}
+  {%- endif %}
 {%- endmacro -%}
 
 services:
   # GUARD_MODE is not among its variables, since a change would make Compose replace it.
   realtime-guard:
+  {%- if let Source::Build(checkout) = source %}
+    build:
+      context: {{ checkout }}
+      dockerfile: deploy/Dockerfile
+  {%- endif %}
     {{- program() }}
     command: [serve]
     restart: unless-stopped
@@ -56,9 +61,7 @@ services:
     ports:
       - 127.0.0.1:${GUARD_PORT:-6433}:6433
       - 127.0.0.1:${GUARD_STATUS_PORT:-9433}:9433
-  {%- if let Some(postgres) = postgres_service %}
-    depends_on: [{{ postgres }}]
-  {%- endif %}
+    {{- after_settings_and_postgres("service_started") }}
     environment:
       REALTIME_GUARD_LISTEN: 0.0.0.0:6433,0.0.0.0:{{ names.port }}
       REALTIME_GUARD_UPSTREAM: {{ names.host }}:{{ names.port }}
@@ -68,53 +71,43 @@ services:
       REALTIME_GUARD_STATE_DIR: /var/log/realtime-guard/state
       REALTIME_GUARD_STATUS_PASSWORD: {{ names.dashboard_password }}
       REALTIME_GUARD_DATABASE_URL: {{ self.url(crate::policy::backstop::WATCH_LOGIN) }}{{ names.database }}
-      PGPASSWORD: ${GUARD_WATCH_PASSWORD:?}
+      PGPASSWORD: ${GUARD_WATCH_PASSWORD:?the installer of realtime-guard sets it}
       REALTIME_GUARD_REQUIRE_BACKSTOP: "true"
     {%- if !watched.is_empty() %}
       REALTIME_GUARD_ROUTED: {{ watched|join(",") }}
     {%- endif %}
-    {{- shared_with_the_guard() }}
+    {{- shared_settings() }}
 
   # Makes `up` fail on a mistake in the mode or the config, before either layer has changed.
   realtime-guard-settings:
-    command: setup check
+    command: setup settings
     {{- once() }}
     environment:
       REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
-    {{- config_and_volume() }}
+    {{- shared_settings() }}
 
   # At each `up`, brings the backstop up to date and then has the guard reload.
   realtime-guard-backstop:
     command: setup backstop ${GUARD_EXEMPT_ROLES:-}
     {{- once() }}
-    depends_on:
-      realtime-guard-settings:
-        condition: service_completed_successfully
-  {%- if let Some(postgres) = postgres_service %}
-      {{ postgres }}:
-        condition: service_healthy
-  {%- endif %}
+    {{- after_settings_and_postgres("service_healthy") }}
     environment:
     {{- superuser(names.database) }}
-      GUARD_WATCH_PASSWORD: ${GUARD_WATCH_PASSWORD:?}
+      GUARD_WATCH_PASSWORD: ${GUARD_WATCH_PASSWORD:?the installer of realtime-guard sets it}
       REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
-    {{- shared_with_the_guard() }}
+    {{- shared_settings() }}
 {%- if let Some(database) = supavisor_database %}
 
   realtime-guard-supavisor:
     command: setup supavisor {{ names.port }} {{ names.host }} {{ postgres_hosts|join(" ") }}
     {{- once() }}
-  {%- if let Some(postgres) = postgres_service %}
-    depends_on:
-      {{ postgres }}:
-        condition: service_healthy
-  {%- endif %}
+    {{- after_settings_and_postgres("service_healthy") }}
     environment:
     {{- superuser(database) }}
 {%- endif %}
 {%- if !routes.is_empty() %}
 
-  # Never runs. It makes `up` wait for the backstop and report its failure, and holds nobody up.
+  # Never runs. It makes `up` wait for both layers and report a failure, and holds nobody up.
   {%- if required_supavisor.is_some() %}
   # And if a later file puts another pooler in Supavisor's place, Compose stops with this name in
   # its error, where it would have started that pooler unguarded.
@@ -123,6 +116,8 @@ services:
     {{- program() }}
     scale: 0
     depends_on:
+      realtime-guard:
+        condition: service_healthy
       realtime-guard-backstop:
         condition: service_completed_successfully
         required: false
@@ -136,12 +131,20 @@ services:
   {{ route.service }}:
     depends_on:
       realtime-guard:
-        condition: service_healthy
+        condition: service_started
   {%- if route.part == Part::Supavisor %}
       realtime-guard-supavisor:
         condition: service_completed_successfully
   {%- endif %}
   {%- if let Some(network) = route.network %}
+    {%- if route.part == Part::Meta %}
+    # Its sessions are too short for the watch to see, so here Postgres's own names lead to the
+    # guard too, whatever a later file tells it or Studio.
+    links:
+      {%- for host in postgres_hosts %}
+      - {{ self::quoted(&format!("realtime-guard:{host}")) }}
+      {%- endfor %}
+    {%- endif %}
     networks:
       {{ network }}:
         aliases: [{{ self::alias(route) }}]

@@ -3,7 +3,7 @@
 
 use super::{
     GUARD, GUARD_PORT, new_password,
-    overlay::{Names, Overlay, SUPABASE_NAMES, Source},
+    overlay::{Names, Overlay, SUPABASE_NAMES, SUPAVISOR_DATABASE, Source},
 };
 use crate::text;
 use anyhow::Result;
@@ -85,10 +85,10 @@ impl Template {
             names: self.names,
             has_config: false,
             postgres_service: Some(self.postgres),
-            postgres_hosts: vec![self.postgres.to_owned()],
+            postgres_hosts: [self.postgres.to_owned()].into(),
             networks: [].into(),
             watched: self.routed.map(String::from).into(),
-            supavisor_database: Some("_supabase".into()),
+            supavisor_database: Some(SUPAVISOR_DATABASE.into()),
             routes: Vec::new(),
             required_supavisor: None,
         };

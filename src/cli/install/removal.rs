@@ -5,7 +5,7 @@ use super::{
     BACKSTOP_JOB, CONFIG, GUARD, OVERLAY, ROUTING_SCRIPT, SETTINGS_JOB, SUPAVISOR_JOB, compose,
     files::{self, Edits},
     mentions,
-    overlay::{Overlay, Source},
+    overlay::{Overlay, SUPAVISOR_DATABASE, Source},
     routes::Routes,
     say,
     stack::Part,
@@ -84,7 +84,7 @@ impl<'a> Removal<'a> {
         let overlay = Overlay {
             routes: Vec::new(),
             // So that Compose knows the service of a Supavisor that has gone since.
-            supavisor_database: Some("_supabase".into()),
+            supavisor_database: Some(SUPAVISOR_DATABASE.into()),
             ..Overlay::of(survey, routes, Source::checkout(checkout))
         };
         let file = survey.scratch.path().join(OVERLAY);
@@ -114,7 +114,7 @@ impl<'a> Removal<'a> {
     /// Gives what the job printed.
     fn remove_from_database(&self) -> Result<String> {
         let failure = "the guard is still in the database, and the files are as they were";
-        run(self.command().args(["build", BACKSTOP_JOB])).context(failure)?;
+        run(self.command().args(["build", GUARD])).context(failure)?;
         let mut command = self.command();
         command.args(["run", "--rm", "--no-deps", "-T", BACKSTOP_JOB]);
         command.args(["setup", "remove"]);

@@ -37,8 +37,8 @@ const SERVICE_SCHEMAS: [&str; 2] = ["auth", "storage"];
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Fail if the config or the mode has a mistake
-    Check,
+    /// Fail if the config or the mode has a mistake, and give a new guard its first mode
+    Settings(Switch),
     /// Create the watch's login, install the backstop, and then have the guard reload
     Backstop(Box<Backstop>),
     /// Point the tenants of Supavisor, whose database the URL names, at the guard
@@ -64,14 +64,20 @@ pub(super) struct Server {
 }
 
 #[derive(Args)]
-pub(super) struct Backstop {
-    #[command(flatten)]
-    server: Server,
+pub(super) struct Switch {
     #[arg(long, env = "REALTIME_GUARD_MODE", ignore_case = true, default_value_t)]
     mode: Mode,
     /// The guard's mode_file
     #[arg(long, value_name = "FILE", env = "REALTIME_GUARD_MODE_FILE")]
-    mode_file: Option<PathBuf>,
+    mode_file: PathBuf,
+}
+
+#[derive(Args)]
+pub(super) struct Backstop {
+    #[command(flatten)]
+    server: Server,
+    #[command(flatten)]
+    switch: Switch,
     #[arg(long, value_name = "GLOB", env = "REALTIME_GUARD_DATABASES")]
     #[arg(default_value = "*")]
     databases: Databases,
@@ -85,7 +91,13 @@ pub(super) struct Backstop {
 impl Command {
     pub(super) fn run(self, config: Option<&Path>) -> Result<()> {
         match self {
-            Self::Check => config::read(config)?.mode().map(drop),
+            Self::Settings(switch) => {
+                config::read(config)?;
+                if !switch.mode_file.exists() {
+                    switch.write()?;
+                }
+                Ok(())
+            }
             Self::Backstop(backstop) => client::block_on(backstop.run(config)),
             Self::Supavisor {
                 server,
@@ -111,7 +123,7 @@ impl Backstop {
                 role: format!("supabase_{schema}_admin"),
             }),
             home: None,
-            mode: self.mode,
+            mode: self.switch.mode,
         };
         for warning in installation.warnings() {
             writeln!(io::stderr(), "warning: {warning}")?;
@@ -121,11 +133,9 @@ impl Backstop {
         let usage = script(&[], include_str!("watch-usage.sql"));
         let backstop = apply::to_stack(change, &usage, &self.databases, url).await;
         // The proxy follows whatever became of those, and its watch reports what is missing.
-        if let Some(file) = &self.mode_file {
-            write_mode(file, self.mode)
-                .with_context(|| format!("cannot write {}", file.display()))?;
-            writeln!(io::stdout(), "The guard reloads, in {} mode", self.mode)?;
-        }
+        self.switch.write()?;
+        let mode = self.switch.mode;
+        writeln!(io::stdout(), "The guard is told to reload, in {mode} mode")?;
         let login = login.context("cannot create the watch's login");
         login.and(backstop)
     }
@@ -141,13 +151,17 @@ async fn create_watch_login(url: &Url, databases: &Databases, password: &str) ->
     execute(url, &script(&values, include_str!("watch-login.sql"))).await
 }
 
-/// The guard never reads half of it.
-fn write_mode(path: &Path, mode: Mode) -> Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(config::directory(Some(path)))?;
-    writeln!(file, "{mode}")?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+impl Switch {
+    /// The guard never reads half of it.
+    fn write(&self) -> Result<()> {
+        let path = &self.mode_file;
+        let mut file = tempfile::NamedTempFile::new_in(config::directory(Some(path)))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        writeln!(file, "{}", self.mode)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    }
 }
 
 async fn route_supavisor(url: &Url, port: u16, hosts: &[String]) -> Result<()> {

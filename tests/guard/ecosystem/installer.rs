@@ -411,14 +411,15 @@ fn the_guard_starts_before_its_clients_and_no_container_waits_for_the_backstop()
     let services = round_trip(&ComposeStack::new(""));
     let (healthy, done) = ("service_healthy", "service_completed_successfully");
     for (service, after, condition) in [
+        ("realtime-guard", "realtime-guard-settings", done),
         ("realtime-guard-backstop", "db", healthy),
         ("realtime-guard-backstop", "realtime-guard-settings", done),
         ("realtime-guard-supavisor", "db", healthy),
-        ("studio", "realtime-guard", healthy),
-        ("meta", "realtime-guard", healthy),
+        ("studio", "realtime-guard", "service_started"),
+        ("meta", "realtime-guard", "service_started"),
         ("meta", "db", healthy),
-        ("functions", "realtime-guard", healthy),
-        ("supavisor", "realtime-guard", healthy),
+        ("functions", "realtime-guard", "service_started"),
+        ("supavisor", "realtime-guard", "service_started"),
         ("supavisor", "realtime-guard-supavisor", done),
     ] {
         assert_eq!(
@@ -489,6 +490,20 @@ fn a_replaced_compose_file_stays_guarded_by_env_and_gets_its_lines_at_the_next_r
     assert_guarded(&stack.services());
     stack.installer().ok();
     assert_eq!(stack.read("docker-compose.yml"), installed);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
+fn the_mode_of_a_stack_whose_env_was_replaced_is_not_guessed() {
+    let stack = ComposeStack::new("");
+    let pristine = stack.read(".env");
+    stack.installer().ok();
+    stack.write(".env", pristine);
+    assert!(stack.config().fails().contains("installer"));
+    assert!(stack.installer().fails().contains("Add GUARD_MODE"));
+    append(&stack, ".env", "GUARD_MODE=enforce\n");
+    stack.installer().ok();
+    assert_mode(&stack.services(), "enforce");
 }
 
 #[test]

@@ -312,6 +312,10 @@ fn the_guard_gets_its_mode_without_the_backstop_but_not_with_a_bad_config() {
 
     installed.stack.write(config, "");
     check.ok();
+    assert_eq!(installed.stack.read("mode"), "audit\n");
+    installed.stack.write("mode", "enforce");
+    check.ok();
+    assert_eq!(installed.stack.read("mode"), "enforce");
     let mistyped = check.env("REALTIME_GUARD_MODE", "adit").fails();
     assert!(mistyped.contains("adit"), "{mistyped}");
     let url = format!(
