@@ -41,6 +41,7 @@ fn a_running_stack_is_guarded_and_freed_again_by_the_guide() {
     verify(&stack);
 
     undisturbed(&stack, &BOTH_PORTS, || drop(stack.run(UP)));
+    a_mistake_fails_up_and_changes_nothing(&stack);
     a_change_of_policy_reaches_both_layers(&stack);
 
     remove(&stack);
@@ -78,6 +79,7 @@ fn a_new_stack_stays_guarded_however_compose_is_run() {
     a_restart_waits_for_an_open_transaction(&stack);
     routes::all_are_refused(&stack);
 
+    a_file_of_the_operators_cannot_undo_the_route(&stack);
     the_watch_notices_replaced_files(&stack);
 }
 
@@ -106,6 +108,11 @@ fn the_installer_upgrades_the_last_releases_files() {
     routes::all_are_refused(&stack);
     let recorded = stack.audit_log();
 
+    // The old image is still there, and the first `up` builds nothing by request.
+    stack.run_in_checkout("deploy/supabase/install ../supabase");
+    stack.run("docker compose up -d studio");
+    let image = stack.run("docker inspect --format '{{.Config.Image}}' supabase-realtime-guard-1");
+    assert!(image.starts_with("realtime-guard:"), "{image}");
     audit(&stack);
     assert!(stack.audit_log().starts_with(&recorded));
     routes::all_are_refused(&stack);
@@ -158,6 +165,25 @@ fn verify(stack: &Stack) {
     }
     stack.wait_for_metric(r#"watch_up{database="postgres"} 1"#);
     stack.wait_for_metric(r#"backstop_installed{database="postgres"} 1"#);
+}
+
+fn a_mistake_fails_up_and_changes_nothing(stack: &Stack) {
+    undisturbed(stack, &BOTH_PORTS, || {
+        let error = stack.shell(&format!("GUARD_MODE=adit {UP}")).fails();
+        assert!(error.contains("realtime-guard-settings"), "{error}");
+    });
+    routes::all_are_refused(stack);
+}
+
+/// It is not in the stack's list, so it lacks the installer's lines, and it comes last.
+fn a_file_of_the_operators_cannot_undo_the_route(stack: &Stack) {
+    let services = "services:
+      studio: {environment: {POSTGRES_HOST: db}}
+      meta: {environment: {PG_META_DB_HOST: supabase-db, PG_META_DB_PORT: 5432}}";
+    stack.files.write("mine.yml", services);
+    stack.run(&UP_WITH_FILES.replace(" up ", " -f mine.yml up "));
+    stack.wait_until_serving();
+    routes::all_are_refused(stack);
 }
 
 fn a_change_of_policy_reaches_both_layers(stack: &Stack) {
