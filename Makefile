@@ -48,7 +48,7 @@ test-packages: postgres
 
 # Needs pgbouncer and haproxy. ONLY=text runs the rows whose names hold that text.
 bench: postgres
-	cargo bench --locked --bench judge --bench proxy --bench path --bench isolation --bench offline --bench databases -- "$(ONLY)"
+	cargo bench --locked --bench judge --bench proxy --bench path --bench isolation --bench offline --bench databases --bench scale -- "$(ONLY)"
 
 # Needs cargo-fuzz, a nightly toolchain and libclang.
 fuzz:

@@ -1,5 +1,4 @@
-//! What works outside the proxy: `check` against md5sum, and the backstop against its absence
-//! and against its first format, and `doctor` against pg_dump.
+//! The backstop against its absence, and against its first format.
 
 mod figures;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -7,78 +6,7 @@ mod figures;
 mod harness;
 
 use figures::{is_wanted, median, ratio, rounds, seconds};
-use harness::{Client, Postgres, Process, Run, guard_command, read};
-use std::{
-    fs::File,
-    io::{BufWriter, Write},
-    process::Command,
-};
-
-fn check() {
-    println!("| Dump | `check`, s | ÷ md5sum | Peak MiB |\n|---|---|---|---|");
-    let file = tempfile::NamedTempFile::new().unwrap();
-    for (name, megabytes) in [
-        ("COPY", 100),
-        ("COPY", 1000),
-        ("`--inserts`", 100),
-        ("`--inserts`", 1000),
-    ] {
-        let (head, row, tail) = match name {
-            "COPY" => (
-                "COPY public.todos (id, title, done) FROM stdin;\n",
-                "1234567\tthe title of an item, which is of a usual length\tf\n",
-                "\\.\n",
-            ),
-            _ => (
-                "",
-                "INSERT INTO public.todos VALUES (1234567, 'the title of an item, which \
-                 is of a usual length', false);\n",
-                "",
-            ),
-        };
-        let mut out = BufWriter::new(File::create(&file).unwrap());
-        let lines = std::iter::once(head)
-            .chain(std::iter::repeat_n(row, megabytes * 1_000_000 / row.len()))
-            .chain([tail, "DROP SCHEMA realtime;\n"]);
-        lines
-            .into_iter()
-            .try_for_each(|line| out.write_all(line.as_bytes()))
-            .and_then(|()| out.flush())
-            .unwrap();
-
-        let mut ours = Vec::new();
-        let mut theirs = Vec::new();
-        for _ in 0..rounds() {
-            ours.push(seconds(|| {
-                assert_eq!(
-                    guard_command()
-                        .arg("check")
-                        .arg(file.path())
-                        .feed(b"")
-                        .status
-                        .code(),
-                    Some(1)
-                )
-            }));
-            theirs.push(seconds(|| {
-                drop(Command::new("md5sum").arg(file.path()).ok())
-            }));
-        }
-        // A second path that blocks keeps the process alive for its peak to be read.
-        let pipe = file.path().with_extension("pipe");
-        Command::new("mkfifo").arg(&pipe).ok();
-        let mut process = Process::spawn(guard_command().arg("check").arg(file.path()).arg(&pipe));
-        process.wait_for_log("drop-object");
-        println!(
-            "| {megabytes} MB, {name} | {:.2} | {} | {:.1} |",
-            median(&ours),
-            ratio(&ours, &theirs),
-            process.memory("VmHWM") as f64 / f64::from(1 << 20)
-        );
-        std::fs::remove_file(pipe).unwrap();
-    }
-    println!();
-}
+use harness::{Client, Postgres, Run, guard_command, read};
 
 /// A statement for the backstop's benchmark.
 struct Row {
@@ -186,59 +114,8 @@ fn backstop() {
     );
 }
 
-const USER_TABLES: &str = "do $$ begin
-    for number in 1..10000 loop
-      execute format('create table t%s (id serial primary key, title text)', number);
-      commit;
-    end loop; end $$";
-
-fn doctor() {
-    println!("| Database | A look, s | ÷ pg_dump |\n|---|---|---|");
-    let postgres = Postgres::with("max_locks_per_transaction = 256", None);
-    let url = format!("postgres://{USER}@127.0.0.1:{}/work", postgres.port);
-    let baseline = postgres.directory.path().join("baseline.json");
-    let doctor = |flag: &str| {
-        guard_command()
-            .args(["doctor", "--database-url", &url, flag])
-            .arg(&baseline)
-            .ok();
-    };
-    let dump = || {
-        Postgres::program("pg_dump", postgres.port)
-            .args(["--schema-only", "--schema", "realtime"])
-            .ok();
-    };
-    let measure = |name: &str| {
-        let (ours, theirs): (Vec<_>, Vec<_>) = (0..rounds())
-            .map(|_| (seconds(|| doctor("--baseline")), seconds(dump)))
-            .unzip();
-        println!(
-            "| {name} | {:.2} | {} |",
-            median(&ours),
-            ratio(&ours, &theirs)
-        );
-    };
-    doctor("--save-baseline");
-    measure("The tests' schema");
-    postgres.client().run(USER_TABLES);
-    postgres.client().run(PARTITIONS);
-    measure("With 10,000 user tables and 1,000 partitions");
-    let script = guard_command()
-        .args(["backstop", "--exempt-role", "supabase_realtime_admin"])
-        .ok();
-    Postgres::program("psql", postgres.port).ok_with(script.as_bytes());
-    measure("With those and the backstop");
-    println!();
-}
-
 fn main() {
-    if is_wanted("check") {
-        check();
-    }
     if is_wanted("backstop") {
         backstop();
-    }
-    if is_wanted("doctor") {
-        doctor();
     }
 }
