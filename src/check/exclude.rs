@@ -52,6 +52,9 @@ impl Exclusion {
 
     /// Whether a glob matches the file, or a directory that it is in.
     pub(super) fn covers(&self, file: &Path) -> bool {
+        if self.floating.is_empty() && self.anchored.is_empty() {
+            return false;
+        }
         let as_given = file.strip_prefix(&self.base).unwrap_or(file);
         spellings(file).any(|whole| {
             // The names of the directories above a repository must not exclude all of it.

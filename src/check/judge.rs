@@ -24,7 +24,7 @@ pub(super) struct Judged<'a> {
     pub lexing: Lexing,
     pub window: &'a mut Window,
     /// To be suspended by whoever writes to the terminal.
-    pub progress: &'a ProgressBar,
+    pub progress: Option<&'a ProgressBar>,
 }
 
 /// Shows each item of a source to `visit`, and runs the source in the session. What is wrong with
@@ -65,7 +65,7 @@ pub(super) fn each_item(
             all_findings,
             lexing,
             window: script.window(),
-            progress: &text.progress,
+            progress: text.progress.as_ref(),
         })?;
     };
     let checked = ignores.finish(ending, script.window(), session.lexing());

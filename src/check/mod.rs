@@ -179,8 +179,11 @@ fn report(
             if !plan.removes(span.start) {
                 let fix = fixes.of(&finding);
                 let diagnostic = Diagnostic::new(source, finding, fix, span, judged.window);
-                let write = || reporter.write(&diagnostic, outcome);
-                judged.progress.suspend(write)?;
+                let mut write = || reporter.write(&diagnostic, outcome);
+                match judged.progress {
+                    Some(progress) => progress.suspend(write)?,
+                    None => write()?,
+                }
             }
         }
         Ok(())

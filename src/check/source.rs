@@ -81,8 +81,8 @@ pub(super) struct Text {
     /// The text without its byte order mark, and as UTF-8 if it is UTF-16.
     pub reader: Box<dyn Read>,
     pub form: Form,
-    /// Follows the reader. It draws on a terminal only.
-    pub progress: ProgressBar,
+    /// Follows the reader. Only a large file has one, and it draws on a terminal only.
+    pub progress: Option<ProgressBar>,
 }
 
 impl Source {
@@ -179,9 +179,11 @@ impl Source {
 
     pub(super) fn open(&self) -> Result<Text> {
         let progress = self.progress_bar();
-        let bytes = self.bytes().map_err(|error| anyhow!(unreadable(&error)))?;
-        let mut bytes = progress.wrap_read(bytes);
-        let mut start = Vec::new();
+        let mut bytes = self.bytes().map_err(|error| anyhow!(unreadable(&error)))?;
+        if let Some(progress) = &progress {
+            bytes = Box::new(progress.wrap_read(bytes));
+        }
+        let mut start = Vec::with_capacity(START as usize);
         bytes.by_ref().take(START).read_to_end(&mut start)?;
         let form = Form::of(&start);
         refuse_other_than_sql(&start)?;
@@ -205,18 +207,18 @@ impl Source {
         })
     }
 
-    fn progress_bar(&self) -> ProgressBar {
-        let metadata = self.path().and_then(|path| path.metadata().ok());
-        let size = metadata.map_or(0, |metadata| metadata.len());
+    fn progress_bar(&self) -> Option<ProgressBar> {
+        let size = self.path()?.metadata().ok()?.len();
         if size < MIN_SIZE_FOR_PROGRESS {
-            return ProgressBar::hidden();
+            return None;
         }
         let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
-        ProgressBar::new(size)
+        let bar = ProgressBar::new(size)
             .with_style(style)
             .with_message(printable(&self.name))
-            .with_finish(ProgressFinish::AndClear)
+            .with_finish(ProgressFinish::AndClear);
+        Some(bar)
     }
 
     #[cfg(test)]

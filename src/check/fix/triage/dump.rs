@@ -15,7 +15,7 @@ use crate::{
 };
 use anyhow::Result;
 use memchr::memmem;
-use std::collections::BTreeSet;
+use std::{cell::OnceCell, collections::BTreeSet};
 
 /// It stands among the SETs with which every dump begins.
 const PREAMBLE: &[u8] = b"SELECT pg_catalog.set_config('search_path', '', false)";
@@ -23,22 +23,23 @@ const PREAMBLE: &[u8] = b"SELECT pg_catalog.set_config('search_path', '', false)
 /// The comment with which every dump ends.
 const END: &[u8] = b"-- PostgreSQL database dump complete";
 
-#[derive(Default)]
-pub(super) struct Dump {
+pub(super) struct Dump<'a> {
+    source: &'a Source,
     is_recognised: bool,
     /// The latest statement has pg_dump's header above it, or goes on with the rows of one that has.
     is_under_header: bool,
-    attached: BTreeSet<Ident>,
+    /// pg_dump creates a partition as a plain table, and only later attaches it. So this takes a
+    /// look ahead, which most sources never need.
+    attached: OnceCell<BTreeSet<Ident>>,
 }
 
-impl Dump {
-    /// pg_dump creates a partition as a plain table, and only later attaches it.
-    pub(super) fn look_ahead(source: &Source) -> Self {
-        // What is wrong with a source is reported when it is judged.
-        let attached = source.is_rereadable().then(|| attached(source).ok());
+impl<'a> Dump<'a> {
+    pub(super) fn new(source: &'a Source) -> Self {
         Self {
-            attached: attached.flatten().unwrap_or_default(),
-            ..Self::default()
+            source,
+            is_recognised: false,
+            is_under_header: false,
+            attached: OnceCell::new(),
         }
     }
 
@@ -65,14 +66,21 @@ impl Dump {
     /// Whether a table of `realtime` is a partition of [`MESSAGES`]: by the name that Realtime
     /// gives them, or because this dump says so.
     pub(super) fn is_partition(&self, table: &Ident) -> bool {
-        realtime::is_daily_partition(table.bytes()) || self.attached.contains(table)
+        // What is wrong with a source is reported when it is judged.
+        let look_ahead = || attached(self.source).unwrap_or_default();
+        realtime::is_daily_partition(table.bytes())
+            || self.attached.get_or_init(look_ahead).contains(table)
     }
 }
 
 /// Reads no further than to a dump's first rows, or to the first sign that this is no dump.
 fn attached(source: &Source) -> Result<BTreeSet<Ident>> {
+    let mut attached = BTreeSet::new();
+    if !source.is_rereadable() {
+        return Ok(attached);
+    }
     let mut script = Script::new(Window::new(source.open()?.reader));
-    let mut dump = Dump::default();
+    let mut dump = Dump::new(source);
     while let Some(Item::Statement(statement)) = script.next(Lexing::default())? {
         let sql = statement.sql(script.window());
         dump.notice(b"", &sql);
@@ -81,9 +89,9 @@ fn attached(source: &Source) -> Result<BTreeSet<Ident>> {
         if !may_be_dump || first.is_any(&["insert", "copy"]) {
             break;
         }
-        dump.attached.extend(attached_by(&sql));
+        attached.extend(attached_by(&sql));
     }
-    Ok(dump.attached)
+    Ok(attached)
 }
 
 fn attached_by(sql: &[u8]) -> Option<Ident> {

@@ -108,7 +108,7 @@ impl Triage {
             policy: &self.policy,
             allowed: &self.allowed,
             claims: &mut self.claims,
-            dump: Dump::look_ahead(source),
+            dump: Dump::new(source),
             observed: LazyCell::new(look_ahead),
         };
         judge::each_item(&mut self.session, source, |mut judged| {
@@ -123,7 +123,7 @@ struct SourceTriage<'a, F> {
     policy: &'a Policy,
     allowed: &'a Allowed,
     claims: &'a mut Claims,
-    dump: Dump,
+    dump: Dump<'a>,
     observed: LazyCell<Observed, F>,
 }
 

@@ -57,7 +57,7 @@ pub(super) struct Target<'t> {
 
 pub(super) struct Stock<'a> {
     schema: &'a Schema,
-    dump: &'a Dump,
+    dump: &'a Dump<'a>,
 }
 
 impl<'a> Stock<'a> {
