@@ -17,7 +17,7 @@ use crate::sql::{Action, Change, Class, Ident, Watchlist};
 pub(crate) use backstop::BACKSTOP;
 pub(crate) use finding::Finding;
 pub(crate) use mode::Mode;
-pub(crate) use relief::Relief;
+pub(crate) use relief::{Relief, Widening};
 pub(crate) use rule::Rule;
 pub(crate) use schema::{Allowance, Schema, SchemaAllowance};
 use std::net::IpAddr;

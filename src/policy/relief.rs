@@ -3,7 +3,7 @@
 use super::{Allowance, Schema, SchemaAllowance};
 use crate::sql::{Action, Change, Class, Ident};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Named after the config's keys. It is stored in the audit log.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
@@ -31,19 +31,34 @@ impl Relief {
             _ => return None,
         })
     }
+}
 
-    /// The schema with this much more allowed. A table's new entry keeps what patterns gave it.
-    pub(crate) fn add_to(&self, schema: &mut Schema) {
-        match self {
-            Self::Allow { table, action } => {
-                let mut allowed = BTreeSet::from_iter(schema.allowed_on(&Ident::new(table)));
-                allowed.insert(*action);
-                schema.allow.insert(table.clone(), Vec::from_iter(allowed));
+/// The keys of a schema's config that reliefs change, each with its whole new value.
+#[derive(Default, Serialize)]
+pub(crate) struct Widening {
+    allow: Option<BTreeMap<String, Vec<Allowance>>>,
+    allow_grant_usage: Option<bool>,
+    allow_on_schema: Option<BTreeSet<SchemaAllowance>>,
+}
+
+impl Widening {
+    /// A table's new entry keeps what the patterns of `schema` gave it.
+    pub(crate) fn add(&mut self, relief: &Relief, schema: &Schema) {
+        match relief {
+            Relief::Allow { table, action } => {
+                let allow = self.allow.get_or_insert_with(|| schema.allow.clone());
+                let allowed = allow.entry(table.clone()).or_default();
+                allowed.extend(schema.allowed_on(&Ident::new(table)));
+                allowed.push(*action);
+                allowed.sort();
+                allowed.dedup();
             }
-            Self::AllowOnSchema(allowance) => {
-                schema.allow_on_schema.insert(*allowance);
+            Relief::AllowOnSchema(allowance) => {
+                let configured = || schema.allow_on_schema.clone();
+                let allowed = self.allow_on_schema.get_or_insert_with(configured);
+                allowed.insert(*allowance);
             }
-            Self::AllowGrantUsage => schema.allow_grant_usage = true,
+            Relief::AllowGrantUsage => self.allow_grant_usage = Some(true),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::logs::Logs;
 use crate::{
-    policy::{Policy, Relief, Rule, Schema},
+    policy::{Policy, Relief, Rule, Schema, Widening},
     serve::monitor::{
         groups::Group,
         record::{Record, Treatment, rfc3339},
@@ -15,7 +15,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     time::SystemTime,
 };
-use toml::{Table, Value};
 
 const VERSION: u32 = 1;
 
@@ -172,34 +171,18 @@ fn senders<'a>(groups: &[&'a Group]) -> Vec<Sender<'a>> {
 
 /// Each key is given whole, since setting it replaces its default.
 fn config(groups: &[&Group], policy: &Policy) -> Result<Option<String>> {
-    let mut widened = BTreeMap::<&str, (Schema, Table)>::new();
+    let mut schemas = BTreeMap::<&str, Widening>::new();
     for Group { latest, .. } in groups {
         let Some(relief) = &latest.relief else {
             return Ok(None);
         };
         let configured = policy.configured().find(|it| it.name == latest.schema);
-        let as_it_is = || {
-            configured
-                .cloned()
-                .unwrap_or_else(|| Schema::new(&latest.schema))
-        };
-        let (schema, keys) = widened
-            .entry(&latest.schema)
-            .or_insert_with(|| (as_it_is(), Table::new()));
-        relief.add_to(schema);
-        let (key, value) = match relief {
-            Relief::Allow { .. } => ("allow", Value::try_from(&schema.allow)?),
-            Relief::AllowOnSchema(_) => {
-                ("allow_on_schema", Value::try_from(&schema.allow_on_schema)?)
-            }
-            Relief::AllowGrantUsage => ("allow_grant_usage", Value::Boolean(true)),
-        };
-        keys.insert(key.to_owned(), value);
+        let widening = schemas.entry(&latest.schema).or_default();
+        widening.add(relief, configured.unwrap_or(&Schema::default()));
     }
-    if widened.is_empty() {
+    if schemas.is_empty() {
         return Ok(None);
     }
-    let schemas = BTreeMap::from_iter(widened.into_iter().map(|(name, (_, keys))| (name, keys)));
     Ok(Some(toml::to_string(&BTreeMap::from([(
         "schemas", schemas,
     )]))?))
