@@ -28,8 +28,6 @@ pub(super) struct Activity<'a> {
     role: &'a str,
     database: &'a str,
     rule: Rule,
-    /// The statement's first word, so that a loop of DELETEs does not hide a TRUNCATE.
-    command: Vec<u8>,
     outcome: Treatment,
     source: Source,
     continuation: bool,
@@ -37,13 +35,11 @@ pub(super) struct Activity<'a> {
 
 impl<'a> Likeness<'a> {
     pub(super) fn of(record: &'a Record) -> Self {
-        let command = record.statement.bytes().take_while(u8::is_ascii_alphabetic);
         Self {
             activity: Activity {
                 role: &record.role,
                 database: &record.database,
                 rule: record.rule,
-                command: command.map(|it| it.to_ascii_lowercase()).collect(),
                 outcome: record.outcome,
                 source: record.source,
                 continuation: record.continuation,
@@ -128,18 +124,18 @@ impl Groups {
         ];
         let mut candidates = Vec::from_iter(&self.groups);
         for trait_of in traits {
-            let mut counts = HashMap::<&str, usize>::new();
-            for (_, group) in &candidates {
-                *counts.entry(trait_of(&group.latest)).or_default() += 1;
-            }
-            let half = candidates.len() / 2;
-            if let Some((most, _)) = counts.into_iter().find(|&(_, count)| count > half) {
+            let values = candidates.iter().map(|(_, group)| trait_of(&group.latest));
+            if let Some((most, count)) = majority(values)
+                && count < candidates.len()
+            {
                 candidates.retain(|(_, group)| trait_of(&group.latest) == most);
             }
         }
-        candidates.sort_by_key(|(_, group)| (group.latest.time, group.number));
-        let stalest = candidates.iter().take(candidates.len().div_ceil(4));
-        for key in Vec::from_iter(stalest.map(|(key, _)| **key)) {
+        let age = |(key, group): (&u64, &Group)| (group.latest.time, group.number, *key);
+        let mut ages = Vec::from_iter(candidates.into_iter().map(age));
+        ages.sort_unstable();
+        ages.truncate(ages.len().div_ceil(4));
+        for (_, _, key) in ages {
             let dropped = self.groups.remove(&key).map_or(0, |group| group.count);
             self.left_out = self.left_out.saturating_add(dropped);
         }
@@ -155,6 +151,22 @@ impl Groups {
     pub(super) fn left_out(&self) -> u64 {
         self.left_out
     }
+}
+
+/// The value that more than half of them are, with its count, by Boyer and Moore's vote.
+fn majority<'a>(
+    values: impl ExactSizeIterator<Item = &'a str> + Clone,
+) -> Option<(&'a str, usize)> {
+    let half = values.len() / 2;
+    let (leader, _) = values
+        .clone()
+        .fold(("", 0), |(leader, lead), value| match lead {
+            0 => (value, 1),
+            _ if value == leader => (leader, lead + 1),
+            _ => (leader, lead - 1_usize),
+        });
+    let count = values.filter(|value| *value == leader).count();
+    (count > half).then_some((leader, count))
 }
 
 #[cfg(test)]
@@ -210,6 +222,15 @@ mod tests {
             groups.add(record);
         }
         assert_eq!(groups.newest_first().len(), 1 + changes.len());
+    }
+
+    #[test]
+    fn a_majority_is_more_than_half_wherever_they_stand() {
+        let of = |values: &[&'static str]| majority(values.iter().copied());
+        assert_eq!(of(&["a", "a", "b", "c", "a"]), Some(("a", 3)));
+        assert_eq!(of(&["b", "c", "a", "a", "a"]), Some(("a", 3)));
+        assert_eq!(of(&["b", "c", "a", "a"]), None);
+        assert_eq!(of(&[]), None);
     }
 
     #[test]

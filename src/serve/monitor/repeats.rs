@@ -100,7 +100,11 @@ impl Repeats {
         let likeness = Likeness::of(&record);
         let like = self.hasher.hash_one(&likeness);
         if !self.kinds.contains_key(&like) {
-            let key = |name: Option<&str>| self.hasher.hash_one((&likeness.activity, name));
+            // With the statement's first word, a loop of DELETEs does not hide a TRUNCATE.
+            let command = record.statement.bytes().take_while(u8::is_ascii_alphabetic);
+            let command = Vec::from_iter(command.map(|it| it.to_ascii_lowercase()));
+            let activity = self.hasher.hash_one((&likeness.activity, command));
+            let key = |name: Option<&str>| self.hasher.hash_one((activity, name));
             let mut allowances = [
                 (key(Some(likeness.application_name)), self.unlike_records),
                 (key(None), APPLICATIONS * self.unlike_records),
