@@ -86,10 +86,11 @@ fn check(files: &Files) -> Costs {
     )
 }
 
-fn fix(files: &Files) -> Costs {
+fn fix(files: &Files, flags: &[&str]) -> Costs {
     let ours = || {
         let copy = files.copy();
-        cost(guard_command().args(["check", "--fix"]).arg(copy.root()), 0)
+        let mut fix = guard_command();
+        cost(fix.args(["check", "--fix"]).args(flags).arg(copy.root()), 0)
     };
     let theirs = || {
         let copy = files.copy();
@@ -128,33 +129,48 @@ fn realtime_dump() -> String {
 }
 
 pub fn rows() {
-    row("`check`, N migrations, CPU", 1000, "md5sum", |count| {
+    row("`check`, # migrations, CPU", 1000, "md5sum", |count| {
         check(&Files::migrations(count))
     });
-    row("`check`, N dynamic blocks, CPU", 1000, "md5sum", |count| {
+    row("`check`, # dynamic blocks, CPU", 1000, "md5sum", |count| {
         let steps = (0..count).map(inputs::dynamic_step);
         check(&Files::script(steps.map(|step| inputs::block(&step))))
     });
-    row("`check`, one of N steps, CPU", 1000, "md5sum", |count| {
-        let steps = String::from_iter((0..count).map(inputs::dynamic_step));
-        check(&Files::script(once(inputs::block(&steps))))
-    });
-    row("`check`, N MB of COPY, CPU", 100, "md5sum", |size| {
+    row(
+        "`check`, # steps in a block, CPU",
+        1000,
+        "md5sum",
+        |count| {
+            let steps = String::from_iter((0..count).map(inputs::dynamic_step));
+            check(&Files::script(once(inputs::block(&steps))))
+        },
+    );
+    row("`check`, # MB of COPY, CPU", 100, "md5sum", |size| {
         check(&copy_dump(size))
     });
-    row("`check`, N MB of INSERTs, CPU", 100, "md5sum", |size| {
+    row("`check`, # MB of INSERTs, CPU", 100, "md5sum", |size| {
         check(&Files::script(megabytes_of(inputs::insert_row, size)))
     });
-    row("`--fix`, N migrations, CPU", 1000, "sed -i", |count| {
-        fix(&Files::migrations(count))
+    row("`--fix`, # migrations, CPU", 1000, "sed -i", |count| {
+        fix(&Files::migrations(count), &[])
     });
     let realtime = LazyCell::new(realtime_dump);
-    row("`--fix`, dump of N tables, CPU", 1000, "sed -i", |count| {
+    row("`--fix`, dump of # tables, CPU", 1000, "sed -i", |count| {
         let tables = inputs::dumped_tables(count);
-        fix(&Files::one(once(realtime.clone()).chain(tables)))
+        fix(&Files::one(once(realtime.clone()).chain(tables)), &[])
     });
+    row(
+        "`--fix`, # findings in a block, CPU",
+        3000,
+        "sed -i",
+        |count| {
+            let steps = String::from_iter((0..count).map(inputs::forbidden_step));
+            let block = inputs::block(&format!("set search_path = realtime;\n{steps}"));
+            fix(&Files::one(once(block)), &["--unsafe-fixes"])
+        },
+    );
     for statements in [300, 30_000] {
-        let name = format!("`report`, N records of {statements} statements, CPU");
+        let name = format!("`report`, # records of {statements} statements, CPU");
         row(&name, 50_000, "gzip -1", |count| report(count, statements));
     }
 }

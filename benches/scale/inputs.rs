@@ -79,6 +79,12 @@ execute command;\n"
     }
 }
 
+/// It has a finding where `realtime` is first on the path. Every other one is ignored.
+pub fn forbidden_step(number: usize) -> String {
+    let comment = ["", "-- realtime-guard: ignore create-object\n"][number % 2];
+    format!("{comment}create table {} (id int);\n", table(number))
+}
+
 pub fn block(steps: &str) -> String {
     format!("do $$\ndeclare item record; command text;\nbegin\n{steps}end $$;\n")
 }

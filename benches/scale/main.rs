@@ -21,9 +21,9 @@ fn in_turns(mut ours: impl FnMut() -> f64, mut theirs: impl FnMut() -> f64) -> C
     (0..rounds()).map(|_| (ours(), theirs())).unzip()
 }
 
-/// Measures at the size `usual`, which takes the place of `N` in the name, and at ten times that.
+/// Measures at the size `usual`, which takes the place of `#` in the name, and at ten times that.
 fn row(name: &str, usual: usize, peer: &str, mut measure: impl FnMut(usize) -> Costs) {
-    let name = name.replace('N', &usual.to_string());
+    let name = name.replace('#', &usual.to_string());
     if !is_wanted(&name) {
         return;
     }

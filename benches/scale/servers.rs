@@ -141,19 +141,19 @@ fn connections(count: usize) -> Costs {
 }
 
 pub fn rows() {
-    row("`doctor` with state, N tables", 1000, "pg_dump", doctor);
-    let name = "100 status pages, N kinds of finding, CPU";
+    row("`doctor` with state, # tables", 1000, "pg_dump", doctor);
+    let name = "100 status pages, # kinds of finding, CPU";
     row(name, 200, "`/metrics`", status_page);
-    row("A migration of N tables", 100, "direct", |tables| {
+    row("A migration of # tables", 100, "direct", |tables| {
         migration(tables, 1)
     });
-    let name = "A migration of N tables in one message";
+    let name = "A migration of # tables in one message";
     row(name, 100, "direct", |tables| migration(tables, usize::MAX));
-    row("N like findings, CPU", 2000, "PgBouncer", |count| {
+    row("# like findings, CPU", 2000, "PgBouncer", |count| {
         findings(count, 1)
     });
-    row("N unlike findings, CPU", 2000, "PgBouncer", |count| {
+    row("# unlike findings, CPU", 2000, "PgBouncer", |count| {
         findings(count, count)
     });
-    row("N new connections, CPU", 50, "HAProxy", connections);
+    row("# new connections, CPU", 50, "HAProxy", connections);
 }

@@ -14,7 +14,10 @@ use crate::{
 };
 use anyhow::{Result, anyhow, bail, ensure};
 use memchr::{memchr, memchr_iter, memchr2};
-use std::mem;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
 
 const PREFIX: &str = "realtime-guard:";
 
@@ -72,7 +75,8 @@ impl Ignores {
                         .filter(|rule| rules.clone().any(|it| it == rule))
                         .collect();
                 }
-                findings.retain_mut(|finding| is_reported(finding, statement, &ignores));
+                let ignored = Ignored::by(ignores);
+                findings.retain_mut(|finding| ignored.reports(finding, statement));
                 text.end
             }
             Item::Repeats(span) => span.end,
@@ -154,26 +158,58 @@ impl Ignores {
     }
 }
 
-/// A finding of a rule that the comment does not name is reported, but can no longer be removed:
-/// that would take an ignored change along, or leave the comment to the next statement.
-fn is_reported(finding: &mut Finding, statement: &Statement, ignores: &[Ignore]) -> bool {
-    let place = statement.locate(finding.span);
-    let removable = finding.removable.map(|span| statement.locate(span));
-    for ignore in ignores {
-        // What `\gexec` runs has no text of its own, and is placed at the end of its query.
-        let is_in_scope = overlap(ignore.scope, place) || place.end == ignore.scope.end;
-        if is_in_scope && ignore.rules.contains(&finding.rule) {
-            return false;
-        }
-        if removable.is_some_and(|span| overlap(ignore.scope, span)) {
-            finding.removable = None;
-        }
-    }
-    true
+/// What the comments of one statement cover. A long block may have as many as it has findings.
+#[derive(Default)]
+struct Ignored {
+    by_rule: BTreeMap<Rule, Scopes>,
+    for_any_rule: Scopes,
 }
 
-fn overlap(one: Span, other: Span) -> bool {
-    one.start < other.end && other.start < one.end
+impl Ignored {
+    fn by(mut ignores: Vec<Ignore>) -> Self {
+        let mut ignored = Self::default();
+        ignores.sort_by_key(|ignore| ignore.scope.start);
+        for Ignore { rules, scope } in ignores {
+            ignored.for_any_rule.push(scope);
+            for rule in rules {
+                ignored.by_rule.entry(rule).or_default().push(scope);
+            }
+        }
+        ignored
+    }
+
+    /// A finding of a rule that the comment does not name is reported, but can no longer be
+    /// removed: that would take an ignored change along, or leave the comment to the next statement.
+    fn reports(&self, finding: &mut Finding, statement: &Statement) -> bool {
+        let is_touched = |span: &mut Span| self.for_any_rule.overlap(statement.locate(*span));
+        finding.removable.take_if(is_touched);
+        let place = statement.locate(finding.span);
+        // What `\gexec` runs has no text of its own, and is placed at the end of its query.
+        let holds = |scopes: &Scopes| scopes.overlap(place) || scopes.ends.contains(&place.end);
+        !self.by_rule.get(&finding.rule).is_some_and(holds)
+    }
+}
+
+#[derive(Default)]
+struct Scopes {
+    /// In the order of their starts, each stretched to the furthest end so far.
+    spans: Vec<Span>,
+    ends: BTreeSet<usize>,
+}
+
+impl Scopes {
+    fn push(&mut self, scope: Span) {
+        self.ends.insert(scope.end);
+        let furthest = self.spans.last().map_or(0, |last| last.end);
+        self.spans
+            .push(Span::new(scope.start, scope.end.max(furthest)));
+    }
+
+    fn overlap(&self, span: Span) -> bool {
+        let begun = self.spans.partition_point(|scope| scope.start < span.end);
+        let last = self.spans.get(..begun).and_then(<[Span]>::last);
+        last.is_some_and(|scope| span.start < scope.end)
+    }
 }
 
 fn rule_named(name: &str) -> Result<Rule> {
@@ -323,4 +359,20 @@ fn line_comments(gap: &[u8]) -> impl Iterator<Item = Span> {
             }
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scope_goes_on_after_one_inside_it_has_ended() {
+        let mut scopes = Scopes::default();
+        for (start, end) in [(10, 50), (20, 30), (60, 70)] {
+            scopes.push(Span::new(start, end));
+        }
+        let starts = [0, 5, 10, 25, 40, 50, 55, 65, 70].into_iter();
+        let inside = starts.filter(|&start| scopes.overlap(Span::new(start, start + 5)));
+        assert_eq!(Vec::from_iter(inside), [10, 25, 40, 65]);
+    }
 }

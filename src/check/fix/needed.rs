@@ -81,15 +81,15 @@ impl<'p> References<'p> {
             Item::Repeats(span) => *span,
             Item::Data(_) => return,
         };
-        let has_finding_on = |object| {
-            let mut findings = judged.findings.iter();
-            findings.any(|finding| OwnObject::of(finding, policy).as_ref() == Some(object))
-        };
+        let findings = judged.findings.iter();
+        let with_findings: BTreeSet<_> = findings
+            .filter_map(|it| OwnObject::of(it, policy))
+            .collect();
         let text = judged.window.get(span.start, span.end).to_ascii_lowercase();
         for word in words(&text) {
             for &object in self.candidates.get(word.text).into_iter().flatten() {
                 let is_qualified = word.previous.eq_ignore_ascii_case(object.schema.as_bytes());
-                if (is_qualified || word.is_called() || has_finding_on(object))
+                if (is_qualified || word.is_called() || with_findings.contains(object))
                     && let Some(referrer) = Referrer::at(span.start + word.offset, plan)
                 {
                     self.found.entry(referrer).or_default().insert(object);
