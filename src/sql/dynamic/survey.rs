@@ -37,9 +37,13 @@ impl Survey {
     }
 
     fn note_assignment(&mut self, mut c: Cursor) {
-        let is_list = c.eat_any(&["into strict", "into"]);
-        if !is_list && !c.eat_any(BEFORE_STATEMENT) {
+        let is_list = c.is("into");
+        if !is_list && !c.is_any(BEFORE_STATEMENT) {
             return;
+        }
+        c.bump();
+        if is_list {
+            c.eat("strict");
         }
         while !c.is("into")
             && let Some(name) = c.ident()

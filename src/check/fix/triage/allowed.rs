@@ -6,14 +6,14 @@ use crate::{
     policy::{EXECUTORS, Finding, Policy, Rule, Schema},
     session::FileSession,
 };
-use memchr::memmem;
+use memchr::memmem::Finder;
 use std::{collections::BTreeSet, sync::Arc};
 
 pub(super) struct Allowed {
     /// Its policy protects the same schemas, and allows nothing in them.
     strict: FileSession,
     /// Their names, in lower case.
-    names: Vec<String>,
+    names: Vec<Finder<'static>>,
 }
 
 impl Allowed {
@@ -29,7 +29,7 @@ impl Allowed {
             strict: FileSession::new(Arc::new(strict)),
             names: policy
                 .configured()
-                .map(|it| it.name.to_ascii_lowercase())
+                .map(|it| Finder::new(&it.name.to_ascii_lowercase()).into_owned())
                 .collect(),
         }
     }
@@ -37,7 +37,7 @@ impl Allowed {
     fn may_name_a_schema(&self, sql: &[u8]) -> bool {
         let sql = sql.to_ascii_lowercase();
         let mut names = self.names.iter();
-        names.any(|name| memmem::find(&sql, name.as_bytes()).is_some())
+        names.any(|name| name.find(&sql).is_some())
     }
 
     /// Adds to a statement's findings those that the policy has spared it, in the text's order.

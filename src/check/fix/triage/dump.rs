@@ -14,14 +14,15 @@ use crate::{
     sql::{Ident, Lexing},
 };
 use anyhow::Result;
-use memchr::memmem;
-use std::{cell::OnceCell, collections::BTreeSet};
+use memchr::memmem::Finder;
+use std::{cell::OnceCell, collections::BTreeSet, sync::LazyLock};
 
 /// It stands among the SETs with which every dump begins.
 const PREAMBLE: &[u8] = b"SELECT pg_catalog.set_config('search_path', '', false)";
 
 /// The comment with which every dump ends.
-const END: &[u8] = b"-- PostgreSQL database dump complete";
+static END: LazyLock<Finder> =
+    LazyLock::new(|| Finder::new("-- PostgreSQL database dump complete"));
 
 pub(super) struct Dump<'a> {
     source: &'a Source,
@@ -45,7 +46,7 @@ impl<'a> Dump<'a> {
 
     /// Is shown each statement, and the comments that lead up to it.
     pub(super) fn notice(&mut self, lead: &[u8], statement: &[u8]) {
-        if lead.len() >= END.len() && memmem::find(lead, END).is_some() {
+        if self.is_recognised && END.find(lead).is_some() {
             self.is_recognised = false;
         }
         self.is_recognised |= statement.starts_with(PREAMBLE);
