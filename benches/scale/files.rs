@@ -148,7 +148,7 @@ pub fn rows() {
     row("`check`, # MB of COPY, CPU", 100, "md5sum", |size| {
         check(&copy_dump(size))
     });
-    row("`check`, # MB of INSERTs, CPU", 100, "md5sum", |size| {
+    row("`check`, # MB of INSERTs, CPU", 20, "md5sum", |size| {
         check(&Files::script(megabytes_of(inputs::insert_row, size)))
     });
     row("`--fix`, # migrations, CPU", 1000, "sed -i", |count| {

@@ -149,10 +149,10 @@ pub fn rows() {
     });
     let name = "A migration of # tables in one message";
     row(name, 100, "direct", |tables| migration(tables, usize::MAX));
-    row("# like findings, CPU", 2000, "PgBouncer", |count| {
+    row("# like findings, CPU", 1000, "PgBouncer", |count| {
         findings(count, 1)
     });
-    row("# unlike findings, CPU", 2000, "PgBouncer", |count| {
+    row("# unlike findings, CPU", 1000, "PgBouncer", |count| {
         findings(count, count)
     });
     row("# new connections, CPU", 50, "HAProxy", connections);
