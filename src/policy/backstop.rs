@@ -10,6 +10,7 @@ pub(crate) const BACKSTOP: &str = "realtime_guard";
 /// Its functions and relations: `realtime_guard.NAME` in the default schema, and
 /// `SCHEMA.realtime_guard_NAME` in any other.
 pub(crate) const PARTS: &[&str] = &[
+    "acl_updates",
     "allows",
     "check_command",
     "check_concurrently",
@@ -20,8 +21,13 @@ pub(crate) const PARTS: &[&str] = &[
     "commands",
     "cover",
     "cover_all",
+    "earlier_objects",
+    "earlier_privileges",
     "is_delegated",
     "is_own_trigger",
+    "is_script",
+    "may_be_protected",
+    "may_have_granted",
     "may_reach",
     "members",
     "name_of",
@@ -39,6 +45,8 @@ pub(crate) const PARTS: &[&str] = &[
     "privileges",
     "protects",
     "publisher",
+    "recall",
+    "recent_privileges",
     "refuse",
     "root_allows",
     "rule_of",
@@ -47,6 +55,8 @@ pub(crate) const PARTS: &[&str] = &[
     "sessions",
     "shape",
     "status",
+    "tie_writes",
+    "updates",
     "version",
     "wrote",
 ];

@@ -2,11 +2,12 @@
 
 use crate::policy::backstop::may_peek;
 
-const FILES: [&str; 9] = [
+const FILES: [&str; 10] = [
     include_str!("sql/functions/policy.sql"),
     include_str!("sql/functions/refuse.sql"),
     include_str!("sql/functions/rows.sql"),
     include_str!("sql/functions/privileges.sql"),
+    include_str!("sql/functions/earlier.sql"),
     include_str!("sql/functions/start.sql"),
     include_str!("sql/functions/commands.sql"),
     include_str!("sql/functions/drops.sql"),
@@ -20,6 +21,11 @@ const SHARED: [(&str, &str); 3] = [
     ("@sequences", include_str!("../doctor/sql/sequences.sql")),
     ("@tenants", include_str!("../doctor/sql/tenants.sql")),
 ];
+
+/// Settings for a function that joins catalogs. Its plans are kept while a script makes the catalogs
+/// grow, so a scan that was cheap at first would make the script's cost quadratic.
+const BY_INDEX: &str = "set plan_cache_mode = force_generic_plan set enable_seqscan = off \
+    set enable_hashjoin = off set enable_mergejoin = off set jit = off";
 
 pub(super) struct Function {
     pub name: &'static str,
@@ -39,6 +45,7 @@ impl Function {
         let (name, rest) = rest.split_once('(')?;
         let (parameters, _) = rest.split_once(')')?;
         let sql = definition.trim().replace("@may_peek", &may_peek());
+        let sql = sql.replace("@by_index", BY_INDEX);
         let include = |sql: String, (name, text): &(&str, &str)| sql.replace(name, text.trim_end());
         Some(Self {
             name,

@@ -5,6 +5,7 @@ mod commands;
 mod databases;
 mod defence;
 mod installing;
+mod scripts;
 mod server_log;
 mod settings;
 mod status;

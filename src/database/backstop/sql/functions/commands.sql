@@ -1,21 +1,22 @@
 -- After a command: judges what it made or changed.
 
 -- A foreign key, child or parent that ties a table to a protected one.
-create or replace function @own.check_ties(outside oid) returns void language plpgsql as $$
+create or replace function @own.check_ties(outside oid) returns void language plpgsql
+@by_index as $$
 declare
   tie record;
 begin
   for tie in
-    select rule, summary, writer, nspname, relname from (
+    select rule, summary, writer, address[1]::name as nspname, address[2]::name as relname from (
       select 'attach-to-table', 'a foreign key to', confrelid, xmin from pg_constraint
         where conrelid = outside and contype = 'f' and conparentid = 0
       union all select 'partition', 'a partition or child of', inhparent, xmin from pg_inherits
         where inhrelid = outside
       union all select 'partition', 'a parent for', inhrelid, xmin from pg_inherits
         where inhparent = outside
-    ) ties (rule, summary, other, writer)
-    join pg_class c on c.oid = other join pg_namespace n on n.oid = relnamespace
-    where @own.protects(nspname)
+    ) ties (rule, summary, other, writer),
+      pg_identify_object_as_address('pg_class'::regclass, other, 0) found (kind, address, arguments)
+    where @own.protects(address[1]::name)
   loop
     if @own.wrote(tie.writer)
       and (tie.rule = 'partition' or not @own.allows(tie.nspname, tie.relname, 'references')) then
@@ -27,7 +28,7 @@ end $$;
 
 -- Postgres reports no schema for what belongs to a table, and none for a schema.
 create or replace function @own.place(classid oid, objid oid, inout schema name, out relation_id oid, out relation name)
-language plpgsql stable as $$
+language plpgsql stable @by_index as $$
 begin
   case classid
     when 'pg_class'::regclass then relation_id := objid;
@@ -80,7 +81,8 @@ begin
         select from @own.members() where (classid, objid) = (class_id, object_id))
     ) then 'create-object'
     when notes -> 'shapes' ->> relation_id::text = @own.shape(relation_id)
-      and (select relrowsecurity from pg_class where oid = relation_id) then 'enable-rls'
+      and (select relrowsecurity from pg_class where oid = relation_id) and tag = 'ALTER TABLE'
+      and coalesce(@own.command_text(), current_query()) ~* 'enable[[:space:]]+row' then 'enable-rls'
     else 'alter-object' end;
 end $$;
 
@@ -101,6 +103,13 @@ begin
   from pg_publication, coalesce((notes -> 'publications' ->> id::text)::name, pubname) publication
   where oid = id and @own.publisher(publication) is not null;
 end $$;
+
+-- The identity of an object of these classes has its schema, or that of its table.
+create or replace function @own.may_be_protected(class_id oid, identity text) returns boolean
+language sql stable as $$
+  select class_id <> all ('{pg_class,pg_policy,pg_trigger,pg_rewrite,pg_proc,pg_namespace}'::regclass[]::oid[])
+    or coalesce(identity ~* (@own.policy() ->> 'mention') collate "C", true)
+$$;
 
 create or replace function @own.check_command(
   tag text, object_type text, identity text, class_id oid, object_id oid, reported_schema name, notes jsonb
@@ -132,8 +141,9 @@ begin
     or rule = 'attach-to-table' and object_type = 'trigger' and @own.allows(schema, place.relation, 'trigger')
       and not @own.is_own_trigger(schema, (select tgname from pg_trigger where oid = object_id))
       and not @own.is_own_trigger(schema, (notes -> 'triggers' ->> object_id::text)::name)
-    or object_type = 'schema' and notes ? 'if_not_exists'
-      and @own.policy() -> 'schemas' -> schema -> 'allow_on_schema' ? 'create_if_not_exists' then
+    or object_type = 'schema' and tag = 'CREATE SCHEMA'
+      and @own.policy() -> 'schemas' -> schema -> 'allow_on_schema' ? 'create_if_not_exists'
+      and coalesce(@own.command_text(), current_query()) ~* 'if[[:space:]]+not[[:space:]]+exists' then
     return;
   end if;
   subject := case
@@ -167,14 +177,17 @@ declare
   command record;
   commands jsonb;
   notes jsonb;
-  anchor refcursor;
+  portal refcursor;
+  last_table oid;
   -- An assignment is several times as fast as PERFORM.
   ignored text;
 begin
   <<judging>>
   begin
     -- What is renamed or moved is reported under its new name only.
-    if tg_tag like 'ALTER %' then
+    exit judging when tg_tag like 'ALTER %'
+      and (to_regclass('@home.@anchor') is null or to_regclass('@own.parts') is null);
+    if tg_tag = 'ALTER SEQUENCE' then
       exit judging when not exists (
         select from pg_depend
         where classid = 'pg_class'::regclass and objid = to_regclass('@home.@anchor')
@@ -188,11 +201,11 @@ begin
     commands := @own.commands();
     notes := commands -> 0;
     if notes ? 'anchor' then
-      anchor := notes ->> 'anchor';
-      close anchor;
+      portal := notes ->> 'anchor';
+      close portal;
     end if;
-    if notes ? 'privileges' then
-      perform @own.check_privileges(tg_tag, notes -> 'privileges');
+    if notes ? 'acl_updates' and @own.may_have_granted(tg_tag, notes) then
+      perform @own.check_privileges(tg_tag, @own.recall(notes));
     end if;
     if tg_tag not in ('GRANT', 'REVOKE', 'ALTER DEFAULT PRIVILEGES', 'REINDEX') and tg_tag not like 'DROP %' then
       for command in select * from pg_event_trigger_ddl_commands() where classid is not null loop
@@ -200,9 +213,28 @@ begin
           exit judging when command.objid = to_regclass('@own.parts')
             or exists (select from pg_proc where oid = command.objid and proname = any (@functions));
         end if;
-        perform @own.check_command(command.command_tag, command.object_type, command.object_identity,
-          command.classid, command.objid, command.schema_name::name, notes);
+        -- A move updates the object's row in pg_depend, but a move to pg_catalog deletes it.
+        if notes ? 'moves' and not notes ? 'homes' and (
+          @own.protects(command.schema_name::name) or command.schema_name = 'pg_catalog'
+          or command.object_type in ('schema', 'extension')
+          or ((notes ->> 'moves')::bigint = @own.updates('pg_depend')) is not true
+        ) then
+          notes := notes || @own.recall(notes);
+        end if;
+        if notes ? 'homes' or @own.may_be_protected(command.classid, command.object_identity) then
+          ignored := @own.check_command(command.command_tag, command.object_type, command.object_identity,
+            command.classid, command.objid, command.schema_name::name, notes);
+        elsif command.object_type in ('table', 'foreign table') and tg_tag <> 'COMMENT'
+          and command.objid is distinct from last_table
+          and ((notes ->> 'tie_writes')::bigint = @own.tie_writes()) is not true then
+          last_table := command.objid;
+          ignored := @own.check_ties(last_table);
+        end if;
       end loop;
+    end if;
+    if notes ? 'earlier' then
+      portal := notes ->> 'earlier';
+      close portal;
     end if;
     ignored := set_config('realtime_guard.commands', (commands - 0)::text, true);
     return;

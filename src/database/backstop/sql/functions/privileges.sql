@@ -6,26 +6,81 @@ language sql stable as $$
   join pg_depend on refclassid = 'pg_namespace'::regclass and refobjid = n.oid
 $$;
 
-create or replace function @own.privileges()
-returns table (key text, acl text, writer xid, schema name, relation name) language sql stable as $$
-  with member as (select * from @own.members()),
-  relation as (
-    select schema, c.oid, relname, relacl, reltype, c.xmin as writer
-    from member join pg_class c on classid = 'pg_class'::regclass and c.oid = objid)
-  select 'schema ' || oid, coalesce(nspacl, acldefault('n', nspowner))::text, xmin, nspname, null::name
-    from pg_namespace where oid in (select oid from @own.schemas())
-  union all select 'relation ' || oid, relacl::text, writer, schema, relname from relation
-  union all select 'column ' || oid || ' ' || attnum, attacl::text, a.xmin, schema, relname
-    from relation join pg_attribute a on attrelid = oid
-  union all select 'row type ' || t.oid, typacl::text, t.xmin, schema, null
-    from relation join pg_type t on t.oid = reltype
-  union all select 'type ' || oid, typacl::text, t.xmin, schema, null
-    from member join pg_type t on classid = 'pg_type'::regclass and oid = objid
-  union all select 'routine ' || oid, proacl::text, p.xmin, schema, null
-    from member join pg_proc p on classid = 'pg_proc'::regclass and oid = objid
-  union all select 'default ' || defaclrole || ' ' || oid || ' ' || schema, defaclacl::text, d.xmin, schema, null
-    from member join pg_default_acl d on classid = 'pg_default_acl'::regclass and oid = objid
+-- With NULL, all. With a catalog, those in it that were written by this transaction or a later one.
+create or replace function @own.privileges(catalog text)
+returns table (key text, acl text, writer xid, schema name, relation name) language plpgsql stable
+@by_index as $$
+begin
+  if coalesce(catalog = 'pg_namespace', true) then
+    return query select 'schema ' || oid, coalesce(nspacl, acldefault('n', nspowner))::text, xmin, nspname, null::name
+      from pg_namespace where oid in (select oid from @own.schemas()) and (catalog is null or age(xmin) <= 0);
+  end if;
+  if coalesce(catalog = 'pg_class', true) then
+    return query select 'relation ' || oid, relacl::text, c.xmin, m.schema, relname
+      from @own.members() m join pg_class c on classid = 'pg_class'::regclass and oid = objid
+      where catalog is null or age(c.xmin) <= 0;
+  end if;
+  if coalesce(catalog = 'pg_attribute', true) then
+    return query select 'column ' || oid || ' ' || attnum, attacl::text, a.xmin, m.schema, relname
+      from @own.members() m join pg_class on classid = 'pg_class'::regclass and oid = objid
+      join pg_attribute a on attrelid = oid
+      where catalog is null or age(a.xmin) <= 0;
+  end if;
+  if coalesce(catalog = 'pg_type', true) then
+    return query select 'row type ' || t.oid, typacl::text, t.xmin, m.schema, null::name
+      from @own.members() m join pg_class c on classid = 'pg_class'::regclass and c.oid = objid
+      join pg_type t on t.oid = reltype
+      where catalog is null or age(t.xmin) <= 0
+    union all select 'type ' || oid, typacl::text, t.xmin, m.schema, null
+      from @own.members() m join pg_type t on classid = 'pg_type'::regclass and oid = objid
+      where catalog is null or age(t.xmin) <= 0;
+  end if;
+  if coalesce(catalog = 'pg_proc', true) then
+    return query select 'routine ' || oid, proacl::text, p.xmin, m.schema, null::name
+      from @own.members() m join pg_proc p on classid = 'pg_proc'::regclass and oid = objid
+      where catalog is null or age(p.xmin) <= 0;
+  end if;
+  if catalog is null then
+    return query select 'default ' || defaclrole || ' ' || oid || ' ' || m.schema, defaclacl::text, d.xmin,
+        m.schema, null::name
+      from @own.members() m join pg_default_acl d on classid = 'pg_default_acl'::regclass and oid = objid;
+  end if;
+end $$;
+
+-- The catalogs whose rows a GRANT updates, each with its count so far.
+create or replace function @own.acl_updates() returns jsonb language sql as $$
+  select jsonb_build_object(
+    'pg_namespace', @own.updates('pg_namespace'), 'pg_class', @own.updates('pg_class'),
+    'pg_attribute', @own.updates('pg_attribute'), 'pg_type', @own.updates('pg_type'),
+    'pg_proc', @own.updates('pg_proc'))
 $$;
+
+create or replace function @own.recent_privileges(catalog text) returns jsonb language plpgsql stable
+set plan_cache_mode = force_generic_plan as $$
+begin
+  return (select coalesce(jsonb_object_agg(key, acl), '{}') from @own.privileges(catalog));
+end $$;
+
+-- False if it is sure that the command has changed no privilege in a protected schema.
+create or replace function @own.may_have_granted(tag text, notes jsonb) returns boolean language plpgsql as $$
+declare
+  updates constant jsonb := @own.acl_updates();
+  catalog text;
+begin
+  -- These also insert and delete rows.
+  if tag in ('ALTER DEFAULT PRIVILEGES', 'DROP OWNED') then
+    return true;
+  end if;
+  foreach catalog in array '{pg_namespace,pg_class,pg_attribute,pg_type,pg_proc}'::text[] loop
+    continue when updates ->> catalog = notes -> 'acl_updates' ->> catalog;
+    continue when coalesce(notes -> 'recent', '{}') @> @own.recent_privileges(catalog);
+    -- The commands that follow would find the same rows, so this has them note those at their start.
+    -- Any other value only costs them a comparison.
+    perform set_config('realtime_guard.granted_in', catalog, true);
+    return true;
+  end loop;
+  return false;
+end $$;
 
 -- Whether this transaction wrote a row that it can see. Work that another one commits meanwhile,
 -- such as a migration of Realtime's, must not be held against it.
@@ -79,7 +134,7 @@ declare
   rules jsonb;
 begin
   for changed in
-    select * from @own.privileges() p full join jsonb_each_text(before) b using (key)
+    select * from @own.privileges(null) p full join jsonb_each_text(before) b using (key)
     where p.acl is distinct from b.value
   loop
     kind := substring(changed.key from '^([a-z ]+) ');

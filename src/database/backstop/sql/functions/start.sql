@@ -1,38 +1,36 @@
 -- Before a command: notes what its end can no longer see.
 
 -- The text of the running command, with that of its callers. NULL where Postgres does not show it,
--- as in a function in language SQL, or where it is too long to search for every command.
-create or replace function @own.command_text(context text) returns text language plpgsql stable as $$
+-- as in a function in language SQL. It is a copy of the client's whole message, or of the whole
+-- string of an EXECUTE, so a script must not pay for it at each command.
+create or replace function @own.command_text() returns text language plpgsql stable as $$
 declare
-  callers constant text := substring(context from E'\n(.*)');
-  shown constant text := coalesce(callers, current_query());
+  context text;
+  callers text;
 begin
-  return case when (callers is null or callers like 'SQL statement "%') and octet_length(shown) < 65536
-    then shown end;
+  get diagnostics context = pg_context;
+  callers := substring(context from E'on_(?:start|end)[(][)][^\n]*\n(.*)');
+  return case when callers is null then current_query() when callers like 'SQL statement "%' then callers end;
 end $$;
 
 -- A command reaches a protected object only by its schema's name or by the path. Most do neither,
--- and so are spared a comparison whose cost grows with the schema.
-create or replace function @own.may_reach(shown text, path text) returns boolean language sql stable as $$
-  select shown is null or concat_ws(' ', shown, path) ~* (@own.policy() ->> 'mention') collate "C"
+-- and so are spared a search whose cost grows with the schema.
+create or replace function @own.may_reach(shown text, path text) returns boolean language plpgsql stable as $$
+begin
+  return shown is null or concat_ws(' ', shown, path) ~* (@own.policy() ->> 'mention') collate "C"
     -- "$user" may stand for any role, since the command may come from a security definer function.
     or exists (
       select from jsonb_object_keys(@own.policy() -> 'schemas') schema
-      where to_regrole(quote_ident(schema)) is not null)
-$$;
+      where to_regrole(quote_ident(schema)) is not null);
+end $$;
 
--- A hash of all that ALTER TABLE can change about a table, but for enabling row level security.
-create or replace function @own.shape(relation oid) returns text language sql stable as $$
-  select encode(sha256(convert_to(string_agg(fact, ' ' order by fact), 'UTF8')), 'hex') from (
-    select (to_jsonb(c) - '{relrowsecurity,relpages,reltuples,relallvisible,relallfrozen}'::text[])::text
-      from pg_class c where oid = relation
-    union all select xmin::text from pg_attribute where attrelid = relation
-    union all select xmin::text from pg_constraint where conrelid = relation
-    union all select xmin::text from pg_index where indrelid = relation
-    union all select xmin::text from pg_trigger where tgrelid = relation
-    union all select xmin::text from pg_rewrite where ev_class = relation
-    union all select xmin::text from pg_inherits where relation in (inhrelid, inhparent)
-  ) facts (fact)
+-- Whether the start of a text is enough to show that it has several statements.
+create or replace function @own.is_script(whole text) returns boolean language sql immutable as $$
+  select left(whole, 1024) collate "C" ~ (
+    E'^(?:[ \n\r]|--[^\n\r]*[\n\r])*'
+    -- The first statement, if it has nothing that could hide a semicolon but quoted names.
+    || '[A-Za-z](?:[^;''"$/-]|"[^"]*")*;'
+    || E'(?:[ \n\r]|--[^\n\r]*[\n\r])*[A-Za-z]')
 $$;
 
 -- A CONCURRENTLY command commits its first steps, so refusing it at its end would leave an invalid
@@ -43,9 +41,9 @@ declare
   word constant text := '(?:"(?:[^"]|"")+"|[\w$]+)';
   query constant text := regexp_replace(current_query(), '--[^\n]*|/[*](?:[^*]|[*]+[^*/])*[*]+/', ' ', 'g');
   parts text[] := parse_ident((regexp_match(query, format(case tag
-    when 'CREATE INDEX' then '^\s*create\s+(?:unique\s+)?index\s+concurrently\M(?:\s*%2$s)*\s*\mon\M\s*(?:only\M\s*)?%1$s'
-    when 'DROP INDEX' then '^\s*drop\s+index\s+concurrently\M\s*(?:if\s+exists\M\s*)?%1$s'
-    else '^\s*alter\s+table\M\s*(?:if\s+exists\M\s*)?(?:only\M\s*)?%1$s\s*\mdetach\M[^;]*\mconcurrently\M'
+    when 'CREATE INDEX' then '^[\s;]*create\s+(?:unique\s+)?index\s+concurrently\M(?:\s*%2$s)*\s*\mon\M\s*(?:only\M\s*)?%1$s'
+    when 'DROP INDEX' then '^[\s;]*drop\s+index\s+concurrently\M\s*(?:if\s+exists\M\s*)?%1$s'
+    else '^[\s;]*alter\s+table\M\s*(?:if\s+exists\M\s*)?(?:only\M\s*)?%1$s\s*\mdetach\M[^;]*\mconcurrently\M'
   end, format('(%1$s(?:\s*[.]\s*%1$s)*)', word), word), 'i'))[1]);
   relation constant name := parts[cardinality(parts)];
   schema name := parts[cardinality(parts) - 1];
@@ -81,13 +79,36 @@ begin
 end $$;
 
 -- Gives the commands under way, with this one in front.
-create or replace function @own.prepare(tag text, path text, context text) returns text language plpgsql
+create or replace function @own.prepare(tag text, path text) returns text language plpgsql
 set search_path = pg_catalog, pg_temp as $$
 declare
+  changes_privileges constant boolean :=
+    tag in ('GRANT', 'REVOKE', 'ALTER DEFAULT PRIVILEGES', 'CREATE SCHEMA', 'DROP OWNED');
+  message constant text := extract(epoch from statement_timestamp());
+  -- A long text is taken to name every schema, and not read again. So a value that is stale, or that
+  -- a login has set, only makes the backstop look more closely.
+  is_long boolean := current_setting('realtime_guard.long_message', true) is not distinct from message;
+  -- CONCURRENTLY is the first thing that its transaction does.
+  may_be_concurrent constant boolean := tag in ('CREATE INDEX', 'DROP INDEX', 'ALTER TABLE')
+    and not (is_long and pg_current_xact_id_if_assigned() is not null);
   notes jsonb := '{}';
   shown text;
+  whole text;
   anchor refcursor;
+  earlier refcursor;
 begin
+  if may_be_concurrent or changes_privileges and not is_long then
+    shown := @own.command_text();
+    whole := coalesce(shown, current_query());
+    if octet_length(whole) > 4096 then
+      is_long := true;
+      perform set_config('realtime_guard.long_message', message, false);
+    end if;
+    if may_be_concurrent and not (is_long and @own.is_script(whole)) and whole ~* 'concurrently' then
+      perform @own.check_concurrently(tag, path);
+    end if;
+  end if;
+
   -- A drop that takes a part of the backstop along takes the event triggers before they can fire.
   -- But it also takes the anchor, and Postgres refuses to drop a relation that a cursor has open.
   if tag in ('DROP SCHEMA', 'DROP FUNCTION', 'DROP ROUTINE', 'DROP VIEW', 'DROP SEQUENCE',
@@ -96,13 +117,14 @@ begin
     notes := jsonb_build_object('anchor', anchor::text);
   end if;
 
-  if tag in ('GRANT', 'REVOKE', 'ALTER DEFAULT PRIVILEGES', 'CREATE SCHEMA', 'DROP OWNED') then
-    if tag = 'DROP OWNED' or @own.may_reach(@own.command_text(context), path) then
-      select notes || jsonb_build_object('privileges', coalesce(jsonb_object_agg(key, acl), '{}')) into notes
-      from @own.privileges() where acl is not null;
-    end if;
-    if tag = 'CREATE SCHEMA' and coalesce(@own.command_text(context), current_query()) ~* 'if[[:space:]]+not[[:space:]]+exists' then
-      notes := notes || '{"if_not_exists": true}';
+  if changes_privileges then
+    if is_long or tag = 'DROP OWNED' or @own.may_reach(shown, path) then
+      open earlier for select @own.earlier_privileges();
+      notes := notes || jsonb_build_object('earlier', earlier::text, 'acl_updates', @own.acl_updates());
+      if current_setting('realtime_guard.granted_in', true) <> '' then
+        notes := notes || jsonb_build_object(
+          'recent', @own.recent_privileges(current_setting('realtime_guard.granted_in')));
+      end if;
     end if;
   -- Postgres reports only the new name of a publication or trigger that is renamed.
   elsif tag = 'ALTER PUBLICATION' then
@@ -112,27 +134,9 @@ begin
     select jsonb_build_object('triggers', jsonb_object_agg(t.oid, tgname)) into notes
     from @own.members() join pg_trigger t on classid = 'pg_class'::regclass and tgrelid = objid;
   elsif tag like 'ALTER %' then
-    shown := @own.command_text(context);
-    if @own.may_reach(shown, path) then
-      -- Postgres reports only the new name of an object that is moved, or of a renamed schema.
-      select jsonb_build_object('homes', jsonb_object_agg(classid || ' ' || objid, schema)) into notes from (
-        select * from @own.members()
-        union all select nspname, 'pg_namespace'::regclass, oid from @own.schemas()) member;
-      if coalesce(shown, 'rename') ~* 'rename' then
-        select notes || jsonb_build_object(
-          'names', jsonb_object_agg(classid || ' ' || objid, @own.name_of(classid, objid))) into notes
-        from @own.members();
-      end if;
-      if tag = 'ALTER TABLE' and coalesce(shown, current_query()) ~* 'enable[[:space:]]+row' then
-        select notes || jsonb_build_object('shapes', jsonb_object_agg(objid, @own.shape(objid))) into notes
-        from @own.members() join pg_class c on classid = 'pg_class'::regclass and c.oid = objid
-        where relkind in ('r', 'p') and not relispartition;
-      end if;
-    end if;
-  end if;
-
-  if tag in ('CREATE INDEX', 'DROP INDEX', 'ALTER TABLE') and current_query() ~* 'concurrently' then
-    perform @own.check_concurrently(tag, path);
+    open earlier for select @own.earlier_objects();
+    notes := jsonb_build_object(
+      'earlier', earlier::text, 'moves', @own.updates('pg_depend'), 'tie_writes', @own.tie_writes());
   end if;
   return (jsonb_build_array(notes) || @own.commands())::text;
 end $$;
@@ -140,10 +144,8 @@ end $$;
 -- It reads the caller's search_path, so it sets none, and looks no name up by it.
 create or replace function @own.on_start() returns event_trigger language plpgsql security definer as $$
 declare
-  context pg_catalog.text;
   ignored pg_catalog.text;
 begin
-  get diagnostics context = pg_context;
   ignored := pg_catalog.set_config('realtime_guard.commands',
-    @own.prepare(tg_tag, pg_catalog.current_setting('search_path'), context), true);
+    @own.prepare(tg_tag, pg_catalog.current_setting('search_path')), true);
 end $$;
