@@ -320,3 +320,62 @@ fn a_rollback_that_takes_the_users_table_away_uncovers_the_protected_one() {
         client.run("rollback");
     }
 }
+
+/// A message that writes to each table under a path of its own.
+fn under_own_paths(pairs: impl IntoIterator<Item = (String, String)>) -> String {
+    let write =
+        |(schema, table)| format!("set search_path = {schema}, realtime; delete from {table};");
+    pairs.into_iter().map(write).collect()
+}
+
+#[test]
+fn each_name_of_a_message_is_sought_on_its_own_path() {
+    let (postgres, guard) = stack("");
+    postgres.client().run(
+        "create schema a; create schema b; create table a.messages (); create table b.messages (); \
+         create table a.unlisted (); create table realtime.unlisted ()",
+    );
+    let message = |pairs: &[(&str, &str)]| {
+        under_own_paths(
+            pairs
+                .iter()
+                .map(|&(schema, table)| (schema.into(), table.into())),
+        )
+    };
+    let mut client = guard.client();
+    client.run(message(&[
+        ("a", "messages"),
+        ("b", "messages"),
+        ("a", "unlisted"),
+    ]));
+    client.refused(message(&[
+        ("a", "unlisted"),
+        ("b", "messages"),
+        ("b", "unlisted"),
+    ]));
+    client.refused(message(&[("a", "messages"), ("missing", "messages")]));
+    client.run("create temp table unlisted ()");
+    client.run(message(&[("a", "messages"), ("b", "unlisted")]));
+}
+
+#[test]
+fn a_look_up_seeks_a_name_in_no_schema_of_another_path() {
+    const PAIRS: usize = 40;
+    let postgres = Postgres::with("log_statement = all", None);
+    let guard = Guard::start(postgres.port, "");
+    let mut admin = postgres.client();
+    for n in 0..PAIRS {
+        admin.run(format!(
+            "create schema s{n} create table t{n} () create table t{} ()",
+            n + 1
+        ));
+    }
+    let pairs = (0..PAIRS).map(|n| (format!("s{n}"), format!("t{n}")));
+    guard.client().run(under_own_paths(pairs));
+    let log = postgres.process.log();
+    let start = log.rfind("select 'readable'").unwrap();
+    let look_up = log[start..].lines().next().unwrap();
+    let rows = admin.run(look_up).rows();
+    let found = rows.iter().filter(|row| row.starts_with("relation"));
+    assert_eq!(found.count(), PAIRS);
+}

@@ -67,24 +67,38 @@ impl NameSearch {
              union all select '{SCHEMA}', s, '', {IS_USABLE} from pg_catalog.unnest({}) s",
             array(schemas.iter())
         );
-        if self.relations().next().is_some() {
-            let implicit = ["pg_temp", "pg_catalog"].map(Ident::new);
+        if !self.question.searches.is_empty() {
             sql += &format!(
                 " union all select '{RELATION}', s, r, \
                  (pg_catalog.pg_identify_object({PG_CLASS_OID}, {OID}, 0)).type {EQUALS} 'table' \
                  and (pg_catalog.pg_partition_root({OID}) {EQUALS} {OID}) is not false \
-                 from pg_catalog.unnest({}) s, pg_catalog.unnest({}) r \
-                 where case when {IS_USABLE} is not false then {OID} is not null end",
-                array(schemas.iter().chain(&implicit)),
-                array(self.relations())
+                 from {} where case when {IS_USABLE} is not false then {OID} is not null end",
+                self.pairs()
             );
         }
         sql
     }
 
-    fn relations(&self) -> impl Iterator<Item = &Ident> {
-        let names = self.question.names.iter();
-        names.filter_map(|(class, name)| (*class == Class::Relation).then_some(name))
+    /// A FROM list of each name `r` with each schema `s` in which it is sought.
+    fn pairs(&self) -> String {
+        let implicit = ["pg_temp", "pg_catalog"].map(Ident::new);
+        let searches = self.question.searches.iter();
+        let searches: Vec<[String; 2]> = searches
+            .map(|(schemas, names)| [array(schemas.iter().chain(&implicit)), array(names.iter())])
+            .collect();
+        // The usual case is cheaper to plan this way.
+        if let [[schemas, names]] = searches.as_slice()
+            && self.question.names.len() == 1
+        {
+            return format!("pg_catalog.unnest({schemas}) s, pg_catalog.unnest({names}) r");
+        }
+        let rows: Vec<String> = searches.iter().map(|row| row.join(", ")).collect();
+        // A schema that does not exist costs one call, and not one for each name.
+        format!(
+            "(values ({})) searches (schemas, names), pg_catalog.unnest(schemas) s, \
+             pg_catalog.unnest(case when {IS_USABLE} or s {EQUALS} 'pg_temp' then names end) r",
+            rows.join("), (")
+        )
     }
 
     pub(super) fn read_row(&mut self, values: &[&[u8]]) {

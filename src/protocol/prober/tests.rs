@@ -101,6 +101,7 @@ fn a_look_up_gives_each_setting_and_then_the_catalog() {
     bench.ask(Question {
         schemas: [schema].into(),
         names: [(Class::Relation, name)].into(),
+        searches: [([schema].into(), [name].into())].into(),
         ..Question::default()
     });
     assert_eq!(bench.sent(), STATEMENT.repeat(6) + "S");
@@ -119,10 +120,8 @@ fn a_look_up_gives_each_setting_and_then_the_catalog() {
     let catalog = catalog.unwrap();
     assert_eq!(path, b"realtime");
     assert_eq!(catalog.access(&schema), Some(Access::Usable));
-    assert_eq!(
-        catalog.named(Class::Relation, name).unwrap()[0].schema,
-        schema
-    );
+    let namesakes = catalog.named(Class::Relation, name).unwrap();
+    assert_eq!(namesakes.in_schema(&schema).len(), 1);
     let settings = [
         Answer::Role(b"postgres".into()),
         Answer::Conforming(b"on".into()),

@@ -10,6 +10,7 @@ use crate::{
     },
     sql::{Action, Change, Class, Encoding, Ident, Object, Transaction},
 };
+use std::collections::BTreeSet;
 
 /// The most names in one question. Later ones are judged by the policy's object names.
 const MAX_NAMES: usize = 10_000;
@@ -180,11 +181,10 @@ impl<'s> Locator<'s> {
         let namesakes = self
             .names
             .catalog()
-            .and_then(|catalog| catalog.named(object.class, object.name))
-            .unwrap_or_default();
+            .and_then(|catalog| catalog.named(object.class, object.name));
         object.class == Class::Schema
             || object.schema.as_ref().is_some_and(is_protected)
-            || namesakes.iter().any(|entry| is_protected(&entry.schema))
+            || namesakes.is_some_and(|namesakes| namesakes.include_protected(policy))
             || policy
                 .policy
                 .configured()
@@ -222,17 +222,20 @@ impl<'s> Locator<'s> {
         }
 
         self.ask_settings();
-        let entries = exposed.iter().copied().flatten();
-        self.ask_schemas(entries.map(|entry| resolver.expand(entry)));
         // A new table's name is of no use now, but spares the statements that follow it a look-up.
         // Only the first is taken along, so that a long message's question does not grow.
-        if !is_new || (is_relation && self.inquiry.question.names.is_empty()) {
-            self.ask_name(object);
-        }
-        if is_relation {
-            // Its absence is remembered only if the answer covers every protected schema.
-            let protected = resolver.policy.schemas();
-            self.ask_schemas(protected.map(|schema| Ident::new(&schema.name)));
+        let wants_name = !is_new || (is_relation && self.inquiry.question.names.is_empty());
+        let is_asked = wants_name && self.ask_name(object);
+        for path in &exposed {
+            // A relation's absence is remembered only if the answer covers every protected schema.
+            let protected = resolver.policy.schemas().filter(|_| is_relation);
+            let schemas = path.iter().map(|entry| resolver.expand(entry));
+            let schemas = schemas.chain(protected.map(|schema| Ident::new(&schema.name)));
+            let schemas: BTreeSet<Ident> = schemas.filter(|it| self.can_send(it)).collect();
+            self.ask_schemas(schemas.iter().copied());
+            if is_asked && is_relation {
+                self.ask_relation(object.name, schemas);
+            }
         }
         if self.must_ask {
             return None;
@@ -287,15 +290,25 @@ impl<'s> Locator<'s> {
         }
     }
 
-    fn ask_name(&mut self, &Object { class, name, .. }: &Object) {
-        if self.names.oracle() == Oracle::Server
+    /// Says whether the name is part of the question.
+    fn ask_name(&mut self, &Object { class, name, .. }: &Object) -> bool {
+        let names = &self.inquiry.question.names;
+        let can_ask = self.names.oracle() == Oracle::Server
             && self.can_send(&name)
-            && self.inquiry.question.names.len() < MAX_NAMES
-        {
+            && (names.len() < MAX_NAMES || names.contains(&(class, name)));
+        if can_ask {
             self.inquiry.question.names.insert((class, name));
             let catalog = self.names.catalog();
             self.must_ask |= catalog.and_then(|known| known.named(class, name)).is_none();
         }
+        can_ask
+    }
+
+    fn ask_relation(&mut self, name: Ident, schemas: BTreeSet<Ident>) {
+        let catalog = self.names.catalog();
+        self.must_ask |= !catalog.is_some_and(|known| known.was_sought(&name, &schemas));
+        let searches = &mut self.inquiry.question.searches;
+        searches.entry(schemas).or_default().insert(name);
     }
 
     /// A name can be sent only if its bytes mean the same to the server as they do here.

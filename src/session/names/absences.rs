@@ -38,8 +38,7 @@ impl Absences {
         let mut protected = policy.schemas().map(|schema| Ident::new(&schema.name));
         let shows_all = protected.all(|schema| catalog.shows(&schema));
         for (name, holders) in catalog.relations() {
-            let mut homes = holders.iter().map(|entry| entry.schema);
-            let is_held = homes.any(|home| policy.protected(&home).is_some());
+            let is_held = holders.include_protected(policy);
             let is_listed = policy.schemas().any(|schema| schema.lists(&name));
             if is_held || is_listed {
                 self.names.remove(&name);

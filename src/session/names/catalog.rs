@@ -1,16 +1,25 @@
 //! What judging asks of the server, and what the server answers.
 
-use crate::sql::{Class, Ident, Object, Oid, RelationKind, Transaction};
+use crate::{
+    policy::Applied,
+    sql::{Class, Ident, Object, Oid, RelationKind, Transaction},
+};
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
 };
+
+/// Sets of schemas, each with the names of the relations to seek in it. A message may have as many
+/// paths as names, so seeking every name in every schema would be quadratic.
+pub(crate) type Searches = BTreeMap<BTreeSet<Ident>, BTreeSet<Ident>>;
 
 /// Settings are always asked for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Question {
     pub schemas: BTreeSet<Ident>,
     pub names: BTreeSet<(Class, Ident)>,
+    /// Where the relations among `names` are to be sought.
+    pub searches: Searches,
     pub oids: BTreeSet<Oid>,
     /// Whether it is asked in which tablespaces the relations of `schemas` are.
     pub storage: bool,
@@ -47,6 +56,25 @@ pub(crate) struct Entry {
     pub sturdy: bool,
 }
 
+/// The objects of one class and name, by schema.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Namesakes(BTreeMap<Ident, Vec<Entry>>);
+
+impl Namesakes {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn in_schema(&self, schema: &Ident) -> &[Entry] {
+        self.0.get(schema).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn include_protected(&self, policy: Applied) -> bool {
+        let mut protected = policy.schemas();
+        protected.any(|schema| self.0.contains_key(&Ident::new(&schema.name)))
+    }
+}
+
 /// A relation that stands for all of its schema, kind, owner and tablespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stored {
@@ -69,7 +97,8 @@ pub(crate) enum Access {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Catalog {
     schemas: BTreeMap<Ident, Access>,
-    entries: BTreeMap<(Class, Ident), Vec<Entry>>,
+    entries: BTreeMap<(Class, Ident), Namesakes>,
+    searches: Searches,
     asked_oids: BTreeSet<Oid>,
     identities: BTreeMap<Oid, Object>,
     storage: Option<Vec<Stored>>,
@@ -84,6 +113,7 @@ impl Catalog {
         let Question {
             schemas,
             names,
+            searches,
             oids,
             storage,
             rollback,
@@ -91,7 +121,11 @@ impl Catalog {
         let missing = |schema| (schema, Access::Missing);
         Self {
             schemas: schemas.into_iter().map(missing).collect(),
-            entries: names.into_iter().map(|name| (name, Vec::new())).collect(),
+            entries: names
+                .into_iter()
+                .map(|name| (name, Namesakes::default()))
+                .collect(),
+            searches,
             asked_oids: oids,
             identities: BTreeMap::new(),
             storage: storage.then(Vec::new),
@@ -116,7 +150,12 @@ impl Catalog {
     }
 
     pub(crate) fn add(&mut self, entry: Entry) {
-        if let Some(entries) = self.entries.get_mut(&(entry.class, entry.name)) {
+        let Some(namesakes) = self.entries.get_mut(&(entry.class, entry.name)) else {
+            return;
+        };
+        let entries = namesakes.0.entry(entry.schema).or_default();
+        // Each search that has the schema finds its relation again.
+        if entries.last() != Some(&entry) {
             entries.push(entry);
         }
     }
@@ -146,8 +185,14 @@ impl Catalog {
     }
 
     /// The objects of this name, if it was asked about.
-    pub(crate) fn named(&self, class: Class, name: Ident) -> Option<&[Entry]> {
-        self.entries.get(&(class, name)).map(Vec::as_slice)
+    pub(crate) fn named(&self, class: Class, name: Ident) -> Option<&Namesakes> {
+        self.entries.get(&(class, name))
+    }
+
+    /// Whether a relation of this name was sought in these schemas.
+    pub(crate) fn was_sought(&self, name: &Ident, schemas: &BTreeSet<Ident>) -> bool {
+        let names = self.searches.get(schemas);
+        names.is_some_and(|names| names.contains(name))
     }
 
     /// `None` if the schema was not asked about.
@@ -162,11 +207,11 @@ impl Catalog {
     }
 
     /// The names of relations that were asked about, each with the relations that have it.
-    pub(super) fn relations(&self) -> impl Iterator<Item = (Ident, &[Entry])> {
+    pub(super) fn relations(&self) -> impl Iterator<Item = (Ident, &Namesakes)> {
         let entries = self.entries.iter();
         entries
             .filter(|((class, _), _)| *class == Class::Relation)
-            .map(|((_, name), entries)| (*name, entries.as_slice()))
+            .map(|((_, name), namesakes)| (*name, namesakes))
     }
 
     /// Whether it was read after the rollback that the message starts with.

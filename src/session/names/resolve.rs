@@ -62,13 +62,12 @@ impl Resolver<'_> {
         }
         let is_unseen = access.is_some() && catalog.is_some_and(|it| !it.shows(&place.name));
         let is_hidden = |signature| self.is_hidden(object, signature, place.earlier);
-        let was_there = match self.entries(object) {
+        let was_there = match self.entries(object, &place.name) {
             Some(_) if is_unseen => place.schema.lists(&object.name) && !is_hidden(Some(b"")),
             Some(entries) => entries.iter().any(|entry| {
-                entry.schema == place.name
-                    && object
-                        .arguments
-                        .is_none_or(|count| entry.arguments.contains(&count))
+                object
+                    .arguments
+                    .is_none_or(|count| entry.arguments.contains(&count))
                     && !is_hidden(Some(&entry.signature))
             }),
             // A computed name can only be placed if the schema is the first to be searched.
@@ -80,21 +79,20 @@ impl Resolver<'_> {
 
     /// Whether one of the earlier schemas has an object of this name and signature.
     fn is_hidden(&self, object: &Object, signature: Option<&[u8]>, earlier: &[Ident]) -> bool {
-        let entries = self.entries(object).unwrap_or_default();
         earlier
             .iter()
             .filter(|schema| schema.bytes().starts_with(b"pg_") || self.schema_exists(schema))
             .any(|schema| {
-                let entry = entries.iter().find(|entry| {
-                    entry.schema == *schema && Some(entry.signature.as_slice()) == signature
-                });
+                let mut entries = self.entries(object, schema).into_iter().flatten();
+                let entry = entries.find(|entry| Some(entry.signature.as_slice()) == signature);
                 self.exists(object, *schema, entry)
             })
     }
 
-    /// The catalog's objects of this name, if the server was asked about it.
-    fn entries(&self, object: &Object) -> Option<&[Entry]> {
-        self.before.catalog()?.named(object.class, object.name)
+    /// The schema's objects of this name, if the server was asked about it.
+    fn entries(&self, object: &Object, schema: &Ident) -> Option<&[Entry]> {
+        let namesakes = self.before.catalog()?.named(object.class, object.name)?;
+        Some(namesakes.in_schema(schema))
     }
 
     fn latest_first(&self) -> impl Iterator<Item = &Event> {
