@@ -1,5 +1,7 @@
 //! The backstop against its absence, and against its first format.
 
+#[path = "figures/cpu.rs"]
+mod cpu;
 mod figures;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/guard/harness/mod.rs"]
@@ -114,8 +116,65 @@ fn backstop() {
     );
 }
 
+/// What a migration does for one table.
+fn table_with_policy(number: usize) -> String {
+    let table = format!("t{number}");
+    format!(
+        "create table {table} (id bigint primary key, parent bigint, owner name, title text);
+         create index on {table} (owner);
+         alter table {table} add constraint parent foreign key (parent) references {table};
+         alter table {table} enable row level security;
+         grant select on {table} to anon;
+         create policy own on {table} using (owner = current_user);
+         comment on table {table} is 'not for realtime';"
+    )
+}
+
+/// A migration sent as one message, as Studio and Prisma do.
+fn script() {
+    let mut scripts = vec![
+        ("800 tables", 800, "begin;", "commit"),
+        ("800 in a DO block", 800, "do $$ begin", "end $$"),
+        ("8,000 tables", 8000, "begin;", "commit"),
+    ];
+    scripts.retain(|(name, ..)| is_wanted(&format!("backstop's script: {name}")));
+    if scripts.is_empty() {
+        return;
+    }
+    println!("| Script | With the backstop, server's CPU s | ÷ without |\n|---|---|---|");
+    let postgres = Postgres::with("autovacuum = off\nmax_locks_per_transaction = 2048", None);
+    let mut admin = Client::connect_to(postgres.port, USER, "postgres");
+    admin.run("create database plain template work");
+    let backstop = guard_command()
+        .args(["backstop", "--exempt-role", "supabase_realtime_admin"])
+        .ok();
+    Postgres::program("psql", postgres.port).ok_with(backstop.as_bytes());
+    let mut cost = |template: &str, sql: &str| {
+        admin.run("drop database if exists scripted (force)");
+        admin.run(format!("create database scripted template {template}"));
+        let mut client = Client::connect_to(postgres.port, USER, "scripted");
+        let pid = client.value("select pg_backend_pid()").parse().unwrap();
+        client.run(sql);
+        cpu::cpu_seconds(pid)
+    };
+    for (name, tables, start, end) in scripts {
+        let body: String = (0..tables).map(table_with_policy).collect();
+        let sql = format!("{start} {body} {end}");
+        let (with, without): (Vec<_>, Vec<_>) = (0..rounds())
+            .map(|_| (cost("work", &sql), cost("plain", &sql)))
+            .unzip();
+        println!(
+            "| {name} | {:.1} | {} |",
+            median(&with),
+            ratio(&with, &without)
+        );
+    }
+    println!();
+}
+
 fn main() {
     if is_wanted("backstop") {
         backstop();
     }
+    script();
 }

@@ -1,6 +1,8 @@
 //! The CPU time that Postgres spends on unqualified names with `realtime` on the search path,
 //! directly and through the guard, in turns.
 
+#[path = "figures/cpu.rs"]
+mod cpu;
 #[expect(dead_code, reason = "the other benchmarks use the rest")]
 mod figures;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -9,7 +11,6 @@ mod harness;
 
 use figures::{is_wanted, median, ratio, rounds};
 use harness::{Client, Guard, Postgres, wire::*};
-use std::fs;
 
 /// A load is cut into turns, so that both routes meet the same noise.
 const TURNS: usize = 20;
@@ -71,7 +72,7 @@ fn migrate(client: &mut Client, number: usize) {
 /// A connection to a new database, and the process that serves it.
 struct Backend {
     client: Client,
-    pid: String,
+    pid: u32,
 }
 
 impl Backend {
@@ -82,13 +83,12 @@ impl Backend {
         Client::connect_to(postgres.port, "postgres", database).run("drop table todos");
         let mut client = Client::connect_to(port, "postgres", database);
         client.run(format!("set search_path = {path}"));
-        let pid = client.value("select pg_backend_pid()");
+        let pid = client.value("select pg_backend_pid()").parse().unwrap();
         Self { client, pid }
     }
 
     fn cpu_seconds(&self) -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{}/schedstat", self.pid)).unwrap();
-        stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
+        cpu::cpu_seconds(self.pid)
     }
 }
 
@@ -111,8 +111,56 @@ fn round(load: &Load, postgres: &Postgres, guard: &Guard) -> [f64; 2] {
     [0, 1].map(|route| (backends[route].cpu_seconds() - before[route]) / load.statements as f64)
 }
 
+/// One message that writes to each schema's table under a path of its own.
+fn pairs(postgres: &Postgres, guard: &Guard) {
+    println!(
+        "| Paths and names in one message | Server's CPU ms: direct, guard | ÷ direct \
+         | Guard's CPU ms |\n|---|---|---|---|"
+    );
+    let mut backends = [postgres.port, guard.port].map(|port| {
+        let mut client = Client::connect(port);
+        let pid = client.value("select pg_backend_pid()").parse().unwrap();
+        Backend { client, pid }
+    });
+    for number in 0..2400 {
+        backends[0].client.run(format!(
+            "create schema s{number} create table t{number} () create table messages ()"
+        ));
+    }
+    let names: [(&str, fn(usize) -> String); 2] = [
+        ("all different", |number| format!("t{number}")),
+        ("each named `messages`", |_| "messages".into()),
+    ];
+    for (kind, name) in names {
+        for count in [240, 2400] {
+            let write = |n| format!("set search_path = s{n}, realtime; delete from {};", name(n));
+            let message: String = (0..count).map(write).collect();
+            let mut run = |route: usize| {
+                let backend = &mut backends[route];
+                let before = backend.cpu_seconds();
+                backend.client.run(&message);
+                backend.cpu_seconds() - before
+            };
+            // The first run fills the backends' caches.
+            let _ = (run(0), run(1));
+            let before = cpu::cpu_seconds(guard.process.id());
+            let (direct, guarded): (Vec<f64>, Vec<f64>) =
+                (0..rounds()).map(|_| (run(0), run(1))).unzip();
+            let own = (cpu::cpu_seconds(guard.process.id()) - before) / rounds() as f64;
+            println!(
+                "| {count}, {kind} | {:.0}, {:.0} | {} | {:.1} |",
+                median(&direct) * 1e3,
+                median(&guarded) * 1e3,
+                ratio(&guarded, &direct),
+                own * 1e3
+            );
+        }
+    }
+    println!();
+}
+
 fn main() {
-    let postgres = Postgres::with("autovacuum = off", None);
+    let postgres = Postgres::with("autovacuum = off\nmax_locks_per_transaction = 256", None);
     let guard = Guard::start(postgres.port, "");
     println!(
         "| With `realtime` on the path | Server's CPU µs a statement: direct, guard | ÷ direct |\n\
@@ -130,4 +178,7 @@ fn main() {
         );
     }
     println!();
+    if is_wanted("pairs") {
+        pairs(&postgres, &guard);
+    }
 }
