@@ -291,7 +291,7 @@ fn a_released_format_upgrades_beside_an_open_writer_and_an_open_migration() {
         eventually("it is upgraded", || {
             holds(
                 &postgres,
-                "to_regprocedure('realtime_guard.prepare(text, text, text)') is not null",
+                "to_regprocedure('realtime_guard.prepare(text, text)') is not null",
             )
         });
         assert_eq!(OWN_SCHEMA.status(&mut postgres.client(), "faults"), "{}");
