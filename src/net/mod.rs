@@ -1,6 +1,7 @@
 //! TCP, TLS, and the one way to reach Postgres: the [`Dialer`]. Knows no SQL.
 
 mod address;
+pub(crate) mod bare;
 mod dialer;
 pub(crate) mod stream;
 pub(crate) mod tcp;

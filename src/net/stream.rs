@@ -1,5 +1,6 @@
 //! A socket of any kind, and buffered reading from it for the time before the relay starts.
 
+use super::bare::Bare;
 use crate::protocol::{
     auth::MAX_MESSAGE,
     wire::{HEADER, Header},
@@ -12,10 +13,8 @@ use tokio::{
 };
 
 pub(crate) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {
-    /// The TCP socket that it runs over, if any.
-    fn tcp(&self) -> Option<&TcpStream> {
-        None
-    }
+    /// Takes it out of tokio's hands.
+    fn into_bare(self: Box<Self>) -> io::Result<Bare>;
 
     /// Postgres's certificate, on an encrypted connection to it.
     fn server_certificate(&self) -> Option<&CertificateDer<'static>> {
@@ -24,30 +23,40 @@ pub(crate) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {
 }
 
 impl Socket for TcpStream {
-    fn tcp(&self) -> Option<&TcpStream> {
-        Some(self)
+    fn into_bare(self: Box<Self>) -> io::Result<Bare> {
+        self.into_std().map(Bare::new)
+    }
+}
+
+impl Socket for tokio::net::UnixStream {
+    fn into_bare(self: Box<Self>) -> io::Result<Bare> {
+        self.into_std().map(Bare::new)
     }
 }
 
 impl Socket for tokio_rustls::server::TlsStream<Stream> {
-    fn tcp(&self) -> Option<&TcpStream> {
-        self.get_ref().0.tcp()
+    fn into_bare(self: Box<Self>) -> io::Result<Bare> {
+        let (stream, tls) = self.into_inner();
+        Ok(stream.into_bare()?.under(tls))
     }
 }
 
 impl Socket for tokio_rustls::client::TlsStream<Stream> {
+    fn into_bare(self: Box<Self>) -> io::Result<Bare> {
+        let (stream, tls) = self.into_inner();
+        Ok(stream.into_bare()?.under(tls))
+    }
+
     fn server_certificate(&self) -> Option<&CertificateDer<'static>> {
         self.get_ref().1.peer_certificates()?.first()
     }
-
-    fn tcp(&self) -> Option<&TcpStream> {
-        self.get_ref().0.tcp()
-    }
 }
 
-impl Socket for tokio::net::UnixStream {}
-
-impl Socket for tokio::io::Empty {}
+impl Socket for tokio::io::Empty {
+    fn into_bare(self: Box<Self>) -> io::Result<Bare> {
+        Err(io::ErrorKind::NotConnected.into())
+    }
+}
 
 pub(crate) type Stream = Box<dyn Socket>;
 

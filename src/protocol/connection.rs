@@ -93,7 +93,14 @@ impl Connection {
         self.gate.set_rules(rules);
     }
 
-    /// Tells the time, by which remembered names expire. Call it before [`Self::frontend`].
+    /// Whether a look-up's answer may spare a later one, and so [the time](Self::set_time) matters.
+    #[inline]
+    pub(crate) fn remembers_names(&self) -> bool {
+        self.session.remembers_names()
+    }
+
+    /// Tells the time, by which remembered names expire. Call it before [`Self::frontend`] if there
+    /// are any, and afterwards if that waits for the server.
     #[inline]
     pub(crate) fn set_time(&mut self, now: Instant) {
         self.session.set_time(now);

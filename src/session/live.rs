@@ -318,6 +318,11 @@ impl LiveSession {
     }
 
     #[inline]
+    pub(crate) fn remembers_names(&self) -> bool {
+        self.state.absences.has_begun()
+    }
+
+    #[inline]
     pub(crate) fn set_time(&mut self, now: Instant) {
         self.state.absences.expire(now);
     }

@@ -286,7 +286,8 @@ mod tests {
             "keepalives_idle=7&keepalives_interval=3&keepalives_count=2&tcp_user_timeout=9000",
         )
         .await;
-        let socket = socket2::SockRef::from(stream.tcp().unwrap());
+        let stream = stream.into_bare().unwrap();
+        let socket = stream.socket();
         assert!(socket.keepalive().unwrap());
         assert_eq!(socket.tcp_keepalive_time().unwrap().as_secs(), 7);
         assert_eq!(socket.tcp_keepalive_interval().unwrap().as_secs(), 3);
@@ -296,10 +297,6 @@ mod tests {
             Some(Duration::from_secs(9))
         );
         let stream = open("keepalives=0").await;
-        assert!(
-            !socket2::SockRef::from(stream.tcp().unwrap())
-                .keepalive()
-                .unwrap()
-        );
+        assert!(!stream.into_bare().unwrap().socket().keepalive().unwrap());
     }
 }

@@ -1,4 +1,4 @@
-//! The task that serves one client: handshake, login, relay, and the closing words.
+//! The task that takes one client through its handshake and login, and hands it to the relay.
 
 use super::{
     Settings,
@@ -7,7 +7,7 @@ use super::{
     handshake::{Handshake, Request},
     login::{self, LoggedIn},
     newcomer::Newcomer,
-    relay::Relay,
+    relay::{Mailbox, Place, Relay, Session},
     slots::Slot,
     state::{Phase, Shared, State},
 };
@@ -30,7 +30,7 @@ pub(super) struct Accepted {
 
 /// A client that has logged in.
 struct Opened {
-    relay: Box<Relay>,
+    relay: Relay,
     connection: Box<Connection>,
     slot: Slot,
 }
@@ -39,26 +39,30 @@ pub(super) async fn serve(
     accepted: Accepted,
     mut state: watch::Receiver<State>,
     shared: Arc<Shared>,
+    relays: Mailbox,
 ) {
     let Accepted {
         socket,
         address,
-        room: _room,
+        room,
         shares,
     } = accepted;
-    // Opening and closing are boxed, so that an idle connection keeps none of their memory.
-    let opening = Box::pin(open(socket, address, shares, &mut state, &shared));
-    let Some(Opened {
-        mut relay,
-        connection,
-        slot,
-    }) = opening.await
-    else {
+    let Some(opened) = open(socket, address, shares, &mut state, &shared).await else {
         return;
     };
-    let failure = relay.run(connection, &mut state).await;
-    drop(slot);
-    Box::pin(relay.close(failure)).await;
+    // Taken while the state is borrowed, so that a shutdown cannot begin in between.
+    let ticket = shared.drain.ticket(state.borrow().phase);
+    let place = Place {
+        _room: room,
+        _state: state,
+    };
+    relays.adopt(Session::new(
+        opened.relay,
+        opened.connection,
+        ticket,
+        opened.slot,
+        place,
+    ));
 }
 
 /// `None` if no session came of it, and the socket has been closed.
@@ -176,7 +180,7 @@ impl Opened {
             Arc::clone(shared),
         );
         Some(Self {
-            relay: Box::new(relay),
+            relay: relay.ok()?,
             connection: Box::new(connection),
             slot: logged_in.slot,
         })

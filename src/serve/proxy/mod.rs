@@ -1,8 +1,8 @@
 //! The tokio shell around [`crate::protocol`]: listen, TLS, relay, reload, drain. Knows no SQL.
 //!
 //! The `supervisor` takes each socket from a `listener`, keeps to the `socket_limit` and gives it
-//! to a `worker`, where a `client` task sees it through the `handshake`, the `login` and then
-//! the `relay`.
+//! to a `worker`, where a `client` task sees it through the `handshake` and the `login`, and hands
+//! it to the `relay`.
 
 mod admission;
 mod client;

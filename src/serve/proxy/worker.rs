@@ -1,17 +1,20 @@
-//! A thread with a runtime of its own. A connection stays on one from start to end, so relaying
-//! a message wakes no other thread and shares no counter.
+//! Two threads. On one, a tokio runtime takes connections through their login. The other, a
+//! [`Reactor`], then relays each to its end, so a message wakes no other thread and shares no
+//! counter.
 
 use super::{
     client::{self, Accepted},
+    relay::{Mailbox, Reactor},
     state::{Shared, State},
 };
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, thread};
 use tokio::{runtime, sync::watch};
 
 pub(super) struct Worker {
     /// Each of its connections holds one receiver.
     state: watch::Sender<State>,
     runtime: runtime::Handle,
+    relays: Mailbox,
     shared: Arc<Shared>,
 }
 
@@ -22,13 +25,20 @@ impl Worker {
             .enable_all()
             .thread_name("judge")
             .build()?;
+        let reactor = Reactor::new(state.clone())?;
         let worker = Self {
             state: watch::Sender::new(state),
             runtime: runtime.handle().clone(),
+            relays: reactor.mailbox(),
             shared: Arc::new(shared),
         };
-        std::thread::Builder::new()
-            .name("relay".into())
+        let context = worker.runtime.clone();
+        thread::Builder::new().name("relay".into()).spawn(move || {
+            let _context = context.enter();
+            reactor.run()
+        })?;
+        thread::Builder::new()
+            .name("login".into())
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
         Ok(worker)
     }
@@ -36,7 +46,9 @@ impl Worker {
     pub(super) fn adopt(&self, accepted: Accepted) {
         let state = self.state.subscribe();
         let shared = Arc::clone(&self.shared);
-        self.runtime.spawn(client::serve(accepted, state, shared));
+        let relays = self.relays.clone();
+        self.runtime
+            .spawn(client::serve(accepted, state, shared, relays));
     }
 
     /// How many connections it has, logged in or not.
@@ -44,7 +56,9 @@ impl Worker {
         self.state.receiver_count()
     }
 
+    /// The reactor hears first, so that it never adopts a session from a later state.
     pub(super) fn publish(&self, state: State) {
+        self.relays.publish(state.clone());
         self.state.send_replace(state);
     }
 

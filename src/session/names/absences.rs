@@ -48,6 +48,12 @@ impl Absences {
         }
     }
 
+    /// Whether the period has had a look-up.
+    #[inline]
+    pub(in crate::session) fn has_begun(&self) -> bool {
+        self.look_ups > 0
+    }
+
     #[inline]
     pub(in crate::session) fn expire(&mut self, now: Instant) {
         let is_old = |since| now.duration_since(since) >= PERIOD;

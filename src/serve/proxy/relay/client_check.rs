@@ -4,12 +4,13 @@
 //! is set. It can do so only if the guard passes the news on.
 
 use super::{
-    peer::{Departure, Peer},
+    peer::Peer,
     timer::{Timer, Wait},
 };
+use crate::net::bare::Departure;
 use std::{
-    task::{Context, Poll, ready},
-    time::Duration,
+    task::{Poll, ready},
+    time::{Duration, Instant},
 };
 
 #[derive(Default)]
@@ -19,18 +20,21 @@ impl ClientCheck {
     /// Looks each time that `wait` has lasted another `interval`, so a short wait is undisturbed.
     pub(super) fn poll(
         &mut self,
-        cx: &mut Context,
         client: &Peer,
         wait: Wait,
         interval: Duration,
     ) -> Poll<Departure> {
         loop {
-            ready!(self.0.poll(cx, wait, interval));
+            ready!(self.0.poll(wait, interval));
             self.0.stop();
-            if let Some(departure) = client.departure() {
+            if let Some(departure) = client.stream.departure() {
                 return Poll::Ready(departure);
             }
         }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.0.deadline()
     }
 
     pub(super) fn stop(&mut self) {

@@ -7,12 +7,15 @@ mod canceller;
 mod client_check;
 mod ending;
 mod peer;
+mod reactor;
+mod session;
+mod stopwatch;
 mod timer;
 
 use super::{
     Settings,
     failure::Failure,
-    state::{Phase, Shared, State},
+    state::{Phase, Shared},
 };
 use crate::{
     net::stream::Wire,
@@ -22,16 +25,16 @@ use crate::{
 use canceller::Canceller;
 use client_check::ClientCheck;
 use peer::Peer;
+pub(super) use reactor::{Mailbox, Reactor};
+pub(super) use session::{Place, Session};
 use std::{
-    cell::RefCell,
-    future::poll_fn,
-    mem,
+    io, mem,
     sync::Arc,
-    task::{Context, Poll, ready},
+    task::{Poll, ready},
     time::{Duration, Instant},
 };
+use stopwatch::Stopwatch;
 use timer::Timer;
-use tokio::sync::watch;
 
 const READ_SIZE: usize = 128 << 10;
 
@@ -42,13 +45,17 @@ const KEPT_CAPACITY: usize = 4 * READ_SIZE;
 struct Buffers {
     input: Vec<u8>,
     output: Output,
+    stopwatch: Stopwatch,
 }
 
-thread_local! {
-    static BUFFERS: RefCell<Buffers> = RefCell::new(Buffers {
-        input: vec![0; READ_SIZE],
-        output: Output::default(),
-    });
+impl Buffers {
+    fn new() -> Self {
+        Self {
+            input: vec![0; READ_SIZE],
+            output: Output::default(),
+            stopwatch: Stopwatch::default(),
+        }
+    }
 }
 
 /// What becomes of the client's bytes.
@@ -59,10 +66,7 @@ enum Intake {
     /// These wait until the server has said more.
     Suspended(Vec<u8>),
     /// The client has closed, or lost its framing. The server is told, and may finish its replies.
-    Ended {
-        failure: Option<Failure>,
-        server_told: bool,
-    },
+    Ended(Option<Failure>),
     /// The time to drain is up, and only the outcome of what was sent is still relayed.
     CutOff,
 }
@@ -71,7 +75,7 @@ enum Intake {
 enum Step {
     /// Something happened, so another step may follow.
     Moved,
-    /// Nothing can happen until the task is woken, or the other direction moves.
+    /// Nothing can happen until a socket is ready, or the other direction moves.
     Blocked,
     Stop(Stop),
 }
@@ -88,7 +92,7 @@ enum Stop {
     Closed(Option<Failure>),
 }
 
-/// The part of the process's [`State`] that polling goes by.
+/// The part of the process's state that polling goes by.
 #[derive(Clone, Copy)]
 struct Terms {
     phase: Phase,
@@ -117,10 +121,10 @@ impl Relay {
         who: Client,
         settings: Arc<Settings>,
         shared: Arc<Shared>,
-    ) -> Self {
-        Self {
-            client: Peer::new(client.stream),
-            server: Peer::new(server.stream),
+    ) -> io::Result<Self> {
+        Ok(Self {
+            client: Peer::new(client.stream.into_bare()?),
+            server: Peer::new(server.stream.into_bare()?),
             intake: Intake::Resuming(client.buffer),
             lease: None,
             timer: Timer::default(),
@@ -129,126 +133,53 @@ impl Relay {
             greeting: server.buffer,
             who,
             shared,
+        })
+    }
+
+    /// When to poll again, if no socket is ready before.
+    #[inline]
+    fn deadline(&self) -> Option<Instant> {
+        match (self.timer.deadline(), self.client_check.deadline()) {
+            (Some(one), Some(other)) => Some(one.min(other)),
+            (one, other) => one.or(other),
         }
     }
 
-    /// Relays until the connection is over, and says what went wrong, if anything did.
-    pub(super) async fn run(
-        &mut self,
-        mut connection: Box<Connection>,
-        state: &mut watch::Receiver<State>,
-    ) -> Option<Failure> {
-        // What judging a large message produced, until the next poll delivers it.
-        let mut judged: Option<Output> = None;
-        // Taken while the state is borrowed, so that a shutdown cannot begin in between.
-        let mut ticket = self.shared.drain.ticket(state.borrow().phase);
-        loop {
-            let terms = {
-                let state = state.borrow_and_update();
-                connection.reload(state.settings.rules.clone());
-                Terms {
-                    phase: ticket.phase(state.phase),
-                    message_timeout: state.settings.options.message_timeout,
-                }
-            };
-            let polling = poll_fn(|cx| {
-                if let Some(mut output) = judged.take() {
-                    self.deliver(cx, &connection, &mut output);
-                }
-                BUFFERS.with_borrow_mut(|buffers| self.poll(cx, &mut connection, buffers, terms))
-            });
-            let stop = tokio::select! {
-                biased;
-                Ok(()) = state.changed() => continue,
-                stop = polling => stop,
-            };
-            match stop {
-                // Unlike waking itself, this lets the runtime look for sockets that are ready.
-                Stop::TurnOver => tokio::task::yield_now().await,
-                Stop::Idle => ticket = self.shared.drain.ticket(Phase::Waiting),
-                Stop::CostlyMessage => match self.judge_elsewhere(connection).await {
-                    Some((returned, output)) => {
-                        connection = returned;
-                        judged = Some(output);
-                    }
-                    None => return Some(Failure::Silent(Cause::Protocol)),
-                },
-                // A client takes a FATAL to mean that its unanswered work has failed.
-                Stop::Closed(failure) if connection.is_settled() => return failure,
-                Stop::Closed(failure) => return failure.map(Failure::withheld),
-            }
-        }
-    }
-
-    pub(super) async fn close(self, failure: Option<Failure>) {
-        let last_words = match failure {
-            Some(failure) => failure.record(&self.shared.monitor, self.who.address),
-            None => Vec::new(),
-        };
-        drop(self.server);
-        self.client.close(&last_words).await;
-    }
-
-    /// Lends the connection to another thread, so that this one's others go on meanwhile.
-    /// `None` if that thread panicked.
-    async fn judge_elsewhere(
-        &mut self,
-        mut connection: Box<Connection>,
-    ) -> Option<(Box<Connection>, Output)> {
-        let started = Instant::now();
-        let judging = tokio::task::spawn_blocking(move || {
-            let mut output = Output::default();
-            let result = connection.judge_held(&mut output);
-            (result, connection, output)
-        });
-        let (result, connection, mut output) = judging.await.ok()?;
-        self.shared.traffic.judged(started.elapsed());
-        if let Err(fatal) = result {
-            output.to_server.extend(connection.last_flush());
-            self.end_intake(Some(fatal.into()));
-        }
-        Some((connection, output))
-    }
-
+    /// Moves bytes until none can move.
+    #[inline]
     fn poll(
         &mut self,
-        cx: &mut Context,
         connection: &mut Connection,
         buffers: &mut Buffers,
         terms: Terms,
     ) -> Poll<Stop> {
-        // Nothing may pass from one connection to the next, even after a panic.
-        buffers.output.clear();
+        buffers.output.effort = 0;
         if terms.phase == Phase::Closing {
-            self.cut_off(cx, connection);
+            self.cut_off(connection);
         }
         loop {
-            match self.step(cx, connection, buffers) {
+            match self.step(connection, buffers) {
                 Step::Moved if buffers.output.ends_turn() => return Poll::Ready(Stop::TurnOver),
                 Step::Moved => continue,
                 Step::Stop(stop) => return Poll::Ready(stop),
                 Step::Blocked => {}
             }
-            if let Some(stop) = ready!(self.poll_ending(cx, connection, buffers, terms)) {
+            if let Some(stop) = ready!(self.poll_ending(connection, buffers, terms)) {
                 return Poll::Ready(stop);
             }
         }
     }
 
     /// One step in each direction.
-    fn step(
-        &mut self,
-        cx: &mut Context,
-        connection: &mut Connection,
-        buffers: &mut Buffers,
-    ) -> Step {
-        let from_server = self.step_from_server(cx, connection, buffers);
+    #[inline]
+    fn step(&mut self, connection: &mut Connection, buffers: &mut Buffers) -> Step {
+        let from_server = self.step_from_server(connection, buffers);
         if let Step::Stop(_) = from_server {
             return from_server;
         }
-        match self.step_from_client(cx, connection, buffers) {
+        match self.step_from_client(connection, buffers) {
             Step::Blocked
-                if self.client.is_broken() && !self.keeps_held_message(cx, &mut buffers.input) =>
+                if self.client.is_broken() && !self.keeps_held_message(&mut buffers.input) =>
             {
                 Step::Stop(self.client_lost())
             }
@@ -257,31 +188,30 @@ impl Relay {
         }
     }
 
-    fn step_from_server(
-        &mut self,
-        cx: &mut Context,
-        connection: &mut Connection,
-        buffers: &mut Buffers,
-    ) -> Step {
-        if self.client.poll_clear(cx).is_pending() {
+    #[inline]
+    fn step_from_server(&mut self, connection: &mut Connection, buffers: &mut Buffers) -> Step {
+        if self.client.poll_clear().is_pending() {
             return Step::Blocked;
         }
-        let greeting = mem::take(&mut self.greeting);
-        let input = if greeting.is_empty() {
-            match self.server.poll_read(cx, &mut buffers.input) {
-                Poll::Pending => return Step::Blocked,
-                Poll::Ready([]) => return Step::Stop(self.server_closed(connection)),
-                Poll::Ready(input) => input,
-            }
-        } else {
-            &greeting
-        };
+        if !self.greeting.is_empty() {
+            let greeting = mem::take(&mut self.greeting);
+            return self.pass_on(connection, &greeting, &mut buffers.output);
+        }
+        match self.server.poll_read(&mut buffers.input) {
+            Poll::Pending => Step::Blocked,
+            Poll::Ready([]) => Step::Stop(self.server_closed(connection)),
+            Poll::Ready(input) => self.pass_on(connection, input, &mut buffers.output),
+        }
+    }
+
+    /// Gives the server's bytes to the connection.
+    fn pass_on(&mut self, connection: &mut Connection, input: &[u8], output: &mut Output) -> Step {
         self.shared.traffic.server_sent(input.len());
-        let result = connection.backend(input, &mut buffers.output);
-        self.deliver(cx, connection, &mut buffers.output);
+        let result = connection.backend(input, output);
+        self.deliver(connection, output);
         match &mut self.intake {
             Intake::Suspended(rest) => self.intake = Intake::Resuming(mem::take(rest)),
-            Intake::Ended { .. } => self.timer.stop(),
+            Intake::Ended(_) => self.timer.stop(),
             Intake::Reading | Intake::Resuming(_) | Intake::CutOff => {}
         }
         match result {
@@ -293,18 +223,19 @@ impl Relay {
         }
     }
 
-    fn step_from_client(
-        &mut self,
-        cx: &mut Context,
-        connection: &mut Connection,
-        buffers: &mut Buffers,
-    ) -> Step {
-        if self.server.poll_clear(cx).is_pending() {
+    #[inline]
+    fn step_from_client(&mut self, connection: &mut Connection, buffers: &mut Buffers) -> Step {
+        if self.server.poll_clear().is_pending() {
             return Step::Blocked;
         }
         self.lease = None;
+        let Buffers {
+            input,
+            output,
+            stopwatch,
+        } = buffers;
         match &mut self.intake {
-            Intake::Reading => match self.client.poll_read(cx, &mut buffers.input) {
+            Intake::Reading => match self.client.poll_read(input) {
                 Poll::Pending => Step::Blocked,
                 Poll::Ready([]) => {
                     self.end_intake(None);
@@ -312,18 +243,16 @@ impl Relay {
                 }
                 Poll::Ready(input) => {
                     self.shared.traffic.client_sent(input.len());
-                    self.take_in(cx, connection, input, &mut buffers.output)
+                    self.take_in(connection, input, output, stopwatch)
                 }
             },
             Intake::Resuming(rest) => {
                 let input = mem::take(rest);
-                self.take_in(cx, connection, &input, &mut buffers.output)
+                self.take_in(connection, &input, output, stopwatch)
             }
             Intake::Suspended(_) | Intake::CutOff => Step::Blocked,
-            Intake::Ended { server_told, .. } => {
-                if !*server_told {
-                    *server_told = self.server.poll_shutdown(cx).is_ready();
-                }
+            Intake::Ended(_) => {
+                let _ = self.server.poll_shutdown();
                 Step::Blocked
             }
         }
@@ -332,53 +261,63 @@ impl Relay {
     /// Gives the client's bytes to the connection, and keeps those that it cannot take yet.
     fn take_in(
         &mut self,
-        cx: &mut Context,
         connection: &mut Connection,
         mut input: &[u8],
         output: &mut Output,
+        stopwatch: &mut Stopwatch,
     ) -> Step {
-        let now = Instant::now();
-        connection.set_time(now);
-        let started = (!connection.is_copying()).then_some(now);
-        let progress = connection.frontend(&mut input, output);
-        if let Some(started) = started {
-            self.shared.traffic.judged(started.elapsed());
+        if connection.remembers_names() {
+            connection.set_time(Instant::now());
         }
-        self.deliver(cx, connection, output);
+        let lap = (!connection.is_copying()).then(|| stopwatch.start(input.len()));
+        let progress = connection.frontend(&mut input, output);
+        if let Some(lap) = lap.flatten() {
+            self.shared.traffic.judged(lap.end());
+        }
+        self.deliver(connection, output);
         match progress {
             Ok(Progress::Consumed) => self.intake = Intake::Reading,
             Ok(Progress::Yields) => self.intake = Intake::Resuming(input.to_vec()),
-            Ok(Progress::AwaitsServer) => self.intake = Intake::Suspended(input.to_vec()),
+            Ok(Progress::AwaitsServer) => {
+                connection.set_time(Instant::now());
+                self.intake = Intake::Suspended(input.to_vec());
+            }
             Ok(Progress::HoldsCostly) => {
                 self.intake = Intake::Resuming(input.to_vec());
                 return Step::Stop(Stop::CostlyMessage);
             }
-            Err(fatal) => self.fail(cx, connection, fatal.into()),
+            Err(fatal) => self.fail(connection, fatal.into()),
         }
         Step::Moved
     }
 
-    fn deliver(&mut self, cx: &mut Context, connection: &Connection, output: &mut Output) {
+    /// Leaves `output` empty.
+    #[inline]
+    fn deliver(&mut self, connection: &Connection, output: &mut Output) {
         // A client that has seen its refusal must find it counted.
-        for report in output.reports.drain(..) {
-            let application_name = connection.application_name();
-            self.shared
-                .monitor
-                .report(report, &self.who, application_name);
+        if !output.reports.is_empty() || output.marker_fault.is_some() {
+            self.report(connection, output);
         }
-        if let Some(marker_fault) = output.marker_fault.take() {
-            self.shared.monitor.marker_fault(marker_fault, &self.who);
-        }
-        self.shared
-            .traffic
-            .statements(mem::take(&mut output.statements));
-        self.server.send(cx, &mut output.to_server);
-        self.client.send(cx, &mut output.to_client);
+        let statements = mem::take(&mut output.statements);
+        self.shared.traffic.statements(statements);
+        self.server.send(&mut output.to_server);
+        self.client.send(&mut output.to_client);
         if output.lease.is_some() {
             self.lease = output.lease.take();
         }
         if output.to_server.capacity() > KEPT_CAPACITY {
             output.to_server = Vec::new();
+        }
+    }
+
+    #[cold]
+    fn report(&self, connection: &Connection, output: &mut Output) {
+        let monitor = &self.shared.monitor;
+        for report in output.reports.drain(..) {
+            monitor.report(report, &self.who, connection.application_name());
+        }
+        if let Some(marker_fault) = output.marker_fault.take() {
+            monitor.marker_fault(marker_fault, &self.who);
         }
     }
 }

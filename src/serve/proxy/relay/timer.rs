@@ -1,11 +1,9 @@
-//! A relay's one timer. It holds no memory while nothing is waited for.
+//! A relay's timer. It reads no clock while nothing is waited for.
 
 use std::{
-    pin::Pin,
-    task::{Context, Poll},
-    time::Duration,
+    task::Poll,
+    time::{Duration, Instant},
 };
-use tokio::time::{Sleep, sleep};
 
 /// What is waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,20 +23,32 @@ pub(super) struct Timer(Option<Running>);
 
 struct Running {
     wait: Wait,
-    sleep: Pin<Box<Sleep>>,
+    /// `None` if no clock reaches that far.
+    deadline: Option<Instant>,
 }
 
 impl Timer {
     /// Ready once `wait` has lasted for `limit`. Another wait starts the clock anew.
-    pub(super) fn poll(&mut self, cx: &mut Context, wait: Wait, limit: Duration) -> Poll<()> {
+    pub(super) fn poll(&mut self, wait: Wait, limit: Duration) -> Poll<()> {
+        let now = Instant::now();
         self.0.take_if(|running| running.wait != wait);
-        let running = self.0.get_or_insert_with(|| Running {
+        self.0.get_or_insert(Running {
             wait,
-            sleep: Box::pin(sleep(limit)),
+            deadline: now.checked_add(limit),
         });
-        running.sleep.as_mut().poll(cx)
+        match self.deadline() {
+            Some(deadline) if deadline <= now => Poll::Ready(()),
+            _ => Poll::Pending,
+        }
     }
 
+    /// When to poll again.
+    #[inline]
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.0.as_ref()?.deadline
+    }
+
+    #[inline]
     pub(super) fn stop(&mut self) {
         self.0 = None;
     }
