@@ -444,11 +444,14 @@ impl Connection {
     pub(crate) fn backend(&mut self, mut input: &[u8], out: &mut Output) -> Result<(), Fatal> {
         out.effort += input.len() / RELAYED_BYTES_PER_EFFORT;
         while !input.is_empty() {
-            let rows = self.ledger.rows();
-            if let Some(start) = self
-                .from_server
-                .next(&mut input, &mut out.to_client, rows)?
-            {
+            let is_fencing = self.prober.is_fencing();
+            self.from_server
+                .stream(&mut input, &mut out.to_client, |tag| {
+                    let confirmed = (!is_fencing).then(|| self.ledger.result(tag)).flatten();
+                    let settle = |proposal| self.session.settle(proposal, Completion::Succeeded);
+                    confirmed.map(settle).is_some()
+                });
+            if let Some(start) = self.from_server.next(&mut input, self.ledger.rows())? {
                 out.effort += EFFORT_OF_MESSAGE;
                 let mut visibility = self.route_reply(&start, out);
                 if visibility == Visibility::Shown

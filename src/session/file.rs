@@ -158,7 +158,7 @@ impl FileSession {
         let names = Names::File(&self.databases);
         let meter = Meter::unlimited();
         let mut judge = Judge::new(&self.state, names, lexing, Batch::default(), &meter);
-        judge.read(text, lexing, None);
+        judge.read(text, lexing);
         judge.finish()
     }
 }

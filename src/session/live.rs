@@ -3,15 +3,15 @@
 use super::{
     Batch, Catalog, Completion, Input, Judgement, Oracle, Plan, TransactionState, Update, Verdict,
     Weight,
-    judge::{Judge, Judged},
+    judge::{self, Judge, Judged},
     names::{Answers, Names},
     prepared::{Namespace, Place, PlanBuilder, Target},
     state::State,
-    verdict::Step,
+    verdict::{Aftermath, Step},
 };
 use crate::{
     policy::{Finding, Login, Policy},
-    sql::{Ident, Lexing, Limit, Meter, Quote, Span},
+    sql::{Effect, Ident, Lexing, Limit, Meter, Quote, Span},
 };
 use std::{ops::AddAssign, sync::Arc, time::Instant};
 
@@ -102,18 +102,43 @@ impl LiveSession {
 
     #[inline]
     pub(crate) fn judge(&self, input: &Input, situation: Situation) -> Judgement {
-        let mut judge = self.new_judge(situation);
         let mut kept = PlanBuilder::default();
+        // Most texts are reads, which have no effects and so need no judge.
+        let mut judge = None;
+        let mut plain = 0;
         match *input {
-            Input::Query { text, lexing } => judge.read(text, lexing, None),
-            Input::Parse { text, lexing, .. } => judge.read(text, lexing, Some(&mut kept)),
+            Input::Query { text, lexing } | Input::Parse { text, lexing, .. } => {
+                let mut kept = matches!(input, Input::Parse { .. }).then_some(&mut kept);
+                let mut receive = |effect| match (&mut judge, &effect) {
+                    (None, Effect::End(_)) => plain += 1,
+                    (judge, _) => judge
+                        .get_or_insert_with(|| self.judge_after(plain, situation))
+                        .keep_and_judge(&effect, &mut kept),
+                };
+                judge::read(&self.state, text, lexing, situation.meter, &mut receive);
+            }
             Input::Bind {
                 plan,
                 parameters: Some(parameters),
                 ..
-            } => judge.bind(plan, parameters, Some(&mut kept)),
-            Input::Bind { plan, .. } | Input::Execute(plan) => judge.replay(plan),
+            } => {
+                let judge = judge.insert(self.new_judge(situation));
+                judge.bind(plan, parameters, Some(&mut kept));
+            }
+            Input::Bind { plan, .. } | Input::Execute(plan) => {
+                judge.insert(self.new_judge(situation)).replay(plan);
+            }
         }
+        let update = match (judge, input) {
+            (Some(judge), _) => return self.conclude(judge, kept, input, situation.goal),
+            (None, Input::Parse { name, .. }) => Update::statement(**name, None),
+            (None, _) => Update::none(),
+        };
+        Judgement::Settled(Verdict::plain(plain, update))
+    }
+
+    #[inline(never)]
+    fn conclude(&self, judge: Judge, kept: PlanBuilder, input: &Input, goal: Goal) -> Judgement {
         let Judged {
             mut findings,
             mut exempted,
@@ -134,7 +159,7 @@ impl LiveSession {
             copies.clear();
         }
         if let Some(inquiry) = inquiry
-            && (findings.is_empty() || situation.goal == Goal::EveryFinding)
+            && (findings.is_empty() || goal == Goal::EveryFinding)
         {
             return Judgement::Open {
                 inquiry,
@@ -144,7 +169,7 @@ impl LiveSession {
 
         let mut is_full = false;
         let update = match *input {
-            Input::Query { .. } | Input::Execute(_) => Update(Step::Run(aftermath)),
+            Input::Query { .. } | Input::Execute(_) => Update(Step::Run(Some(Box::new(aftermath)))),
             Input::Parse { name, text, lexing } => {
                 let plan = kept.finish(|| Quote::new(text, lexing.conforming));
                 let plan = fitting(plan, &self.state.statements, &mut is_full);
@@ -178,7 +203,7 @@ impl LiveSession {
     /// Judges a message that cannot be held. `start` is what is known of a Query's text.
     pub(crate) fn judge_excess(&self, limit: Limit, start: &[u8], situation: Situation) -> Verdict {
         let mut judge = self.new_judge(situation);
-        judge.read(start, situation.lexing, None);
+        judge.read(start, situation.lexing);
         let mut verdict = Verdict::unread(judge.finish().copies);
         self.add_limit(limit, &mut verdict);
         verdict
@@ -195,7 +220,7 @@ impl LiveSession {
 
     pub(crate) fn weigh(&self, text: &[u8], lexing: Lexing, situation: Situation) -> Weight {
         let mut judge = self.new_judge(situation);
-        judge.read(text, lexing, None);
+        judge.read(text, lexing);
         let Judged {
             findings,
             exempted,
@@ -212,6 +237,13 @@ impl LiveSession {
                 || aftermath.encoding.is_some()
                 || !aftermath.definitions.statements.is_empty(),
         }
+    }
+
+    #[inline(never)]
+    fn judge_after<'s>(&'s self, statements: u64, situation: Situation<'s>) -> Judge<'s> {
+        let mut judge = self.new_judge(situation);
+        judge.skip(statements);
+        judge
     }
 
     #[inline]
@@ -233,20 +265,8 @@ impl LiveSession {
         match step {
             Step::Run(aftermath) => {
                 self.forget_answers();
-                if aftermath.has_findings {
-                    self.state.absences.forget();
-                }
-                if let Some(paths) = aftermath.paths {
-                    self.state.paths = paths;
-                }
-                if let Some(role) = aftermath.role {
-                    self.state.actor.set_role(role);
-                }
-                for (definition, place) in aftermath.definitions.statements {
-                    proposal.statements += self.state.statements.propose(definition, place, batch);
-                }
-                for (definition, place) in aftermath.definitions.portals {
-                    proposal.portals += self.portals.propose(definition, place, batch);
+                if let Some(aftermath) = aftermath {
+                    proposal = self.take_on(*aftermath, batch);
                 }
             }
             Step::Define(Target::Statement, definition) => {
@@ -266,8 +286,32 @@ impl LiveSession {
         proposal
     }
 
+    #[inline(never)]
+    fn take_on(&mut self, aftermath: Aftermath, batch: Batch) -> Proposal {
+        let mut proposal = Proposal::default();
+        if aftermath.has_findings {
+            self.state.absences.forget();
+        }
+        if let Some(paths) = aftermath.paths {
+            self.state.paths = paths;
+        }
+        if let Some(role) = aftermath.role {
+            self.state.actor.set_role(role);
+        }
+        for (definition, place) in aftermath.definitions.statements {
+            proposal.statements += self.state.statements.propose(definition, place, batch);
+        }
+        for (definition, place) in aftermath.definitions.portals {
+            proposal.portals += self.portals.propose(definition, place, batch);
+        }
+        proposal
+    }
+
     #[inline]
     pub(crate) fn settle(&mut self, proposal: Proposal, completion: Completion) {
+        if proposal == Proposal::default() {
+            return;
+        }
         self.state
             .statements
             .settle(proposal.statements, completion);

@@ -3,7 +3,7 @@
 use super::{names::Absences, path::Paths, prepared::Namespace};
 use crate::{
     policy::{Applied, Login, Policy},
-    sql::Ident,
+    sql::{Ident, Watchlist},
 };
 use std::sync::Arc;
 
@@ -54,6 +54,10 @@ impl Actor {
     pub(super) fn policy(&self) -> Applied<'_> {
         self.policy
             .applied_to(self.login.as_ref(), self.database.as_ref())
+    }
+
+    pub(super) fn watchlist(&self) -> &Watchlist {
+        &self.policy.watchlist
     }
 
     pub(super) fn database(&self) -> Option<Ident> {

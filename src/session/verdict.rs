@@ -23,15 +23,24 @@ pub(crate) enum Judgement {
 }
 
 impl Verdict {
-    /// For a message that is too large to be read.
-    pub(super) fn unread(copies: Vec<CopyIn>) -> Self {
+    /// For a text without effects, such as a read.
+    #[inline]
+    pub(super) fn plain(statements: u64, update: Update) -> Self {
         Self {
             findings: Vec::new(),
             exempted: Vec::new(),
             opens_transaction: false,
-            statements: 0,
+            statements,
+            copies: Vec::new(),
+            update,
+        }
+    }
+
+    /// For a message that is too large to be read.
+    pub(super) fn unread(copies: Vec<CopyIn>) -> Self {
+        Self {
             copies,
-            update: Update::unread(),
+            ..Self::plain(0, Update::unread())
         }
     }
 }
@@ -68,7 +77,8 @@ pub(crate) struct Update(pub(super) Step);
 
 #[derive(Debug)]
 pub(super) enum Step {
-    Run(Aftermath),
+    /// `None` if what runs has no effects.
+    Run(Option<Box<Aftermath>>),
     Define(Target, Definition),
     /// Something runs that the guard has not read.
     Unread,
@@ -77,7 +87,7 @@ pub(super) enum Step {
 impl Update {
     /// For a message that runs nothing of interest.
     pub(crate) fn none() -> Self {
-        Self(Step::Run(Aftermath::default()))
+        Self(Step::Run(None))
     }
 
     /// For a message that may change the path in a way that no text shows.
@@ -104,15 +114,15 @@ impl Update {
     }
 
     pub(crate) fn ends_transaction(&self) -> bool {
-        matches!(&self.0, Step::Run(aftermath) if aftermath.ends_transaction)
+        matches!(&self.0, Step::Run(Some(aftermath)) if aftermath.ends_transaction)
     }
 
     pub(crate) fn resets_settings(&self) -> bool {
-        matches!(&self.0, Step::Run(aftermath) if aftermath.resets_settings)
+        matches!(&self.0, Step::Run(Some(aftermath)) if aftermath.resets_settings)
     }
 
     pub(crate) fn sets_encoding(&self) -> bool {
-        matches!(&self.0, Step::Run(aftermath) if aftermath.encoding.is_some())
+        matches!(&self.0, Step::Run(Some(aftermath)) if aftermath.encoding.is_some())
     }
 }
 

@@ -192,21 +192,43 @@ impl Ledger {
                 self.copying = true;
                 Event::Nothing
             }
-            (_, request) => {
-                if tag == backend::COMMAND_COMPLETE {
-                    owed.completed += 1;
-                    if self.copying {
-                        self.end_copy(Completion::Succeeded);
-                    }
-                }
-                if completes(tag, request) {
-                    Event::Completed(self.queue.pop_front()?.proposal)
-                } else {
-                    Event::Nothing
-                }
-            }
+            _ => self.advance(tag).map_or(Event::Nothing, Event::Completed),
         };
         Some(Reply { delivery, event })
+    }
+
+    /// Takes a reply if it is a mere result of a message that is relayed. Gives what that
+    /// confirms, or else leaves the reply to [`Self::reply`].
+    #[inline]
+    pub(super) fn result(&mut self, tag: u8) -> Option<Proposal> {
+        use backend::*;
+        let owed = self.queue.entries().front()?;
+        if !matches!(owed.handling, Handling::Relay | Handling::Warned)
+            || matches!(owed.request, Request::DoubtfulSync | Request::CopyEnd)
+        {
+            return None;
+        }
+        match tag {
+            DATA_ROW | COPY_DATA => Some(Proposal::default()),
+            PARSE_COMPLETE | BIND_COMPLETE | CLOSE_COMPLETE | ROW_DESCRIPTION | NO_DATA
+            | COMMAND_COMPLETE => Some(self.advance(tag).unwrap_or_default()),
+            _ => None,
+        }
+    }
+
+    /// Counts a reply that is no error towards the front request, and ends that if it is its last.
+    #[inline]
+    fn advance(&mut self, tag: u8) -> Option<Proposal> {
+        let owed = self.queue.front_mut()?;
+        let request = owed.request;
+        if tag == backend::COMMAND_COMPLETE {
+            owed.completed += 1;
+            if self.copying {
+                self.end_copy(Completion::Succeeded);
+            }
+        }
+        let completed = self.queue.pop_front_if(|_| completes(tag, request))?;
+        Some(completed.proposal)
     }
 
     /// The server has warned of the message that it is answering. Gives that message's batch,
@@ -421,14 +443,10 @@ impl Ledger {
 
     #[inline]
     pub(super) fn rows(&self) -> Rows {
-        match self.queue.entries().front() {
-            Some(owed) if owed.request == Request::CopyEnd => Rows::Route,
-            Some(owed) => match owed.handling {
-                Handling::Relay | Handling::Warned | Handling::Copy(_) => Rows::Relay,
-                Handling::Hide(_) => Rows::Collect,
-                Handling::Warn(_) | Handling::Refuse(_) | Handling::TakenOver => Rows::Route,
-            },
-            None => Rows::Route,
+        if self.answers_guard_next() {
+            Rows::Collect
+        } else {
+            Rows::Route
         }
     }
 

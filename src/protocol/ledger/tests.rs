@@ -120,12 +120,12 @@ fn a_warning_comes_once_before_the_first_reply() {
         Handling::Warn(b"careful".into()),
         Proposal::default(),
     );
-    assert_eq!(ledger.rows(), Rows::Route);
+    assert_eq!(ledger.result(backend::DATA_ROW), None);
     assert_eq!(
         reply(&mut ledger, DATA_ROW).delivery,
         Delivery::RelayAfter(b"careful".into())
     );
-    assert_eq!(ledger.rows(), Rows::Relay);
+    assert!(ledger.result(backend::DATA_ROW).is_some());
     assert_eq!(
         reply(&mut ledger, COMMAND_COMPLETE).delivery,
         Delivery::Relay

@@ -10,11 +10,9 @@ use std::borrow::Cow;
 /// A reply that the guard reads is collected up to this size; a longer one streams unread.
 const MAX_COLLECTED: usize = 1 << 20;
 
-/// What to do with the DataRow and CopyData frames that come next.
+/// What to do with the DataRow frames that come next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::protocol) enum Rows {
-    /// They are the client's, and tell the guard nothing: whole ones go by in bulk.
-    Relay,
     /// They answer the guard.
     Collect,
     /// Each needs a decision, by its header.
@@ -41,23 +39,40 @@ impl ServerFrames {
         !self.rest.is_awaited()
     }
 
-    /// Takes bytes off the front of `input`, up to the next frame that needs a decision. Gives
-    /// all of that frame or just its header, which must go back to [`Self::dispose`].
+    /// Takes off the front of `input` what is left of the current frame, and then, in one copy,
+    /// the whole frames whose tags `passes` says that the client gets as they are.
+    #[inline]
+    pub(in crate::protocol) fn stream(
+        &mut self,
+        input: &mut &[u8],
+        to_client: &mut Vec<u8>,
+        mut passes: impl FnMut(u8) -> bool,
+    ) {
+        self.rest.stream(input, to_client);
+        let mut after = *input;
+        while self.partial.is_empty()
+            && let Some(Header { tag, len }) = Header::read(after)
+            && len >= HEADER
+            && let Some(rest) = after.get(len..)
+            && passes(tag)
+        {
+            after = rest;
+        }
+        to_client.extend_from_slice(take(input, input.len() - after.len()));
+    }
+
+    /// Takes the next frame off the front of `input`, after [`Self::stream`]. Gives all of it or
+    /// just its header, which must go back to [`Self::dispose`].
     #[inline]
     pub(in crate::protocol) fn next<'a>(
         &mut self,
         input: &mut &'a [u8],
-        to_client: &mut Vec<u8>,
         rows: Rows,
     ) -> Result<Option<Cow<'a, [u8]>>, Fatal> {
-        self.rest.stream(input, to_client);
-        if self.partial.is_empty() {
-            if rows == Rows::Relay {
-                relay_whole_rows(input, to_client);
-            }
-            if let Some(start) = input.split_off(..needed(input, rows)?) {
-                return Ok(Some(Cow::Borrowed(start)));
-            }
+        if self.partial.is_empty()
+            && let Some(start) = input.split_off(..needed(input, rows)?)
+        {
+            return Ok(Some(Cow::Borrowed(start)));
         }
         while !input.is_empty() {
             let missing = needed(&self.partial, rows)?.saturating_sub(self.partial.len());
@@ -83,21 +98,6 @@ impl ServerFrames {
             }
             Visibility::Hidden => Rest::dropped(start),
         };
-    }
-}
-
-#[inline]
-fn relay_whole_rows(input: &mut &[u8], to_client: &mut Vec<u8>) {
-    let mut after = *input;
-    while let Some(Header { tag, len }) = Header::read(after)
-        && matches!(tag, backend::DATA_ROW | backend::COPY_DATA)
-        && len >= HEADER
-        && let Some(rest) = after.get(len..)
-    {
-        after = rest;
-    }
-    if after.len() < input.len() {
-        to_client.extend_from_slice(take(input, input.len() - after.len()));
     }
 }
 
@@ -143,7 +143,12 @@ mod tests {
     impl Server {
         fn send(&mut self, mut input: &[u8], rows: Rows, visibility: Visibility) {
             let out = &mut self.to_client;
-            while let Some(start) = self.frames.next(&mut input, out, rows).unwrap() {
+            let passes = |tag| tag == backend::DATA_ROW && visibility == Visibility::Shown;
+            loop {
+                self.frames.stream(&mut input, out, passes);
+                let Some(start) = self.frames.next(&mut input, rows).unwrap() else {
+                    break;
+                };
                 self.frames.dispose(&start, visibility, out);
                 self.routed.push(start.into_owned());
             }
@@ -167,8 +172,8 @@ mod tests {
         let bytes = frames.concat();
         for cut in 0..=bytes.len() {
             let mut server = Server::default();
-            server.send(&bytes[..cut], Rows::Relay, Visibility::Shown);
-            server.send(&bytes[cut..], Rows::Relay, Visibility::Shown);
+            server.send(&bytes[..cut], Rows::Route, Visibility::Shown);
+            server.send(&bytes[cut..], Rows::Route, Visibility::Shown);
             assert_eq!(server.to_client, bytes, "cut at {cut}");
             assert!(server.routed.ends_with(&frames[3..]), "cut at {cut}");
         }
@@ -192,16 +197,16 @@ mod tests {
     fn nothing_can_be_interjected_inside_a_streaming_row() {
         let mut server = Server::default();
         let row = row(&["a long value"]);
-        server.send(&row[..10], Rows::Relay, Visibility::Shown);
+        server.send(&row[..10], Rows::Route, Visibility::Shown);
         assert!(!server.frames.is_between_frames());
-        server.send(&row[10..], Rows::Relay, Visibility::Shown);
+        server.send(&row[10..], Rows::Route, Visibility::Shown);
         assert!(server.frames.is_between_frames());
     }
 
     #[test]
     fn a_length_that_does_not_cover_itself_is_fatal() {
         let mut input = b"D\0\0\0\x03".as_slice();
-        let result = ServerFrames::default().next(&mut input, &mut Vec::new(), Rows::Relay);
+        let result = ServerFrames::default().next(&mut input, Rows::Route);
         assert_eq!(result.unwrap_err().code, "08P01");
     }
 }

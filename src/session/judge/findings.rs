@@ -151,6 +151,10 @@ impl Findings {
         };
     }
 
+    pub(super) fn skip(&mut self, statements: u64) {
+        self.statements += statements;
+    }
+
     pub(super) fn first_is_in_own_transaction(&self) -> bool {
         self.first_is_in_own_transaction
     }

@@ -123,14 +123,18 @@ impl<'s> Judge<'s> {
         }
     }
 
-    /// Judges a text. Its effects also go to `kept`.
-    #[inline]
-    pub(super) fn read(&mut self, text: &[u8], lexing: Lexing, mut kept: Option<&mut PlanBuilder>) {
-        let watchlist = &self.state.actor.policy().policy.watchlist;
-        let meter = self.meter;
-        let mut sink = |effect: Effect| self.keep_and_judge(&effect, &mut kept);
-        Reader::new(watchlist, lexing.conforming, text.len(), &mut sink)
-            .metered(meter, |reader| reader.read(text));
+    /// Judges a text.
+    pub(super) fn read(&mut self, text: &[u8], lexing: Lexing) {
+        let (state, meter) = (self.state, self.meter);
+        read(state, text, lexing, meter, &mut |effect| {
+            self.effect(&effect)
+        });
+    }
+
+    /// Takes up a text after this many statements without effects.
+    pub(super) fn skip(&mut self, statements: u64) {
+        self.findings.skip(statements);
+        self.exempted.skip(statements);
     }
 
     /// Judges a plan whose meaning does not depend on parameters.
@@ -147,7 +151,7 @@ impl<'s> Judge<'s> {
         parameters: Parameters,
         mut kept: Option<&mut PlanBuilder>,
     ) {
-        let watchlist = &self.state.actor.policy().policy.watchlist;
+        let watchlist = self.state.actor.watchlist();
         let conforming = self.conforming;
         let meter = self.meter;
         let lengths = parameters.iter().flatten().map(|value| value.len());
@@ -178,7 +182,7 @@ impl<'s> Judge<'s> {
     }
 
     #[inline]
-    fn keep_and_judge(&mut self, effect: &Effect, kept: &mut Option<&mut PlanBuilder>) {
+    pub(super) fn keep_and_judge(&mut self, effect: &Effect, kept: &mut Option<&mut PlanBuilder>) {
         if let Some(plan) = kept {
             plan.push(effect);
         }
@@ -514,6 +518,20 @@ impl<'s> Judge<'s> {
         }
         self.definitions.end_execution();
     }
+}
+
+/// Gives a text's effects to `receive`.
+#[inline]
+pub(super) fn read(
+    state: &State,
+    text: &[u8],
+    lexing: Lexing,
+    meter: &Meter,
+    receive: &mut dyn FnMut(Effect),
+) {
+    let watchlist = state.actor.watchlist();
+    Reader::new(watchlist, lexing.conforming, text.len(), receive)
+        .metered(meter, |reader| reader.read(text));
 }
 
 /// A plan's effects, until the meter runs out.

@@ -232,11 +232,9 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    fn skip(&self, mut index: usize, class: u8) -> usize {
-        while has_class(self.at(index), class) {
-            index += 1;
-        }
-        index
+    fn skip(&self, from: usize, class: u8) -> usize {
+        let bytes = self.tail(from).iter();
+        from + bytes.take_while(|&&byte| has_class(byte, class)).count()
     }
 
     fn unterminated(&self) -> (Kind, usize) {
