@@ -85,12 +85,26 @@ impl LiveSession {
     /// What the server may run for this statement, if that is of any interest.
     #[inline]
     pub(crate) fn statement(&self, name: &Ident, batch: Batch, meter: &Meter) -> Option<Arc<Plan>> {
-        Plan::merged(self.state.statements.plans(name, batch, meter), meter)
+        self.state.statements.plan(name, batch, meter)
     }
 
     #[inline]
     pub(crate) fn portal(&self, name: &Ident, batch: Batch, meter: &Meter) -> Option<Arc<Plan>> {
-        Plan::merged(self.portals.plans(name, batch, meter), meter)
+        self.portals.plan(name, batch, meter)
+    }
+
+    /// Gives a prepared statement its plan, or closes it.
+    #[inline]
+    pub(crate) fn define_statement(&self, name: &Ident, plan: Option<Arc<Plan>>) -> Update {
+        let definition = self.state.statements.definition(name, plan);
+        Update(Step::Define(Target::Statement, definition))
+    }
+
+    /// Gives a portal its plan, or closes it.
+    #[inline]
+    pub(crate) fn define_portal(&self, name: &Ident, plan: Option<Arc<Plan>>) -> Update {
+        let definition = self.portals.definition(name, plan);
+        Update(Step::Define(Target::Portal, definition))
     }
 
     /// Whether the meaning of a statement lies in the values that are bound to it.
@@ -131,7 +145,7 @@ impl LiveSession {
         }
         let update = match (judge, input) {
             (Some(judge), _) => return self.conclude(judge, kept, input, situation.goal),
-            (None, Input::Parse { name, .. }) => Update::statement(**name, None),
+            (None, Input::Parse { name, .. }) => self.define_statement(name, None),
             (None, _) => Update::none(),
         };
         Judgement::Settled(Verdict::plain(plain, update))
@@ -162,7 +176,7 @@ impl LiveSession {
             && (findings.is_empty() || goal == Goal::EveryFinding)
         {
             return Judgement::Open {
-                inquiry,
+                inquiry: Box::new(inquiry),
                 statements,
             };
         }
@@ -173,17 +187,17 @@ impl LiveSession {
             Input::Parse { name, text, lexing } => {
                 let plan = kept.finish(|| Quote::new(text, lexing.conforming));
                 let plan = fitting(plan, &self.state.statements, &mut is_full);
-                Update::statement(*name, plan)
+                self.define_statement(name, plan)
             }
             Input::Bind {
                 portal,
                 plan,
                 parameters: None,
-            } => Update::portal(*portal, Some(Arc::clone(plan))),
+            } => self.define_portal(portal, Some(Arc::clone(plan))),
             Input::Bind { portal, plan, .. } => {
                 let bound = kept.finish(|| plan.quote().clone());
                 let bound = fitting(bound, &self.portals, &mut is_full);
-                Update::portal(*portal, bound)
+                self.define_portal(portal, bound)
             }
         };
         let mut verdict = Verdict {
@@ -269,14 +283,13 @@ impl LiveSession {
                     proposal = self.take_on(*aftermath, batch);
                 }
             }
-            Step::Define(Target::Statement, definition) => {
-                proposal.statements =
-                    self.state
-                        .statements
-                        .propose(definition, Place::default(), batch);
+            Step::Define(_, None) => {}
+            Step::Define(Target::Statement, Some(definition)) => {
+                let statements = &mut self.state.statements;
+                proposal.statements = statements.propose(*definition, Place::default(), batch);
             }
-            Step::Define(Target::Portal, definition) => {
-                proposal.portals = self.portals.propose(definition, Place::default(), batch);
+            Step::Define(Target::Portal, Some(definition)) => {
+                proposal.portals = self.portals.propose(*definition, Place::default(), batch);
             }
             Step::Unread => {
                 self.forget_answers();

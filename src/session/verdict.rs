@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub(crate) enum Judgement {
     /// The server must answer first. The message is then judged again.
     Open {
-        inquiry: Inquiry,
+        inquiry: Box<Inquiry>,
         statements: u64,
     },
     Settled(Verdict),
@@ -71,7 +71,7 @@ pub(crate) struct Verdict {
     pub update: Update,
 }
 
-/// What a message does to the session.
+/// What a message does to the session. Mostly that is nothing, so the rest is boxed.
 #[derive(Debug)]
 pub(crate) struct Update(pub(super) Step);
 
@@ -79,7 +79,8 @@ pub(crate) struct Update(pub(super) Step);
 pub(super) enum Step {
     /// `None` if what runs has no effects.
     Run(Option<Box<Aftermath>>),
-    Define(Target, Definition),
+    /// `None` closes a name that has no plan.
+    Define(Target, Option<Box<Definition>>),
     /// Something runs that the guard has not read.
     Unread,
 }
@@ -95,20 +96,10 @@ impl Update {
         Self(Step::Unread)
     }
 
-    /// Gives a prepared statement its plan, or closes it.
-    pub(crate) fn statement(name: Ident, plan: Option<Arc<Plan>>) -> Self {
-        Self(Step::Define(Target::Statement, Definition::of(name, plan)))
-    }
-
-    /// Gives a portal its plan, or closes it.
-    pub(crate) fn portal(name: Ident, plan: Option<Arc<Plan>>) -> Self {
-        Self(Step::Define(Target::Portal, Definition::of(name, plan)))
-    }
-
     /// The plan that it gives to a statement or portal.
     pub(crate) fn plan(&self) -> Option<&Arc<Plan>> {
         match &self.0 {
-            Step::Define(_, definition) => definition.plan(),
+            Step::Define(_, definition) => definition.as_ref()?.plan(),
             Step::Run(_) | Step::Unread => None,
         }
     }

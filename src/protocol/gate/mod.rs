@@ -51,9 +51,9 @@ pub(super) enum Passage {
     },
     Refuse(Refusal),
     /// Ask, and then bring the message again.
-    Wait(Question),
+    Wait(Box<Question>),
     /// The same, and the portals may be closed meanwhile.
-    WaitWithoutPortals(Question),
+    WaitWithoutPortals(Box<Question>),
     /// The same, but the text cannot even be read until the server has told its settings.
     WaitForSettings,
     /// Bring it again once the server has answered what was sent.
@@ -87,7 +87,7 @@ pub(super) struct View<'c> {
 
 impl View<'_> {
     /// Whether the guard can be the next to answer the client.
-    fn has_the_floor(self) -> bool {
+    fn has_the_floor(&self) -> bool {
         self.can_interject && !self.ledger.will_answer()
     }
 }
@@ -141,19 +141,18 @@ impl Gate {
         &mut self,
         tag: u8,
         mut body: Body,
-        view: View,
+        view: &View,
         out: &mut Output,
     ) -> Option<Passage> {
-        let name = |body: &mut Body| body.cstring().map(Ident::clipped);
         Some(match tag {
             frontend::QUERY => self.query(body.cstring()?, view, out),
-            frontend::PARSE => self.parse(&name(&mut body)?, body.cstring()?, view, out),
-            frontend::BIND => self.bind(&name(&mut body)?, &name(&mut body)?, body, view, out),
-            frontend::EXECUTE => self.execute(&name(&mut body)?, view, out),
+            frontend::PARSE => self.parse(&body.name()?, body.cstring()?, view, out),
+            frontend::BIND => self.bind(&body.name()?, &body.name()?, body, view, out),
+            frontend::EXECUTE => self.execute(&body.name()?, view, out),
             frontend::CLOSE => {
                 let update = match body.bytes()? {
-                    [TARGET_TYPE_BYTE_PORTAL] => Update::portal(name(&mut body)?, None),
-                    _ => Update::statement(name(&mut body)?, None),
+                    [TARGET_TYPE_BYTE_PORTAL] => view.session.define_portal(&body.name()?, None),
+                    _ => view.session.define_statement(&body.name()?, None),
                 };
                 Passage::unjudged(Request::Close, update)
             }
@@ -176,7 +175,7 @@ impl Gate {
         tag: u8,
         start: Body,
         limit: Limit,
-        view: View,
+        view: &View,
         out: &mut Output,
     ) -> Passage {
         let (request, stand_in, text): (_, _, &[u8]) = match tag {
@@ -231,7 +230,7 @@ impl Gate {
     }
 
     #[inline]
-    fn query(&mut self, text: &[u8], view: View, out: &mut Output) -> Passage {
+    fn query(&mut self, text: &[u8], view: &View, out: &mut Output) -> Passage {
         let Some(lexing) = self.lexing_of(text, view) else {
             return Passage::WaitForSettings;
         };
@@ -245,14 +244,14 @@ impl Gate {
         self.judge(subject, &Input::Query { text, lexing }, view, out)
     }
 
-    fn parse(&mut self, name: &Ident, text: &[u8], view: View, out: &mut Output) -> Passage {
+    fn parse(&mut self, name: &Ident, text: &[u8], view: &View, out: &mut Output) -> Passage {
         let Some(lexing) = self.lexing_of(text, view) else {
             return Passage::WaitForSettings;
         };
         let text = &lexing.encoding.scannable(text);
         let subject = Subject {
             request: Request::Parse,
-            stand_in: if *name == Ident::EMPTY {
+            stand_in: if name.bytes().is_empty() {
                 StandIn::UnnamedParse
             } else {
                 StandIn::NamedParse
@@ -270,14 +269,14 @@ impl Gate {
         portal: &Ident,
         statement: &Ident,
         body: Body,
-        view: View,
+        view: &View,
         out: &mut Output,
     ) -> Passage {
         let Some(plan) = &view
             .session
             .statement(statement, view.ledger.batch(), view.meter)
         else {
-            return Passage::unjudged(Request::Bind, Update::portal(*portal, None));
+            return Passage::unjudged(Request::Bind, view.session.define_portal(portal, None));
         };
         let mut values: Vec<Option<Cow<[u8]>>> = Vec::new();
         if plan.takes_parameters() {
@@ -306,7 +305,7 @@ impl Gate {
         passage
     }
 
-    fn execute(&mut self, portal: &Ident, view: View, out: &mut Output) -> Passage {
+    fn execute(&mut self, portal: &Ident, view: &View, out: &mut Output) -> Passage {
         let Some(plan) = &view.session.portal(portal, view.ledger.batch(), view.meter) else {
             out.statements += 1;
             return Passage::unjudged(Request::Execute, Update::none());
@@ -340,7 +339,7 @@ impl Gate {
     /// How to read a text, or `None` if the settings are in doubt, another reading would matter,
     /// and the server can be asked. If it cannot, the reading that does most is taken.
     #[inline]
-    fn lexing_of(&self, text: &[u8], view: View) -> Option<Lexing> {
+    fn lexing_of(&self, text: &[u8], view: &View) -> Option<Lexing> {
         let readings = view.settings.possible_readings(text);
         if readings.is_empty() {
             return Some(view.settings.lexing());
@@ -362,12 +361,12 @@ impl Gate {
     }
 
     #[inline]
-    fn has_given_up(&self, view: View) -> bool {
+    fn has_given_up(&self, view: &View) -> bool {
         view.prober.has_given_up() || self.look_ups >= MAX_LOOK_UPS
     }
 
     #[inline]
-    fn situation<'c>(&self, view: View<'c>) -> Situation<'c> {
+    fn situation<'c>(&self, view: &View<'c>) -> Situation<'c> {
         let ledger = view.ledger;
         let is_aborted = ledger.status() == TransactionStatus::Aborted && ledger.is_caught_up();
         Situation {
@@ -387,7 +386,7 @@ impl Gate {
     }
 
     #[inline]
-    fn judge(&mut self, subject: Subject, input: &Input, view: View, out: &mut Output) -> Passage {
+    fn judge(&mut self, subject: Subject, input: &Input, view: &View, out: &mut Output) -> Passage {
         // A rollback that starts a Query can be done ahead of it, as doing it twice is harmless.
         let can_roll_back = subject.request == Request::Query
             && view.ledger.status() != TransactionStatus::Idle
@@ -448,8 +447,8 @@ impl Gate {
             if oracle == situation.oracle {
                 self.look_ups += 1;
                 return match expendable {
-                    Pipeline::Bound => Passage::WaitWithoutPortals(inquiry.question),
-                    _ => Passage::Wait(inquiry.question),
+                    Pipeline::Bound => Passage::WaitWithoutPortals(inquiry.question.into()),
+                    _ => Passage::Wait(inquiry.question.into()),
                 };
             }
             situation.oracle = oracle;
@@ -480,7 +479,7 @@ impl Gate {
 
     /// The guard asks for a refused COPY's rows itself, after all replies to earlier messages.
     #[inline]
-    fn must_await_floor(&self, verdict: &Verdict, view: View) -> bool {
+    fn must_await_floor(&self, verdict: &Verdict, view: &View) -> bool {
         !verdict.copies.is_empty()
             && !verdict.findings.is_empty()
             && self.rules.mode == Mode::Enforce
@@ -492,7 +491,7 @@ impl Gate {
         &mut self,
         subject: Subject,
         verdict: Verdict,
-        view: View,
+        view: &View,
         out: &mut Output,
     ) -> Passage {
         let is_audit = self.rules.mode == Mode::Audit;
@@ -536,7 +535,7 @@ impl Gate {
         &self,
         source: Source,
         findings: Vec<Finding>,
-        view: View,
+        view: &View,
         out: &mut Output,
     ) -> Vec<u8> {
         let (severity, outcome) = match self.rules.mode {
@@ -568,7 +567,7 @@ impl Gate {
         outcome: Outcome,
         source: Source,
         findings: Vec<Finding>,
-        view: View,
+        view: &View,
         out: &mut Output,
     ) {
         // A message that the server is skipping would not have run, and gets no reply.

@@ -110,7 +110,7 @@ impl Default for Ledger {
 /// What is sent.
 impl Ledger {
     /// Records a message that was sent, unless the server will not answer it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&mut self, request: Request, handling: Handling, proposal: Proposal) {
         let batch = self.batch;
         match request {
@@ -217,7 +217,7 @@ impl Ledger {
     }
 
     /// Counts a reply that is no error towards the front request, and ends that if it is its last.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, tag: u8) -> Option<Proposal> {
         let owed = self.queue.front_mut()?;
         let request = owed.request;
@@ -429,7 +429,7 @@ impl Ledger {
 
     /// Whether the next reply answers one of the guard's own messages.
     pub(super) fn answers_guard_next(&self) -> bool {
-        self.queue.entries().front().is_some_and(Owed::is_guards)
+        self.owes_guard() && self.queue.entries().front().is_some_and(Owed::is_guards)
     }
 
     pub(super) fn owes_guard(&self) -> bool {
@@ -454,7 +454,8 @@ impl Ledger {
     #[inline]
     pub(super) fn awaits_copy(&self) -> bool {
         let mut latest = self.queue.entries().iter().rev().map(|owed| owed.request);
-        latest.next() == Some(Request::CopyEnd)
+        self.queue.tally().copy_ends > 0
+            && latest.next() == Some(Request::CopyEnd)
             && latest.find(|request| *request != Request::CopyEnd) == Some(Request::Sync)
     }
 

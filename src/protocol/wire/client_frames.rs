@@ -77,7 +77,7 @@ impl ClientFrames {
     }
 
     /// Takes bytes off the front of `input`, up to the next frame that needs a decision.
-    #[inline]
+    #[inline(always)]
     pub(in crate::protocol) fn next<'a>(
         &mut self,
         input: &mut &'a [u8],
@@ -106,7 +106,7 @@ impl ClientFrames {
     }
 
     /// Gives the lease that accounts for a large frame until `to_server` has been written.
-    #[inline]
+    #[inline(always)]
     pub(in crate::protocol) fn dispose(
         &mut self,
         frame: Cow<[u8]>,
@@ -136,6 +136,7 @@ impl ClientFrames {
     }
 
     /// Adds to the held frame until enough of it has come.
+    #[cold]
     fn collect(
         &mut self,
         input: &mut &[u8],

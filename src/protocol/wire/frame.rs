@@ -2,6 +2,7 @@
 //! place: pgwire's decoders copy, and replace text that is not UTF-8.
 
 use super::{Fatal, tag::frontend};
+use crate::sql::Ident;
 use pgwire::messages::response::{READY_STATUS_FAILED_TRANSACTION_BLOCK, READY_STATUS_IDLE};
 
 /// A tag and a length.
@@ -87,6 +88,16 @@ impl<'a> Body<'a> {
         let text = self.0.split_off(..memchr::memchr(0, self.0)?);
         self.0.split_off_first();
         text
+    }
+
+    /// Of a statement or a portal. Most are empty, which is not worth a search.
+    #[inline]
+    pub(crate) fn name(&mut self) -> Option<Ident> {
+        if let [0, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Some(Ident::EMPTY);
+        }
+        self.cstring().map(Ident::clipped)
     }
 
     pub(crate) fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {

@@ -80,6 +80,35 @@ impl Namespace {
             .chain(confirmed)
     }
 
+    /// One plan for all of [those](Self::plans).
+    #[inline]
+    pub(in crate::session) fn plan(
+        &self,
+        name: &Ident,
+        batch: Batch,
+        meter: &Meter,
+    ) -> Option<Arc<Plan>> {
+        if !self.knows(name) {
+            return None;
+        }
+        Plan::merged(self.plans(name, batch, meter), meter)
+    }
+
+    /// What gives a name this plan, or closes it. `None` if that would change nothing.
+    #[inline]
+    pub(in crate::session) fn definition(
+        &self,
+        name: &Ident,
+        plan: Option<Arc<Plan>>,
+    ) -> Option<Box<Definition>> {
+        (plan.is_some() || self.knows(name)).then(|| Box::new(Definition::of(*name, plan)))
+    }
+
+    #[inline]
+    fn knows(&self, name: &Ident) -> bool {
+        self.prospects.contains_key(name) || !self.confirmed.plans(name).is_empty()
+    }
+
     /// Notes a definition that was sent, and says how many more now need settling.
     #[inline]
     pub(in crate::session) fn propose(
@@ -88,10 +117,7 @@ impl Namespace {
         place: Place,
         batch: Batch,
     ) -> usize {
-        if let Definition::Close(name) = &definition
-            && !self.prospects.contains_key(name)
-            && self.confirmed.plans(name).is_empty()
-        {
+        if matches!(&definition, Definition::Close(name) if !self.knows(name)) {
             return 0;
         }
         if let Some(name) = definition.name() {

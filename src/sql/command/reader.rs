@@ -86,10 +86,27 @@ struct Context {
     runs: Runs,
 }
 
+/// Most texts compute no string, and so need no [`Memory`].
+struct LazyMemory {
+    size: usize,
+    cap: usize,
+    made: Option<Box<Memory>>,
+}
+
+impl LazyMemory {
+    fn get(&mut self) -> &mut Memory {
+        self.made.get_or_insert_with(|| {
+            let mut memory = Memory::new(self.size);
+            memory.work().cap_at(self.cap);
+            Box::new(memory)
+        })
+    }
+}
+
 pub(crate) struct Reader<'r> {
     sink: Sink<'r>,
     budget: Budget,
-    memory: Memory,
+    memory: LazyMemory,
     context: Context,
     /// `standard_conforming_strings` may have changed by the time a body runs.
     strings_in_doubt: bool,
@@ -107,7 +124,11 @@ impl<'r> Reader<'r> {
         Self {
             sink: Sink::new(watchlist, receive),
             budget: Budget::new(size),
-            memory: Memory::new(size),
+            memory: LazyMemory {
+                size,
+                cap: usize::MAX,
+                made: None,
+            },
             context: Context {
                 language: Language::Sql,
                 conforming,
@@ -124,10 +145,12 @@ impl<'r> Reader<'r> {
     pub(crate) fn metered(mut self, meter: &'r Meter, read: impl FnOnce(&mut Self)) {
         self.meter = Some(meter);
         self.budget.work().cap_at(meter.left());
-        self.memory.work().cap_at(meter.left());
+        self.memory.cap = meter.left();
         read(&mut self);
         meter.charge(self.budget.work().spent());
-        meter.charge(self.memory.work().spent());
+        if let Some(memory) = &mut self.memory.made {
+            meter.charge(memory.work().spent());
+        }
     }
 
     /// Reports the effects of every statement in `text`.
@@ -148,7 +171,7 @@ impl<'r> Reader<'r> {
     }
 
     pub(super) fn evaluator(&mut self) -> Evaluator<'_, 'r> {
-        Evaluator::new(&mut self.memory, &mut self.sink)
+        Evaluator::new(self.memory.get(), &mut self.sink)
     }
 
     pub(super) fn watchlist(&self) -> &'r Watchlist {
@@ -275,7 +298,7 @@ impl<'r> Reader<'r> {
             return self.sink.too_deep(body.span);
         }
         if self.depth() == 0 {
-            self.memory.add_share(body.text.len());
+            self.memory.get().add_share(body.text.len());
         }
         let current = self.context.conforming;
         let is_ambiguous = self.strings_in_doubt && body.text.contains(&b'\\');
@@ -288,13 +311,13 @@ impl<'r> Reader<'r> {
                 reader.context.language = body.language;
                 reader.context.conforming = conforming;
                 let origin = reader.sink.enter_text(body.origin);
-                let outer = reader.memory.enter_body(body.using);
+                let outer = reader.memory.get().enter_body(body.using);
                 let c = Cursor::new(&body.text, conforming);
                 let watchlist = reader.watchlist();
                 let is_filtered = memchr::memmem::find(&body.text, watchlist.reserved.bytes())
                     .is_some_and(|_| watchlist.is_spared_in(c));
                 reader.filtered(is_filtered, |reader| read(reader, c));
-                reader.memory.leave_body(outer);
+                reader.memory.get().leave_body(outer);
                 reader.sink.leave_text(origin);
             });
         }

@@ -184,8 +184,8 @@ impl<'a> Cursor<'a> {
             return false;
         }
         let mut after = *self;
-        for token in phrase.split(' ') {
-            if !after.is(token) {
+        for token in phrase.as_bytes().split(|&byte| byte == b' ') {
+            if !after.raw().eq_ignore_ascii_case(token) {
                 return false;
             }
             after.bump();

@@ -126,9 +126,23 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// The next token, past white space and comments.
+    /// The next token, past white space and comments. Most are words, which take the short way.
     #[inline]
     pub fn token(&mut self) -> Token {
+        let start = self.skip(self.position, SPACE);
+        if has_class(self.at(start), LETTER) && has_class(self.at(start + 1), WORD) {
+            self.position = self.skip(start + 2, WORD);
+            return Token {
+                kind: Kind::Word,
+                span: Span::new(start, self.position),
+            };
+        }
+        self.position = start;
+        self.any_token()
+    }
+
+    #[inline(never)]
+    fn any_token(&mut self) -> Token {
         loop {
             let start = self.skip(self.position, SPACE);
             let (kind, end) = match self.text.get(start) {

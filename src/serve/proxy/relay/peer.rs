@@ -46,7 +46,7 @@ impl Peer {
     }
 
     /// Empty once the peer has closed or failed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_read<'b>(&mut self, buffer: &'b mut [u8]) -> Poll<&'b [u8]> {
         if !self.stream.may_have_input() {
             return Poll::Pending;
