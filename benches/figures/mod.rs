@@ -10,7 +10,7 @@ pub fn is_wanted(row: &str) -> bool {
 }
 
 pub fn rounds() -> usize {
-    std::env::var("ROUNDS").map_or(7, |rounds| rounds.parse().unwrap())
+    std::env::var("ROUNDS").map_or(15, |rounds| rounds.parse().unwrap())
 }
 
 pub fn median(values: &[f64]) -> f64 {

@@ -1,122 +1,24 @@
-//! pgbench and psql directly, and through PgBouncer, HAProxy, a blind relay and the guard, in turns.
+//! pgbench and psql through the guard and through its peers, in turns.
 
 mod blind;
+#[path = "../figures/cpu.rs"]
+mod cpu;
 #[path = "../figures/mod.rs"]
 mod figures;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/guard/harness/mod.rs"]
 mod harness;
+mod load;
+mod memory;
 
-use figures::{is_wanted, median, ratio, rounds, seconds};
-use harness::{Certificates, Client, Guard, Peer, Postgres, Process, Run};
+use figures::{is_wanted, median, ratio, seconds};
+use harness::{Certificates, Client, Guard, Peer, Postgres, Run};
+use load::{Pgbench, Round, Route, Series, compare, take_p99};
 use std::{fs, path::Path, process::Stdio};
 
 const UNIX_SOCKET: &str = "Unix-socket upstream, 16";
-const BULK_RESULT: &str = "1 GB result, MB";
-const BULK_COPY: &str = "1 GB COPY in, MB";
-
-/// A port to send the load to, and the proxy behind it.
-type Route<'p> = (u16, Option<&'p Process>);
-
-/// Direct, PgBouncer, HAProxy, the blind relay and the guard.
-const ROUTES: usize = 5;
-
-/// For each route, one value a round.
-type Series = [Vec<f64>; ROUTES];
-
-fn cpu_seconds(process: Option<&Process>) -> f64 {
-    let threads = process
-        .into_iter()
-        .flat_map(|process| fs::read_dir(format!("/proc/{}/task", process.id())).unwrap());
-    let stats = threads
-        .filter_map(|thread| fs::read_to_string(thread.unwrap().path().join("schedstat")).ok());
-    stats
-        .map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9)
-        .sum()
-}
-
-/// Runs `load` on each route in turn. It returns its units of work, and their rate; this returns
-/// the rates and the proxies' CPU time for a unit. Each round starts with another route.
-fn compare(routes: &[Route; ROUTES], mut load: impl FnMut(u16) -> (f64, f64)) -> (Series, Series) {
-    let mut rates = Series::default();
-    let mut costs = Series::default();
-    for index in
-        (0..rounds()).flat_map(|round| (0..ROUTES).map(move |turn| (round + turn) % ROUTES))
-    {
-        let (port, process) = routes[index];
-        let before = cpu_seconds(process);
-        let (units, rate) = load(port);
-        rates[index].push(rate);
-        costs[index].push((cpu_seconds(process) - before) / units);
-    }
-    (rates, costs)
-}
-
-fn pgbench(port: u16, options: &str, directory: &Path) -> (f64, f64) {
-    let sslmode = if options.contains("tls") {
-        "require"
-    } else {
-        "disable"
-    };
-    let report = Postgres::program("pgbench", port)
-        .current_dir(directory)
-        .env("PGSSLMODE", sslmode)
-        .args(["-n", "-T2", "-j2"])
-        .args(options.split(' '))
-        .ok();
-    let number = |label: &str| {
-        report
-            .split(label)
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse()
-            .unwrap()
-    };
-    (number("actually processed: "), number("tps = "))
-}
-
-fn print_row(name: &str, (rates, costs): (Series, Series)) {
-    let [direct, pgbouncer, haproxy, blind, guard] = &rates;
-    let [_, pgbouncer_cost, _, blind_cost, guard_cost] = &costs;
-    let micros: Vec<String> = costs[1..]
-        .iter()
-        .map(|cost| format!("{:.1}", median(cost) * 1e6))
-        .collect();
-    println!(
-        "| {name} | {:.0} | {} | {} | {} | {} | {} | {} | {} |",
-        median(guard),
-        ratio(guard, direct),
-        ratio(guard, pgbouncer),
-        ratio(guard, haproxy),
-        ratio(guard, blind),
-        ratio(guard_cost, pgbouncer_cost),
-        ratio(guard_cost, blind_cost),
-        micros.join(", ")
-    );
-}
-
-/// The 99th percentile of the latencies that pgbench logged, in microseconds.
-fn take_p99(directory: &Path) -> f64 {
-    let mut latencies: Vec<f64> = Vec::new();
-    for path in fs::read_dir(directory)
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.to_string_lossy().contains("pgbench_log"))
-    {
-        latencies.extend(
-            fs::read_to_string(&path)
-                .unwrap()
-                .lines()
-                .map(|line| line.split(' ').nth(2).unwrap().parse::<f64>().unwrap()),
-        );
-        fs::remove_file(path).unwrap();
-    }
-    latencies.sort_by(f64::total_cmp);
-    latencies[latencies.len() * 99 / 100]
-}
+const BULK_RESULT: &str = "1 GB result";
+const BULK_COPY: &str = "1 GB COPY in";
 
 fn proxies(postgres: &Postgres, tls: &Certificates) -> (Peer, Peer, Guard) {
     let pooling = "auth_type = trust\n\
@@ -137,79 +39,100 @@ fn proxies(postgres: &Postgres, tls: &Certificates) -> (Peer, Peer, Guard) {
     )
 }
 
-fn throughput(postgres: &Postgres, tls: &Certificates) {
-    let (pgbouncer, haproxy, guard) = proxies(postgres, tls);
-    let blind = blind::start(postgres.port);
-    let routes = [
-        (postgres.port, None),
-        (pgbouncer.port, Some(&pgbouncer.process)),
-        (haproxy.port, Some(&haproxy.process)),
-        (blind.port, Some(&blind.process)),
-        (guard.port, Some(&guard.process)),
-    ];
-    let directory = guard.directory.path();
-    let lookup = "\\set aid random(1, 100000)\nselect abalance";
-    fs::write(
-        directory.join("realtime.sql"),
-        format!("{lookup}, realtime.topic() from pgbench_accounts where aid = :aid;"),
-    )
-    .unwrap();
-    fs::write(
-        directory.join("tls.sql"),
-        format!("{lookup} from pgbench_accounts where aid = :aid;"),
-    )
-    .unwrap();
-
-    println!(
-        "| Load | Guard's rate, per second | ÷ direct | ÷ PgBouncer | ÷ HAProxy | ÷ relay | \
-         CPU ÷ PgBouncer | CPU ÷ relay | CPU µs: PgBouncer, HAProxy, relay, guard |\n\
-         |---|---|---|---|---|---|---|---|---|"
-    );
-    let selects = ["simple", "extended", "prepared"]
-        .into_iter()
-        .flat_map(|mode| {
-            [1, 16, 64].map(|clients| {
-                (
-                    format!("{mode}, {clients}"),
-                    format!("-S -M{mode} -c{clients}"),
-                )
-            })
-        });
-    let others = [
-        ("names `realtime`, 16", "-frealtime.sql -c16"),
-        ("new connection, 4", "-S -C -c4"),
-        ("TLS, 16", "-ftls.sql -c16"),
-    ]
-    .map(|(name, options)| (name.to_owned(), options.to_owned()));
-    for (name, options) in selects.chain(others).filter(|(name, _)| is_wanted(name)) {
-        print_row(
-            &name,
-            compare(&routes, |port| pgbench(port, &options, directory)),
-        );
+impl<'p> From<&'p Peer> for Route<'p> {
+    fn from(peer: &'p Peer) -> Self {
+        Self {
+            port: peer.port,
+            proxy: Some(&peer.process),
+        }
     }
+}
 
-    if is_wanted(UNIX_SOCKET) {
-        let sockets = postgres.directory.path().display();
-        let guard = Guard::toward(&format!("{sockets}/.s.PGSQL.{}", postgres.port), "");
-        let mut routes = routes;
-        routes[ROUTES - 1] = (guard.port, Some(&guard.process));
-        let load = |port| pgbench(port, "-S -c16", directory);
-        print_row(UNIX_SOCKET, compare(&routes, load));
+impl<'p> From<&'p Guard> for Route<'p> {
+    fn from(guard: &'p Guard) -> Self {
+        Self {
+            port: guard.port,
+            proxy: Some(&guard.process),
+        }
     }
+}
 
-    let bulk = |name: &str, transfer: &dyn Fn(u16)| {
-        print_row(
-            name,
-            compare(&routes, |port| {
-                (1000.0, 1000.0 / seconds(|| transfer(port)))
-            }),
-        )
+fn pgbench<'a>(options: &'a str, directory: &'a Path) -> Pgbench<'a> {
+    Pgbench {
+        options,
+        sslmode: "disable",
+        directory,
+    }
+}
+
+fn print_row(name: &str, guard: &Series, peer: &Series) {
+    let micros = |series: &Series| median(&series.costs) * 1e6;
+    let costs = match micros(peer) {
+        0.0 => "| ".into(),
+        theirs => format!(
+            "{} | {:.1}, {theirs:.1}",
+            ratio(&guard.costs, &peer.costs),
+            micros(guard)
+        ),
     };
-    if is_wanted(BULK_RESULT) {
-        // psql would gather a whole result in memory, and measure itself.
-        let sql = "select repeat('x', 999) from generate_series(1, 1000000)";
-        bulk(BULK_RESULT, &|port| Client::connect(port).discard(sql));
+    println!(
+        "| {name} | {} | {costs} |",
+        ratio(&guard.rates, &peer.rates)
+    );
+}
+
+fn against_pgbouncer(postgres: &Postgres, guard: &Guard, pgbouncer: &Peer) {
+    println!("| Load, clients | Rate ÷ PgBouncer | CPU ÷ PgBouncer | CPU µs |\n|---|---|---|---|");
+    let row = |name: &str, guard: &Guard, load: &dyn Fn(Route) -> Round| {
+        if is_wanted(name) {
+            let [ours, theirs] = compare([guard.into(), pgbouncer.into()], load);
+            print_row(name, &ours, &theirs);
+        }
+    };
+    let directory = guard.directory.path();
+    let with = |name: &str, guard: &Guard, load: Pgbench| row(name, guard, &|it| load.round(it));
+    for mode in ["simple", "extended", "prepared"] {
+        for clients in [1, 16, 64] {
+            let options = format!("-S -M{mode} -c{clients}");
+            with(
+                &format!("{mode}, {clients}"),
+                guard,
+                pgbench(&options, directory),
+            );
+        }
     }
+    let topic = "\\set aid random(1, 100000)\n\
+        select abalance, realtime.topic() from pgbench_accounts where aid = :aid;";
+    fs::write(directory.join("topic.sql"), topic).unwrap();
+    for (name, options) in [
+        ("names `realtime`, 16", "-ftopic.sql -c16"),
+        ("prepared writes, 16", "-N -Mprepared -c16"),
+        ("new connection, 4", "-S -C -c4"),
+    ] {
+        with(name, guard, pgbench(options, directory));
+    }
+    let encrypted = Pgbench {
+        sslmode: "require",
+        ..pgbench("-S -c16", directory)
+    };
+    with("TLS, 16", guard, encrypted);
+    let sockets = postgres.directory.path().display();
+    let local = Guard::toward(&format!("{sockets}/.s.PGSQL.{}", postgres.port), "");
+    with(UNIX_SOCKET, &local, pgbench("-S -c16", directory));
+
+    // The unit is a megabyte.
+    let bulk = |name: &str, transfer: &dyn Fn(u16)| {
+        row(name, guard, &|route| {
+            let (time, cpu) = route.timed(|| seconds(|| transfer(route.port)));
+            Round {
+                rate: 1000.0 / time,
+                cost: cpu / 1000.0,
+            }
+        });
+    };
+    // psql would gather a whole result in memory, and measure itself.
+    let sql = "select repeat('x', 999) from generate_series(1, 1000000)";
+    bulk(BULK_RESULT, &|port| Client::connect(port).discard(sql));
     if is_wanted(BULK_COPY) {
         let rows = directory.join("rows");
         fs::write(&rows, format!("{}\n", "x".repeat(999)).repeat(1_000_000)).unwrap();
@@ -227,99 +150,46 @@ fn throughput(postgres: &Postgres, tls: &Certificates) {
         "\nThe guard's peak resident memory in these rows: {:.1} MiB\n",
         guard.process.memory("VmHWM") as f64 / f64::from(1 << 20)
     );
-
-    if is_wanted("latency") {
-        let ([direct, pgbouncer, haproxy, _, guard], _) = compare(&routes, |port| {
-            (
-                pgbench(port, "-S -c16 -l", directory).0,
-                take_p99(directory),
-            )
-        });
-        println!(
-            "p99 latency at 16 clients: {} µs; ÷ direct {}, ÷ PgBouncer {}, ÷ HAProxy {}\n",
-            median(&guard),
-            ratio(&guard, &direct),
-            ratio(&guard, &pgbouncer),
-            ratio(&guard, &haproxy)
-        );
-    }
 }
 
-fn idle_memory(postgres: &Postgres, tls: &Certificates) {
-    println!(
-        "| Idle connections | KiB each: PgBouncer, HAProxy, guard | ÷ PgBouncer | \
-         ÷ HAProxy |\n\
-         |---|---|---|---|"
-    );
-    for count in [100, 1000] {
-        let (pgbouncer, haproxy, guard) = proxies(postgres, tls);
-        // Each peer ends after its turn, so that the pooler gives back its server connections.
-        let [pgbouncer, haproxy] =
-            [pgbouncer, haproxy].map(|peer| idle_cost(peer.port, &peer.process, count));
-        let guard = idle_cost(guard.port, &guard.process, count);
-        println!(
-            "| {count} | {pgbouncer:.1}, {haproxy:.1}, {guard:.1} | {:.2} | {:.2} |",
-            guard / pgbouncer,
-            guard / haproxy
-        );
-    }
-    println!();
-}
-
-/// The growth in resident memory for each connection that has run a query, after a warm-up.
-fn idle_cost(port: u16, process: &Process, count: u32) -> f64 {
-    let open = |count| {
-        (0..count)
-            .map(|_| {
-                let mut client = Client::connect(port);
-                client.run("select repeat('x', 100000)");
-                client
-            })
-            .collect::<Vec<_>>()
+fn against_others(postgres: &Postgres, guard: &Guard, haproxy: &Peer) {
+    let blind = blind::start(postgres.port);
+    let pgpool = Peer::pgpool(postgres.port);
+    let direct = Route {
+        port: postgres.port,
+        proxy: None,
     };
-    let _warm = open(8);
-    let before = process.memory("VmRSS");
-    let _idle = open(count);
-    process.memory("VmRSS").saturating_sub(before) as f64 / 1024.0 / f64::from(count)
-}
-
-/// Each ends in a forbidden statement, so it is judged whole and the server is spared.
-fn largest_statement(postgres: &Postgres) {
-    const SIZE: usize = 255 << 20;
-    println!(
-        "| Statement of 255 MiB | Seconds to the verdict | Peak memory ÷ size |\n|---|---|---|"
-    );
-    for (name, head, unit, tail) in [
-        (
-            "INSERT",
-            "insert into todos values (0)",
-            ", (1, 'a title')",
-            "",
-        ),
-        ("Many statements", "select 1", "; delete from todos", ""),
-        ("A quoted body", "do 'begin ", "perform ''a''; ", "end'"),
-        (
-            "Dynamic SQL",
-            "do $$ begin execute 'select ",
-            "''a'', ",
-            "1'; end $$",
-        ),
-    ] {
-        let guard = Guard::start(postgres.port, "");
-        let sql = format!(
-            "{head}{}{tail}; drop schema realtime",
-            unit.repeat(SIZE / unit.len())
-        );
-        let mut client = guard.client();
-        let before = guard.process.memory("VmHWM");
-        let time = seconds(|| drop(client.refused(&sql)));
-        let growth = guard.process.memory("VmHWM") - before;
-        println!(
-            "| {name} | {time:.1} | {:.2} |",
-            growth as f64 / sql.len() as f64
-        );
+    let routes = [
+        guard.into(),
+        direct,
+        (&blind).into(),
+        haproxy.into(),
+        (&pgpool).into(),
+    ];
+    let load = pgbench("-S -c16", guard.directory.path());
+    let [ours, theirs @ ..] = compare(routes, |route| load.round(route));
+    println!("| Peer, for simple at 16 | Rate ÷ peer | CPU ÷ peer | CPU µs |\n|---|---|---|---|");
+    for (name, theirs) in ["Direct", "A blind relay", "HAProxy", "Pgpool-II"]
+        .iter()
+        .zip(theirs)
+    {
+        print_row(name, &ours, &theirs);
     }
     println!();
+}
+
+fn latency(guard: &Guard, pgbouncer: &Peer) {
+    let load = pgbench("-S -c16 -l", guard.directory.path());
+    let [ours, theirs] = compare([guard.into(), pgbouncer.into()], |route| {
+        let [_, rate] = load.run(route.port, "-T1");
+        let cost = take_p99(load.directory);
+        Round { rate, cost }
+    });
+    println!(
+        "p99 latency at 16 clients: {} µs; ÷ PgBouncer {}\n",
+        median(&ours.costs),
+        ratio(&ours.costs, &theirs.costs)
+    );
 }
 
 fn main() {
@@ -337,11 +207,20 @@ fn main() {
     let postgres = Postgres::with("max_connections = 1300\nshared_buffers = 256MB", Some(&tls));
     Postgres::program("pgbench", postgres.port).arg("-iq").ok();
     postgres.client().run("create table sink (line text)");
-    throughput(&postgres, &tls);
+    let (pgbouncer, haproxy, guard) = proxies(&postgres, &tls);
+    against_pgbouncer(&postgres, &guard, &pgbouncer);
+    if is_wanted("peers") {
+        against_others(&postgres, &guard, &haproxy);
+    }
+    if is_wanted("latency") {
+        latency(&guard, &pgbouncer);
+    }
+    // The pooler gives back its server connections.
+    drop(pgbouncer);
     if is_wanted("idle memory") {
-        idle_memory(&postgres, &tls);
+        memory::idle(&postgres, &tls);
     }
     if is_wanted("largest statement") {
-        largest_statement(&postgres);
+        memory::largest_statement(&postgres);
     }
 }

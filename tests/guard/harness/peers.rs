@@ -76,6 +76,41 @@ impl Peer {
         })
     }
 
+    /// With its parser on, as it is wherever it balances reads.
+    #[allow(dead_code, reason = "only the benchmarks use it")]
+    pub fn pgpool(upstream: u16) -> Self {
+        let mut command = Command::new("pgpool");
+        command.args([
+            "--dont-detach",
+            "--config-file=pgpool.conf",
+            "--pcp-file=/dev/null",
+        ]);
+        let mut peer = Self::start(command, |port| {
+            let config = format!(
+                "backend_clustering_mode = 'streaming_replication'
+                load_balance_mode = on
+                listen_addresses = '127.0.0.1'
+                port = {port}
+                pcp_listen_addresses = ''
+                socket_dir = '.'
+                pcp_socket_dir = '.'
+                pid_file_name = 'pgpool.pid'
+                logdir = '.'
+                pool_passwd = ''
+                sr_check_period = 0
+                child_life_time = 0
+                backend_hostname0 = '127.0.0.1'
+                backend_port0 = {upstream}
+                backend_weight0 = 1
+                backend_flag0 = 'ALWAYS_PRIMARY'\n"
+            );
+            vec![("pgpool.conf", config)]
+        });
+        // Killing it would leave its children.
+        peer.process.stop_signal = rustix::process::Signal::INT;
+        peer
+    }
+
     /// A TCP relay with these lines in its `listen` section.
     pub fn haproxy(servers: &str) -> Self {
         let mut command = Command::new("haproxy");

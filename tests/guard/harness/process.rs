@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 pub struct Process {
     child: Child,
     log: NamedTempFile,
-    stop_signal: Signal,
+    pub(super) stop_signal: Signal,
 }
 
 impl Process {
