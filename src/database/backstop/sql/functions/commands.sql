@@ -9,7 +9,8 @@ begin
   for tie in
     select rule, summary, writer, address[1]::name as nspname, address[2]::name as relname from (
       select 'attach-to-table', 'a foreign key to', confrelid, xmin from pg_constraint
-        where conrelid = outside and contype = 'f' and conparentid = 0
+        -- The cast keeps the planner from an index in which nearly every constraint has this value.
+        where conrelid = outside and contype = 'f' and conparentid::bigint = 0
       union all select 'partition', 'a partition or child of', inhparent, xmin from pg_inherits
         where inhrelid = outside
       union all select 'partition', 'a parent for', inhrelid, xmin from pg_inherits
