@@ -2,8 +2,10 @@
 
 create or replace function @own.members() returns table (schema name, classid oid, objid oid)
 language sql stable as $$
-  select nspname, classid, objid from @own.schemas() n
-  join pg_depend on refclassid = 'pg_namespace'::regclass and refobjid = n.oid
+  select nspname, classid, objid from @own.schemas() n, lateral (
+    select classid, objid from pg_depend where refclassid = 'pg_namespace'::regclass and refobjid = n.oid
+    -- Without this the planner may start from a caller's classid, and read every table's rows.
+    offset 0) member
 $$;
 
 -- With NULL, all. With a catalog, those in it that were written by this transaction or a later one.
