@@ -1,6 +1,8 @@
 //! What one connection's heavy load does to another on the guard's only thread, and how the
 //! guard's CPU time grows with the load.
 
+#[path = "figures/cpu.rs"]
+mod cpu;
 mod figures;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/guard/harness/mod.rs"]
@@ -8,7 +10,7 @@ mod harness;
 
 use figures::{is_wanted, median, ratio, rounds, seconds};
 use harness::{Client, Guard, Postgres, wire::*};
-use std::{fs, io::Write, thread, time::Duration};
+use std::{io::Write, thread, time::Duration};
 
 const FEW: usize = 3_000;
 const MANY: usize = 30_000;
@@ -95,14 +97,6 @@ fn longest_wait(port: u16, messages: &[u8]) -> f64 {
 }
 
 /// Of all its threads. One that has ended takes its time with it, so measure a new guard.
-fn cpu_seconds(guard: &Guard) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{}/task", guard.process.id())).unwrap();
-    threads
-        .filter_map(|thread| fs::read_to_string(thread.unwrap().path().join("schedstat")).ok())
-        .map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9)
-        .sum()
-}
-
 fn start_guard(postgres: &Postgres) -> Guard {
     Guard::start(postgres.port, "threads = 1")
 }
@@ -156,9 +150,9 @@ fn growth(postgres: &Postgres) {
         }
         let [few, many] = paired([FEW, MANY], |count| {
             let guard = start_guard(postgres);
-            let before = cpu_seconds(&guard);
+            let before = cpu::cpu_seconds(guard.process.id());
             play(guard.port, &pipeline.messages(count));
-            (cpu_seconds(&guard) - before) * 1e3
+            (cpu::cpu_seconds(guard.process.id()) - before) * 1e3
         });
         println!(
             "| {name} | {:.1}, {:.1} | {} |",

@@ -127,7 +127,8 @@ fn pairs(postgres: &Postgres, guard: &Guard) {
             "create schema s{number} create table t{number} () create table messages ()"
         ));
     }
-    let names: [(&str, fn(usize) -> String); 2] = [
+    type Naming = fn(usize) -> String;
+    let names: [(&str, Naming); 2] = [
         ("all different", |number| format!("t{number}")),
         ("each named `messages`", |_| "messages".into()),
     ];

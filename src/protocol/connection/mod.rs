@@ -13,10 +13,7 @@ use super::{
     refusal::Refusal,
     settings::Settings,
     startup::{self, Replication},
-    wire::{
-        Budget, ClientFrames, ServerFrames,
-        message::{self},
-    },
+    wire::{Budget, ClientFrames, ServerFrames, message},
 };
 use crate::{
     policy::Login,

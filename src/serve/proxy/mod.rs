@@ -1,4 +1,4 @@
-//! The tokio shell around [`crate::protocol`]: listen, TLS, relay, reload, drain. Knows no SQL.
+//! The shell around [`crate::protocol`]: listen, TLS, relay, reload, drain. Knows no SQL.
 //!
 //! The `supervisor` takes each socket from a `listener`, keeps to the `socket_limit` and gives it
 //! to a `worker`, where a `client` task sees it through the `handshake` and the `login`, and hands
