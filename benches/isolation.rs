@@ -96,7 +96,7 @@ fn longest_wait(port: u16, messages: &[u8]) -> f64 {
     })
 }
 
-/// Of all its threads. One that has ended takes its time with it, so measure a new guard.
+/// A thread that has ended takes its CPU time with it, so each measurement gets a new guard.
 fn start_guard(postgres: &Postgres) -> Guard {
     Guard::start(postgres.port, "threads = 1")
 }
