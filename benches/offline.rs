@@ -133,9 +133,16 @@ fn table_with_policy(number: usize) -> String {
 /// A migration sent as one message, as Studio and Prisma do.
 fn script() {
     let mut scripts = vec![
-        ("800 tables", 800, "begin;", "commit"),
-        ("800 in a DO block", 800, "do $$ begin", "end $$"),
-        ("8,000 tables", 8000, "begin;", "commit"),
+        ("800 tables", 800, "begin;", "", "commit"),
+        (
+            "800, each committed",
+            800,
+            "begin;",
+            "commit; begin;",
+            "commit",
+        ),
+        ("800 in a DO block", 800, "do $$ begin", "", "end $$"),
+        ("8,000 tables", 8000, "begin;", "", "commit"),
     ];
     scripts.retain(|(name, ..)| is_wanted(&format!("backstop's script: {name}")));
     if scripts.is_empty() {
@@ -157,8 +164,8 @@ fn script() {
         client.run(sql);
         cpu::cpu_seconds(pid)
     };
-    for (name, tables, start, end) in scripts {
-        let body: String = (0..tables).map(table_with_policy).collect();
+    for (name, tables, start, between, end) in scripts {
+        let body = Vec::from_iter((0..tables).map(table_with_policy)).join(between);
         let sql = format!("{start} {body} {end}");
         let (with, without): (Vec<_>, Vec<_>) = (0..rounds())
             .map(|_| (cost("work", &sql), cost("plain", &sql)))

@@ -25,7 +25,6 @@ pub(crate) const PARTS: &[&str] = &[
     "earlier_privileges",
     "is_delegated",
     "is_own_trigger",
-    "is_script",
     "may_be_protected",
     "may_have_granted",
     "may_reach",

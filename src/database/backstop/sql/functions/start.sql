@@ -24,15 +24,6 @@ begin
       where to_regrole(quote_ident(schema)) is not null);
 end $$;
 
--- Whether the start of a text is enough to show that it has several statements.
-create or replace function @own.is_script(whole text) returns boolean language sql immutable as $$
-  select left(whole, 1024) collate "C" ~ (
-    E'^(?:[ \n\r]|--[^\n\r]*[\n\r])*'
-    -- The first statement, if it has nothing that could hide a semicolon but quoted names.
-    || '[A-Za-z](?:[^;''"$/-]|"[^"]*")*;'
-    || E'(?:[ \n\r]|--[^\n\r]*[\n\r])*[A-Za-z]')
-$$;
-
 -- A CONCURRENTLY command commits its first steps, so refusing it at its end would leave an invalid
 -- index or a half-detached partition. It cannot run in a function: it is the client's whole query.
 create or replace function @own.check_concurrently(tag text, path text) returns void language plpgsql
@@ -86,11 +77,10 @@ declare
     tag in ('GRANT', 'REVOKE', 'ALTER DEFAULT PRIVILEGES', 'CREATE SCHEMA', 'DROP OWNED');
   message constant text := extract(epoch from statement_timestamp());
   -- A long text is taken to name every schema, and not read again. So a value that is stale, or that
-  -- a login has set, only makes the backstop look more closely.
+  -- a login has set, hides no change.
   is_long boolean := current_setting('realtime_guard.long_message', true) is not distinct from message;
-  -- CONCURRENTLY is the first thing that its transaction does.
-  may_be_concurrent constant boolean := tag in ('CREATE INDEX', 'DROP INDEX', 'ALTER TABLE')
-    and not (is_long and pg_current_xact_id_if_assigned() is not null);
+  -- CONCURRENTLY is its message's only command, so no earlier one has found the message long.
+  may_be_concurrent constant boolean := tag in ('CREATE INDEX', 'DROP INDEX', 'ALTER TABLE') and not is_long;
   notes jsonb := '{}';
   shown text;
   whole text;
@@ -104,7 +94,7 @@ begin
       is_long := true;
       perform set_config('realtime_guard.long_message', message, false);
     end if;
-    if may_be_concurrent and not (is_long and @own.is_script(whole)) and whole ~* 'concurrently' then
+    if may_be_concurrent and whole ~* 'concurrently' then
       perform @own.check_concurrently(tag, path);
     end if;
   end if;
