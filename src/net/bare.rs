@@ -1,7 +1,11 @@
 //! A connection that has left tokio, for a thread that polls its sockets itself. Nothing here
 //! blocks, and a socket that is not ready costs no system call.
+//!
+//! A system call empties the processor's prediction of returns, so each function around one costs
+//! more than all the rest of a short read. Hence the inlining, and rustix in place of libc.
 
 use mio::{Interest, Registry, Token, event::Event, unix::SourceFd};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 use socket2::Socket;
 use std::{
     io::{self, ErrorKind, IoSlice, Read, Write},
@@ -16,7 +20,7 @@ pub(crate) struct Bare {
 }
 
 /// How a peer has gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Departure {
     /// It will send no more.
     Closed,
@@ -99,35 +103,57 @@ impl Bare {
 }
 
 impl Read for Bare {
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(tls) = &mut self.tls else {
-            return self.socket.read(buffer);
-        };
-        while tls.wants_read() && tls.read_tls(&mut self.socket)? > 0 {
-            tls.process_new_packets().map_err(io::Error::other)?;
+        match &mut self.tls {
+            None => self.socket.read(buffer),
+            Some(tls) => decrypt(tls, &mut self.socket, buffer),
         }
-        tls.reader().read(buffer)
     }
 }
 
+#[inline(never)]
+fn decrypt(
+    tls: &mut rustls::Connection,
+    socket: &mut Polled,
+    buffer: &mut [u8],
+) -> io::Result<usize> {
+    while tls.wants_read() && tls.read_tls(socket)? > 0 {
+        tls.process_new_packets().map_err(io::Error::other)?;
+    }
+    tls.reader().read(buffer)
+}
+
+#[inline(never)]
+fn encrypt(tls: &mut rustls::Connection, socket: &mut Polled, bytes: &[u8]) -> io::Result<usize> {
+    // rustls takes nothing while its own buffer is full.
+    flush(tls, socket)?;
+    tls.writer().write(bytes)
+}
+
+#[inline(never)]
+fn flush(tls: &mut rustls::Connection, socket: &mut Polled) -> io::Result<()> {
+    while tls.wants_write() {
+        tls.write_tls(socket)?;
+    }
+    Ok(())
+}
+
 impl Write for Bare {
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // rustls takes nothing while its own buffer is full.
-        self.flush()?;
         match &mut self.tls {
             None => self.socket.write(bytes),
-            Some(tls) => tls.writer().write(bytes),
+            Some(tls) => encrypt(tls, &mut self.socket, bytes),
         }
     }
 
     #[inline]
     fn flush(&mut self) -> io::Result<()> {
-        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
-            tls.write_tls(&mut self.socket)?;
+        match &mut self.tls {
+            None => Ok(()),
+            Some(tls) => flush(tls, &mut self.socket),
         }
-        Ok(())
     }
 }
 
@@ -138,7 +164,7 @@ impl Polled {
         self.is_readable || self.departure.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, send: impl FnOnce(&Socket) -> io::Result<usize>) -> io::Result<usize> {
         if !self.is_writable {
             return Err(ErrorKind::WouldBlock.into());
@@ -150,12 +176,13 @@ impl Polled {
 }
 
 impl Read for Polled {
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if !self.may_have_input() {
             return Err(ErrorKind::WouldBlock.into());
         }
-        let outcome = self.socket.read(buffer);
+        let received = recv(&self.socket, &mut *buffer, RecvFlags::empty());
+        let outcome = received.map(|(len, _)| len).map_err(io::Error::from);
         // A read that leaves room has emptied the socket, so another would be wasted.
         self.is_readable = outcome.as_ref().is_ok_and(|&len| len == buffer.len());
         outcome
@@ -163,9 +190,9 @@ impl Read for Polled {
 }
 
 impl Write for Polled {
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.send(|socket| socket.send(bytes))
+        self.send(|socket| Ok(send(socket, bytes, SendFlags::empty())?))
     }
 
     fn write_vectored(&mut self, parts: &[IoSlice]) -> io::Result<usize> {

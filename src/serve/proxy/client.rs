@@ -179,6 +179,7 @@ impl Opened {
             settings,
             Arc::clone(shared),
         );
+        let relay = relay.inspect_err(|error| tracing::warn!("cannot relay a connection: {error}"));
         Some(Self {
             relay: relay.ok()?,
             connection: Box::new(connection),

@@ -146,7 +146,7 @@ impl Relay {
     }
 
     /// Moves bytes until none can move.
-    #[inline]
+    #[inline(always)]
     fn poll(
         &mut self,
         connection: &mut Connection,
@@ -171,7 +171,7 @@ impl Relay {
     }
 
     /// One step in each direction.
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, connection: &mut Connection, buffers: &mut Buffers) -> Step {
         let from_server = self.step_from_server(connection, buffers);
         if let Step::Stop(_) = from_server {
@@ -188,24 +188,23 @@ impl Relay {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn step_from_server(&mut self, connection: &mut Connection, buffers: &mut Buffers) -> Step {
         if self.client.poll_clear().is_pending() {
             return Step::Blocked;
         }
-        if !self.greeting.is_empty() {
-            let greeting = mem::take(&mut self.greeting);
-            return self.pass_on(connection, &greeting, &mut buffers.output);
-        }
-        match self.server.poll_read(&mut buffers.input) {
-            Poll::Pending => Step::Blocked,
-            Poll::Ready([]) => Step::Stop(self.server_closed(connection)),
-            Poll::Ready(input) => self.pass_on(connection, input, &mut buffers.output),
-        }
-    }
-
-    /// Gives the server's bytes to the connection.
-    fn pass_on(&mut self, connection: &mut Connection, input: &[u8], output: &mut Output) -> Step {
+        let greeting;
+        let input = if self.greeting.is_empty() {
+            match self.server.poll_read(&mut buffers.input) {
+                Poll::Pending => return Step::Blocked,
+                Poll::Ready([]) => return Step::Stop(self.server_closed(connection)),
+                Poll::Ready(input) => input,
+            }
+        } else {
+            greeting = mem::take(&mut self.greeting);
+            &greeting
+        };
+        let output = &mut buffers.output;
         self.shared.traffic.server_sent(input.len());
         let result = connection.backend(input, output);
         self.deliver(connection, output);
@@ -223,7 +222,7 @@ impl Relay {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn step_from_client(&mut self, connection: &mut Connection, buffers: &mut Buffers) -> Step {
         if self.server.poll_clear().is_pending() {
             return Step::Blocked;
@@ -234,31 +233,34 @@ impl Relay {
             output,
             stopwatch,
         } = buffers;
-        match &mut self.intake {
+        let earlier;
+        let input = match &mut self.intake {
             Intake::Reading => match self.client.poll_read(input) {
-                Poll::Pending => Step::Blocked,
+                Poll::Pending => return Step::Blocked,
                 Poll::Ready([]) => {
                     self.end_intake(None);
-                    Step::Moved
+                    return Step::Moved;
                 }
                 Poll::Ready(input) => {
                     self.shared.traffic.client_sent(input.len());
-                    self.take_in(connection, input, output, stopwatch)
+                    input
                 }
             },
             Intake::Resuming(rest) => {
-                let input = mem::take(rest);
-                self.take_in(connection, &input, output, stopwatch)
+                earlier = mem::take(rest);
+                &earlier
             }
-            Intake::Suspended(_) | Intake::CutOff => Step::Blocked,
+            Intake::Suspended(_) | Intake::CutOff => return Step::Blocked,
             Intake::Ended(_) => {
                 let _ = self.server.poll_shutdown();
-                Step::Blocked
+                return Step::Blocked;
             }
-        }
+        };
+        self.take_in(connection, input, output, stopwatch)
     }
 
     /// Gives the client's bytes to the connection, and keeps those that it cannot take yet.
+    #[inline(always)]
     fn take_in(
         &mut self,
         connection: &mut Connection,
@@ -292,7 +294,7 @@ impl Relay {
     }
 
     /// Leaves `output` empty.
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, connection: &Connection, output: &mut Output) {
         // A client that has seen its refusal must find it counted.
         if !output.reports.is_empty() || output.marker_fault.is_some() {

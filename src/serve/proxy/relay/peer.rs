@@ -59,7 +59,7 @@ impl Peer {
     }
 
     /// Empties `bytes`, into the socket as far as it takes them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(&mut self, bytes: &mut Vec<u8>) {
         match self.flow {
             _ if bytes.is_empty() => {}
@@ -80,12 +80,18 @@ impl Peer {
     #[inline]
     pub(super) fn poll_clear(&mut self) -> Poll<()> {
         if self.is_congested() {
-            let unsent = mem::take(&mut self.unsent);
-            self.write(&unsent);
-            if self.is_congested() {
-                self.unsent = unsent;
-                return Poll::Pending;
-            }
+            return self.poll_unsent();
+        }
+        Poll::Ready(())
+    }
+
+    #[cold]
+    fn poll_unsent(&mut self) -> Poll<()> {
+        let unsent = mem::take(&mut self.unsent);
+        self.write(&unsent);
+        if self.is_congested() {
+            self.unsent = unsent;
+            return Poll::Pending;
         }
         Poll::Ready(())
     }
@@ -100,7 +106,7 @@ impl Peer {
         Poll::Ready(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, bytes: &[u8]) {
         self.flow = match self.write_rest(bytes) {
             Ok(()) => Flow::Clear,
@@ -109,7 +115,7 @@ impl Peer {
         };
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_rest(&mut self, bytes: &[u8]) -> io::Result<()> {
         while let Some(rest @ [_, ..]) = bytes.get(self.sent..) {
             match self.stream.write(rest)? {

@@ -268,11 +268,15 @@ impl Reactor {
                 tokio::spawn(async move { mailbox.send(Mail::Judged(key, judging.await.ok())) });
             }
             Request::End(failure) => {
-                if let Some(Entry { stage, .. }) = self.entries.get_mut(key)
-                    && let Stage::Relaying(session) = mem::replace(stage, Stage::Closed)
-                {
-                    *stage = Stage::Parting(Box::new(session.end(failure)));
-                    self.unfinished.insert(key);
+                let Some(Entry { stage, .. }) = self.entries.get_mut(key) else {
+                    return;
+                };
+                match mem::replace(stage, Stage::Closed) {
+                    Stage::Relaying(session) => {
+                        *stage = Stage::Parting(Box::new(session.end(failure)));
+                        self.unfinished.insert(key);
+                    }
+                    Stage::Parting(_) | Stage::Closed => {}
                 }
             }
         }

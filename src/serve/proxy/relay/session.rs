@@ -93,7 +93,7 @@ impl Session {
         self.connection.as_ref().and(self.relay.deadline())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll(&mut self, state: &State, buffers: &mut Buffers) -> Poll<Request> {
         let Some(connection) = &mut self.connection else {
             return Poll::Pending;
