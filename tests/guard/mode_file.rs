@@ -5,6 +5,7 @@ use crate::{
     harness::{Guard, Postgres, Process, Run, eventually, guard_command},
     refusal::FORBIDDEN,
 };
+use rustix::process::Signal;
 use std::{fs, path::PathBuf, process::Command};
 use tempfile::TempDir;
 
@@ -70,7 +71,7 @@ fn each_write_reloads_mode_and_policy_for_open_sessions_and_a_bad_one_changes_no
     file.write("audi");
     eventually("it is damaged", || reloads("must hold one word") == 1);
     fs::remove_file(file.path()).unwrap();
-    eventually("it is missing", || reloads("cannot read") == 1);
+    eventually("it is missing", || reloads("does not exist") == 1);
     client.refused(FORBIDDEN);
     assert_eq!(guard.metric("last_reload_successful"), 0.0);
 
@@ -81,9 +82,18 @@ fn each_write_reloads_mode_and_policy_for_open_sessions_and_a_bad_one_changes_no
 }
 
 #[test]
-fn serve_does_not_guess_the_mode_of_a_missing_or_empty_file() {
+fn serve_waits_for_the_first_write_or_for_sigterm() {
     let file = ModeFile::unwritten();
-    assert_eq!(file.serve().wait().code(), Some(2));
+    let [mut stopped, mut patient] = [file.serve(), file.serve()];
+    stopped.wait_for_log("waiting until it is written");
+    stopped.signal(Signal::TERM);
+    assert!(stopped.wait().success());
+
+    patient.wait_for_log("waiting until it is written");
+    file.write("audit");
+    patient.wait_for_log("in audit mode");
+    assert_eq!(patient.log().matches("waiting").count(), 1);
+
     file.write("");
     assert_eq!(file.serve().wait().code(), Some(2));
 }
@@ -96,7 +106,7 @@ fn backstop_takes_the_files_mode_however_it_was_saved_unless_its_flag_gives_one(
         command.args(["backstop", "--exempt-role", "r"]);
         command
     };
-    assert!(backstop().fails().contains("cannot read"));
+    assert!(backstop().fails().contains("does not exist"));
     let audit = backstop().arg("--mode=audit").ok();
     for saved in as_people_save("Audit\n") {
         file.write(&saved);

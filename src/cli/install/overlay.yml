@@ -36,18 +36,17 @@
   {%- endif %}
 {%- endmacro %}
 
-{%- macro after_settings_and_postgres(condition) %}
-    depends_on:
-      realtime-guard-settings:
-        condition: service_completed_successfully
+{%- macro after_postgres(condition) %}
   {%- if let Some(postgres) = postgres_service %}
+    depends_on:
       {{ postgres }}:
         condition: {{ condition }}
   {%- endif %}
 {%- endmacro -%}
 
 services:
-  # GUARD_MODE is not among its variables, since a change would make Compose replace it.
+  # A change would make Compose replace it, so neither it nor anything that it depends on has
+  # GUARD_MODE among its variables.
   realtime-guard:
   {%- if let Source::Build(checkout) = source %}
     build:
@@ -61,7 +60,7 @@ services:
     ports:
       - 127.0.0.1:${GUARD_PORT:-6433}:6433
       - 127.0.0.1:${GUARD_STATUS_PORT:-9433}:9433
-    {{- after_settings_and_postgres("service_started") }}
+    {{- after_postgres("service_started") }}
     environment:
       REALTIME_GUARD_LISTEN: 0.0.0.0:6433,0.0.0.0:{{ names.port }}
       REALTIME_GUARD_UPSTREAM: {{ names.host }}:{{ names.port }}
@@ -90,7 +89,13 @@ services:
   realtime-guard-backstop:
     command: setup backstop ${GUARD_EXEMPT_ROLES:-}
     {{- once() }}
-    {{- after_settings_and_postgres("service_healthy") }}
+    depends_on:
+      realtime-guard-settings:
+        condition: service_completed_successfully
+  {%- if let Some(postgres) = postgres_service %}
+      {{ postgres }}:
+        condition: service_healthy
+  {%- endif %}
     environment:
     {{- superuser(names.database) }}
       GUARD_WATCH_PASSWORD: ${GUARD_WATCH_PASSWORD:?the installer of realtime-guard sets it}
@@ -101,7 +106,7 @@ services:
   realtime-guard-supavisor:
     command: setup supavisor {{ names.port }} {{ names.host }} {{ postgres_hosts|join(" ") }}
     {{- once() }}
-    {{- after_settings_and_postgres("service_healthy") }}
+    {{- after_postgres("service_healthy") }}
     environment:
     {{- superuser(database) }}
 {%- endif %}

@@ -4,6 +4,7 @@ use crate::{policy::Mode, text};
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use std::{
+    fmt,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -37,6 +38,18 @@ impl Stamp {
     }
 }
 
+/// The error for a file that has yet to be written, which `serve` waits for at its start.
+#[derive(Debug)]
+pub(crate) struct Missing(pub ModeFile);
+
+impl fmt::Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "mode_file {} does not exist", self.0.path.display())
+    }
+}
+
+impl std::error::Error for Missing {}
+
 impl ModeFile {
     pub(crate) fn at(path: &Path) -> Self {
         Self {
@@ -46,6 +59,9 @@ impl ModeFile {
     }
 
     pub(crate) fn read(&self) -> Result<Mode> {
+        if matches!(self.path.try_exists(), Ok(false)) {
+            return Err(Missing(self.clone()).into());
+        }
         let word = text::read(&self.path)?;
         let path = self.path.display();
         Mode::from_str(word.trim(), true)

@@ -17,7 +17,7 @@ use crate::{
     protocol::Budget,
     serve::{
         monitor::{self, Admin, Monitor, Overview, Password},
-        options::mode_file::ModeFile,
+        options::mode_file::{Missing, ModeFile},
     },
 };
 use anyhow::{Context, Result};
@@ -64,7 +64,10 @@ async fn run(load: impl Fn() -> Result<Settings>) -> Result<()> {
         }
     };
 
-    let settings = Arc::new(load()?);
+    let settings = tokio::select! {
+        settings = first_settings(&load) => Arc::new(settings?),
+        () = told_to_stop() => return Ok(()),
+    };
     let clients = try_join_all(settings.fixed.listen.iter().map(|it| Listener::bind(it))).await?;
     let addresses = clients.iter().map(|it| Ok(it.address()?.to_string()));
     let addresses: Vec<String> = addresses.collect::<Result<_>>()?;
@@ -110,6 +113,18 @@ async fn run(load: impl Fn() -> Result<Settings>) -> Result<()> {
     supervisor.close().await;
     supervisor.monitor.flush();
     Ok(())
+}
+
+/// Waits for a `mode_file` that does not exist yet, rather than guess the mode.
+async fn first_settings(load: impl Fn() -> Result<Settings>) -> Result<Settings> {
+    loop {
+        let mut missing: Missing = match load() {
+            Ok(settings) => return Ok(settings),
+            Err(error) => error.downcast()?,
+        };
+        tracing::info!("{missing}; waiting until it is written");
+        missing.0.changed().await;
+    }
 }
 
 fn log_warnings(settings: &Settings) {

@@ -110,7 +110,7 @@ fn the_installer_upgrades_the_last_releases_files() {
 
     // The old image is still there, and the first `up` builds nothing by request.
     stack.run_in_checkout("deploy/supabase/install ../supabase");
-    stack.run("docker compose up -d studio");
+    stack.run(UP);
     let image = stack.run("docker inspect --format '{{.Config.Image}}' supabase-realtime-guard-1");
     assert!(image.starts_with("realtime-guard:"), "{image}");
     audit(&stack);

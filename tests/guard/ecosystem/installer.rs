@@ -411,7 +411,6 @@ fn the_guard_starts_before_its_clients_and_no_container_waits_for_the_backstop()
     let services = round_trip(&ComposeStack::new(""));
     let (healthy, done) = ("service_healthy", "service_completed_successfully");
     for (service, after, condition) in [
-        ("realtime-guard", "realtime-guard-settings", done),
         ("realtime-guard-backstop", "db", healthy),
         ("realtime-guard-backstop", "realtime-guard-settings", done),
         ("realtime-guard-supavisor", "db", healthy),
@@ -431,6 +430,9 @@ fn the_guard_starts_before_its_clients_and_no_container_waits_for_the_backstop()
     for (name, service) in services.as_object().unwrap() {
         let waits = service["depends_on"].get("realtime-guard-backstop");
         assert_eq!(waits.is_some(), service["scale"] == 0, "{name}");
+        // Older versions of Compose stop whatever depends on a service that they replace.
+        let waits = service["depends_on"].get("realtime-guard-settings");
+        assert_eq!(waits.is_some(), name == "realtime-guard-backstop", "{name}");
     }
 }
 
