@@ -21,6 +21,7 @@ use std::{
     task::Poll,
     time::{Duration, Instant},
 };
+use tokio::sync::watch;
 
 /// A session's sockets have the tokens `2 * key + CLIENT` and `2 * key + SERVER`.
 const CLIENT: usize = 0;
@@ -33,12 +34,12 @@ const EVENTS_AT_ONCE: usize = 256;
 #[derive(Clone)]
 pub(in crate::serve::proxy) struct Mailbox {
     sender: mpsc::Sender<Mail>,
+    state: watch::Sender<State>,
     waker: Arc<Waker>,
 }
 
 enum Mail {
     Session(Box<Session>),
-    State(State),
     /// `None` if the thread that judged has panicked.
     Judged(usize, Option<Judged>),
 }
@@ -49,7 +50,8 @@ impl Mailbox {
     }
 
     pub(in crate::serve::proxy) fn publish(&self, state: State) {
-        self.send(Mail::State(state));
+        self.state.send_replace(state);
+        let _ = self.waker.wake();
     }
 
     /// The reactor runs as long as the process.
@@ -63,7 +65,9 @@ pub(in crate::serve::proxy) struct Reactor {
     poller: mio::Poll,
     mail: mpsc::Receiver<Mail>,
     mailbox: Mailbox,
+    /// A copy of the latest in `published`.
     state: State,
+    published: watch::Receiver<State>,
     buffers: Buffers,
     entries: Slab<Entry>,
     /// The keys of those that have had their turn, and have more to do.
@@ -109,11 +113,17 @@ impl Reactor {
         let poller = mio::Poll::new()?;
         let (sender, mail) = mpsc::channel();
         let waker = Arc::new(Waker::new(poller.registry(), MAIL)?);
+        let (publisher, published) = watch::channel(state.clone());
         Ok(Self {
             poller,
             mail,
-            mailbox: Mailbox { sender, waker },
+            mailbox: Mailbox {
+                sender,
+                state: publisher,
+                waker,
+            },
             state,
+            published,
             buffers: Buffers::new(),
             entries: Slab::new(),
             unfinished: BTreeSet::new(),
@@ -169,19 +179,30 @@ impl Reactor {
     }
 
     fn read_mail(&mut self) {
+        self.follow_state();
         while let Ok(mail) = self.mail.try_recv() {
             match mail {
                 Mail::Session(session) => self.adopt(session),
                 Mail::Judged(key, judged) => self.resume(key, judged),
-                Mail::State(state) => {
-                    self.state = state;
-                    for (key, entry) in &mut self.entries {
-                        if let Stage::Relaying(session) = &mut entry.stage {
-                            session.reload(&self.state);
-                            self.unfinished.insert(key);
-                        }
-                    }
-                }
+            }
+        }
+    }
+
+    /// Comes before each turn, so that a statement sent after a reload is judged by it.
+    #[inline]
+    fn follow_state(&mut self) {
+        if matches!(self.published.has_changed(), Ok(true)) {
+            self.take_state();
+        }
+    }
+
+    #[cold]
+    fn take_state(&mut self) {
+        self.state = self.published.borrow_and_update().clone();
+        for (key, entry) in &mut self.entries {
+            if let Stage::Relaying(session) = &mut entry.stage {
+                session.reload(&self.state);
+                self.unfinished.insert(key);
             }
         }
     }
@@ -218,6 +239,7 @@ impl Reactor {
 
     /// Gives one client its turn.
     fn advance(&mut self, key: usize) {
+        self.follow_state();
         self.attend(key, |reactor| {
             let request = match reactor.entries.get_mut(key).map(|entry| &mut entry.stage) {
                 Some(Stage::Relaying(session)) => {
