@@ -77,12 +77,6 @@ impl Compose {
     pub(super) fn stack(&self, options: &[OsString]) -> Result<Stack> {
         self.config(options, &[])
     }
-
-    /// For a command that prints a service's name on each line.
-    pub(super) fn names(&self, options: &[OsString], arguments: &[&str]) -> Result<Vec<String>> {
-        let printed = output(self.command(options).args(arguments))?;
-        Ok(printed.split_whitespace().map(String::from).collect())
-    }
 }
 
 /// As the operator types it.
@@ -98,6 +92,12 @@ pub(super) fn naming(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<O
     let options = files.into_iter();
     let options = options.flat_map(|file| ["-f".into(), file.as_ref().into()]);
     options.collect()
+}
+
+/// For a command that prints a service's name on each line.
+pub(super) fn names(command: &mut Command) -> Result<Vec<String>> {
+    let printed = output(command)?;
+    Ok(printed.split_whitespace().map(String::from).collect())
 }
 
 /// Standard output, of a command that must succeed.

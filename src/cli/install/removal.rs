@@ -101,12 +101,8 @@ impl<'a> Removal<'a> {
 
     /// Fails unless Postgres is among them, or runs elsewhere.
     fn running_services(&self) -> Result<Vec<String>> {
-        let printed =
-            compose::output(
-                self.command()
-                    .args(["ps", "--services", "--status=running"]),
-            )?;
-        let running = Vec::from_iter(printed.split_whitespace().map(String::from));
+        let mut listing = self.command();
+        let running = compose::names(listing.args(["ps", "--services", "--status=running"]))?;
         let is_up = !self.survey.stack.is_enabled("db") || running.iter().any(|it| it == "db");
         is_up.then_some(running).context("db is not running")
     }

@@ -153,7 +153,8 @@ fn default_names(directory: &Path) -> Result<Vec<&'static str>> {
 /// The operator's files may add to the guard's services, which are incomplete without the overlay.
 fn read_stack(compose: &Compose, options: &[OsString]) -> Result<Stack> {
     let mut stack: Stack = compose.config(options, &["--no-consistency"])?;
-    let enabled = compose.names(options, &["config", "--no-consistency", "--services"])?;
+    let mut listing = compose.command(options);
+    let enabled = compose::names(listing.args(["config", "--no-consistency", "--services"]))?;
     for (name, service) in &mut stack.services {
         service.is_disabled = !enabled.contains(name);
     }

@@ -14,7 +14,11 @@ use crate::{
         client::{self, Url},
         databases::Databases,
     },
-    policy::{Mode, backstop::WATCH_LOGIN},
+    policy::{
+        Mode,
+        backstop::WATCH_LOGIN,
+        realtime::{MIGRATOR, OWNER},
+    },
     serve::options::values,
 };
 use anyhow::{Context, Result};
@@ -30,7 +34,7 @@ use tokio_postgres::error::Severity;
 pub(super) const TENANTS_MOVED_BACK: &str = "Supavisor's tenants connect directly again";
 
 /// Realtime logs in as one of these.
-const EXEMPT_ROLES: [&str; 2] = ["supabase_admin", "supabase_realtime_admin"];
+const EXEMPT_ROLES: [&str; 2] = [MIGRATOR, OWNER];
 
 /// Auth and Storage go on working if the config protects their schemas, whomever it exempts.
 const SERVICE_SCHEMAS: [&str; 2] = ["auth", "storage"];
