@@ -165,11 +165,13 @@ impl Polled {
     }
 
     #[inline(always)]
-    fn send(&mut self, send: impl FnOnce(&Socket) -> io::Result<usize>) -> io::Result<usize> {
-        if !self.is_writable {
-            return Err(ErrorKind::WouldBlock.into());
-        }
-        let outcome = send(&self.socket);
+    fn writable(&self) -> io::Result<&Socket> {
+        let socket = self.is_writable.then_some(&self.socket);
+        socket.ok_or_else(|| ErrorKind::WouldBlock.into())
+    }
+
+    #[inline(always)]
+    fn note_write(&mut self, outcome: io::Result<usize>) -> io::Result<usize> {
         self.is_writable = !would_block(&outcome);
         outcome
     }
@@ -192,11 +194,13 @@ impl Read for Polled {
 impl Write for Polled {
     #[inline(always)]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.send(|socket| Ok(send(socket, bytes, SendFlags::empty())?))
+        let outcome = send(self.writable()?, bytes, SendFlags::empty());
+        self.note_write(outcome.map_err(io::Error::from))
     }
 
     fn write_vectored(&mut self, parts: &[IoSlice]) -> io::Result<usize> {
-        self.send(|socket| socket.send_vectored(parts))
+        let outcome = self.writable()?.send_vectored(parts);
+        self.note_write(outcome)
     }
 
     fn flush(&mut self) -> io::Result<()> {

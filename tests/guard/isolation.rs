@@ -1,18 +1,26 @@
 //! Long pipelines and long sessions get the replies that they get directly. What they cost is
 //! counted in the unit tests of `protocol`, and timed in `benches/isolation.rs`.
 
-use crate::harness::{Client, stack, wire::*};
+use crate::harness::{Client, eventually, stack, wire::*};
+use rustix::process::Signal;
 
 const INSERT: &str = "insert into todos (title) values ('a')";
 
-/// Each reply's type, SQLSTATE or row, for messages that are written while replies are read.
-fn play(port: u16, messages: &[u8]) -> (String, Vec<String>, Vec<String>) {
+/// Each reply's type, SQLSTATE or row.
+type Outcome = (String, Vec<String>, Vec<String>);
+
+/// For messages that are written while replies are read.
+fn play(port: u16, messages: &[u8]) -> Outcome {
     let mut client = Client::connect(port);
     let mut socket = client.socket.get_ref().try_clone().unwrap();
     let bytes = [messages, &terminate()].concat();
     let writer = std::thread::spawn(move || std::io::Write::write_all(&mut socket, &bytes));
     let reply = client.until_closed();
     writer.join().unwrap().unwrap();
+    outcome(&reply)
+}
+
+fn outcome(reply: &Reply) -> Outcome {
     let errors = reply.bodies(backend::ERROR_RESPONSE);
     let codes = errors.map(|body| Reply(vec![(backend::ERROR_RESPONSE, body.to_vec())]).code());
     (reply.shape(), codes.collect(), reply.rows())
@@ -162,4 +170,39 @@ fn a_portal_outlives_the_look_up_for_a_query_that_fetches_from_it() {
         ),
         script("public", "truncate t"),
     ]);
+}
+
+/// The guard is stopped while they send, so that it finds them all ready when it wakes.
+#[test]
+fn clients_that_are_ready_at_once_get_what_each_gets_alone() {
+    let (postgres, guard) = stack("threads = 1");
+    let look_up = "set search_path = public, realtime; delete from messages";
+    let costly = format!("select '{}' = ''", "x".repeat(70_000));
+    let scripts = [
+        query("select 1"),
+        query("select repeat('x', 100000)"),
+        query("drop table realtime.messages"),
+        query(look_up),
+        [statement("select $1::int", &["2"]), sync()].concat(),
+        [query("select 3"), query(costly), query("select 4")].concat(),
+        [query("select 5"), frame(b'?', b"")].concat(),
+    ];
+    let alone = scripts.each_ref().map(|script| play(guard.port, script));
+    let mut stayers = scripts.each_ref().map(|_| guard.client());
+    let leavers = [guard.client(), guard.client()];
+
+    guard.process.signal(Signal::STOP);
+    for mut client in leavers {
+        client.send(&[query(INSERT), terminate()].concat());
+    }
+    for (client, script) in stayers.iter_mut().zip(scripts) {
+        client.send(&[script, terminate()].concat());
+    }
+    guard.process.signal(Signal::CONT);
+
+    let together = stayers.map(|mut client| outcome(&client.until_closed()));
+    assert!(together == alone, "{:.2000}", format!("{together:?}"));
+    eventually("both rows are there", || {
+        postgres.client().value("select count(*) from todos") == "2"
+    });
 }

@@ -24,7 +24,7 @@ use crate::{
 };
 use canceller::Canceller;
 use client_check::ClientCheck;
-use peer::Peer;
+use peer::{Peer, Sending};
 pub(super) use reactor::{Mailbox, Reactor};
 pub(super) use session::{Place, Session};
 use std::{
@@ -145,23 +145,25 @@ impl Relay {
         }
     }
 
-    /// Moves bytes until none can move.
+    /// Moves bytes until none can move. To send later is to take one step, and needs another call.
     #[inline(always)]
     fn poll(
         &mut self,
         connection: &mut Connection,
         buffers: &mut Buffers,
         terms: Terms,
+        sending: Sending,
     ) -> Poll<Stop> {
         buffers.output.effort = 0;
         if terms.phase == Phase::Closing {
             self.cut_off(connection);
         }
         loop {
-            match self.step(connection, buffers) {
+            match self.step(connection, buffers, sending) {
+                Step::Stop(stop) => return Poll::Ready(stop),
+                _ if sending == Sending::Later => return Poll::Pending,
                 Step::Moved if buffers.output.ends_turn() => return Poll::Ready(Stop::TurnOver),
                 Step::Moved => continue,
-                Step::Stop(stop) => return Poll::Ready(stop),
                 Step::Blocked => {}
             }
             if let Some(stop) = ready!(self.poll_ending(connection, buffers, terms)) {
@@ -172,12 +174,17 @@ impl Relay {
 
     /// One step in each direction.
     #[inline(always)]
-    fn step(&mut self, connection: &mut Connection, buffers: &mut Buffers) -> Step {
-        let from_server = self.step_from_server(connection, buffers);
+    fn step(
+        &mut self,
+        connection: &mut Connection,
+        buffers: &mut Buffers,
+        sending: Sending,
+    ) -> Step {
+        let from_server = self.step_from_server(connection, buffers, sending);
         if let Step::Stop(_) = from_server {
             return from_server;
         }
-        match self.step_from_client(connection, buffers) {
+        match self.step_from_client(connection, buffers, sending) {
             Step::Blocked
                 if self.client.is_broken() && !self.keeps_held_message(&mut buffers.input) =>
             {
@@ -189,7 +196,12 @@ impl Relay {
     }
 
     #[inline(always)]
-    fn step_from_server(&mut self, connection: &mut Connection, buffers: &mut Buffers) -> Step {
+    fn step_from_server(
+        &mut self,
+        connection: &mut Connection,
+        buffers: &mut Buffers,
+        sending: Sending,
+    ) -> Step {
         if self.client.poll_clear().is_pending() {
             return Step::Blocked;
         }
@@ -207,7 +219,7 @@ impl Relay {
         let output = &mut buffers.output;
         self.shared.traffic.server_sent(input.len());
         let result = connection.backend(input, output);
-        self.deliver(connection, output);
+        self.deliver(connection, output, sending);
         match &mut self.intake {
             Intake::Suspended(rest) => self.intake = Intake::Resuming(mem::take(rest)),
             Intake::Ended(_) => self.timer.stop(),
@@ -223,7 +235,12 @@ impl Relay {
     }
 
     #[inline(always)]
-    fn step_from_client(&mut self, connection: &mut Connection, buffers: &mut Buffers) -> Step {
+    fn step_from_client(
+        &mut self,
+        connection: &mut Connection,
+        buffers: &mut Buffers,
+        sending: Sending,
+    ) -> Step {
         if self.server.poll_clear().is_pending() {
             return Step::Blocked;
         }
@@ -256,7 +273,7 @@ impl Relay {
                 return Step::Blocked;
             }
         };
-        self.take_in(connection, input, output, stopwatch)
+        self.take_in(connection, input, output, stopwatch, sending)
     }
 
     /// Gives the client's bytes to the connection, and keeps those that it cannot take yet.
@@ -267,6 +284,7 @@ impl Relay {
         mut input: &[u8],
         output: &mut Output,
         stopwatch: &mut Stopwatch,
+        sending: Sending,
     ) -> Step {
         if connection.remembers_names() {
             connection.set_time(Instant::now());
@@ -276,7 +294,7 @@ impl Relay {
         if let Some(lap) = lap.flatten() {
             self.shared.traffic.judged(lap.end());
         }
-        self.deliver(connection, output);
+        self.deliver(connection, output, sending);
         match progress {
             Ok(Progress::Consumed) => self.intake = Intake::Reading,
             Ok(Progress::Yields) => self.intake = Intake::Resuming(input.to_vec()),
@@ -295,15 +313,15 @@ impl Relay {
 
     /// Leaves `output` empty.
     #[inline(always)]
-    fn deliver(&mut self, connection: &Connection, output: &mut Output) {
+    fn deliver(&mut self, connection: &Connection, output: &mut Output, sending: Sending) {
         // A client that has seen its refusal must find it counted.
         if !output.reports.is_empty() || output.marker_fault.is_some() {
             self.report(connection, output);
         }
         let statements = mem::take(&mut output.statements);
         self.shared.traffic.statements(statements);
-        self.server.send(&mut output.to_server);
-        self.client.send(&mut output.to_client);
+        self.server.deliver(&mut output.to_server, sending);
+        self.client.deliver(&mut output.to_client, sending);
         if output.lease.is_some() {
             self.lease = output.lease.take();
         }

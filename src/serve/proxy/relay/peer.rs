@@ -1,4 +1,4 @@
-//! One end of the relay. It holds a buffer only while the socket will not take what is due to it.
+//! One end of the relay. It holds a buffer only while bytes are due to its socket.
 
 use crate::net::bare::{Bare, would_block};
 use std::{
@@ -6,6 +6,16 @@ use std::{
     mem,
     task::{Poll, ready},
 };
+
+/// More than this is worth its write at once, and is not copied to be sent later.
+const MAX_POSTPONED: usize = 4 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sending {
+    Now,
+    /// The bytes may wait for the next [`Peer::poll_clear`], as if the socket were full.
+    Later,
+}
 
 /// How writing to a peer goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,12 +69,22 @@ impl Peer {
     }
 
     /// Empties `bytes`, into the socket as far as it takes them.
-    #[inline(always)]
     pub(super) fn send(&mut self, bytes: &mut Vec<u8>) {
+        self.deliver(bytes, Sending::Now);
+    }
+
+    #[inline(always)]
+    pub(super) fn deliver(&mut self, bytes: &mut Vec<u8>, sending: Sending) {
         match self.flow {
             _ if bytes.is_empty() => {}
             Flow::Broken => bytes.clear(),
             Flow::Congested => self.unsent.append(bytes),
+            Flow::Clear if sending == Sending::Later && bytes.len() <= MAX_POSTPONED => {
+                self.flow = Flow::Congested;
+                self.unsent = bytes.clone();
+                self.sent = 0;
+                bytes.clear();
+            }
             Flow::Clear => {
                 self.sent = 0;
                 self.write(bytes);
@@ -77,16 +97,11 @@ impl Peer {
     }
 
     /// Sends what was left over, and is ready once nothing is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_clear(&mut self) -> Poll<()> {
-        if self.is_congested() {
-            return self.poll_unsent();
+        if !self.is_congested() {
+            return Poll::Ready(());
         }
-        Poll::Ready(())
-    }
-
-    #[cold]
-    fn poll_unsent(&mut self) -> Poll<()> {
         let unsent = mem::take(&mut self.unsent);
         self.write(&unsent);
         if self.is_congested() {

@@ -1,10 +1,13 @@
 //! The thread that relays a worker's sessions. It waits on their sockets with mio, and calls the
 //! session of each one that is ready. As tasks of tokio's, they spent more on being woken than on
 //! their work.
+//!
+//! A write runs much of the kernel and often yields the core to the process that it wakes, which
+//! leaves the caches cold. So when several sockets are ready, all are read before any is written.
 
 use super::{
     Buffers,
-    peer::Peer,
+    peer::{Peer, Sending},
     session::{self, Judged, Parting, Request, Session},
 };
 use crate::serve::{
@@ -142,23 +145,33 @@ impl Reactor {
             let timeout = self.timeout();
             // It fails only when a signal interrupts it, and then has no events.
             let _ = self.poller.poll(&mut events, timeout);
-            let mut has_mail = false;
-            for event in &events {
-                let Token(token) = event.token();
-                has_mail |= event.token() == MAIL;
-                let entry = self.entries.get_mut(token / 2);
-                if let Some(peer) = entry.and_then(|entry| entry.stage.peer(token % 2)) {
-                    peer.stream.note(event);
-                    self.advance(token / 2);
-                }
-            }
+            self.serve_the_ready(&events);
             // Only now, since a new session may get the key of one that these events were for.
-            if has_mail {
+            if events.iter().any(|event| event.token() == MAIL) {
                 self.read_mail();
             }
             if timeout.is_some() {
                 self.serve_the_waiting();
             }
+        }
+    }
+
+    #[inline]
+    fn serve_the_ready(&mut self, events: &Events) {
+        for event in events {
+            let Token(token) = event.token();
+            let entry = self.entries.get_mut(token / 2);
+            if let Some(peer) = entry.and_then(|entry| entry.stage.peer(token % 2)) {
+                peer.stream.note(event);
+            }
+        }
+        let keys = || events.iter().map(|event| event.token().0 / 2);
+        // The first is read last, and so has nothing to wait for.
+        for key in keys().skip(1) {
+            self.advance(key, Sending::Later);
+        }
+        for key in keys() {
+            self.advance(key, Sending::Now);
         }
     }
 
@@ -174,7 +187,7 @@ impl Reactor {
         let due = self.deadlines.range(..=(Instant::now(), usize::MAX));
         self.unfinished.extend(due.map(|(_, key)| key));
         for key in mem::take(&mut self.unfinished) {
-            self.advance(key);
+            self.advance(key, Sending::Now);
         }
     }
 
@@ -221,7 +234,7 @@ impl Reactor {
             stage: Stage::Relaying(session),
             deadline: None,
         });
-        self.advance(key);
+        self.advance(key, Sending::Now);
     }
 
     fn resume(&mut self, key: usize, judged: Option<Judged>) {
@@ -238,12 +251,12 @@ impl Reactor {
     }
 
     /// Gives one client its turn.
-    fn advance(&mut self, key: usize) {
+    fn advance(&mut self, key: usize, sending: Sending) {
         self.follow_state();
         self.attend(key, |reactor| {
             let request = match reactor.entries.get_mut(key).map(|entry| &mut entry.stage) {
                 Some(Stage::Relaying(session)) => {
-                    session.poll(&reactor.state, &mut reactor.buffers)
+                    session.poll(&reactor.state, &mut reactor.buffers, sending)
                 }
                 Some(Stage::Parting(parting)) => parting.poll(&mut reactor.buffers.input),
                 Some(Stage::Closed) | None => Poll::Pending,

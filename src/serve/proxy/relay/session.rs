@@ -1,6 +1,9 @@
 //! A client from its login until its socket is closed, as the [reactor](super::reactor) holds it.
 
-use super::{Buffers, Relay, Stop, Terms, peer::Peer};
+use super::{
+    Buffers, Relay, Stop, Terms,
+    peer::{Peer, Sending},
+};
 use crate::{
     protocol::{Connection, Fatal, Output},
     serve::proxy::{
@@ -94,28 +97,38 @@ impl Session {
     }
 
     #[inline(always)]
-    pub(super) fn poll(&mut self, state: &State, buffers: &mut Buffers) -> Poll<Request> {
+    pub(super) fn poll(
+        &mut self,
+        state: &State,
+        buffers: &mut Buffers,
+        sending: Sending,
+    ) -> Poll<Request> {
         let Some(connection) = &mut self.connection else {
+            // What came before the costly message, such as a COMMIT, need not wait for it.
+            let _ = self.relay.server.poll_clear();
+            let _ = self.relay.client.poll_clear();
             return Poll::Pending;
         };
         let terms = Terms {
             phase: self.ticket.phase(state.phase),
             message_timeout: state.settings.options.message_timeout,
         };
-        Poll::Ready(match ready!(self.relay.poll(connection, buffers, terms)) {
-            Stop::TurnOver => Request::AnotherTurn,
-            Stop::Idle => {
-                self.ticket = self.relay.shared.drain.ticket(Phase::Waiting);
-                Request::AnotherTurn
-            }
-            Stop::CostlyMessage => self
-                .connection
-                .take()
-                .map_or(Request::AnotherTurn, Request::Judge),
-            // A client takes a FATAL to mean that its unanswered work has failed.
-            Stop::Closed(failure) if connection.is_settled() => Request::End(failure),
-            Stop::Closed(failure) => Request::End(failure.map(Failure::withheld)),
-        })
+        Poll::Ready(
+            match ready!(self.relay.poll(connection, buffers, terms, sending)) {
+                Stop::TurnOver => Request::AnotherTurn,
+                Stop::Idle => {
+                    self.ticket = self.relay.shared.drain.ticket(Phase::Waiting);
+                    Request::AnotherTurn
+                }
+                Stop::CostlyMessage => self
+                    .connection
+                    .take()
+                    .map_or(Request::AnotherTurn, Request::Judge),
+                // A client takes a FATAL to mean that its unanswered work has failed.
+                Stop::Closed(failure) if connection.is_settled() => Request::End(failure),
+                Stop::Closed(failure) => Request::End(failure.map(Failure::withheld)),
+            },
+        )
     }
 
     pub(super) fn resume(&mut self, mut judged: Judged, state: &State) {
@@ -125,7 +138,8 @@ impl Session {
             judged.output.to_server.extend(flush);
             self.relay.end_intake(Some(fatal.into()));
         }
-        self.relay.deliver(&judged.connection, &mut judged.output);
+        self.relay
+            .deliver(&judged.connection, &mut judged.output, Sending::Now);
         self.connection = Some(judged.connection);
         self.reload(state);
     }
