@@ -127,14 +127,23 @@ fn pairs(postgres: &Postgres, guard: &Guard) {
             "create schema s{number} create table t{number} () create table messages ()"
         ));
     }
-    type Naming = fn(usize) -> String;
-    let names: [(&str, Naming); 2] = [
-        ("all different", |number| format!("t{number}")),
-        ("each named `messages`", |_| "messages".into()),
+    type Writing = fn(usize) -> String;
+    let kinds: [(&str, Writing); 3] = [
+        ("all different", |n| {
+            format!("set search_path = s{n}, realtime; delete from t{n};")
+        }),
+        ("each named `messages`", |n| {
+            format!("set search_path = s{n}, realtime; delete from messages;")
+        }),
+        ("each made and dropped", |n| {
+            format!(
+                "create schema n{n}; set search_path = n{n}, realtime; create table messages (); \
+                 delete from messages; drop table messages; drop schema n{n};"
+            )
+        }),
     ];
-    for (kind, name) in names {
+    for (kind, write) in kinds {
         for count in [240, 2400] {
-            let write = |n| format!("set search_path = s{n}, realtime; delete from {};", name(n));
             let message: String = (0..count).map(write).collect();
             let mut run = |route: usize| {
                 let backend = &mut backends[route];

@@ -132,8 +132,8 @@ impl FileSession {
         for (definition, _) in aftermath.definitions.statements {
             self.state.statements.confirm(definition);
         }
-        for event in aftermath.events.events() {
-            self.databases.apply(*event, self.state.paths.candidates());
+        for event in aftermath.events.iter() {
+            self.databases.apply(event, self.state.paths.candidates());
         }
         for step in aftermath.lexing_steps {
             self.lexing.apply(step);

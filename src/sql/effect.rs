@@ -91,7 +91,7 @@ impl Action {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Object {
     pub class: Class,
     pub schema: Option<Ident>,
@@ -173,7 +173,7 @@ pub(crate) enum PathValue {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Transaction {
     Begin,
     Commit { chain: bool },

@@ -379,3 +379,29 @@ fn a_look_up_seeks_a_name_in_no_schema_of_another_path() {
     let found = rows.iter().filter(|row| row.starts_with("relation"));
     assert_eq!(found.count(), PAIRS);
 }
+
+#[test]
+fn one_message_may_set_up_a_thousand_tenants() {
+    let postgres = Postgres::with("max_locks_per_transaction = 256", None);
+    let guard = Guard::start(postgres.port, "");
+    let tenant = |number| {
+        format!(
+            "create schema t{number}; set search_path = t{number}, realtime; \
+             create table messages (); insert into messages default values;"
+        )
+    };
+    let script: String = (0..1100).map(tenant).collect();
+    let mut client = guard.client();
+    for (ending, rule) in [
+        ("drop table messages; delete from messages", "write-rows"),
+        (
+            "drop schema t1099 cascade; create table a ()",
+            "create-object",
+        ),
+    ] {
+        let reply = client.refused(format!("{script}{ending}"));
+        assert_eq!(reply.rule().unwrap(), rule);
+    }
+    client.run(script);
+    assert_eq!(client.value("select count(*) from t1099.messages"), "1");
+}

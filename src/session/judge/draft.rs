@@ -184,7 +184,7 @@ impl<'s> Draft<'s> {
 
     fn roll_back_names(&mut self) {
         self.savepoints.clear();
-        self.aftermath.events.roll_back();
+        self.record(Event::RolledBack);
         // The catalog was read inside the transaction, and may show what is now undone.
         if self.paths().in_block() && !self.in_own_transaction {
             self.record(Event::Doubt);

@@ -27,7 +27,7 @@ use findings::{Findings, StepStart};
 use locate::Locator;
 use std::sync::Arc;
 
-/// The effort of judging an effect, apart from searching the path and the events for its name.
+/// The effort of judging an effect, apart from searching the path for its name.
 const EFFORT_OF_EFFECT: usize = 8;
 
 /// The values bound to a statement. `None` is NULL, or a value that no text shows.
@@ -265,9 +265,7 @@ impl<'s> Judge<'s> {
     /// Charges for an effect, and says whether judging goes on.
     fn afford_effect(&self) -> bool {
         let schemas: usize = self.draft.paths().candidates().map(<[Ident]>::len).sum();
-        let events = self.draft.events().events().len();
-        self.meter
-            .charge(EFFORT_OF_EFFECT + schemas * (1 + events / 8));
+        self.meter.charge(EFFORT_OF_EFFECT + schemas);
         !self.meter.has_run_out()
     }
 

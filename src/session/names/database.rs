@@ -117,8 +117,8 @@ impl Databases {
             }
             Event::DiscardTemp => self.empty(temporary),
             Event::Transaction(transaction) => self.transaction(transaction),
-            // These cast doubt only on what a server has shown.
-            Event::Cascade | Event::Doubt => {}
+            // These concern only a session with a server.
+            Event::RolledBack | Event::Cascade | Event::Doubt => {}
         }
     }
 

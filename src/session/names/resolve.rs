@@ -95,8 +95,14 @@ impl Resolver<'_> {
         Some(namesakes.in_schema(schema))
     }
 
-    fn latest_first(&self) -> impl Iterator<Item = &Event> {
-        self.since.events().iter().rev()
+    /// Whether the message has left the object in place, if it has made it or may have ended it.
+    fn outlasts(&self, object: Object, ends: impl IntoIterator<Item = Event>) -> Option<bool> {
+        let created = self.since.when(Event::Created(object));
+        let ended = ends
+            .into_iter()
+            .filter_map(|end| self.since.when(end))
+            .max();
+        created.or(ended).map(|_| created > ended)
     }
 
     fn schema_exists(&self, entry: &Ident) -> bool {
@@ -104,12 +110,8 @@ impl Resolver<'_> {
         if schema.is("pg_temp") || schema.is_computed() {
             return true;
         }
-        let is_it = |object: &Object| object.class == Class::Schema && object.name == schema;
-        let by_event = self.latest_first().find_map(|event| match event {
-            Event::Created(object) if is_it(object) => Some(true),
-            Event::Dropped(object) if is_it(object) => Some(false),
-            _ => None,
-        });
+        let object = Object::unqualified(Class::Schema, schema);
+        let by_event = self.outlasts(object, [Event::Dropped(object)]);
         // With no server to ask, a schema that a path names is taken to exist, but for `$user`.
         let assumed = schema != Ident::EMPTY
             && (!entry.is("$user") || self.policy.protected(&schema).is_some());
@@ -121,22 +123,20 @@ impl Resolver<'_> {
 
     /// Whether a schema is sure to hold the object now. `entry` is what the catalog showed there.
     fn exists(&self, object: &Object, schema: Ident, entry: Option<&Entry>) -> bool {
-        let is_it = |other: &Object| {
-            other.class == object.class
-                && other.name == object.name
-                && other.schema.is_none_or(|other| other == schema)
-        };
-        let is_its_schema = |other: &Object| other.class == Class::Schema && other.name == schema;
+        let placed = in_schema(object, schema);
         let may_cascade =
-            || entry.is_some_and(|entry| !entry.sturdy) && !self.was_created(object, schema);
-        let by_event = self.latest_first().find_map(|event| match event {
-            Event::Created(other) if is_it(other) && other.schema.is_some() => Some(true),
-            Event::Dropped(other) if is_it(other) || is_its_schema(other) => Some(false),
-            Event::Cascade if may_cascade() => Some(false),
-            Event::DiscardTemp if schema.is("pg_temp") => Some(false),
-            Event::Doubt => Some(false),
-            _ => None,
-        });
+            entry.is_some_and(|entry| !entry.sturdy) && !self.was_created(object, schema);
+        let ends = [
+            Event::Dropped(placed),
+            Event::Dropped(Object::unqualified(object.class, object.name)),
+            Event::Dropped(Object::unqualified(Class::Schema, schema)),
+            Event::Doubt,
+        ];
+        let ends = ends
+            .into_iter()
+            .chain(may_cascade.then_some(Event::Cascade))
+            .chain(schema.is("pg_temp").then_some(Event::DiscardTemp));
+        let by_event = self.outlasts(placed, ends);
         by_event.unwrap_or_else(|| entry.is_some() || self.was_scripted(object, schema))
     }
 
@@ -146,15 +146,15 @@ impl Resolver<'_> {
     }
 
     fn was_created(&self, object: &Object, schema: Ident) -> bool {
-        self.was_scripted(object, schema)
-            || self.latest_first().any(|event| match event {
-                Event::Created(other) => {
-                    other.class == object.class
-                        && other.name == object.name
-                        && other.schema == Some(schema)
-                }
-                _ => false,
-            })
+        let created = Event::Created(in_schema(object, schema));
+        self.was_scripted(object, schema) || self.since.when(created).is_some()
+    }
+}
+
+fn in_schema(object: &Object, schema: Ident) -> Object {
+    Object {
+        schema: Some(schema),
+        ..*object
     }
 }
 
