@@ -141,37 +141,37 @@ impl Reactor {
     /// Needs the context of a tokio runtime, for cancel requests and costly messages.
     pub(in crate::serve::proxy) fn run(mut self) -> ! {
         let mut events = Events::with_capacity(EVENTS_AT_ONCE);
+        let mut keys = Vec::new();
         loop {
             let timeout = self.timeout();
             // It fails only when a signal interrupts it, and then has no events.
             let _ = self.poller.poll(&mut events, timeout);
-            self.serve_the_ready(&events);
+            let mut has_mail = false;
+            for event in &events {
+                let Token(token) = event.token();
+                has_mail |= event.token() == MAIL;
+                let entry = self.entries.get_mut(token / 2);
+                if let Some(peer) = entry.and_then(|entry| entry.stage.peer(token % 2)) {
+                    peer.stream.note(event);
+                    keys.push(token / 2);
+                }
+            }
+            // The first is read last, and so its write has nothing to wait for.
+            let read_ahead = 1..keys.len();
+            if timeout.is_some() {
+                self.add_the_waiting(&mut keys);
+            }
+            let read_ahead = keys.get(read_ahead).unwrap_or_default();
+            for (keys, sending) in [(read_ahead, Sending::Later), (&keys, Sending::Now)] {
+                for &key in keys {
+                    self.advance(key, sending);
+                }
+            }
+            keys.clear();
             // Only now, since a new session may get the key of one that these events were for.
-            if events.iter().any(|event| event.token() == MAIL) {
+            if has_mail {
                 self.read_mail();
             }
-            if timeout.is_some() {
-                self.serve_the_waiting();
-            }
-        }
-    }
-
-    #[inline]
-    fn serve_the_ready(&mut self, events: &Events) {
-        for event in events {
-            let Token(token) = event.token();
-            let entry = self.entries.get_mut(token / 2);
-            if let Some(peer) = entry.and_then(|entry| entry.stage.peer(token % 2)) {
-                peer.stream.note(event);
-            }
-        }
-        let keys = || events.iter().map(|event| event.token().0 / 2);
-        // The first is read last, and so has nothing to wait for.
-        for key in keys().skip(1) {
-            self.advance(key, Sending::Later);
-        }
-        for key in keys() {
-            self.advance(key, Sending::Now);
         }
     }
 
@@ -183,14 +183,14 @@ impl Reactor {
         Some(deadline.saturating_duration_since(Instant::now()))
     }
 
-    fn serve_the_waiting(&mut self) {
+    #[cold]
+    fn add_the_waiting(&mut self, keys: &mut Vec<usize>) {
         let due = self.deadlines.range(..=(Instant::now(), usize::MAX));
         self.unfinished.extend(due.map(|(_, key)| key));
-        for key in mem::take(&mut self.unfinished) {
-            self.advance(key, Sending::Now);
-        }
+        keys.extend(mem::take(&mut self.unfinished));
     }
 
+    #[cold]
     fn read_mail(&mut self) {
         self.follow_state();
         while let Ok(mail) = self.mail.try_recv() {
@@ -234,7 +234,7 @@ impl Reactor {
             stage: Stage::Relaying(session),
             deadline: None,
         });
-        self.advance(key, Sending::Now);
+        self.unfinished.insert(key);
     }
 
     fn resume(&mut self, key: usize, judged: Option<Judged>) {
@@ -250,26 +250,31 @@ impl Reactor {
         });
     }
 
-    /// Gives one client its turn.
+    /// Gives one client its turn. It is inlined for the reason that `net::bare` gives.
+    #[inline(always)]
     fn advance(&mut self, key: usize, sending: Sending) {
         self.follow_state();
-        self.attend(key, |reactor| {
-            let request = match reactor.entries.get_mut(key).map(|entry| &mut entry.stage) {
-                Some(Stage::Relaying(session)) => {
-                    session.poll(&reactor.state, &mut reactor.buffers, sending)
+        self.attend(
+            key,
+            #[inline(always)]
+            |reactor| {
+                let request = match reactor.entries.get_mut(key).map(|entry| &mut entry.stage) {
+                    Some(Stage::Relaying(session)) => {
+                        session.poll(&reactor.state, &mut reactor.buffers, sending)
+                    }
+                    Some(Stage::Parting(parting)) => parting.poll(&mut reactor.buffers.input),
+                    Some(Stage::Closed) | None => Poll::Pending,
+                };
+                if let Poll::Ready(request) = request {
+                    reactor.grant(key, request);
                 }
-                Some(Stage::Parting(parting)) => parting.poll(&mut reactor.buffers.input),
-                Some(Stage::Closed) | None => Poll::Pending,
-            };
-            if let Poll::Ready(request) = request {
-                reactor.grant(key, request);
-            }
-        });
+            },
+        );
     }
 
     /// Does some work for one client, and then brings its entry up to date. A panic costs that
     /// client its connection, and no other.
-    #[inline]
+    #[inline(always)]
     fn attend(&mut self, key: usize, work: impl FnOnce(&mut Self)) {
         let has_panicked = catch_unwind(AssertUnwindSafe(|| work(self))).is_err();
         let Some(entry) = self.entries.get_mut(key) else {
