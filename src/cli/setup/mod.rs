@@ -28,7 +28,6 @@ use std::{
     io::{self, Write},
     path::{Path, PathBuf},
 };
-use tokio_postgres::error::Severity;
 
 /// What `unroute-supavisor.sql` says if Supavisor must forget what it has cached.
 pub(super) const TENANTS_MOVED_BACK: &str = "Supavisor's tenants connect directly again";
@@ -205,15 +204,13 @@ fn script(values: &[(&str, String)], sql: &str) -> String {
 
 /// Runs it as one transaction, and prints what it says.
 async fn execute(url: &Url, script: &str) -> Result<()> {
-    let mut connection = client::connect_and_warn(url).await?;
-    let outcome = connection.client.batch_execute(script).await;
-    while let Ok(notice) = connection.notices.try_recv() {
-        match notice.parsed_severity() {
-            Some(Severity::Info) => writeln!(io::stdout(), "{}", notice.message())?,
-            _ => writeln!(io::stderr(), "warning: {}", notice.message())?,
-        }
+    let connection = client::connect_and_warn(url).await?;
+    let transcript = connection.run_script(script, url).await;
+    for line in transcript.report {
+        writeln!(io::stdout(), "{}", line.message())?;
     }
-    connection.close().await;
-    let outcome = outcome.map_err(client::explain);
-    outcome.with_context(|| format!("the script failed in {url}"))
+    for warning in transcript.warnings {
+        writeln!(io::stderr(), "warning: {}", warning.message())?;
+    }
+    transcript.outcome
 }

@@ -10,10 +10,7 @@ use std::{
     env,
     io::{self, IsTerminal, Write},
 };
-use tokio_postgres::{
-    Client,
-    error::{DbError, Severity},
-};
+use tokio_postgres::Client;
 
 /// clap would take this variable for a `--database-url` without `--apply`, so it is read here.
 const URL_VARIABLE: &str = "REALTIME_GUARD_DATABASE_URL";
@@ -162,32 +159,24 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// After an error, closing the connection rolls back the script's open transaction.
-    async fn run(&self, mut connection: Connection, url: &Url) -> Result<()> {
-        let outcome = connection.client.batch_execute(&self.script).await;
-        let notices = std::iter::from_fn(|| connection.notices.try_recv().ok());
-        let (report, warnings): (Vec<DbError>, _) =
-            notices.partition(|notice| notice.parsed_severity() == Some(Severity::Info));
-        connection.close().await;
-
+    async fn run(&self, connection: Connection, url: &Url) -> Result<()> {
+        let transcript = connection.run_script(&self.script, url).await;
         show_progress("");
         let mut stdout = io::stdout();
-        if outcome.is_ok() {
+        if transcript.outcome.is_ok() {
             let state = match self.change {
                 Change::Install(_) => "installed in",
                 Change::Remove => "removed from",
             };
             writeln!(stdout, "The backstop is {state} {url}")?;
         }
-        for line in report {
+        for line in transcript.report {
             writeln!(stdout, "  {}", line.message())?;
         }
-        for warning in warnings {
+        for warning in transcript.warnings {
             let _ = writeln!(io::stderr(), "{url}: {warning}");
         }
-        outcome
-            .map_err(client::explain)
-            .with_context(|| format!("the script failed in {url}"))
+        transcript.outcome
     }
 }
 

@@ -15,14 +15,14 @@ use crate::net::{
     stream::Stream,
     tls::{Demand, Fallback, Transport},
 };
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 pub(crate) use argument::{hide_urls, may_hold_password};
 use binding::Negotiated;
 use std::{future::poll_fn, sync::Once};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_postgres::{
     AsyncMessage, Client, SimpleQueryMessage,
-    error::{DbError, SqlState},
+    error::{DbError, Severity, SqlState},
 };
 use url::Server;
 pub(crate) use url::Url;
@@ -30,9 +30,8 @@ pub(crate) use url::Url;
 /// A session. Dropping it cuts the socket, whatever the server is doing.
 pub(crate) struct Connection {
     pub client: Client,
-    /// Each notice is here by the time that the query which raised it returns. They pile up until
-    /// they are read, or the receiver is closed.
-    pub notices: mpsc::UnboundedReceiver<DbError>,
+    /// Each notice is here by the time that the query which raised it returns.
+    notices: mpsc::UnboundedReceiver<DbError>,
     /// Why it is not encrypted, though TLS was preferred.
     pub fallback: Option<Fallback>,
     is_local: bool,
@@ -40,7 +39,29 @@ pub(crate) struct Connection {
     driver: JoinSet<()>,
 }
 
+/// How a script ended, and what it said.
+pub(crate) struct Transcript {
+    pub outcome: Result<()>,
+    /// What it raised as INFO.
+    pub report: Vec<DbError>,
+    pub warnings: Vec<DbError>,
+}
+
 impl Connection {
+    /// Closes the connection afterwards, which rolls back a transaction that an error left open.
+    pub(crate) async fn run_script(mut self, script: &str, url: &Url) -> Transcript {
+        let outcome = self.client.batch_execute(script).await.map_err(explain);
+        let notices = std::iter::from_fn(|| self.notices.try_recv().ok());
+        let (report, warnings) =
+            notices.partition(|notice| notice.parsed_severity() == Some(Severity::Info));
+        self.close().await;
+        Transcript {
+            outcome: outcome.with_context(|| format!("the script failed in {url}")),
+            report,
+            warnings,
+        }
+    }
+
     /// Says goodbye to the server, once it has answered every query.
     pub(crate) async fn close(mut self) {
         drop(self.client);
