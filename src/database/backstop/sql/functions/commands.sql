@@ -199,6 +199,7 @@ begin
         select from unnest(@signatures) part where to_regprocedure(part) is null);
     end if;
 
+    -- A command that commits midway loses its cursors, but also the setting that names them.
     commands := @own.commands();
     notes := commands -> 0;
     if notes ? 'anchor' then
