@@ -276,7 +276,11 @@ impl Reactor {
     /// client its connection, and no other.
     #[inline(always)]
     fn attend(&mut self, key: usize, work: impl FnOnce(&mut Self)) {
-        let has_panicked = catch_unwind(AssertUnwindSafe(|| work(self))).is_err();
+        let work = AssertUnwindSafe(
+            #[inline(always)]
+            || work(self),
+        );
+        let has_panicked = catch_unwind(work).is_err();
         let Some(entry) = self.entries.get_mut(key) else {
             return;
         };
