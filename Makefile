@@ -46,7 +46,7 @@ test-packages: postgres
 	$(MAKE) packages PROFILE=dev
 	pytest -q packaging/tests
 
-# Needs pgbouncer, haproxy and pgpool2. ONLY=text runs the rows whose names hold that text.
+# Needs pgbouncer, haproxy, pgpool2 and iproute2. ONLY=text runs the rows whose names hold that text.
 bench: postgres
 	cargo bench --locked --bench judge --bench proxy --bench path --bench isolation --bench offline --bench databases --bench scale -- "$(ONLY)"
 

@@ -5,7 +5,7 @@ use crate::{
     figures::rounds,
     harness::{Postgres, Process, Run},
 };
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Command, time::Duration};
 
 /// A port to send the load to, and the proxy behind it.
 #[derive(Clone, Copy)]
@@ -29,29 +29,40 @@ pub struct Series {
     pub costs: Vec<f64>,
 }
 
-impl Route<'_> {
-    /// Also gives the CPU time that the proxy, with its child processes, took meanwhile.
-    pub fn timed<T>(self, work: impl FnOnce() -> T) -> (T, f64) {
-        let spent = || {
-            let Some(pid) = self.proxy.map(Process::id) else {
-                return 0.0;
-            };
-            let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
-            let children = children.split_whitespace().map(|it| it.parse().unwrap());
-            children.chain([pid]).map(cpu_seconds).sum::<f64>()
-        };
-        let before = spent();
-        (work(), spent() - before)
+impl Series {
+    pub fn push(&mut self, Round { rate, cost }: Round) {
+        self.rates.push(rate);
+        self.costs.push(cost);
     }
 }
 
-/// Each round starts with another route.
+impl Route<'_> {
+    /// The CPU time that the proxy has taken, with its child processes.
+    pub fn cpu_seconds(self) -> f64 {
+        let Some(pid) = self.proxy.map(Process::id) else {
+            return 0.0;
+        };
+        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+        let children = children.split_whitespace().map(|it| it.parse().unwrap());
+        children.chain([pid]).map(cpu_seconds).sum()
+    }
+
+    /// Also gives the CPU time that the proxy took meanwhile.
+    pub fn timed<T>(self, work: impl FnOnce() -> T) -> (T, f64) {
+        let before = self.cpu_seconds();
+        (work(), self.cpu_seconds() - before)
+    }
+}
+
+/// The indexes of `routes` routes, `times` times over. Each time another goes first.
+pub fn in_turn(routes: usize, times: usize) -> impl Iterator<Item = usize> {
+    (0..times).flat_map(move |time| (0..routes).map(move |turn| (time + turn) % routes))
+}
+
 pub fn compare<const N: usize>(routes: [Route; N], load: impl Fn(Route) -> Round) -> [Series; N] {
     let mut series = routes.map(|_| Series::default());
-    for index in (0..rounds()).flat_map(|round| (0..N).map(move |turn| (round + turn) % N)) {
-        let Round { rate, cost } = load(routes[index]);
-        series[index].rates.push(rate);
-        series[index].costs.push(cost);
+    for index in in_turn(N, rounds()) {
+        series[index].push(load(routes[index]));
     }
     series
 }
@@ -63,34 +74,29 @@ pub struct Pgbench<'a> {
 }
 
 impl Pgbench<'_> {
-    /// pgbench's rate leaves out its first logins, and so does the cost: a run of one transaction a
-    /// client is taken off.
-    pub fn round(&self, route: Route) -> Round {
-        let ([logins, _], logging_in) = route.timed(|| self.run(route.port, "-t1"));
-        let ([transactions, rate], all) = route.timed(|| self.run(route.port, "-T1"));
-        Round {
-            rate,
-            cost: (all - logging_in) / (transactions - logins),
-        }
-    }
-
-    /// Gives the number of transactions, and their rate.
-    pub fn run(&self, port: u16, length: &str) -> [f64; 2] {
-        let report = Postgres::program("pgbench", port)
+    pub fn command(&self, port: u16, length: Duration) -> Command {
+        let mut command = Postgres::program("pgbench", port);
+        command
             .current_dir(self.directory)
             .env("PGSSLMODE", self.sslmode)
-            .args(["-n", "-j2", length])
-            .args(self.options.split(' '))
-            .ok();
-        ["actually processed: ", "tps = "].map(|label| {
-            let (_, rest) = report.split_once(label).unwrap();
-            rest.split([' ', '/', '\n'])
-                .next()
-                .unwrap()
-                .parse()
-                .unwrap()
-        })
+            .args(["-n", "-j2", &format!("-T{}", length.as_secs())])
+            .args(self.options.split(' '));
+        command
     }
+
+    /// A run of one second, with its logins.
+    pub fn round(&self, route: Route) -> Round {
+        let (report, cpu) = route.timed(|| self.command(route.port, Duration::from_secs(1)).ok());
+        Round {
+            rate: number_after("tps = ", &report).unwrap(),
+            cost: cpu / number_after("actually processed: ", &report).unwrap(),
+        }
+    }
+}
+
+pub fn number_after(label: &str, text: &str) -> Option<f64> {
+    let (_, rest) = text.split_once(label)?;
+    rest.split_whitespace().next()?.parse().ok()
 }
 
 /// The 99th percentile of the latencies that pgbench logged, in microseconds.

@@ -10,6 +10,7 @@ mod figures;
 mod harness;
 mod load;
 mod memory;
+mod steady;
 
 use figures::{is_wanted, median, ratio, seconds};
 use harness::{Certificates, Client, Guard, Peer, Postgres, Run};
@@ -83,14 +84,19 @@ fn print_row(name: &str, guard: &Series, peer: &Series) {
 
 fn against_pgbouncer(postgres: &Postgres, guard: &Guard, pgbouncer: &Peer) {
     println!("| Load, clients | Rate ÷ PgBouncer | CPU ÷ PgBouncer | CPU µs |\n|---|---|---|---|");
-    let row = |name: &str, guard: &Guard, load: &dyn Fn(Route) -> Round| {
+    let row = |name: &str, load: &dyn Fn(Route) -> Round| {
         if is_wanted(name) {
             let [ours, theirs] = compare([guard.into(), pgbouncer.into()], load);
             print_row(name, &ours, &theirs);
         }
     };
     let directory = guard.directory.path();
-    let with = |name: &str, guard: &Guard, load: Pgbench| row(name, guard, &|it| load.round(it));
+    let with = |name: &str, guard: &Guard, load: Pgbench| {
+        if is_wanted(name) {
+            let [ours, theirs] = steady::compare([guard.into(), pgbouncer.into()], &load);
+            print_row(name, &ours, &theirs);
+        }
+    };
     for mode in ["simple", "extended", "prepared"] {
         for clients in [1, 16, 64] {
             let options = format!("-S -M{mode} -c{clients}");
@@ -106,8 +112,8 @@ fn against_pgbouncer(postgres: &Postgres, guard: &Guard, pgbouncer: &Peer) {
     fs::write(directory.join("topic.sql"), topic).unwrap();
     for (name, options) in [
         ("names `realtime`, 16", "-ftopic.sql -c16"),
+        ("simple writes, 16", "-N -c16"),
         ("prepared writes, 16", "-N -Mprepared -c16"),
-        ("new connection, 4", "-S -C -c4"),
     ] {
         with(name, guard, pgbench(options, directory));
     }
@@ -119,10 +125,13 @@ fn against_pgbouncer(postgres: &Postgres, guard: &Guard, pgbouncer: &Peer) {
     let sockets = postgres.directory.path().display();
     let local = Guard::toward(&format!("{sockets}/.s.PGSQL.{}", postgres.port), "");
     with(UNIX_SOCKET, &local, pgbench("-S -c16", directory));
+    row("new connection, 4", &|route| {
+        pgbench("-S -C -c4", directory).round(route)
+    });
 
     // The unit is a megabyte.
     let bulk = |name: &str, transfer: &dyn Fn(u16)| {
-        row(name, guard, &|route| {
+        row(name, &|route| {
             let (time, cpu) = route.timed(|| seconds(|| transfer(route.port)));
             Round {
                 rate: 1000.0 / time,
@@ -167,7 +176,7 @@ fn against_others(postgres: &Postgres, guard: &Guard, haproxy: &Peer) {
         (&pgpool).into(),
     ];
     let load = pgbench("-S -c16", guard.directory.path());
-    let [ours, theirs @ ..] = compare(routes, |route| load.round(route));
+    let [ours, theirs @ ..] = steady::compare(routes, &load);
     println!("| Peer, for simple at 16 | Rate ÷ peer | CPU ÷ peer | CPU µs |\n|---|---|---|---|");
     for (name, theirs) in ["Direct", "A blind relay", "HAProxy", "Pgpool-II"]
         .iter()
@@ -181,7 +190,7 @@ fn against_others(postgres: &Postgres, guard: &Guard, haproxy: &Peer) {
 fn latency(guard: &Guard, pgbouncer: &Peer) {
     let load = pgbench("-S -c16 -l", guard.directory.path());
     let [ours, theirs] = compare([guard.into(), pgbouncer.into()], |route| {
-        let [_, rate] = load.run(route.port, "-T1");
+        let Round { rate, .. } = load.round(route);
         let cost = take_p99(load.directory);
         Round { rate, cost }
     });
