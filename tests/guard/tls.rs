@@ -4,9 +4,11 @@ use crate::harness::{Certificates, Client, Guard, Postgres, Run, wire::*};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use std::{
     io::{Read, Write},
-    net::TcpStream,
+    net::{Shutdown, TcpStream},
     process::Command,
     sync::Arc,
+    thread,
+    time::Duration,
 };
 
 /// psql, asking whether the server's leg is encrypted.
@@ -61,6 +63,26 @@ fn scram_works_across_the_two_legs_or_says_why_not() {
         psql(&guard, "sslmode=require channel_binding=disable").ok(),
         "t\n"
     );
+}
+
+#[test]
+fn a_client_that_has_said_goodbye_gets_all_its_replies_from_an_encrypted_server() {
+    const ROWS: usize = 300;
+    let certificates = Certificates::generate();
+    let postgres = Postgres::with("", Some(&certificates));
+    let guard = Guard::start(postgres.port, "upstream_sslmode = 'require'");
+    let mut client = guard.client();
+    let rows = format!("select repeat('y', 100000) from generate_series(1, {ROWS})");
+    let insert = query("insert into todos default values");
+    client.send(&[query(rows), insert, terminate()].concat());
+    client.until(&[backend::DATA_ROW]);
+    client.socket.get_ref().shutdown(Shutdown::Write).unwrap();
+    // With a slow reader, the server exits while its last replies still wait in its socket.
+    for _ in 1..ROWS {
+        client.until(&[backend::DATA_ROW]);
+        thread::sleep(Duration::from_millis(2));
+    }
+    assert_eq!(client.until_closed().shape(), "CZ[I]CZ[I]");
 }
 
 #[test]

@@ -268,6 +268,9 @@ impl Relay {
                 &earlier
             }
             Intake::Suspended(_) | Intake::CutOff => return Step::Blocked,
+            // Postgres reads nothing after a Terminate. If it exits with TLS's closing alert unread,
+            // the connection is reset, and the replies that were still on their way are lost.
+            Intake::Ended(_) if connection.is_terminated() => return Step::Blocked,
             Intake::Ended(_) => {
                 let _ = self.server.poll_shutdown();
                 return Step::Blocked;

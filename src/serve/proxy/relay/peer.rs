@@ -197,6 +197,20 @@ mod tests {
     }
 
     #[test]
+    fn postponed_bytes_wait_for_the_next_poll_and_keep_their_place() {
+        let mut pair = Pair::new();
+        pair.peers[0].deliver(&mut b"first, ".to_vec(), Sending::Later);
+        pair.peers[0].send(&mut b"second".to_vec());
+        let unread = rustix::io::ioctl_fionread(pair.peers[1].stream.socket());
+        assert_eq!(unread, Ok(0));
+
+        assert!(pair.peers[0].poll_clear().is_ready());
+        pair.wait();
+        let expected = Poll::Ready(&b"first, second"[..]);
+        assert_eq!(pair.peers[1].poll_read(&mut [0; 16]), expected);
+    }
+
+    #[test]
     fn a_peer_that_cannot_be_written_to_is_still_read_to_its_end() {
         let mut pair = Pair::new();
         pair.peers[1].send(&mut b"bye".to_vec());
