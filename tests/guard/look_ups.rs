@@ -321,6 +321,30 @@ fn a_rollback_that_takes_the_users_table_away_uncovers_the_protected_one() {
     }
 }
 
+#[test]
+fn a_schema_that_may_be_gone_does_not_count_as_the_home_of_a_new_table() {
+    let (postgres, guard) = stack("");
+    let mut client = guard.client();
+    client.run("set search_path = own, realtime");
+    let mut assert_refused = |before: &str, undoing: &str| {
+        client.run(before);
+        let reply = client.refused(format!("{undoing}; create table stray ()"));
+        assert_eq!(reply.rule().unwrap(), "create-object");
+        client.run("rollback");
+    };
+    for rollback in ["select 1; rollback", "select 1; rollback to a"] {
+        assert_refused("begin; savepoint a; create schema own", rollback);
+    }
+
+    // These are more than the guard follows in one message.
+    let others = Vec::from_iter((0..20_000).map(|number| format!("s{number}"))).join(",");
+    postgres.client().run("create schema own");
+    for removal in ["drop schema own", "alter schema own rename to other"] {
+        let undoing = format!("drop schema if exists {others}; {removal}");
+        assert_refused("begin", &undoing);
+    }
+}
+
 /// A message that writes to each table under a path of its own.
 fn under_own_paths(pairs: impl IntoIterator<Item = (String, String)>) -> String {
     let write =

@@ -265,7 +265,8 @@ impl<'s> Judge<'s> {
     /// Charges for an effect, and says whether judging goes on.
     fn afford_effect(&self) -> bool {
         let schemas: usize = self.draft.paths().candidates().map(<[Ident]>::len).sum();
-        self.meter.charge(EFFORT_OF_EFFECT + schemas);
+        let for_each = 1 + self.draft.events().search_effort();
+        self.meter.charge(EFFORT_OF_EFFECT + schemas * for_each);
         !self.meter.has_run_out()
     }
 

@@ -3,8 +3,8 @@
 use crate::sql::{Object, Transaction};
 use std::collections::BTreeMap;
 
-/// Only schemas, and names that a protected schema also has, are recorded.
-const MAX_EVENTS: usize = 50_000;
+/// Only schemas, and names that a protected schema also has, are recorded. These take 4 MiB.
+const MAX_EVENTS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::session) enum Event {
@@ -56,6 +56,12 @@ impl Events {
         let is_undone =
             matches!(event, Event::Created(_)) && self.when(Event::RolledBack) > Some(mark);
         (!is_undone).then_some(mark)
+    }
+
+    /// About how many comparisons it takes to say [`when`](Self::when).
+    #[inline]
+    pub(in crate::session) fn search_effort(&self) -> usize {
+        (self.latest.len() + 1).ilog2() as usize
     }
 
     pub(in crate::session) fn push(&mut self, event: Event) {

@@ -111,10 +111,11 @@ impl Resolver<'_> {
             return true;
         }
         let object = Object::unqualified(Class::Schema, schema);
-        let by_event = self.outlasts(object, [Event::Dropped(object)]);
+        let is_protected = self.policy.protected(&schema).is_some();
+        let doubt = (!is_protected).then_some(Event::Doubt);
+        let by_event = self.outlasts(object, doubt.into_iter().chain([Event::Dropped(object)]));
         // With no server to ask, a schema that a path names is taken to exist, but for `$user`.
-        let assumed = schema != Ident::EMPTY
-            && (!entry.is("$user") || self.policy.protected(&schema).is_some());
+        let assumed = schema != Ident::EMPTY && (!entry.is("$user") || is_protected);
         by_event
             .or_else(|| self.before.scripted()?.has_schema(schema))
             .or_else(|| Some(self.before.catalog()?.access(&schema)? == Access::Usable))
