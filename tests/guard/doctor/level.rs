@@ -123,6 +123,21 @@ fn damage_is_found_at_a_known_level_despite_a_stray_row() {
 }
 
 #[test]
+fn the_repair_does_not_put_back_an_index_that_an_unknown_migration_may_have_dropped() {
+    let site = migrated(&MIGRATIONS);
+    let (_, sql) = NEWER;
+    migrate(&site, (20260815000000, sql));
+    site.run("alter table realtime.messages disable row level security");
+    let index = "missing_object realtime.messages_inserted_at_topic_index".to_owned();
+    let security = "changed_object realtime.messages".to_owned();
+    assert!(site.problems().contains(&security));
+    site.repair();
+    let problems = site.problems();
+    assert!(problems.contains(&index), "{problems:#?}");
+    assert!(!problems.contains(&security), "{problems:#?}");
+}
+
+#[test]
 fn certain_damage_is_found_at_a_newer_level_by_any_login() {
     let site = migrated(&MIGRATIONS);
     migrate(&site, NEWER);
