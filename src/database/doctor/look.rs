@@ -120,7 +120,12 @@ async fn with_state(
         }
     }
     if let Some(file) = file {
-        let unusable = outcome.err().map(|error| file.note_on(&error));
+        // A schema that a baseline holds is in neither memory.
+        let lacks_state = store.memory().schemas.is_empty() && !look.memory.schemas.is_empty();
+        let unusable = match outcome {
+            Ok(()) => lacks_state.then(|| file.note_on_absence()),
+            Err(error) => Some(file.note_on(&error)),
+        };
         for note in unusable.into_iter().chain(file.note_on_damage()) {
             look.warnings.push(note.summary.clone());
             look.diagnosis.notes.push(note);

@@ -15,7 +15,7 @@ pub struct Site {
 pub struct Report {
     /// Each as its kind and its object.
     pub problems: Vec<String>,
-    notes: String,
+    pub notes: String,
 }
 
 impl Site {

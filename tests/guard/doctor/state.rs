@@ -256,6 +256,15 @@ fn a_database_from_an_older_backup_is_a_problem_until_it_is_accepted() {
 }
 
 #[test]
+fn doctor_says_so_when_the_state_directory_holds_nothing_of_the_database() {
+    let site = Followed::new(STATE_DIR);
+    Report::of(&mut site.doctor()).assert_note("no state is kept in");
+    drop(site.watch());
+    let notes = Report::of(&mut site.doctor()).notes;
+    assert!(!notes.contains("no state is kept in"), "{notes}");
+}
+
+#[test]
 fn a_damaged_file_is_named_and_set_aside_and_a_newer_one_is_left_alone() {
     let site = Followed::new(STATE_DIR);
     let sample = read(SAMPLE);

@@ -148,6 +148,16 @@ impl StateFile {
         )
     }
 
+    pub(in crate::database::doctor) fn note_on_absence(&self) -> Note {
+        self.note(
+            format!(
+                "no state is kept in {}, so changes since the watch last looked were not checked",
+                self.path.display()
+            ),
+            "Give the watch's own --state-dir, once it has looked at this database.".to_owned(),
+        )
+    }
+
     /// For as long as a damaged file lies beside this one.
     pub(in crate::database::doctor) fn note_on_damage(&self) -> Option<Note> {
         let aside = (1..).map(|it| self.aside(it));
