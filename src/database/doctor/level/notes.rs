@@ -89,12 +89,13 @@ pub(super) fn doubts(differences: Vec<Damage>, record: &Record) -> Vec<Note> {
     }
     let lists = [
         (
-            unheard_of,
+            wording::list(&Vec::from_iter(unheard_of)),
             "no Realtime that this release knows has had these",
             "If they are yours, move them to a schema of your own.",
         ),
         (
-            differing,
+            // All are named, since any may be the damaged one. The facts bound their number.
+            Vec::from_iter(differing).join(", "),
             "these differ from what this release knows, which may be Realtime's doing",
             "If somebody changed them, restore them from a backup.",
         ),
@@ -104,7 +105,6 @@ pub(super) fn doubts(differences: Vec<Damage>, record: &Record) -> Vec<Note> {
         .filter(|(objects, ..)| !objects.is_empty());
     filled
         .map(|(objects, what, advice)| {
-            let objects = wording::list(&Vec::from_iter(objects));
             note(
                 format!("{what}: {objects}"),
                 format!("{advice} {KEEP_STATE}"),

@@ -321,6 +321,21 @@ fn what_a_newer_realtime_may_have_done_is_a_note() {
 }
 
 #[test]
+fn the_note_names_a_changed_function_among_any_number() {
+    let [mut database, ..] = at_unknown_levels();
+    let is_function = |it: &&Object| it.class == Class::Function;
+    let functions = Vec::from_iter(database.0.objects.keys().filter(is_function).cloned());
+    for function in &functions {
+        database.change(&function.name, Aspect::Body, "0");
+    }
+    let notes = database.assess().notes;
+    assert!(functions.len() > 10);
+    for function in functions {
+        assert!(notes[1].summary.contains(&function.name), "{function}");
+    }
+}
+
+#[test]
 fn what_holds_at_every_level_is_checked_at_an_unknown_one() {
     for mut database in at_unknown_levels() {
         database.create_table("mine", "postgres");
