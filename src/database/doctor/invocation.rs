@@ -3,7 +3,7 @@
 //! A remedy writes a command in short: `doctor --repair-sql`, or `backstop --apply` followed by the
 //! flags that only its author knows.
 
-use super::Diagnosis;
+use super::{Diagnosis, Presence};
 use crate::{
     database::{client::Url, databases::Target},
     policy::backstop::WATCH_LOGIN,
@@ -52,22 +52,30 @@ impl Invocation {
     }
 
     pub(super) fn complete(&self, diagnosis: &mut Diagnosis) {
+        let superuser = diagnosis.superuser.as_deref();
+        // The watch's login reads the history through the backstop, and `--accept` needs that.
+        let is_blind = self.is_watch() && diagnosis.backstop == Presence::Absent;
+        let reader = superuser.filter(|_| is_blind);
         let problems = diagnosis.problems.iter_mut().map(|it| &mut it.remedy);
         let notes = diagnosis.notes.iter_mut().map(|it| &mut it.remedy);
         for remedy in problems.chain(notes) {
-            *remedy = self.completed(remedy, diagnosis.superuser.as_deref());
+            *remedy = self.completed(remedy, superuser, reader);
         }
     }
 
-    fn completed(&self, remedy: &str, superuser: Option<&str>) -> String {
+    fn is_watch(&self) -> bool {
+        self.url.as_ref().and_then(Url::user) == Some(WATCH_LOGIN)
+    }
+
+    /// `backstop` is to log in as `superuser` and `doctor` as `reader`, or else as in this run.
+    fn completed(&self, remedy: &str, superuser: Option<&str>, reader: Option<&str>) -> String {
         let Self { config, doctor, .. } = self;
-        let place = self.place(None);
+        let place = self.place(reader);
         let backstop = format!(
             "`{PROGRAM} backstop{}{config} --apply",
             self.place(superuser)
         );
-        let is_watch = self.url.as_ref().and_then(Url::user) == Some(WATCH_LOGIN);
-        let may_be_installers = is_watch && remedy.contains("`backstop --apply");
+        let may_be_installers = self.is_watch() && remedy.contains("`backstop --apply");
         let mut remedy = remedy.replace("`backstop --apply", &backstop);
         if may_be_installers {
             remedy += " Under the Supabase installer, set GUARD_MODE and run `docker compose up -d` \

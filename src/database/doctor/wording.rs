@@ -48,6 +48,9 @@ pub(super) fn problem(damage: Damage, rightful: Rightful) -> Option<Problem> {
                 _ if expected.source.is_some() => {
                     format!("Create it again; {REPAIR} prints the SQL.")
                 }
+                Class::Column if !expected.aspects.contains_key(&Aspect::Generation) => {
+                    format!("Add it again; {REPAIR} prints the SQL. Only a backup has its values.")
+                }
                 _ if object.table.is_some() => RESTORE.to_owned(),
                 _ => format!("{RESTORE} If it was only moved or renamed, undo that instead."),
             },

@@ -119,6 +119,39 @@ fn an_exempt_role_that_can_log_in_is_a_problem_unless_realtime_uses_it() {
     }
 }
 
+/// Runs the first command of this name that the report holds.
+fn run_printed(report: &[u8], name: &str) {
+    let report = str::from_utf8(report).unwrap();
+    let start = format!("realtime-guard {name}");
+    let flags = report.split('`').find_map(|it| it.strip_prefix(&start));
+    let script = format!("\"$0\" {name}{}", flags.expect(report));
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .args(["-c", &script])
+        .arg(guard_command().get_program())
+        .ok();
+}
+
+#[test]
+fn the_printed_accept_works_for_the_watchs_login_after_the_backstop_has_gone() {
+    let postgres = Postgres::supabase();
+    let directory = tempfile::tempdir().unwrap();
+    let state = ["--state-dir", directory.path().to_str().unwrap()];
+    install(&postgres, "enforce");
+    lapses(postgres.port, &[&state[..], &["--accept"]].concat());
+    backstop(&postgres, &["--remove"]);
+    postgres
+        .client()
+        .run("create role realtime_guard_watch login");
+    let watch = url(postgres.port).replace("supabase_admin@", "realtime_guard_watch@");
+    let mut doctor = guard_command();
+    doctor
+        .args(["doctor", "--database-url", &watch])
+        .args(state);
+    run_printed(&doctor.feed(b"").stdout, "doctor");
+    assert!(lapses(postgres.port, &state).is_empty());
+}
+
 #[test]
 fn the_printed_install_works_for_a_login_that_is_no_superuser_and_keeps_the_proxys_mode() {
     let postgres = Postgres::supabase();
@@ -131,15 +164,7 @@ fn the_printed_install_works_for_a_login_that_is_no_superuser_and_keeps_the_prox
         &unprivileged,
     ]);
     let report = doctor.env("REALTIME_GUARD_MODE", "audit").feed(b"").stdout;
-    let report = String::from_utf8(report).unwrap();
-    let mut commands = report.split('`');
-    let flags = commands.find_map(|it| it.strip_prefix("realtime-guard backstop"));
-    let script = format!("\"$0\" backstop{}", flags.unwrap());
-    let mut shell = std::process::Command::new("sh");
-    shell
-        .args(["-c", &script])
-        .arg(guard_command().get_program())
-        .ok();
+    run_printed(&report, "backstop");
     let status = "select mode from extensions.realtime_guard_status()";
     assert_eq!(postgres.client().value(status), "audit");
 }
