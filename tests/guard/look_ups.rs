@@ -337,7 +337,7 @@ fn a_schema_that_may_be_gone_does_not_count_as_the_home_of_a_new_table() {
     }
 
     // These are more than the guard follows in one message.
-    let others = Vec::from_iter((0..20_000).map(|number| format!("s{number}"))).join(",");
+    let others = Vec::from_iter((0..25_000).map(|number| format!("s{number}"))).join(",");
     postgres.client().run("create schema own");
     for removal in ["drop schema own", "alter schema own rename to other"] {
         let undoing = format!("drop schema if exists {others}; {removal}");

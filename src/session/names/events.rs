@@ -3,8 +3,9 @@
 use crate::sql::{Object, Transaction};
 use std::collections::BTreeMap;
 
-/// Only schemas, and names that a protected schema also has, are recorded. These take 4 MiB.
-const MAX_EVENTS: usize = 10_000;
+/// Only schemas, and names that a protected schema also has, are recorded. A drop can take two
+/// events, so this is enough for 10,000 names, in about 8 MiB.
+const MAX_EVENTS: usize = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::session) enum Event {
