@@ -2,6 +2,7 @@
 
 use super::{
     Expectation, Look, Problem,
+    lapses::BACKSTOP_GONE,
     look::{self, Looker},
     schemas,
     state::{self, Memory, Store},
@@ -78,11 +79,17 @@ pub(super) async fn in_state(
             let healthy = schemas::whole(&expectation.policy, &look.schemas)?;
             memory.accept(healthy.schemas, look.diagnosis.backstop);
         }
-        let has_changed = memory != *store.memory();
+        let mut accepted = Vec::new();
+        if memory != *store.memory() {
+            accepted.extend(adoptable(&look).map(|it| it.summary.as_str()));
+        }
+        if store.memory().has_seen_backstop && !memory.has_seen_backstop {
+            accepted.push(BACKSTOP_GONE);
+        }
         store.remember(memory);
         if store.save(&file).with_context(|| file.failure())? {
-            for problem in adoptable(&look).filter(|_| has_changed) {
-                let summary = target.prefix() + &problem.summary;
+            for summary in accepted {
+                let summary = target.prefix() + summary;
                 writeln!(io::stderr(), "Accepted: {}", printable(&summary))?;
             }
             return Ok(());

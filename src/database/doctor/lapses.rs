@@ -6,6 +6,8 @@ use super::{
 use crate::policy::{Mode, Policy, backstop::MARKER, inventory::Name, realtime};
 use tokio_postgres::{Error, Transaction};
 
+pub(super) const BACKSTOP_GONE: &str = "the backstop was installed, and has gone";
+
 /// Without a reason to expect one, an absent backstop is the operator's choice, and only a note.
 pub(super) fn missing_backstop(
     expectation: &Expectation,
@@ -18,7 +20,7 @@ pub(super) fn missing_backstop(
         return;
     }
     let summary = match (memory.has_seen_backstop, expectation.require_backstop) {
-        (true, _) => "the backstop was installed, and has gone",
+        (true, _) => BACKSTOP_GONE,
         (false, true) => "the backstop is required, and is not installed",
         (false, false) => return,
     };

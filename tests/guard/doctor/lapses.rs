@@ -55,8 +55,15 @@ fn a_backstop_that_has_gone_is_a_problem_across_restarts_until_that_is_accepted(
     backstop(&postgres, &["--remove"]);
     wait_for_page(&Guard::start(postgres.port, &config), gone);
     assert_eq!(lapses(postgres.port, &["--state-dir", state]), [gone]);
-    assert!(lapses(postgres.port, &["--state-dir", state, "--accept"]).is_empty());
+    let accept = || {
+        let mut command = guard_command();
+        command.args(["doctor", "--database-url", &url(postgres.port)]);
+        let output = command.args(["--state-dir", state, "--accept"]).feed(b"");
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert_eq!(accept(), format!("Accepted: {gone}\n"));
     assert!(lapses(postgres.port, &["--state-dir", state]).is_empty());
+    assert_eq!(accept(), "");
 }
 
 #[test]
