@@ -44,10 +44,10 @@ pub(super) fn render(summary: &Summary) -> String {
         ));
     }
     lines.push(if summary.safe_to_enforce {
-        "Safe to enforce: nothing in these logs ran that would have been refused.".to_owned()
+        "Safe to enforce: these logs show nothing let through that would be refused.".to_owned()
     } else {
         format!(
-            "Not safe to enforce, unless you want these refused: {} ran that would have failed.",
+            "Not safe to enforce, unless you want these refused: audit mode let {} through.",
             counted(summary.audited, "message")
         )
     });
