@@ -150,6 +150,30 @@ fn psql_runs_no_row_as_sql_in_a_transaction_that_a_refusal_has_aborted() {
 }
 
 #[test]
+fn psql_runs_no_row_as_sql_where_the_proxy_warns_and_the_backstop_has_refused_the_table() {
+    let (postgres, guard) = stack("mode = 'audit'");
+    let mut client = postgres.client();
+    client.run("create role exempt");
+    apply(&postgres, &["--exempt-role", "exempt"]);
+    let script = "create table realtime.extra (note text);\n\
+                  copy realtime.extra from stdin;\n\
+                  x; create table public.ran ();\n\
+                  \\.\n";
+    let errors = psql_errors(guard.port, script);
+    assert_eq!(errors.len(), 2, "{errors:?}");
+    assert!(errors[1].contains("42P01"), "{errors:?}");
+    assert_eq!(client.value("select to_regclass('ran') is null"), "t");
+
+    // The newest releases of psql skip such rows themselves.
+    let mut client = guard.client();
+    client.refused("create table realtime.extra (note text)");
+    client.send(&query("copy realtime.extra from stdin"));
+    assert_eq!(client.until_ready_or_copy().shape(), "G");
+    let reply = client.exchange(&[copy_data(ROW), copy_done()].concat());
+    assert_eq!(reply.shape(), "EZ[I]");
+}
+
+#[test]
 fn the_replies_are_those_of_a_copy_that_fails_after_its_rows() {
     let (postgres, guard) = stack("");
     postgres.client().run(FAILS_LATE);

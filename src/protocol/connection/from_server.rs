@@ -4,7 +4,7 @@ use super::{Connection, EFFORT_OF_MESSAGE, RELAYED_BYTES_PER_EFFORT, tag_of};
 use crate::protocol::{
     MarkerFault, Outcome, Output,
     gate::Objection,
-    ledger::{Delivery, Event, Reply},
+    ledger::{Delivery, Event, Novelty, Reply},
     outbox::StandIn,
     prober::{Answer, Prober},
     refusal::{self, Refusal},
@@ -184,10 +184,11 @@ impl Connection {
         visibility
     }
 
-    /// Reports a notice if it is the backstop's, and the first warning of its message.
+    /// Reports a notice if it is the backstop's, and adds to what is known of its message.
     fn notice(&mut self, frame: &[u8], out: &mut Output) {
         if let Some(Objection::Raised(finding)) = self.gate.objection(Body::of(frame))
-            && let Some(batch) = self.ledger.note_warning()
+            && let Some((batch, novelty)) = self.ledger.note_warning(&finding)
+            && novelty == Novelty::First
         {
             let outcome = Outcome::AuditedByBackstop;
             let report = self

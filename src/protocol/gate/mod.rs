@@ -7,7 +7,7 @@ mod warned;
 
 use super::{
     ErrorStyle, Outcome, Output, Report, Rules,
-    ledger::{Handling, Ledger, Pipeline, Request},
+    ledger::{Handling, Ledger, Pipeline, Remarks, Request},
     outbox::StandIn,
     prober::Prober,
     refusal::Refusal,
@@ -329,7 +329,7 @@ impl Gate {
         if let Passage::Forward {
             handling, update, ..
         } = passage
-            && (subject.was_warned || matches!(handling, Handling::Warn(_)))
+            && (subject.was_warned || handling.has_warning())
             && let Some(plan) = update.plan()
         {
             self.warned.insert(plan);
@@ -494,30 +494,31 @@ impl Gate {
         view: &View,
         out: &mut Output,
     ) -> Passage {
-        let is_audit = self.rules.mode == Mode::Audit;
         let mut handling = Handling::Relay;
-        if is_audit && subject.was_warned {
-            handling = Handling::Warned;
-        } else if !verdict.findings.is_empty() {
-            let reply = self.announce(subject.source, verdict.findings, view, out);
-            if !is_audit {
-                let stand_in = match subject.stand_in {
-                    StandIn::Query if verdict.opens_transaction => StandIn::QueryAfterBegin,
-                    stand_in => stand_in,
-                };
-                self.has_refused = true;
-                return Passage::Refuse(Refusal {
-                    stand_in,
-                    error: reply,
-                    copies: verdict.copies.into(),
-                });
+        let may_lose_copy =
+            !verdict.copies.is_empty() && self.has_refused && subject.request == Request::Query;
+        let is_forbidden = !verdict.findings.is_empty();
+        if is_forbidden && self.rules.mode == Mode::Enforce {
+            let stand_in = match subject.stand_in {
+                StandIn::Query if verdict.opens_transaction => StandIn::QueryAfterBegin,
+                stand_in => stand_in,
+            };
+            self.has_refused = true;
+            return Passage::Refuse(Refusal {
+                stand_in,
+                error: self.announce(subject.source, verdict.findings, view, out),
+                copies: verdict.copies.into(),
+            });
+        }
+        if is_forbidden || may_lose_copy {
+            let mut remarks = Remarks::of(&verdict.findings);
+            if is_forbidden && !subject.was_warned {
+                remarks.warning = self.announce(subject.source, verdict.findings, view, out);
             }
-            handling = Handling::Warn(reply);
-        } else if !verdict.copies.is_empty()
-            && self.has_refused
-            && subject.request == Request::Query
-        {
-            handling = Handling::Copy(verdict.copies);
+            if may_lose_copy {
+                remarks.copies = verdict.copies;
+            }
+            handling = Handling::Remark(remarks.into());
         }
         if !verdict.exempted.is_empty() {
             self.report(Outcome::Exempt, subject.source, verdict.exempted, view, out);

@@ -1,9 +1,7 @@
 //! What the ledger is told of a message, and what it tells of a reply.
 
-use crate::{
-    session::{Batch, Completion, Proposal},
-    sql::CopyIn,
-};
+use super::Remarks;
+use crate::session::{Batch, Completion, Proposal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::protocol) enum Request {
@@ -28,18 +26,33 @@ pub(in crate::protocol) enum Request {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::protocol) enum Handling {
     Relay,
-    /// Relay after this warning.
-    Warn(Vec<u8>),
-    /// Relay. The client has had a warning of it, which has been reported.
-    Warned,
+    /// Relay, and mind these.
+    Remark(Box<Remarks>),
     /// A stand-in: the client gets this error in place of the server's.
     Refuse(Vec<u8>),
-    /// Relay. An earlier refusal may be why these fail before they start.
-    Copy(Vec<CopyIn>),
     /// The guard answers it in the server's place.
     TakenOver,
     /// The guard's own.
     Hide(Topic),
+}
+
+impl Handling {
+    #[inline]
+    pub(in crate::protocol) fn has_warning(&self) -> bool {
+        matches!(self, Self::Remark(remarks) if !remarks.warning.is_empty())
+    }
+
+    /// `None` unless it is relayed.
+    #[cold]
+    pub(super) fn remarks(&mut self) -> Option<&mut Remarks> {
+        if *self == Self::Relay {
+            *self = Self::Remark(Box::default());
+        }
+        match self {
+            Self::Remark(remarks) => Some(remarks),
+            _ => None,
+        }
+    }
 }
 
 /// What the rows are about that one of the guard's own messages gets.

@@ -5,6 +5,7 @@
 
 mod entry;
 mod queue;
+mod remarks;
 #[cfg(test)]
 mod tests;
 
@@ -13,11 +14,13 @@ use super::wire::{
     tag::{backend, field},
 };
 use crate::{
+    policy::Finding,
     session::{Batch, Completion, Proposal, TransactionState},
     sql::CopyIn,
 };
 pub(super) use entry::{Delivery, Event, Handling, Reply, Request, Setting, Topic};
 use queue::Queue;
+pub(super) use remarks::{Novelty, Remarks};
 
 /// The SQLSTATE classes with which the server turns a statement down as it analyses it.
 const REJECTIONS: [&[u8]; 6] = [b"0A", b"22", b"25", b"26", b"3F", b"42"];
@@ -57,20 +60,18 @@ impl Owed {
     #[inline]
     fn delivery(&mut self, tag: u8) -> Delivery {
         match &mut self.handling {
-            Handling::Relay | Handling::Warned => Delivery::Relay,
-            Handling::Copy(_) => {
+            Handling::Relay => Delivery::Relay,
+            Handling::Remark(remarks) => {
                 if tag == backend::COPY_IN_RESPONSE {
-                    self.handling = Handling::Relay;
+                    remarks.copies.clear();
                 }
-                Delivery::Relay
+                match std::mem::take(&mut remarks.warning) {
+                    warning if warning.is_empty() => Delivery::Relay,
+                    warning => Delivery::RelayAfter(warning),
+                }
             }
             Handling::TakenOver => Delivery::Discard,
             Handling::Hide(topic) => Delivery::ToGuard(*topic),
-            Handling::Warn(warning) => {
-                let warning = std::mem::take(warning);
-                self.handling = Handling::Warned;
-                Delivery::RelayAfter(warning)
-            }
             Handling::Refuse(error) => match tag {
                 backend::ERROR_RESPONSE => Delivery::Replace(std::mem::take(error)),
                 backend::READY_FOR_QUERY => Delivery::Relay,
@@ -203,7 +204,8 @@ impl Ledger {
     pub(super) fn result(&mut self, tag: u8) -> Option<Proposal> {
         use backend::*;
         let owed = self.queue.entries().front()?;
-        if !matches!(owed.handling, Handling::Relay | Handling::Warned)
+        if !matches!(owed.handling, Handling::Relay | Handling::Remark(_))
+            || owed.handling.has_warning()
             || matches!(owed.request, Request::DoubtfulSync | Request::CopyEnd)
         {
             return None;
@@ -231,28 +233,24 @@ impl Ledger {
         Some(completed.proposal)
     }
 
-    /// The server has warned of the message that it is answering. Gives that message's batch,
-    /// unless it has had a warning before.
-    pub(super) fn note_warning(&mut self) -> Option<Batch> {
+    /// The backstop has warned of the message that the server is answering. Gives its batch too.
+    pub(super) fn note_warning(&mut self, finding: &Finding) -> Option<(Batch, Novelty)> {
         let owed = self.queue.front_mut()?;
-        if !matches!(owed.handling, Handling::Relay | Handling::Copy(_)) {
-            return None;
-        }
-        if !owed.is_sync() {
-            owed.handling = Handling::Warned;
-        }
-        Some(owed.batch)
+        Some((owed.batch, owed.handling.remarks()?.add(finding)))
     }
 
-    /// Hides the remaining replies to a [`Handling::Copy`] that has not started, if the client has
-    /// sent nothing since.
+    /// Hides the remaining replies to a COPY of the [`Remarks`], if the client has sent nothing
+    /// since.
     pub(super) fn take_over_copy(&mut self) -> Option<Vec<CopyIn>> {
         let is_last = self.queue.entries().len() == 1;
         let owed = self.queue.front_mut().filter(|_| is_last)?;
-        let Handling::Copy(copies) = &mut owed.handling else {
+        let Handling::Remark(remarks) = &mut owed.handling else {
             return None;
         };
-        let copies = std::mem::take(copies);
+        let copies = std::mem::take(&mut remarks.copies);
+        if copies.is_empty() {
+            return None;
+        }
         owed.handling = Handling::TakenOver;
         Some(copies)
     }

@@ -115,11 +115,9 @@ fn a_stand_in_shows_the_guards_error_and_the_servers_ready_for_query() {
 #[test]
 fn a_warning_comes_once_before_the_first_reply() {
     let mut ledger = started();
-    ledger.record(
-        Query,
-        Handling::Warn(b"careful".into()),
-        Proposal::default(),
-    );
+    let mut handling = Handling::Relay;
+    handling.remarks().unwrap().warning = b"careful".into();
+    ledger.record(Query, handling, Proposal::default());
     assert_eq!(ledger.result(backend::DATA_ROW), None);
     assert_eq!(
         reply(&mut ledger, DATA_ROW).delivery,
