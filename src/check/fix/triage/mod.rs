@@ -12,6 +12,7 @@ mod claims;
 mod dump;
 mod grant;
 mod observed;
+mod reach;
 mod statement;
 mod stock;
 mod table;

@@ -1,7 +1,7 @@
 //! What the rest of a script can see of a statement: its outcome, through psql's variables, and
 //! its effect, by naming the same object.
 
-use super::{Fix, Fixes, Triage, cursor};
+use super::{Fix, Fixes, Triage, cursor, reach::Reach};
 use crate::{
     check::{
         fix::words::words,
@@ -17,9 +17,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
-
-/// These refer to an object, but neither read its rows nor call it.
-const DEFINITIONS: &[&str] = &["alter", "comment", "create", "drop", "grant", "revoke"];
 
 /// A protected schema or an object in it, in lower case.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,8 +55,10 @@ pub(super) struct Observed {
     outcomes: BTreeSet<usize>,
     /// The last statement that stays and names it.
     last_uses: BTreeMap<Subject, usize>,
-    /// The same, of those that are no [`DEFINITIONS`].
-    last_queries: BTreeMap<Subject, usize>,
+    /// By schema, the last that may read or call anything in it. Its functions reach its tables.
+    last_queries: BTreeMap<Vec<u8>, usize>,
+    /// The schemas that code stored so far names.
+    stored: BTreeSet<Vec<u8>>,
 }
 
 impl Observed {
@@ -106,10 +105,17 @@ impl Observed {
             schemas.any(|schema| schema.name.as_bytes().eq_ignore_ascii_case(word))
         };
         let sql = statement.sql(judged.window);
-        let is_query = !cursor(&sql).is_any(DEFINITIONS);
+        let reach = Reach::of(cursor(&sql), !judged.findings.is_empty());
+        if reach == Reach::Anything {
+            let stored = self.stored.iter().map(|schema| (schema.clone(), start));
+            self.last_queries.extend(stored);
+        }
         let mut note = |subject: Subject| {
-            if is_query {
-                self.last_queries.insert(subject.clone(), start);
+            let schema = subject.schema.clone();
+            match reach {
+                Reach::Never => {}
+                Reach::Later => _ = self.stored.insert(schema),
+                Reach::Named | Reach::Anything => _ = self.last_queries.insert(schema, start),
             }
             self.last_uses.insert(subject, start);
         };
@@ -136,9 +142,9 @@ impl Observed {
         start < self.outcomes_before || self.outcomes.contains(&start)
     }
 
-    /// Whether a later query that stays names the object of this finding.
+    /// Whether a later query that stays may reach the object of this finding.
     pub(super) fn queries(&self, statement: &Statement, finding: &Finding) -> bool {
-        self.last_queries.get(&Subject::of(finding)) > Some(&statement.span().start)
+        self.last_queries.get(&Subject::of(finding).schema) > Some(&statement.span().start)
     }
 
     /// Whether a later statement that stays may name the object of one of these findings.
