@@ -297,6 +297,18 @@ fn names_are_matched_as_libpq_matches_them() {
     }
 }
 
+#[test]
+fn a_malformed_name_before_the_hosts_own_is_rejected() {
+    let mut trial = Trial::new("");
+    let localhost = "82096c6f63616c686f7374";
+    // An address of five bytes, and a DNS name with a zero byte.
+    for malformed in ["87050102030405", "82056162006364"] {
+        let names = format!("subjectAltName=DER:3012{malformed}{localhost}");
+        trial.serve(&format!("issue server db root {names}"));
+        trial.both("verify-full", Failed, "");
+    }
+}
+
 /// What makes each chain, and what the guard says of it.
 const REJECTED: &[(&str, &str)] = &[
     ("issue server localhost server", UNSIGNED),

@@ -25,11 +25,9 @@ pub(super) fn verify(
     let extension = content.get_extension::<SubjectAltName>();
     let alternatives = extension.map_err(|_| CertificateError::BadEncoding)?;
     let alternatives = alternatives.iter().flat_map(|(_, names)| &names.0);
-    let mut names: Vec<_> = alternatives.filter_map(Name::of).collect();
-    // libpq gives up at a name with a zero byte.
-    let has_zero = |name: &Name| matches!(name, Name::Text(text) if text.contains('\0'));
-    if names.iter().any(has_zero) {
-        return Err(CertificateError::BadEncoding);
+    let mut names = Vec::new();
+    for alternative in alternatives {
+        names.extend(Name::of(alternative)?);
     }
     if names.iter().any(|name| name.matches(&host.to_str())) {
         return Ok(());
@@ -60,16 +58,20 @@ fn common_name(der: &CertificateDer) -> Option<Name> {
 }
 
 impl Name {
-    fn of(name: &GeneralName) -> Option<Self> {
-        match name {
-            GeneralName::DnsName(text) => Some(Self::Text(text.to_string())),
+    /// libpq gives up at a name with a zero byte, and at an address of another length.
+    fn of(name: &GeneralName) -> Result<Option<Self>, CertificateError> {
+        let name = match name {
+            GeneralName::DnsName(text) => Some(text.to_string())
+                .filter(|text| !text.contains('\0'))
+                .map(Self::Text),
             GeneralName::IpAddress(octets) => {
                 let v4 = <[u8; 4]>::try_from(octets.as_bytes()).map(IpAddr::from);
                 let v6 = <[u8; 16]>::try_from(octets.as_bytes()).map(IpAddr::from);
                 v4.or(v6).ok().map(Self::Address)
             }
-            _ => None,
-        }
+            _ => return Ok(None),
+        };
+        name.map(Some).ok_or(CertificateError::BadEncoding)
     }
 
     fn matches(&self, host: &str) -> bool {
