@@ -1,7 +1,7 @@
 //! Flags, environment and the file.
 
 use crate::{
-    harness::{Client, Guard, Postgres, Process, Run, free_port, guard_command, read},
+    harness::{Client, Guard, Postgres, Process, Run, free_port, guard_command, read, stack},
     refusal::FORBIDDEN,
 };
 use std::fs;
@@ -213,5 +213,14 @@ fn every_address_in_listen_is_guarded_and_one_given_twice_counts_once() {
         for port in ports {
             Client::connect(port).refused(FORBIDDEN);
         }
+    }
+}
+
+#[test]
+fn a_setting_of_the_watch_gets_a_warning_while_there_is_no_watch() {
+    let (_postgres, mut guard) = stack("require_backstop = true\ndatabases = 'p_*'");
+    for key in ["databases", "require_backstop"] {
+        let warning = format!("{key} has no effect without database_url");
+        guard.process.wait_for_log(&warning);
     }
 }

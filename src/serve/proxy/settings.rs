@@ -47,7 +47,7 @@ impl Settings {
         mut options: Options,
         policy: Policy,
         config: Option<&Path>,
-        warnings: Vec<String>,
+        mut warnings: Vec<String>,
     ) -> Result<Self> {
         let mode_file = options.mode_file.as_deref().map(ModeFile::at);
         if let Some(file) = &mode_file {
@@ -55,6 +55,12 @@ impl Settings {
         }
         let policy = Arc::new(policy);
         let tcp = tcp(&options)?;
+        let watch = watch(&options, &policy, config)?;
+        if watch.is_none() {
+            let unheeded = asked_of_the_watch(&options);
+            warnings
+                .extend(unheeded.map(|key| format!("{key} has no effect without database_url")));
+        }
         Ok(Self {
             fixed: Fixed {
                 listen: options.listen.iter().cloned().collect(),
@@ -63,7 +69,7 @@ impl Settings {
                 max_buffered_size: options.max_buffered_size(),
             },
             identity: identity(&options)?,
-            watch: watch(&options, &policy, config)?.map(Arc::new),
+            watch: watch.map(Arc::new),
             webhook: webhook(&options)?.map(Arc::new),
             upstream: upstream(&options, tcp)?,
             rules: Rules {
@@ -144,6 +150,16 @@ fn watch(
         fallbacks: tls::FallbackLog::default(),
         interval: options.watch_interval,
     }))
+}
+
+/// The settings in use that promise an alarm.
+fn asked_of_the_watch(options: &Options) -> impl Iterator<Item = &'static str> {
+    let settings = [
+        ("databases", options.databases.is_some()),
+        ("require_backstop", options.require_backstop),
+        ("routed", options.routed.is_some()),
+    ];
+    (settings.into_iter()).filter_map(|(key, is_set)| is_set.then_some(key))
 }
 
 fn webhook(options: &Options) -> Result<Option<Webhook>> {
