@@ -36,6 +36,10 @@ pub(crate) struct Evidence {
     pub statement: String,
     /// Who the message says that it comes from.
     pub actor: Option<String>,
+    /// How many findings it stands for. A report's first stands for the message, and so for one.
+    pub count: u64,
+    /// Those have only the rule in common.
+    pub varied: bool,
 }
 
 /// The effort, in the units of a [`Meter`](crate::sql::Meter), after which other connections

@@ -104,6 +104,8 @@ impl Reporter {
             let evidence = Evidence {
                 statement: style.statement(source.statement(&finding)),
                 actor: actor.clone(),
+                count: 1,
+                varied: false,
             };
             if let Some(object) = &finding.named {
                 finding.object = style.object(object, &finding.schema);

@@ -179,10 +179,10 @@ impl Monitor {
             application_name,
             server_pid: report.server_pid,
         };
-        for (index, (finding, statement)) in report.findings.into_iter().enumerate() {
+        for (index, (finding, evidence)) in report.findings.into_iter().enumerate() {
             let record = Record {
                 continuation: index > 0,
-                ..Record::new(&occasion, finding, statement)
+                ..Record::new(&occasion, finding, evidence)
             };
             if !record.continuation {
                 self.metrics.count_finding(&record);

@@ -132,8 +132,8 @@ impl Record {
             continuation: false,
             actor: evidence.actor,
             relief: finding.relief,
-            count: 1,
-            varied: false,
+            count: evidence.count,
+            varied: evidence.varied,
             remedy: Some(finding.remedy),
         }
     }
@@ -198,6 +198,8 @@ impl Record {
         let evidence = Evidence {
             statement: "drop table\n\"messages\"".into(),
             actor: None,
+            count: 1,
+            varied: false,
         };
         Self::new(&occasion, finding, evidence)
     }

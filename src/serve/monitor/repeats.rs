@@ -98,7 +98,7 @@ impl Repeats {
             self.kinds.clear();
         }
         let likeness = Likeness::of(&record);
-        let like = self.hasher.hash_one(&likeness);
+        let like = self.hasher.hash_one((&likeness, record.varied));
         if !self.kinds.contains_key(&like) {
             // With the statement's first word, a loop of DELETEs does not hide a TRUNCATE.
             let command = record.statement.bytes().take_while(u8::is_ascii_alphabetic);

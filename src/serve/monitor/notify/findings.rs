@@ -51,13 +51,13 @@ impl Findings {
         let family = (&record.role, record.rule, record.outcome);
         let family = self.hasher.hash_one(family);
         let is_full = |kinds: &usize| *kinds >= KINDS_OF_A_LOGIN;
-        let varied =
-            !self.kinds.contains_key(&like) && self.families.get(&family).is_some_and(is_full);
+        let varied = record.varied
+            || !self.kinds.contains_key(&like) && self.families.get(&family).is_some_and(is_full);
         let key = if varied { family } else { like };
         let is_known = self.kinds.contains_key(&key);
         if !is_known {
             if self.kinds.len() >= MAX_KINDS {
-                self.left_out += 1;
+                self.left_out += record.count;
                 return;
             }
             *self.families.entry(family).or_default() += 1;
@@ -66,7 +66,7 @@ impl Findings {
         let entry = Entry {
             is_new: !is_known || earlier.as_ref().is_some_and(|it| it.is_new),
             record: Record {
-                count: 1 + earlier.map_or(0, |it| it.record.count),
+                count: record.count + earlier.map_or(0, |it| it.record.count),
                 varied,
                 ..record.clone()
             },
