@@ -48,6 +48,24 @@ fn a_loop_rotates_no_other_finding_away_and_keeps_its_count() {
 }
 
 #[test]
+fn a_message_of_many_findings_hides_no_kind_of_change_and_counts_the_rest() {
+    let (_postgres, mut guard) = stack("audit_log = 'audit.jsonl'");
+    let each = |sql: &str| String::from_iter((0..120).map(|it| sql.replace('#', &it.to_string())));
+    let last = "truncate realtime.subscription; drop table realtime.messages";
+    let mut client = guard.client();
+    client.refused(each("insert into realtime.subscription values (#);") + last);
+    client.refused(each("update realtime.subscription set c# = 1;") + last);
+    client.refused(each("create table realtime.t# ();") + last);
+    drop(client);
+    let summary = summary(&[], &stop(&mut guard));
+    assert_eq!(summary["blocked"], 3);
+    assert_eq!(statement(&summary, "insert")["count"], 120);
+    assert_eq!(statement(&summary, "truncate")["count"], 3);
+    assert_eq!(statement(&summary, "drop")["count"], 3);
+    assert_eq!(summary["left_out"], 2 * 22);
+}
+
+#[test]
 fn the_count_of_a_loop_is_written_without_waiting_for_another_finding() {
     let (_postgres, guard) = stack("audit_log = 'audit.jsonl'");
     let mut client = guard.client();

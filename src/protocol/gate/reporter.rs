@@ -6,10 +6,16 @@ use crate::{
     session::Batch,
     sql::{Charset, Ident, KEPT_TEXT, Lexing, Object, Quote, redact, sender},
 };
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    ptr,
+};
 
 /// The longest statement in a report, in bytes.
 const LOGGED_TEXT: usize = 1024;
 const LOGGED_FINDINGS: usize = 100;
+
+type Entry = (Finding, Evidence);
 
 /// The text that findings are about.
 #[derive(Clone, Copy)]
@@ -100,9 +106,15 @@ impl Reporter {
     ) -> Report {
         let whole = source.whole();
         let actor = sender(whole.bytes, whole.is_cut, whole.conforming, style.charset);
+        // A statement may be as long as the message, so each is read once for all its findings.
+        let mut statements = HashMap::new();
         let with_evidence = |mut finding: Finding| {
+            let text = source.statement(&finding);
+            let statement = statements
+                .entry(ptr::from_ref(text.bytes))
+                .or_insert_with(|| style.statement(text));
             let evidence = Evidence {
-                statement: style.statement(source.statement(&finding)),
+                statement: statement.clone(),
                 actor: actor.clone(),
                 count: 1,
                 varied: false,
@@ -112,13 +124,10 @@ impl Reporter {
             }
             (finding, evidence)
         };
+        let entries = findings.into_iter().map(with_evidence).collect();
         Report {
             outcome,
-            findings: findings
-                .into_iter()
-                .take(LOGGED_FINDINGS)
-                .map(with_evidence)
-                .collect(),
+            findings: capped(without_repeats(entries)),
             server_pid: self.server_pid,
         }
     }
@@ -142,6 +151,59 @@ impl Reporter {
         };
         self.report(outcome, vec![finding], Source::Kept(&quote), style)
     }
+}
+
+/// Like findings become one with a count, apart from the first, which stands for the message.
+fn without_repeats(entries: Vec<Entry>) -> Vec<Entry> {
+    let mut distinct = Vec::<Entry>::new();
+    let mut places = HashMap::new();
+    for (finding, evidence) in entries {
+        let likeness = (
+            distinct.is_empty(),
+            finding.rule,
+            finding.object.clone(),
+            finding.relief.clone(),
+            evidence.statement.clone(),
+        );
+        let place = *places.entry(likeness).or_insert(distinct.len());
+        match distinct.get_mut(place) {
+            Some((_, earlier)) => earlier.count += 1,
+            None => distinct.push((finding, evidence)),
+        }
+    }
+    distinct
+}
+
+/// Keeps the first entry of each rule, then of each object and allowance, then others. What finds
+/// no room becomes one entry for each rule, with a count.
+fn capped(entries: Vec<Entry>) -> Vec<Entry> {
+    let mut rules = HashSet::new();
+    let mut changes = HashSet::new();
+    let mut ranks = Vec::new();
+    for (place, (finding, _)) in entries.iter().enumerate() {
+        let is_known_rule = !rules.insert(finding.rule);
+        let is_known_change = !changes.insert((finding.rule, &finding.object, &finding.relief));
+        ranks.push((is_known_rule, is_known_change, place));
+    }
+    let mut best_first = ranks.clone();
+    best_first.sort_unstable();
+    let first_cut = best_first.get(LOGGED_FINDINGS);
+
+    let mut kept = Vec::new();
+    let mut cut = BTreeMap::<_, Entry>::new();
+    for (rank, (finding, mut evidence)) in ranks.iter().zip(entries) {
+        if first_cut.is_none_or(|first_cut| rank < first_cut) {
+            kept.push((finding, evidence));
+            continue;
+        }
+        if let Some((_, earlier)) = cut.get(&finding.rule) {
+            evidence.count += earlier.count;
+            evidence.varied = true;
+        }
+        cut.insert(finding.rule, (finding, evidence));
+    }
+    kept.extend(cut.into_values());
+    kept
 }
 
 /// How a client's text is written into a report.
