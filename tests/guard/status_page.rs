@@ -70,6 +70,16 @@ fn a_retry_loop_takes_one_entry() {
 }
 
 #[test]
+fn a_statement_takes_one_entry_wherever_it_stands_in_a_message() {
+    let (_postgres, guard) = stack("");
+    guard.client().refused(DROP);
+    guard.client().refused(format!("{FORBIDDEN}; {DROP}"));
+    let entries = entries_at(&guard, "?rule=drop-object");
+    assert_eq!(entries.len(), 1);
+    assert_has(&entries[0], "refused 2 times");
+}
+
+#[test]
 fn each_distinct_statement_is_on_one_of_the_pages() {
     let (_postgres, guard) = stack("");
     let mut client = guard.client();
@@ -202,7 +212,7 @@ fn a_restart_refills_the_page_but_not_the_metrics() {
     }
     after.client().refused(FORBIDDEN);
     let entries = entries(&after);
-    assert_has(&entries[0], "refused 3 times write-rows");
+    assert_has(&entries[0], "refused 4 times write-rows");
     assert_has(&entries[1], DROP);
     let writes = r#"blocked_statements_total{rule="write-rows",schema="realtime"}"#;
     assert_eq!(after.metric(writes), 1.0);

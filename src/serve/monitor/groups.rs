@@ -13,41 +13,31 @@ use std::{
 /// any of an application's hosts.
 #[derive(Hash)]
 pub(super) struct Likeness<'a> {
-    pub activity: Activity<'a>,
-    pub application_name: &'a str,
-    object: &'a str,
-    statement: &'a str,
-    actor: Option<&'a str>,
-    /// One statement may do two things to one object, as an upsert does.
-    relief: Option<&'a Relief>,
-}
-
-/// What stays the same in a loop that names another object or application each time.
-#[derive(Hash)]
-pub(super) struct Activity<'a> {
     role: &'a str,
     database: &'a str,
+    application_name: &'a str,
+    actor: Option<&'a str>,
     rule: Rule,
     outcome: Treatment,
     source: Source,
-    continuation: bool,
+    object: &'a str,
+    statement: &'a str,
+    /// One statement may do two things to one object, as an upsert does.
+    relief: Option<&'a Relief>,
 }
 
 impl<'a> Likeness<'a> {
     pub(super) fn of(record: &'a Record) -> Self {
         Self {
-            activity: Activity {
-                role: &record.role,
-                database: &record.database,
-                rule: record.rule,
-                outcome: record.outcome,
-                source: record.source,
-                continuation: record.continuation,
-            },
+            role: &record.role,
+            database: &record.database,
             application_name: &record.application_name,
+            actor: record.actor.as_deref(),
+            rule: record.rule,
+            outcome: record.outcome,
+            source: record.source,
             object: &record.object,
             statement: &record.statement,
-            actor: record.actor.as_deref(),
             relief: record.relief.as_ref(),
         }
     }

@@ -142,6 +142,12 @@ impl Record {
         SocketAddr::new(self.client_address, self.client_port)
     }
 
+    /// The statement's first word, by which a loop of DELETEs does not hide a TRUNCATE.
+    pub(super) fn command(&self) -> String {
+        let letters = self.statement.chars().take_while(char::is_ascii_alphabetic);
+        letters.map(|it| it.to_ascii_lowercase()).collect()
+    }
+
     pub(super) fn remedy(&self) -> &'static str {
         self.remedy.unwrap_or(self.rule.remedy())
     }

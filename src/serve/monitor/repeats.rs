@@ -4,7 +4,11 @@
 //! more, and those of all applications together. Each allowance comes back slowly. What is held
 //! back is given out with its count, at first after a second and then ever more rarely.
 
-use super::{groups::Likeness, record::Record};
+use super::{
+    groups::Likeness,
+    record::{Record, Source, Treatment},
+};
+use crate::policy::Rule;
 use std::{
     collections::HashMap,
     hash::{BuildHasher, RandomState},
@@ -21,6 +25,33 @@ const RECORD_SIZE: u64 = 1024;
 const SLOWEST: Duration = Duration::from_secs(60);
 const FASTEST: Duration = Duration::from_secs(1);
 const MAX_KINDS: usize = 16_384;
+
+/// What stays the same in a loop that names another object or application each time.
+#[derive(Hash)]
+struct Activity<'a> {
+    role: &'a str,
+    database: &'a str,
+    rule: Rule,
+    command: String,
+    outcome: Treatment,
+    source: Source,
+    /// Readers count messages by the records that are none.
+    continuation: bool,
+}
+
+impl<'a> Activity<'a> {
+    fn of(record: &'a Record) -> Self {
+        Self {
+            role: &record.role,
+            database: &record.database,
+            rule: record.rule,
+            command: record.command(),
+            outcome: record.outcome,
+            source: record.source,
+            continuation: record.continuation,
+        }
+    }
+}
 
 struct Allowance {
     left: u32,
@@ -97,16 +128,13 @@ impl Repeats {
             logged = self.all();
             self.kinds.clear();
         }
-        let likeness = Likeness::of(&record);
-        let like = self.hasher.hash_one((&likeness, record.varied));
+        let activity = self.hasher.hash_one(Activity::of(&record));
+        let like = (activity, Likeness::of(&record), record.varied);
+        let like = self.hasher.hash_one(like);
         if !self.kinds.contains_key(&like) {
-            // With the statement's first word, a loop of DELETEs does not hide a TRUNCATE.
-            let command = record.statement.bytes().take_while(u8::is_ascii_alphabetic);
-            let command = Vec::from_iter(command.map(|it| it.to_ascii_lowercase()));
-            let activity = self.hasher.hash_one((&likeness.activity, command));
             let key = |name: Option<&str>| self.hasher.hash_one((activity, name));
             let mut allowances = [
-                (key(Some(likeness.application_name)), self.unlike_records),
+                (key(Some(&record.application_name)), self.unlike_records),
                 (key(None), APPLICATIONS * self.unlike_records),
             ];
             // A known application pays from its own allowance first, so that it cannot use up the
