@@ -48,6 +48,26 @@ fn a_loop_rotates_no_other_finding_away_and_keeps_its_count() {
 }
 
 #[test]
+fn a_loop_of_many_commands_rotates_no_other_finding_away() {
+    let (_postgres, mut guard) = stack("audit_log = 'audit.jsonl'\naudit_log_max_size = '128KiB'");
+    let mut client = guard.client();
+    client.refused("truncate realtime.subscription");
+    let columns = "a_column_with_a_long_name, ".repeat(40);
+    for turn in 0..150 {
+        let table = format!("realtime.t{turn}");
+        client.refused(format!("create view {table} ({columns} z) as select"));
+        client.refused(format!("insert into {table} ({columns} z) select"));
+        client.refused(format!("update {table} set ({columns} z) = (select)"));
+        client.refused(format!("delete from {table} returning {columns} z"));
+        client.refused(format!("grant update ({columns} z) on {table} to anon"));
+    }
+    drop(client);
+    let summary = summary(&[], &stop(&mut guard));
+    assert_eq!(summary["blocked"], 751);
+    assert_eq!(statement(&summary, "truncate")["count"], 1);
+}
+
+#[test]
 fn a_message_of_many_findings_hides_no_kind_of_change_and_counts_the_rest() {
     let (_postgres, mut guard) = stack("audit_log = 'audit.jsonl'");
     let each = |sql: &str| String::from_iter((0..120).map(|it| sql.replace('#', &it.to_string())));

@@ -137,12 +137,14 @@ fn a_full_disk_or_a_blocked_pipe_loses_lines_and_stalls_nothing() {
         .arg(guard.directory.path().join("pipe"))
         .ok();
     guard.reload("audit_log = 'pipe'");
-    // Repeats would be collapsed, and so would too much of one command or application.
-    let commands = ["drop table", "truncate", "delete from"].iter().cycle();
-    for (turn, command) in commands.take(100).enumerate() {
-        client.run(format!("set application_name = a{turn}"));
-        let statement = |table| format!("{command} realtime.t{table};");
-        client.refused((0..100).map(statement).collect::<String>());
+    // Repeats would be collapsed, and so would too much from one login.
+    for login in ["a", "b", "c", "d", "e"] {
+        client.run(format!("create role {login} login"));
+        let mut client = Client::connect_to(guard.port, login, "work");
+        for turn in 0..20 {
+            let statement = |table| format!("drop table realtime.t{turn}_{table};");
+            client.refused((0..100).map(statement).collect::<String>());
+        }
     }
     assert!(guard.metric("audit_lines_lost_total") > 800.0);
 }

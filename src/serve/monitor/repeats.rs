@@ -1,8 +1,9 @@
 //! Keeps a loop from flooding the logs: past its allowance, one record stands for many.
 //!
-//! Like findings get a few records of their own. So do an application's unlike ones, though many
-//! more, and those of all applications together. Each allowance comes back slowly. What is held
-//! back is given out with its count, at first after a second and then ever more rarely.
+//! Like findings get a few records of their own. An application gets many, whatever their rules
+//! and commands, and a login twice as many. Past those, each activity still gets a few, so that a
+//! loop hides no other kind of change. Each allowance comes back slowly. What is held back is given
+//! out with its count, at first after a second and then ever more rarely.
 
 use super::{
     groups::Likeness,
@@ -16,11 +17,13 @@ use std::{
 };
 
 const LIKE_RECORDS: u32 = 10;
-const UNLIKE_RECORDS: u32 = 2000;
-/// How many applications' allowances one activity has. A client can change its name at will.
+const ACTIVITY_RECORDS: u32 = 10;
+const APPLICATION_RECORDS: u32 = 2000;
+/// How many applications' allowances one login has. A client can change its name at will.
 const APPLICATIONS: u32 = 2;
-/// What a record is taken to need in the log, of which one application may fill a file.
-const RECORD_SIZE: u64 = 1024;
+/// What a finding may take of the log: its own line, a repeat's and a count's. One application may
+/// fill a file.
+const FINDING_SIZE: u64 = 4096;
 /// One more record is allowed after this long. A count is held back no longer either.
 const SLOWEST: Duration = Duration::from_secs(60);
 const FASTEST: Duration = Duration::from_secs(1);
@@ -72,7 +75,7 @@ impl Allowance {
     }
 }
 
-/// Like findings, or all of an activity's, in one application or in any.
+/// Like findings, or all those of an activity, an application or a login.
 struct Kind {
     allowance: Allowance,
     /// The latest of those held back, with their count.
@@ -104,7 +107,7 @@ pub(super) struct Repeats {
     /// By a hash of the likeness, or of a part of it.
     kinds: HashMap<u64, Kind>,
     hasher: RandomState,
-    unlike_records: u32,
+    application_records: u32,
 }
 
 impl Repeats {
@@ -112,13 +115,13 @@ impl Repeats {
         Self {
             kinds: HashMap::new(),
             hasher: RandomState::new(),
-            unlike_records: UNLIKE_RECORDS,
+            application_records: APPLICATION_RECORDS,
         }
     }
 
     pub(super) fn fit_into(&mut self, log_size: u64) {
-        let fitting = u32::try_from(log_size / RECORD_SIZE).unwrap_or(u32::MAX);
-        self.unlike_records = fitting.clamp(LIKE_RECORDS, UNLIKE_RECORDS);
+        let fitting = u32::try_from(log_size / FINDING_SIZE).unwrap_or(u32::MAX);
+        self.application_records = fitting.clamp(LIKE_RECORDS, APPLICATION_RECORDS);
     }
 
     /// The records to log now.
@@ -131,33 +134,48 @@ impl Repeats {
         let activity = self.hasher.hash_one(Activity::of(&record));
         let like = (activity, Likeness::of(&record), record.varied);
         let like = self.hasher.hash_one(like);
-        if !self.kinds.contains_key(&like) {
-            let key = |name: Option<&str>| self.hasher.hash_one((activity, name));
-            let mut allowances = [
-                (key(Some(&record.application_name)), self.unlike_records),
-                (key(None), APPLICATIONS * self.unlike_records),
-            ];
-            // A known application pays from its own allowance first, so that it cannot use up the
-            // others'. A new one is remembered only if the shared allowance has room for it.
-            allowances.sort_by_key(|(key, _)| !self.kinds.contains_key(key));
-            for (key, most) in allowances {
-                let kind = self.kinds.entry(key);
-                let kind = kind.or_insert_with(|| Kind::new(most, now));
-                if !kind.allowance.take(most, now) {
-                    record.varied = true;
-                    kind.hold(record, now);
-                    return logged;
-                }
-            }
+        let is_repeat = self.kinds.contains_key(&like);
+        if !is_repeat
+            && !self.charge_sender(&record, is_repeat, now)
+            && !self.charge(activity, ACTIVITY_RECORDS, now)
+        {
+            record.varied = true;
+            self.kind(activity, ACTIVITY_RECORDS, now).hold(record, now);
+            return logged;
         }
-        let kind = self.kinds.entry(like);
-        let kind = kind.or_insert_with(|| Kind::new(LIKE_RECORDS, now));
-        if kind.held.is_none() && kind.allowance.take(LIKE_RECORDS, now) {
+        if self.kind(like, LIKE_RECORDS, now).held.is_none()
+            && self.charge(like, LIKE_RECORDS, now)
+            && (!is_repeat || self.charge_sender(&record, is_repeat, now))
+        {
             logged.push(record);
         } else {
-            kind.hold(record, now);
+            self.kind(like, LIKE_RECORDS, now).hold(record, now);
         }
         logged
+    }
+
+    /// Repeats have allowances of their own, so that they take no room from new statements.
+    fn charge_sender(&mut self, record: &Record, is_repeat: bool, now: Instant) -> bool {
+        let login = self.hasher.hash_one((&record.role, is_repeat));
+        let application = (login, &record.database, &record.application_name);
+        let mut allowances = [
+            (self.hasher.hash_one(application), self.application_records),
+            (login, APPLICATIONS * self.application_records),
+        ];
+        // A known application pays from its own allowance first, so that it cannot use up the
+        // others'. A new one is remembered only if the login's allowance has room for it.
+        allowances.sort_by_key(|(key, _)| !self.kinds.contains_key(key));
+        let mut allowances = allowances.into_iter();
+        allowances.all(|(key, most)| self.charge(key, most, now))
+    }
+
+    fn charge(&mut self, key: u64, most: u32, now: Instant) -> bool {
+        self.kind(key, most, now).allowance.take(most, now)
+    }
+
+    fn kind(&mut self, key: u64, most: u32, now: Instant) -> &mut Kind {
+        let kind = self.kinds.entry(key);
+        kind.or_insert_with(|| Kind::new(most, now))
     }
 
     /// The counts whose time has come.
@@ -227,6 +245,15 @@ mod tests {
             change(&mut other);
             assert_eq!(repeats.admit(other, Instant::now()).len(), 1);
         }
+    }
+
+    #[test]
+    fn a_loop_that_retries_each_new_statement_is_held_back_too() {
+        let mut repeats = Repeats::new();
+        repeats.fit_into(400 << 10);
+        let retry = |it: &mut Record, turn: u32| it.object = (turn / 10).to_string();
+        let logged = logged_of_loop(&mut repeats, retry);
+        assert!(logged.len() < 800, "{}", logged.len());
     }
 
     #[test]
