@@ -143,6 +143,35 @@ fn a_slow_failing_and_then_well_server_gets_everything_while_pgbench_runs() {
 }
 
 #[test]
+fn a_new_object_or_command_is_news_among_statements_that_are_only_counted() {
+    let receiver = Receiver::start();
+    let (_postgres, guard) = stack(&receiver.config);
+    let delete = |column| format!("delete from realtime.subscription where c{column}");
+    refuse(&guard, [DROP]);
+    // What happens while a request waits goes into one message.
+    let waiting = receiver.next();
+    refuse(&guard, (0..8).map(delete));
+    waiting.answer("200 OK");
+    let waiting = receiver.next();
+    refuse(&guard, (8..11).map(delete));
+    refuse(&guard, ["delete from realtime.schema_migrations"; 8]);
+    refuse(&guard, ["truncate realtime.subscription"]);
+    waiting.answer("200 OK");
+
+    let message = receiver.accept();
+    let lines = message["text"].as_str().unwrap().lines().skip(1);
+    let starts = lines.map(|line| line.split(" by ").next().unwrap());
+    assert_eq!(
+        Vec::from_iter(starts),
+        [
+            "A change was blocked, 8 times: write-rows on `realtime.schema_migrations`",
+            "A change was blocked: write-rows on `realtime.subscription`",
+            "3 more findings blocked, the latest: write-rows on `realtime.subscription`",
+        ]
+    );
+}
+
+#[test]
 fn the_watch_tells_of_damage_repair_and_a_server_that_is_down() {
     let receiver = Receiver::start();
     let mut watched = Watched::start();

@@ -2,14 +2,15 @@
 
 use crate::serve::monitor::{groups::Likeness, record::Record};
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     hash::{BuildHasher, RandomState},
     time::{Duration, Instant},
 };
 
-/// Of one login under one rule. Its further kinds are counted together, so that a restore or a loop
-/// of ever new names leaves the channel to others.
-const KINDS_OF_A_LOGIN: usize = 5;
+/// A *family* is one login's findings of one rule and command. Its further kinds are counted
+/// together, so that a restore or a loop of ever new names leaves the channel to others.
+const OBJECTS_OF_A_FAMILY: usize = 5;
+const KINDS_OF_AN_OBJECT: usize = 5;
 const MAX_KINDS: usize = 1024;
 /// A kind that has not been seen for this long is new again.
 const MEMORY: Duration = Duration::from_hours(1);
@@ -29,8 +30,9 @@ pub(super) struct Untold {
 }
 
 struct Kind {
-    /// The hash of the login, the rule and the outcome.
     family: u64,
+    /// `None` for those that are counted together.
+    object: Option<String>,
     seen: Instant,
     untold: Option<Entry>,
 }
@@ -39,8 +41,6 @@ struct Kind {
 pub(super) struct Findings {
     /// By the hash of their likeness, or by their family for those that are counted together.
     kinds: HashMap<u64, Kind>,
-    /// How many kinds each has.
-    families: HashMap<u64, usize>,
     hasher: RandomState,
     left_out: u64,
 }
@@ -48,19 +48,15 @@ pub(super) struct Findings {
 impl Findings {
     pub(super) fn add(&mut self, record: &Record, now: Instant) {
         let like = self.hasher.hash_one(Likeness::of(record));
-        let family = (&record.role, record.rule, record.outcome);
+        let family = (&record.role, record.rule, record.outcome, record.command());
         let family = self.hasher.hash_one(family);
-        let is_full = |kinds: &usize| *kinds >= KINDS_OF_A_LOGIN;
-        let varied = record.varied
-            || !self.kinds.contains_key(&like) && self.families.get(&family).is_some_and(is_full);
+        let is_listed = self.kinds.contains_key(&like) || self.has_room(family, &record.object);
+        let varied = record.varied || !is_listed;
         let key = if varied { family } else { like };
         let is_known = self.kinds.contains_key(&key);
-        if !is_known {
-            if self.kinds.len() >= MAX_KINDS {
-                self.left_out += record.count;
-                return;
-            }
-            *self.families.entry(family).or_default() += 1;
+        if !is_known && self.kinds.len() >= MAX_KINDS {
+            self.left_out += record.count;
+            return;
         }
         let earlier = self.kinds.remove(&key).and_then(|kind| kind.untold);
         let entry = Entry {
@@ -73,10 +69,20 @@ impl Findings {
         };
         let kind = Kind {
             family,
+            object: (!varied).then(|| record.object.clone()),
             seen: now,
             untold: Some(entry),
         };
         self.kinds.insert(key, kind);
+    }
+
+    fn has_room(&self, family: u64, object: &str) -> bool {
+        let kinds = self.kinds.values().filter(|kind| kind.family == family);
+        let objects = kinds.filter_map(|kind| kind.object.as_deref());
+        match objects.clone().filter(|it| *it == object).count() {
+            0 => objects.collect::<HashSet<_>>().len() < OBJECTS_OF_A_FAMILY,
+            kinds => kinds < KINDS_OF_AN_OBJECT,
+        }
     }
 
     pub(super) fn has_news(&self) -> bool {
@@ -89,10 +95,6 @@ impl Findings {
         let mut entries: Vec<_> = kinds.filter_map(|kind| kind.untold.take()).collect();
         entries.sort_by_key(|entry| (!entry.is_new, entry.record.time));
         self.kinds.retain(|_, kind| now < kind.seen + MEMORY);
-        self.families.clear();
-        for kind in self.kinds.values() {
-            *self.families.entry(kind.family).or_default() += 1;
-        }
         Untold {
             entries,
             left_out: std::mem::take(&mut self.left_out),

@@ -4,7 +4,10 @@ use super::{
     changes::{Change, Event, Problems},
     findings::{Entry, Untold},
 };
-use crate::{serve::monitor::record::Record, text::printable};
+use crate::{
+    serve::monitor::record::Record,
+    text::{counted, printable},
+};
 use serde::Serialize;
 use std::time::SystemTime;
 
@@ -91,20 +94,19 @@ impl Message {
 fn finding_line(Finding { event, record }: &Finding) -> String {
     let outcome = record.outcome;
     let again = if *event == "repeat" { " again" } else { "" };
-    let times = match (record.count, record.varied) {
-        (1, _) => String::new(),
-        (count, false) => format!(", {count} times"),
-        (count, true) => format!(", as the latest of {count} different ones"),
+    let what = match record.count {
+        count if record.varied => {
+            format!("{} {outcome}, the latest", counted(count, "more finding"))
+        }
+        1 => format!("A change was {outcome}{again}"),
+        count => format!("A change was {outcome}{again}, {count} times"),
     };
     let detail = |label, text: &str| match text.trim() {
         "" => String::new(),
         text => format!("{label} {}", code(text)),
     };
     [
-        format!(
-            "A change was {outcome}{again}{times}: {}",
-            record.rule.name()
-        ),
+        format!("{what}: {}", record.rule.name()),
         detail(" on", &record.object),
         detail(" by", &record.role),
         detail(" in", &record.database),
