@@ -83,6 +83,29 @@ fn the_statement_is_the_one_that_makes_the_change() {
 }
 
 #[test]
+fn after_a_stray_quote_nothing_past_the_first_literal_is_shown() {
+    let mut session = Session::start("");
+    let cases = [
+        "'O'Brien', 'secret')",
+        "'O'Brien', 'secret', 'D'Arcy')",
+        "'O'Brien', 'secret -- x')",
+        "'O'Brien', 'secret); x')",
+        r"'it\'s', 'secret')",
+        "'dogs' bowl.', '{\"key\": \"secret\"}')",
+        "$$my$$secret$$)",
+        "\"a, '{\"key\": \"secret\"}')",
+    ];
+    for (number, values) in cases.iter().enumerate() {
+        let insert = format!("insert into realtime.t{number} values (");
+        let sql = format!("{insert}{values}");
+        for sql in [format!("do $do$ begin {sql}; end $do$"), sql] {
+            let record = session.record_of(&sql);
+            assert_eq!(record["statement"], format!("{insert}?…"), "{sql}");
+        }
+    }
+}
+
+#[test]
 fn each_finding_has_its_own_statement() {
     let mut session = Session::start("");
     let create = "create function realtime.f() returns void language sql as";

@@ -224,13 +224,14 @@ impl Style {
     fn statement(self, statement: Text) -> String {
         // Decoding may shorten the text, so more is taken than will be shown.
         let mut start = Vec::new();
+        let mut is_cut = statement.is_cut;
         if self.redacts {
-            redact(statement.bytes, statement.conforming, KEPT_TEXT, &mut start);
+            is_cut |= redact(statement.bytes, statement.conforming, KEPT_TEXT, &mut start);
         } else {
             start.extend(statement.bytes.iter().take(KEPT_TEXT + 1));
         }
         let mut text = self.charset.decode(&start);
-        if text.len() > LOGGED_TEXT || statement.is_cut || start.len() > KEPT_TEXT {
+        if text.len() > LOGGED_TEXT || is_cut || start.len() > KEPT_TEXT {
             text.truncate(text.floor_char_boundary(LOGGED_TEXT - '…'.len_utf8()));
             text.push('…');
         }

@@ -1,12 +1,18 @@
 //! A statement as it may be logged: without its constants and comments, where secrets live.
 
-use super::{cursor::Cursor, mark, scan::Kind};
+use super::{
+    cursor::Cursor,
+    mark,
+    scan::{Kind, Quoting},
+};
 use std::borrow::Cow;
 
 /// Appends `text` to `out` with `?` for each constant, stopping once `out` is past `limit`.
 /// The PL/pgSQL body of a DO is redacted in the same way, so that its statements can be read.
-pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<u8>) {
+/// Says whether it left out the text's rest, for not knowing which parts of it are constants.
+pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<u8>) -> bool {
     let mut c = Cursor::new(text, conforming);
+    let is_in_doubt = may_have_stray_quote(c);
     let is_block = c.is("do");
     let mut previous_end = c.start();
     let mut value_may_follow = false;
@@ -15,14 +21,16 @@ pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<
             out.push(b' ');
         }
         previous_end = c.span().end;
+        let is_quoted = matches!(c.kind(), Kind::String(_) | Kind::Unterminated);
+        // After a stray double quote, a name takes in the constants that follow.
+        let is_last = is_in_doubt && (is_quoted || c.raw().contains(&b'\''));
         if is_block && let Some(body) = plpgsql_body(c, conforming) {
             out.extend(b"$$ ");
-            redact(&body, conforming, limit, out);
+            if redact(&body, conforming, limit, out) {
+                return true;
+            }
             out.extend(b" $$");
-        } else if matches!(
-            c.kind(),
-            Kind::String(_) | Kind::Number | Kind::Unterminated
-        ) {
+        } else if is_quoted || is_last || c.kind() == Kind::Number {
             out.push(b'?');
         } else if c.kind() == Kind::Word
             && let Some((at, _)) = mark::marked_parts(c.raw()).next()
@@ -34,14 +42,38 @@ pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<
             let begins_text = at == 0 && c.raw().len() > mark::MARKED_LEN;
             if (value_may_follow || begins_text) && mark::is_computed(c.ahead().remaining_text()) {
                 out.extend(b" ?");
-                return;
+                return false;
             }
         } else {
             out.extend(c.raw().iter().take(limit + 1));
         }
         value_may_follow = c.kind() == Kind::Operator || c.is_any(&["(", ",", "like", "ilike"]);
         c.bump();
+        if is_last {
+            return c.kind() != Kind::End;
+        }
     }
+    false
+}
+
+/// A quote that was not escaped, as in `'O'Brien'`, turns the later constants inside out. It leaves
+/// the last one open, or a word right next to a quote.
+fn may_have_stray_quote(mut c: Cursor) -> bool {
+    let is_string = |kind| matches!(kind, Kind::String(it) if it != Quoting::Dollar);
+    let is_bare = |kind| matches!(kind, Kind::Word | Kind::Number);
+    while !matches!(c.kind(), Kind::End | Kind::Unterminated) {
+        let next = c.ahead();
+        let pair = [c.kind(), next.kind()];
+        let touches_quote = c.span().end == next.start()
+            && pair.into_iter().any(is_string)
+            && pair.into_iter().any(is_bare);
+        let holds_dollar_quote = c.kind() == Kind::Word && c.raw().ends_with(b"$");
+        if touches_quote || holds_dollar_quote {
+            return true;
+        }
+        c = next;
+    }
+    c.kind() == Kind::Unterminated
 }
 
 /// The string at `c`, if it begins as PL/pgSQL does.
