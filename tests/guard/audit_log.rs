@@ -209,13 +209,51 @@ fn released_rotated_gzipped_and_damaged_logs_are_read_once_each() {
     assert_eq!(all["safe_to_enforce"], true);
     assert!(!report(&others, &path("a.jsonl")).contains('\x1b'));
     assert_eq!(summary(&["--since", "1s"], &path("a.jsonl"))["blocked"], 0);
+}
 
-    fs::write(path("other"), "no log at all\n").unwrap();
-    for (name, cause) in [
-        ("other", "no line is an audit record"),
-        ("missing", "cannot read"),
-    ] {
-        let error = guard_command().arg("report").arg(path(name)).fails();
-        assert!(error.contains(cause), "{error}");
+fn audited_line() -> String {
+    read("tests/fixtures/released/audit.jsonl").replace("blocked", "audited")
+}
+
+#[test]
+fn a_log_is_read_as_utf16_or_gzip_from_stdin_or_from_its_rotated_file_alone() {
+    let directory = tempfile::tempdir().unwrap();
+    let log = directory.path().join("audit.jsonl");
+    let line = audited_line();
+    let marked = format!("\u{feff}{line}");
+    let utf16 = |to_bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(to_bytes).collect();
+    let gzipped = Command::new("gzip").feed(line.as_bytes()).stdout;
+    for bytes in [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), gzipped] {
+        fs::write(log.with_added_extension("1"), &bytes).unwrap();
+        let text = report(&[], &log);
+        assert!(text.contains("let 1 message through"), "{text}");
+        assert_eq!(guard_command().args(["report", "-"]).ok_with(&bytes), text);
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_named_and_nothing_is_called_safe() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = |name: &str| directory.path().join(name);
+    fs::write(path("quiet"), read("tests/fixtures/released/audit.jsonl")).unwrap();
+    let line = audited_line();
+    let gzipped = Command::new("gzip").feed(line.as_bytes()).stdout;
+    fs::write(path("prefixed"), format!("guard-1  | {line}")).unwrap();
+    fs::write(path("cut.gz"), &gzipped[..40]).unwrap();
+    for name in ["prefixed", "cut.gz", "missing"] {
+        for (format, verdict) in [
+            ("text", "No verdict: 1 file could not be read."),
+            ("json", r#""safe_to_enforce": false"#),
+        ] {
+            let output = guard_command()
+                .args(["report", "--format", format, name, "quiet"])
+                .current_dir(&directory)
+                .feed(b"");
+            assert_eq!(output.status.code(), Some(2));
+            let error = String::from_utf8(output.stderr).unwrap();
+            assert!(error.contains(&format!("cannot read {name}: ")), "{error}");
+            let report = String::from_utf8(output.stdout).unwrap();
+            assert!(report.contains(verdict), "{report}");
+        }
     }
 }

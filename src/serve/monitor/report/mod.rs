@@ -5,7 +5,7 @@ mod summary;
 mod text;
 
 use crate::policy::Policy;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use logs::Logs;
 use std::{
     io::{self, Write},
@@ -38,12 +38,16 @@ impl Command {
         let since = self
             .since
             .and_then(|age| SystemTime::now().checked_sub(age));
-        let logs = Logs::read(&self.files, since)?;
+        let logs = Logs::read(&self.files, since);
         let summary = Summary::new(&logs, policy)?;
         let output = match self.format {
-            Format::Text => text::render(&summary),
+            Format::Text => text::render(&summary, &logs),
             Format::Json => serde_json::to_string_pretty(&summary)? + "\n",
         };
-        Ok(io::stdout().write_all(output.as_bytes())?)
+        if !logs.files.is_empty() || !summary.statements.is_empty() {
+            io::stdout().write_all(output.as_bytes())?;
+        }
+        ensure!(logs.failures.is_empty(), "{}", logs.failures.join("\n"));
+        Ok(())
     }
 }

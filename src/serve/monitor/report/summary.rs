@@ -21,7 +21,7 @@ const VERSION: u32 = 1;
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {
     version: u32,
-    /// No message went on that enforcing would have refused.
+    /// All files were read, and no message went on that enforcing would have refused.
     pub safe_to_enforce: bool,
     pub audited: u64,
     pub blocked: u64,
@@ -29,8 +29,6 @@ pub(super) struct Summary<'a> {
     pub damaged_lines: u64,
     /// Findings that are counted, and under no statement.
     pub left_out: u64,
-    #[serde(skip)]
-    pub period: Option<(SystemTime, SystemTime)>,
     /// The audited ones first, and the commonest of them first.
     pub statements: Vec<Statement<'a>>,
     /// The lines of the config that would allow all the statements that have some.
@@ -95,13 +93,12 @@ impl<'a> Summary<'a> {
         statements.sort_by_key(|it| (it.outcome != Treatment::Audited, Reverse(it.count)));
         Ok(Self {
             version: VERSION,
-            safe_to_enforce: logs.messages.audited == 0,
+            safe_to_enforce: logs.messages.audited == 0 && logs.failures.is_empty(),
             audited: logs.messages.audited,
             blocked: logs.messages.refused,
-            files: logs.files,
-            damaged_lines: logs.damaged_lines,
+            files: logs.files.len(),
+            damaged_lines: logs.files.iter().map(|it| it.damaged_lines).sum(),
             left_out: logs.groups.left_out(),
-            period: logs.period,
             statements,
             config: config(&allowable, policy)?,
         })

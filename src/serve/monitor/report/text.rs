@@ -1,13 +1,16 @@
 //! A summary for a terminal, with the verdict last.
 
-use super::summary::{Sender, Statement, Summary};
+use super::{
+    logs::Logs,
+    summary::{Sender, Statement, Summary},
+};
 use crate::{
     serve::monitor::record::Treatment,
     text::{counted, printable},
 };
 use humantime::format_rfc3339_seconds as time;
 
-pub(super) fn render(summary: &Summary) -> String {
+pub(super) fn render(summary: &Summary, logs: &Logs) -> String {
     let mut lines = Vec::from_iter(summary.statements.iter().flat_map(entry));
     let allowable = summary.statements.iter().filter(|it| it.config.is_some());
     if let Some(config) = summary.config.as_ref().filter(|_| allowable.count() > 1) {
@@ -17,7 +20,7 @@ pub(super) fn render(summary: &Summary) -> String {
         lines.push(String::new());
     }
     let files = counted(summary.files, "file");
-    lines.push(match summary.period {
+    lines.push(match logs.period {
         Some((first, last)) => format!(
             "Read {files}, with findings from {} to {}.",
             time(first),
@@ -25,11 +28,9 @@ pub(super) fn render(summary: &Summary) -> String {
         ),
         None => format!("Read {files}, with no findings."),
     });
-    if summary.damaged_lines > 0 {
-        lines.push(format!(
-            "Passed over {}.",
-            counted(summary.damaged_lines, "damaged line")
-        ));
+    for file in logs.files.iter().filter(|it| it.damaged_lines > 0) {
+        let damaged = counted(file.damaged_lines, "damaged line");
+        lines.push(format!("Passed over {damaged} in {}.", file.path.display()));
     }
     if summary.left_out > 0 {
         let findings = counted(summary.left_out, "more finding");
@@ -45,6 +46,9 @@ pub(super) fn render(summary: &Summary) -> String {
     }
     lines.push(if summary.safe_to_enforce {
         "Safe to enforce: these logs show nothing let through that would be refused.".to_owned()
+    } else if summary.audited == 0 {
+        let unread = counted(logs.failures.len(), "file");
+        format!("No verdict: {unread} could not be read.")
     } else {
         format!(
             "Not safe to enforce, unless you want these refused: audit mode let {} through.",
