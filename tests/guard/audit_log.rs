@@ -207,7 +207,9 @@ fn released_rotated_gzipped_and_damaged_logs_are_read_once_each() {
         [4, 5, 3]
     );
     assert_eq!(all["safe_to_enforce"], true);
-    assert!(!report(&others, &path("a.jsonl")).contains('\x1b'));
+    let text = report(&others, &path("a.jsonl"));
+    assert!(!text.contains('\x1b'));
+    assert!(text.contains("Direct connections are not in"), "{text}");
     assert_eq!(summary(&["--since", "1s"], &path("a.jsonl"))["blocked"], 0);
 }
 

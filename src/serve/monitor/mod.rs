@@ -47,6 +47,9 @@ use std::{
 use tail::Tail;
 pub(crate) use traffic::Traffic;
 
+/// Where the backstop's findings on direct connections are, which the guard only counts.
+const DIRECT_FINDINGS: &str = "Search Postgres's log for \"realtime-guard backstop finding\".";
+
 /// Who is on a connection.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Client {

@@ -5,7 +5,7 @@ use super::{
     findings::{Entry, Untold},
 };
 use crate::{
-    serve::monitor::record::Record,
+    serve::monitor::{DIRECT_FINDINGS, record::Record},
     text::{counted, printable},
 };
 use serde::Serialize;
@@ -129,7 +129,9 @@ fn change_line(change: &Change) -> String {
         Event::CannotLook { cause } => format!("The watch cannot look at {place}: {}", code(cause)),
         Event::LooksAgain => format!("The watch can look at {place} again."),
         Event::DirectFindings { count } => {
-            format!("Findings of the backstop on direct connections to {place}: {count}.")
+            format!(
+                "Findings of the backstop on direct connections to {place}: {count}. {DIRECT_FINDINGS}"
+            )
         }
     }
 }

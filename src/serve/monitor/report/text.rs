@@ -5,7 +5,7 @@ use super::{
     summary::{Sender, Statement, Summary},
 };
 use crate::{
-    serve::monitor::record::Treatment,
+    serve::monitor::{DIRECT_FINDINGS, record::Treatment},
     text::{counted, printable},
 };
 use humantime::format_rfc3339_seconds as time;
@@ -44,8 +44,12 @@ pub(super) fn render(summary: &Summary, logs: &Logs) -> String {
             counted(summary.blocked, "message")
         ));
     }
+    lines.push(format!(
+        "Direct connections are not in these logs. {DIRECT_FINDINGS}"
+    ));
     lines.push(if summary.safe_to_enforce {
-        "Safe to enforce: these logs show nothing let through that would be refused.".to_owned()
+        "Safe to enforce for the guard's clients: nothing was let through that would be refused."
+            .to_owned()
     } else if summary.audited == 0 {
         let unread = counted(logs.failures.len(), "file");
         format!("No verdict: {unread} could not be read.")
