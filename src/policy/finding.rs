@@ -28,6 +28,8 @@ pub(crate) struct Finding {
     pub quote: Option<Quote>,
     /// What can be cut out of the text to be rid of it, without losing any allowed change.
     pub removable: Option<Span>,
+    /// How many later findings of a long message it stands for too.
+    pub unlisted: u64,
 }
 
 impl Finding {
@@ -47,6 +49,7 @@ impl Finding {
             statement: span,
             quote: None,
             removable: None,
+            unlisted: 0,
         }
     }
 

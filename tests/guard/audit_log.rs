@@ -86,6 +86,23 @@ fn a_message_of_many_findings_hides_no_kind_of_change_and_counts_the_rest() {
 }
 
 #[test]
+fn a_change_after_thousands_of_findings_in_its_message_is_recorded() {
+    let (_postgres, mut guard) = stack("audit_log = 'audit.jsonl'");
+    let inserts = "insert into realtime.subscription values (1);".repeat(2500);
+    let tables = String::from_iter((0..2500).map(|it| format!("create table realtime.t{it} ();")));
+    let mut client = guard.client();
+    client.refused(inserts + "truncate realtime.subscription");
+    client.refused(tables + "drop table realtime.messages");
+    drop(client);
+    let summary = summary(&[], &stop(&mut guard));
+    assert_eq!(statement(&summary, "truncate")["count"], 1);
+    assert_eq!(statement(&summary, "drop")["count"], 1);
+    let statements = summary["statements"].as_array().unwrap().iter();
+    let listed: u64 = statements.map(|it| it["count"].as_u64().unwrap()).sum();
+    assert_eq!(listed + summary["left_out"].as_u64().unwrap(), 5002);
+}
+
+#[test]
 fn the_count_of_a_loop_is_written_without_waiting_for_another_finding() {
     let (_postgres, guard) = stack("audit_log = 'audit.jsonl'");
     let mut client = guard.client();

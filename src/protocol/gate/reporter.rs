@@ -116,8 +116,8 @@ impl Reporter {
             let evidence = Evidence {
                 statement: statement.clone(),
                 actor: actor.clone(),
-                count: 1,
-                varied: false,
+                count: 1 + finding.unlisted,
+                varied: finding.unlisted > 0,
             };
             if let Some(object) = &finding.named {
                 finding.object = style.object(object, &finding.schema);
@@ -160,6 +160,7 @@ fn without_repeats(entries: Vec<Entry>) -> Vec<Entry> {
     for (finding, evidence) in entries {
         let likeness = (
             distinct.is_empty(),
+            evidence.varied,
             finding.rule,
             finding.object.clone(),
             finding.relief.clone(),
@@ -167,7 +168,7 @@ fn without_repeats(entries: Vec<Entry>) -> Vec<Entry> {
         );
         let place = *places.entry(likeness).or_insert(distinct.len());
         match distinct.get_mut(place) {
-            Some((_, earlier)) => earlier.count += 1,
+            Some((_, earlier)) => earlier.count += evidence.count,
             None => distinct.push((finding, evidence)),
         }
     }

@@ -3,18 +3,25 @@
 
 use super::Draft;
 use crate::{
-    policy::Finding,
+    policy::{Finding, Relief, Rule},
     session::names::Names,
     sql::{Meter, Quote, Quoted, Span},
 };
+use std::collections::BTreeMap;
 
-/// For a client's message. A file's findings are all kept, so that one run can fix them all.
+/// Past this many in a client's message, like findings are only counted. A file's findings are all
+/// kept, so that one run can fix them all.
 const MAX_FINDINGS: usize = 1000;
+
+/// What counted findings have in common. Past twice [`MAX_FINDINGS`] it is only the rule.
+type Likeness = (Rule, Option<(String, Option<Relief>)>);
 
 #[derive(Default)]
 pub(super) struct Findings {
     list: Vec<Finding>,
     max: usize,
+    /// The places in the list of those that count others.
+    counters: BTreeMap<Likeness, usize>,
     /// A file shows its findings in place.
     wants_quotes: bool,
     /// The findings before this one have their spans in another text than the current effects.
@@ -58,12 +65,26 @@ impl Findings {
         if self.list.is_empty() {
             self.first_is_in_own_transaction = draft.in_own_transaction();
         }
-        if self.list.len() < self.max && !self.repeats(&finding) {
-            self.list.push(finding);
-            if self.wants_quotes {
-                meter.ask_for_quote();
-            }
+        if self.repeats(&finding) {
+            return;
         }
+        if let Some(counter) = self.counter_for(&finding) {
+            counter.unlisted += 1;
+            return;
+        }
+        self.list.push(finding);
+        if self.wants_quotes {
+            meter.ask_for_quote();
+        }
+    }
+
+    /// `None` if the finding is to be listed.
+    fn counter_for(&mut self, finding: &Finding) -> Option<&mut Finding> {
+        let excess = self.list.len().checked_sub(self.max)?;
+        let change = (excess < self.max).then(|| (finding.object.clone(), finding.relief.clone()));
+        let place = self.counters.entry((finding.rule, change));
+        let place = *place.or_insert(self.list.len());
+        self.list.get_mut(place)
     }
 
     fn repeats(&self, finding: &Finding) -> bool {
