@@ -27,6 +27,8 @@ pub(crate) enum MarkerFault {
 pub(crate) struct Report {
     pub outcome: Outcome,
     pub findings: Vec<(Finding, Evidence)>,
+    /// An earlier report has stood for the message.
+    pub continues: bool,
     pub server_pid: u32,
 }
 

@@ -103,6 +103,32 @@ fn a_change_after_thousands_of_findings_in_its_message_is_recorded() {
 }
 
 #[test]
+fn what_only_the_backstop_warns_of_is_recorded_beside_a_messages_other_findings() {
+    let (postgres, mut guard) = stack("audit_log = 'audit.jsonl'\nmode = 'audit'");
+    postgres.client().run(
+        "create view migrations as table realtime.schema_migrations;
+         create view subscriptions as table realtime.subscription",
+    );
+    crate::backstop::apply(&postgres, &["--exempt-role", "postgres", "--mode", "audit"]);
+    let mut client = guard.client();
+    client.run("truncate realtime.messages; delete from migrations where false");
+    client.run("delete from subscriptions; delete from subscriptions; delete from migrations");
+    drop(client);
+    let log = fs::read_to_string(stop(&mut guard)).unwrap();
+    let gist = |line| {
+        let record: Value = serde_json::from_str(line).unwrap();
+        json!([record["source"], record["object"], record["continuation"]])
+    };
+    let expected = [
+        json!(["proxy", "realtime.messages", null]),
+        json!(["backstop", "realtime.schema_migrations", true]),
+        json!(["backstop", "realtime.subscription", null]),
+        json!(["backstop", "realtime.schema_migrations", true]),
+    ];
+    assert_eq!(Vec::from_iter(log.lines().map(gist)), expected);
+}
+
+#[test]
 fn the_count_of_a_loop_is_written_without_waiting_for_another_finding() {
     let (_postgres, guard) = stack("audit_log = 'audit.jsonl'");
     let mut client = guard.client();

@@ -188,12 +188,13 @@ impl Connection {
     fn notice(&mut self, frame: &[u8], out: &mut Output) {
         if let Some(Objection::Raised(finding)) = self.gate.objection(Body::of(frame))
             && let Some((batch, novelty)) = self.ledger.note_warning(&finding)
-            && novelty == Novelty::First
+            && novelty != Novelty::Repeated
         {
             let outcome = Outcome::AuditedByBackstop;
-            let report = self
+            let mut report = self
                 .gate
                 .backstop_report(outcome, finding, batch, &self.settings);
+            report.continues = novelty == Novelty::Further;
             out.reports.push(report);
         }
     }

@@ -128,6 +128,7 @@ impl Reporter {
         Report {
             outcome,
             findings: capped(without_repeats(entries)),
+            continues: false,
             server_pid: self.server_pid,
         }
     }

@@ -1,10 +1,7 @@
 //! What the guard has said of a message that it relays, and what it may yet have to do about it.
 
 use crate::{
-    policy::{
-        Finding, Rule,
-        realtime::{MESSAGES, is_daily_partition},
-    },
+    policy::{Finding, Rule, realtime::MESSAGES},
     sql::CopyIn,
 };
 use std::collections::BTreeSet;
@@ -51,7 +48,7 @@ impl Remarks {
 }
 
 /// As much of a finding as the proxy and the backstop agree on. They name the same table only for
-/// a write, and the backstop names each partition of a truncated one too.
+/// a write, and the backstop names each partition of a truncated `messages` too.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Gist {
     rule: Rule,
@@ -63,7 +60,7 @@ impl Gist {
     fn of(finding: &Finding) -> Self {
         let written = match finding.table.as_deref() {
             _ if finding.rule != Rule::WriteRows => None,
-            Some(table) if is_daily_partition(table.as_bytes()) => Some(MESSAGES),
+            Some(table) if table.starts_with(MESSAGES) => Some(MESSAGES),
             table => table,
         };
         Self {

@@ -184,7 +184,7 @@ impl Monitor {
         };
         for (index, (finding, evidence)) in report.findings.into_iter().enumerate() {
             let record = Record {
-                continuation: index > 0,
+                continuation: report.continues || index > 0,
                 ..Record::new(&occasion, finding, evidence)
             };
             if !record.continuation {
