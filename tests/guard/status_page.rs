@@ -1,6 +1,8 @@
 //! The status page. `ecosystem::browser` looks at it in Chromium.
 
 use crate::{
+    backstop::apply,
+    databases::Host,
     harness::{Client, Guard, Postgres, Run, eventually, http_get, http_get_with, read, stack},
     refusal::FORBIDDEN,
 };
@@ -308,4 +310,21 @@ fn the_status_page_escapes_client_text_and_can_be_turned_off() {
         ["/", "/healthz", "/other"].map(|path| http_get(guard.admin, path).0),
         [404, 200, 404]
     );
+}
+
+#[test]
+fn one_databases_backstop_does_not_hide_that_another_has_none() {
+    let host = Host::with(&["p2"]);
+    apply(&host.postgres, &["--exempt-role", host.postgres.login]);
+    host.postgres.copy_work(["p1"]);
+    let guard = host.guard("");
+    let rows = "p2 Through this guard only Healthy";
+    let page = || words(&http_get(guard.admin, "/").1);
+    eventually("both have been seen", || {
+        let page = page();
+        page.contains(rows) && page.contains("p1 Protected, with limits Healthy")
+    });
+    let page = page();
+    assert!(page.contains("The backstop is not installed"), "{page}");
+    assert!(page.find(rows) < page.find("p1 Protected"), "{page}");
 }

@@ -23,6 +23,9 @@ const MOST_SHOWN: usize = 20;
 #[strum(serialize_all = "lowercase")]
 enum Tone {
     Good,
+    /// It looks like a warning, and hides no other database's.
+    #[strum(serialize = "warn")]
+    Limited,
     Warn,
     Bad,
 }
@@ -192,7 +195,7 @@ fn protection(current: Option<&Diagnosis>) -> Answer {
             "The backstop is in audit mode, so it refuses nothing.",
         )
     } else if notes.any(|note| note.kind == NoteKind::Backstop) {
-        Tone::Warn.answer(
+        Tone::Limited.answer(
             "Protected, with limits",
             "This guard enforces, and the backstop is installed. The notes say what it leaves open.",
         )
