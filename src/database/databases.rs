@@ -1,11 +1,11 @@
 //! The databases of a server that `--databases` covers.
 
-use super::client::{self, Url};
+use super::client::{self, Slot, Url};
 use crate::{policy::Policy, sql::Ident};
 use anyhow::{Context, Result};
 use globset::{Glob, GlobMatcher};
 use std::{fmt, str::FromStr};
-use tokio_postgres::Client;
+use tokio_postgres::{Client, Row, Transaction};
 
 /// How many connections a run, or the watch, holds at once.
 pub(crate) const MOST_CONNECTIONS: usize = 4;
@@ -28,7 +28,7 @@ pub(crate) struct Target {
 
 impl Scope {
     /// In the order of their names.
-    pub(crate) async fn targets(&self) -> Result<Vec<Target>> {
+    pub(crate) async fn targets(&self, slot: &Slot) -> Result<Vec<Target>> {
         let Some(databases) = &self.databases else {
             return Ok(vec![Target::of(&self.url)]);
         };
@@ -37,7 +37,7 @@ impl Scope {
             name,
             is_matched: true,
         };
-        let names = databases.list(&self.url).await?;
+        let names = databases.matches(&self.url, slot).await?;
         Ok(names.into_iter().map(target).collect())
     }
 
@@ -93,14 +93,14 @@ impl Databases {
     ///
     /// Templates are left out, since a session in one stands in the way of CREATE DATABASE.
     pub(crate) async fn list(&self, url: &Url) -> Result<Vec<String>> {
-        const SQL: &str =
-            "select datname from pg_catalog.pg_database where not datistemplate order by 1";
-        let connection = client::connect(url).await?;
-        let rows = connection.client.query(SQL, &[]).await;
+        self.matches(url, &Slot::default()).await
+    }
+
+    async fn matches(&self, url: &Url, slot: &Slot) -> Result<Vec<String>> {
+        let mut connection = client::connect(url, slot).await?;
+        let rows = all_databases(&mut connection.client).await;
         connection.close().await;
-        let rows = rows
-            .map_err(client::explain)
-            .with_context(|| format!("cannot list the databases in {url}"))?;
+        let rows = rows.with_context(|| format!("cannot list the databases in {url}"))?;
         let names = rows.iter().map(|row| row.try_get(0));
         let mut names: Vec<String> = names.collect::<Result<_, _>>()?;
         names.retain(|name| self.0.is_match(name));
@@ -108,12 +108,30 @@ impl Databases {
     }
 }
 
+async fn all_databases(client: &mut Client) -> Result<Vec<Row>> {
+    const SQL: &str = "select datname from pg_database where not datistemplate order by 1";
+    let transaction = begin(client).await?;
+    transaction.query(SQL, &[]).await.map_err(client::explain)
+}
+
+/// Any query can wait for a lock on a catalog, so none runs without a limit.
+pub(crate) async fn begin(client: &mut Client) -> Result<Transaction<'_>> {
+    const SETTINGS: &str =
+        "set local lock_timeout = '10s'; set local search_path = pg_catalog, pg_temp";
+    let transaction = client.transaction().await.map_err(client::explain)?;
+    let outcome = transaction.batch_execute(SETTINGS).await;
+    outcome.map_err(client::explain)?;
+    Ok(transaction)
+}
+
 /// A matching database that has none is passed over.
-pub(crate) async fn has_protected_schema(client: &Client, policy: &Policy) -> Result<bool> {
-    const SQL: &str = "select exists (select from pg_catalog.pg_namespace \
-        where nspname operator(pg_catalog.=) any ($1::pg_catalog.name[]))";
+pub(crate) async fn has_protected_schema(
+    transaction: &Transaction<'_>,
+    policy: &Policy,
+) -> Result<bool> {
+    const SQL: &str = "select exists (select from pg_namespace where nspname = any ($1::name[]))";
     let schemas = Vec::from_iter(policy.configured().map(|schema| schema.name.as_str()));
-    let row = client.query_one(SQL, &[&schemas]).await;
+    let row = transaction.query_one(SQL, &[&schemas]).await;
     Ok(row.map_err(client::explain)?.try_get(0)?)
 }
 

@@ -6,7 +6,11 @@ use crate::protocol::{
     wire::{HEADER, Header},
 };
 use rustls::pki_types::CertificateDer;
-use std::{io, time::Duration};
+use std::{
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    time::Duration,
+};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
@@ -16,6 +20,11 @@ pub(crate) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {
     /// Takes it out of tokio's hands.
     fn into_bare(self: Box<Self>) -> io::Result<Bare>;
 
+    /// Of a connection to Postgres.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
     /// Postgres's certificate, on an encrypted connection to it.
     fn server_certificate(&self) -> Option<&CertificateDer<'static>> {
         None
@@ -23,12 +32,20 @@ pub(crate) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {
 }
 
 impl Socket for TcpStream {
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
+    }
+
     fn into_bare(self: Box<Self>) -> io::Result<Bare> {
         self.into_std().map(Bare::new)
     }
 }
 
 impl Socket for tokio::net::UnixStream {
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
+    }
+
     fn into_bare(self: Box<Self>) -> io::Result<Bare> {
         self.into_std().map(Bare::new)
     }
@@ -42,6 +59,10 @@ impl Socket for tokio_rustls::server::TlsStream<Stream> {
 }
 
 impl Socket for tokio_rustls::client::TlsStream<Stream> {
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.get_ref().0.descriptor()
+    }
+
     fn into_bare(self: Box<Self>) -> io::Result<Bare> {
         let (stream, tls) = self.into_inner();
         Ok(stream.into_bare()?.under(tls))

@@ -235,19 +235,44 @@ fn a_lost_schema_is_a_problem_until_accepted_and_a_dropped_database_goes() {
 }
 
 #[test]
-fn a_database_that_hangs_holds_up_no_other() {
-    let host = Host::with(&["p1", "p2"]);
+fn a_database_that_hangs_holds_up_no_other_and_costs_one_connection() {
+    let host = Host::with(&["p1", "p2", "p3"]);
     let mut locker = host.client("p1");
     locker.run("begin; lock pg_catalog.pg_class");
-    let guard = host.guard("watch_interval = '200ms'");
+    let mut other_locker = host.client("p3");
+    other_locker.run("begin; lock pg_catalog.pg_proc");
+    let guard = host.guard("watch_interval = '200ms'\nstate_dir = 'state'");
     wait_for(&guard, &up("p2"), 1);
+    wait_for_page(&guard, &["no answer within 5s", "lock timeout"]);
+    // Another login to p1 would be due before the second of these looks.
     host.client("p2").run(DAMAGE);
     wait_for(&guard, &problems("p2", "changed_object"), 1);
-    wait_for_page(&guard, &["no answer within 5s"]);
+    host.client("p2").run(DAMAGE.replace("disable", "enable"));
+    wait_for(&guard, &problems("p2", "changed_object"), 0);
+    host.client("p2").run(DAMAGE);
+    wait_for(&guard, &problems("p2", "changed_object"), 1);
+    let waiting = "select count(*) from pg_locks join pg_database d on d.oid = database
+        where datname = 'p1' and not granted";
+    assert_eq!(host.client("work").value(waiting), "1");
     assert_eq!(
         [guard.metric(&up("p1")), guard.metric(&up("p2"))],
         [0.0, 1.0]
     );
     locker.run("rollback");
+    other_locker.run("rollback");
     wait_for(&guard, &up("p1"), 1);
+    wait_for(&guard, &up("p3"), 1);
+}
+
+#[test]
+fn doctor_reports_a_locked_catalog_and_goes_on() {
+    let host = Host::with(&["p1", "p2"]);
+    let mut locker = host.client("p1");
+    locker.run("begin; lock pg_catalog.pg_proc");
+    for more in [&[][..], &["--state-dir=state"]] {
+        let (code, report) = host.report(&[&["--databases=p?"], more].concat());
+        assert_eq!(code, 2);
+        let statuses = column(&report["databases"], "status");
+        assert_eq!(statuses, ["failed", "examined"]);
+    }
 }

@@ -3,7 +3,7 @@
 use super::{Installation, script};
 use crate::database::{
     client::{self, Connection, Url},
-    databases::{Databases, has_protected_schema},
+    databases::{self, Databases, has_protected_schema},
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::{
@@ -133,8 +133,8 @@ impl<'a> Job<'a> {
 
     /// Says whether it ran.
     async fn run_if_concerned(&self, url: &Url) -> Result<bool> {
-        let connection = client::connect_and_warn(url).await?;
-        if url.database() != self.always_in && !self.concerns(&connection.client).await? {
+        let mut connection = client::connect_and_warn(url).await?;
+        if url.database() != self.always_in && !self.concerns(&mut connection.client).await? {
             connection.close().await;
             return Ok(false);
         }
@@ -142,18 +142,14 @@ impl<'a> Job<'a> {
         Ok(true)
     }
 
-    async fn concerns(&self, client: &Client) -> Result<bool> {
-        const SETTINGS: &str = "set search_path = pg_catalog, pg_temp; set lock_timeout = '10s'";
-        client
-            .batch_execute(SETTINGS)
-            .await
-            .map_err(client::explain)?;
+    async fn concerns(&self, client: &mut Client) -> Result<bool> {
+        let transaction = databases::begin(client).await?;
         match self.change {
             Change::Install(installation) => {
-                has_protected_schema(client, installation.policy).await
+                has_protected_schema(&transaction, installation.policy).await
             }
             Change::Remove => {
-                let row = client.query_one(&script::has_parts(), &[]).await;
+                let row = transaction.query_one(&script::has_parts(), &[]).await;
                 Ok(row.map_err(client::explain)?.try_get(0)?)
             }
         }

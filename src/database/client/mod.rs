@@ -7,6 +7,7 @@
 mod argument;
 mod binding;
 mod parameters;
+mod slot;
 mod trust;
 mod url;
 
@@ -18,6 +19,7 @@ use crate::net::{
 use anyhow::{Context, Result, anyhow};
 pub(crate) use argument::{hide_urls, may_hold_password};
 use binding::Negotiated;
+pub(crate) use slot::Slot;
 use std::{future::poll_fn, sync::Once};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_postgres::{
@@ -86,7 +88,7 @@ enum Miss {
     Final(anyhow::Error),
 }
 
-pub(crate) async fn connect(url: &Url) -> Result<Connection> {
+pub(crate) async fn connect(url: &Url, slot: &Slot) -> Result<Connection> {
     let rounds = match url.demands.get(Demand::TargetSessionAttrs) {
         Some("prefer-standby") => vec!["standby", "any"],
         wanted => vec![wanted.unwrap_or("any")],
@@ -95,7 +97,7 @@ pub(crate) async fn connect(url: &Url) -> Result<Connection> {
     'rounds: for wanted in rounds {
         causes.clear();
         for server in &url.servers {
-            let miss = match reach(url, server, wanted).await {
+            let miss = match reach(url, server, wanted, slot).await {
                 Ok(connection) => return Ok(connection),
                 Err(miss) => miss,
             };
@@ -116,7 +118,7 @@ pub(crate) async fn connect(url: &Url) -> Result<Connection> {
 pub(crate) async fn connect_and_warn(url: &Url) -> Result<Connection> {
     // A run may connect to hundreds of databases of one server.
     static WARNED: Once = Once::new();
-    let connection = connect(url).await?;
+    let connection = connect(url, &Slot::default()).await?;
     match &connection.fallback {
         // A server on this host seldom offers TLS, and needs none.
         Some(Fallback::NotOffered) if connection.is_local => {}
@@ -135,9 +137,12 @@ pub(crate) fn explain(error: tokio_postgres::Error) -> anyhow::Error {
 }
 
 /// `wanted` is a value of `target_session_attrs`.
-async fn reach(url: &Url, server: &Server, wanted: &str) -> Result<Connection, Miss> {
+async fn reach(url: &Url, server: &Server, wanted: &str, slot: &Slot) -> Result<Connection, Miss> {
     let dialer = url.dialer(server).map_err(Miss::Final)?;
-    let attempt = |stream| async move { Ok(log_in(url, stream, wanted).await) };
+    let attempt = |stream| async move {
+        slot.occupy(&stream)?;
+        Ok(log_in(url, stream, wanted).await)
+    };
     let is_rejected = |outcome: &Result<_, tokio_postgres::Error>| {
         let code = outcome.as_ref().err().and_then(tokio_postgres::Error::code);
         code == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)

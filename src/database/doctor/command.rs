@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     database::{
-        client::{self, Url},
+        client::{self, Slot, Url},
         databases::{Databases, MOST_CONNECTIONS, Scope, Target},
     },
     policy::{Mode, Policy, inventory::Baseline},
@@ -136,7 +136,7 @@ impl Command {
             url: self.database_url.clone(),
             databases: self.databases.clone(),
         };
-        let targets = scope.targets().await?;
+        let targets = scope.targets(&Slot::default()).await?;
         // It draws on a terminal only.
         let progress = match targets.len() {
             0 | 1 => ProgressBar::hidden(),

@@ -104,7 +104,10 @@ async fn with_state(
     let file = state_file(client, expectation).await?;
     let mut outcome = file.as_ref().map_or(Ok(()), |file| past.load(file, policy));
     let is_known = past.was_examined || past.remembers(policy);
-    if target.is_matched && !is_known && !has_protected_schema(client, policy).await? {
+    if target.is_matched
+        && !is_known
+        && !has_protected_schema(&begin(client).await?, policy).await?
+    {
         return Ok(None);
     }
     let store = &mut past.store;
@@ -138,15 +141,15 @@ async fn with_state(
 }
 
 pub(super) async fn state_file(
-    client: &Client,
+    client: &mut Client,
     expectation: &Expectation,
 ) -> Result<Option<StateFile>> {
     let Some(directory) = &expectation.state_dir else {
         return Ok(None);
     };
-    let query = "select pg_catalog.current_database()";
-    let row = client
-        .query_one(query, &[])
+    let row = begin(client)
+        .await?
+        .query_one("select current_database()", &[])
         .await
         .map_err(client::explain)?;
     Ok(Some(StateFile::new(directory, row.try_get(0)?)))

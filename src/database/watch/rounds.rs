@@ -3,17 +3,23 @@
 
 use super::{Settings, Status, changes};
 use crate::database::{
-    client::{self, Url},
+    client::{self, Slot, Url},
     databases::{MOST_CONNECTIONS, Target},
     doctor::{self, Diagnosis, Look, Past},
 };
 use anyhow::{Result, anyhow};
 use std::{
-    collections::BTreeMap, convert::Infallible, io, panic, rc::Rc, sync::Arc, thread, time::Instant,
+    collections::BTreeMap,
+    convert::Infallible,
+    io, panic,
+    rc::Rc,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
 };
 use tokio::{
     runtime,
-    sync::{Mutex, Semaphore, watch},
+    sync::{Mutex, Semaphore, SemaphorePermit, watch},
     task::{AbortHandle, JoinSet, LocalSet},
     time,
 };
@@ -90,7 +96,8 @@ async fn keep_listing(shared: Rc<Shared>, pasts: &mut Pasts) -> Infallible {
     let mut running: BTreeMap<String, AbortHandle> = BTreeMap::new();
     let mut logged = None;
     loop {
-        let targets = shared.in_turn(shared.settings.scope.targets()).await;
+        let turn = shared.turn().await;
+        let targets = turn.limit(shared.settings.scope.targets(&turn.slot)).await;
         shared
             .publisher
             .send_modify(|status| status.record_listing(&targets));
@@ -112,6 +119,7 @@ async fn keep_listing(shared: Rc<Shared>, pasts: &mut Pasts) -> Infallible {
             unlisted.values().for_each(AbortHandle::abort);
             pasts.retain(|name, _| running.contains_key(name));
         }
+        turn.end().await;
         time::sleep(shared.settings.interval).await;
         while let Some(Err(ended)) = tasks.try_join_next() {
             // Its database would stay as last seen. Without this thread, all are overdue.
@@ -132,9 +140,9 @@ async fn keep_looking(shared: Rc<Shared>, target: Target, past: Rc<Mutex<Past>>)
         } else {
             None
         };
-        let outcome = shared
-            .in_turn(look(&shared.settings, &target, &mut past))
-            .await;
+        let turn = shared.turn().await;
+        let looking = look(&shared.settings, &target, &mut past, &turn.slot);
+        let outcome = turn.limit(looking).await;
         drop(retry);
         has_failed = outcome.is_err();
         let outcome = outcome.map(|look| {
@@ -144,17 +152,38 @@ async fn keep_looking(shared: Rc<Shared>, target: Target, past: Rc<Mutex<Past>>)
             Some(look.diagnosis)
         });
         shared.publish(&target.name, outcome);
+        turn.end().await;
         time::sleep(shared.settings.interval).await;
     }
 }
 
+/// The right to one of the watch's connections.
+struct Turn<'a> {
+    slot: Slot,
+    patience: Duration,
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
+impl Turn<'_> {
+    async fn limit<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let patience = humantime::format_duration(self.patience);
+        let outcome = time::timeout(self.patience, work).await;
+        outcome.map_err(|_| anyhow!("no answer within {patience}"))?
+    }
+
+    /// A backend that was given up on counts until it ends, or each look would leave one more.
+    async fn end(self) {
+        self.slot.vacate().await;
+    }
+}
+
 impl Shared {
-    /// Waits for a free connection. The time limit starts after that.
-    async fn in_turn<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let _connection = self.connections.acquire().await?;
-        let patience = self.settings.patience();
-        let outcome = time::timeout(patience, work).await;
-        outcome.map_err(|_| anyhow!("no answer within {}", humantime::format_duration(patience)))?
+    async fn turn(&self) -> Turn<'_> {
+        Turn {
+            slot: Slot::default(),
+            patience: self.settings.patience(),
+            _permit: self.connections.acquire().await.ok(),
+        }
     }
 
     /// It logs outside the status's lock, so that a blocked log holds up no reader.
@@ -174,12 +203,17 @@ impl Shared {
 
 /// Each look logs in afresh, so that between looks the watch holds no connection slot, and stands
 /// in the way of no DROP DATABASE or shutdown.
-async fn look(settings: &Settings, target: &Target, past: &mut Past) -> Result<Option<Look>> {
+async fn look(
+    settings: &Settings,
+    target: &Target,
+    past: &mut Past,
+    slot: &Slot,
+) -> Result<Option<Look>> {
     let expectation = &settings.expectation;
     if target.is_exempt(&expectation.policy) {
         return Ok(None);
     }
-    let mut connection = client::connect(&target.url).await?;
+    let mut connection = client::connect(&target.url, slot).await?;
     settings
         .fallbacks
         .record(&target.url, connection.fallback.as_ref());
