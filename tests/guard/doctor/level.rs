@@ -1,6 +1,6 @@
 //! The level comes from the history. The facts here are generated from migrations of our own.
 
-use super::site::{STRANGER, Site};
+use super::site::{Report, STRANGER, Site};
 use crate::harness::{Run, read};
 
 const WITHDRAWN: &str = "insert into realtime.schema_migrations values (20260801000000, now());
@@ -155,4 +155,16 @@ fn certain_damage_is_found_at_a_newer_level_by_any_login() {
             assert!(problems.contains(&problem.into()), "{problems:#?}");
         }
     }
+}
+
+#[test]
+fn the_owner_of_the_schema_has_lost_no_grant_on_it() {
+    let site = Site::new();
+    site.run("alter schema realtime owner to supabase_realtime_admin");
+    let report = Report::of(&mut site.command("supabase_admin"));
+    let lost = "grant realtime".to_owned();
+    assert!(!report.problems.contains(&lost), "{:?}", report.problems);
+    site.run("revoke usage on schema realtime from anon");
+    let report = Report::of(&mut site.command("supabase_admin"));
+    assert!(report.problems.contains(&lost), "{:?}", report.problems);
 }

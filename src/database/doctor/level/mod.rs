@@ -19,6 +19,7 @@ use crate::policy::{
 };
 use anyhow::Result;
 use history::{Cause, Evidence, Known, Reading};
+use std::collections::BTreeSet;
 
 pub(super) fn assess(subject: Subject, record: &Record) -> Assessment {
     let evidence = Evidence::of(subject, record);
@@ -93,6 +94,7 @@ fn at_any_level_from(least: i64, subject: Subject, record: &Record) -> (Vec<Dama
     let expected = record.between(least..=record.newest());
     let differences = differences(subject, &expected, Proof::Unproven);
     let (mut damage, mut doubtful) = certain::sort(differences, subject, record);
+    drop_owners_grants(&mut damage, subject);
     let reading = history::read(
         &subject.found.history,
         &Evidence::of(subject, record),
@@ -114,7 +116,25 @@ fn differences(subject: Subject, expected: &Expected, proof: Proof) -> Vec<Damag
     let nearest = expected.nearest(|object| Some(&subject.found.objects.get(object)?.facts));
     let mut damage = subject.compare(&nearest, Grantees::Api, proof);
     damage.retain(|damage| !is_variation(damage, subject));
+    drop_owners_grants(&mut damage, subject);
     damage
+}
+
+/// An owner needs no grant. It lacks one only if the object is to be taken away from it.
+fn drop_owners_grants(damage: &mut Vec<Damage>, subject: Subject) {
+    let taken_over = damage.iter().filter_map(|it| match it {
+        Damage::Owner { object, .. } => Some(object.clone()),
+        _ => None,
+    });
+    let taken_over = BTreeSet::from_iter(taken_over);
+    damage.retain(|it| {
+        let Damage::MissingGrant(grant) = it else {
+            return true;
+        };
+        let entry = subject.found.objects.get(&grant.object);
+        let owner = entry.and_then(|it| it.facts.owner.as_ref());
+        owner != Some(&grant.grantee) || taken_over.contains(&grant.object)
+    });
 }
 
 /// Whether healthy installations differ in this in ways that the facts do not hold.
@@ -122,12 +142,6 @@ fn is_variation(damage: &Damage, subject: Subject) -> bool {
     match damage {
         // Outside Supabase, Realtime logs in as some other role.
         Damage::Owner { expected, .. } => expected == MIGRATOR && !subject.roles.contains(MIGRATOR),
-        // There its role may own the schema, and then needs no grant on it.
-        Damage::MissingGrant(grant) if grant.object.class == Class::Schema => {
-            let schema = subject.found.objects.get(&grant.object);
-            let owner = schema.and_then(|it| it.facts.owner.as_ref());
-            owner == Some(&grant.grantee) && !subject.roles.contains(MIGRATOR)
-        }
         // Realtime's dumps give it a default, and the facts do not hold every release's dump.
         Damage::Changed {
             object,
