@@ -24,21 +24,22 @@ pub(crate) struct Target {
     pub url: Url,
     /// Whether a glob found it. One that the URL names is never passed over.
     pub is_matched: bool,
+    /// Of one that a glob found. It outlasts a rename.
+    pub oid: Option<u32>,
 }
 
 impl Scope {
-    /// In the order of their names.
-    pub(crate) async fn targets(&self, slot: &Slot) -> Result<Vec<Target>> {
-        let Some(databases) = &self.databases else {
-            return Ok(vec![Target::of(&self.url)]);
-        };
-        let target = |name: String| Target {
-            url: self.url.in_database(&name),
-            name,
-            is_matched: true,
-        };
-        let names = databases.matches(&self.url, slot).await?;
-        Ok(names.into_iter().map(target).collect())
+    /// In the order of their names. A database that `was_watched` stays when it is made a template,
+    /// as its owner can do.
+    pub(crate) async fn targets(
+        &self,
+        slot: &Slot,
+        was_watched: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Target>> {
+        match &self.databases {
+            Some(databases) => databases.targets(&self.url, slot, was_watched).await,
+            None => Ok(vec![Target::of(&self.url)]),
+        }
     }
 
     /// The failure of a glob that leaves nothing to look at.
@@ -60,6 +61,7 @@ impl Target {
             name: url.database().unwrap_or_default().to_owned(),
             url: url.clone(),
             is_matched: false,
+            oid: None,
         }
     }
 
@@ -80,8 +82,12 @@ impl Target {
 
     /// A glob that matches it alone.
     pub(crate) fn glob(&self) -> String {
-        globset::escape(&self.name.replace('\\', "\\\\"))
+        literal_glob(&self.name)
     }
+}
+
+fn literal_glob(name: &str) -> String {
+    globset::escape(&name.replace('\\', "\\\\"))
 }
 
 /// A glob for the names of databases.
@@ -90,26 +96,42 @@ pub(crate) struct Databases(GlobMatcher);
 
 impl Databases {
     /// The names that match now, in order. The URL's own database is only where they are listed.
-    ///
-    /// Templates are left out, since a session in one stands in the way of CREATE DATABASE.
     pub(crate) async fn list(&self, url: &Url) -> Result<Vec<String>> {
-        self.matches(url, &Slot::default()).await
+        let targets = self.targets(url, &Slot::default(), |_| false).await?;
+        Ok(targets.into_iter().map(|it| it.name).collect())
     }
 
-    async fn matches(&self, url: &Url, slot: &Slot) -> Result<Vec<String>> {
+    /// A wildcard leaves templates out, since a session in one holds up CREATE DATABASE.
+    async fn targets(
+        &self,
+        url: &Url,
+        slot: &Slot,
+        was_watched: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Target>> {
         let mut connection = client::connect(url, slot).await?;
         let rows = all_databases(&mut connection.client).await;
         connection.close().await;
-        let rows = rows.with_context(|| format!("cannot list the databases in {url}"))?;
-        let names = rows.iter().map(|row| row.try_get(0));
-        let mut names: Vec<String> = names.collect::<Result<_, _>>()?;
-        names.retain(|name| self.0.is_match(name));
-        Ok(names)
+        let mut targets = Vec::new();
+        for row in rows.with_context(|| format!("cannot list the databases in {url}"))? {
+            let name: &str = row.try_get("datname")?;
+            let is_template: bool = row.try_get("datistemplate")?;
+            let is_named = self.0.glob().glob() == literal_glob(name);
+            if self.0.is_match(name) && (!is_template || is_named || was_watched(name)) {
+                targets.push(Target {
+                    name: name.to_owned(),
+                    url: url.in_database(name),
+                    is_matched: true,
+                    oid: Some(row.try_get("oid")?),
+                });
+            }
+        }
+        Ok(targets)
     }
 }
 
 async fn all_databases(client: &mut Client) -> Result<Vec<Row>> {
-    const SQL: &str = "select datname from pg_database where not datistemplate order by 1";
+    const SQL: &str = "select datname, datistemplate, oid from pg_database \
+        where datallowconn or not datistemplate order by 1";
     let transaction = begin(client).await?;
     transaction.query(SQL, &[]).await.map_err(client::explain)
 }

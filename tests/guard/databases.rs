@@ -235,6 +235,39 @@ fn a_lost_schema_is_a_problem_until_accepted_and_a_dropped_database_goes() {
 }
 
 #[test]
+fn a_problem_outlasts_a_rename_and_becoming_a_template() {
+    let host = Host::with(&["p1", "p2", "p3", "p_template"]);
+    let mut admin = host.client("work");
+    admin.run("alter database p_template is_template true");
+    let state = host.postgres.directory.path().join("state");
+    let config = format!("watch_interval = '200ms'\nstate_dir = {state:?}");
+    let mut guard = host.guard(&config);
+    for name in ["p1", "p2", "p3"] {
+        wait_for(&guard, &up(name), 1);
+        // Only the state tells that this is damage.
+        host.client(name)
+            .run("grant select on realtime.subscription to scram");
+        wait_for(&guard, &problems(name, "grant"), 1);
+    }
+    admin.run("alter database p1 is_template true");
+    admin.run("alter database p2 rename to p_new");
+    admin.run("alter database p3 rename to other");
+    guard
+        .process
+        .wait_for_log(r#"has left the watch database="p3" problems=1"#);
+    wait_for(&guard, &problems("p_new", "grant"), 1);
+    assert_eq!(guard.metric(&problems("p1", "grant")), 1.0);
+    assert!(!guard.metrics().contains("p_template"));
+
+    drop(guard);
+    let guard = host.guard(&config);
+    wait_for(&guard, &problems("p1", "grant"), 1);
+    let flags = ["--databases=p*", "--state-dir=state"];
+    assert_eq!(host.damaged(&flags), ["p1", "p_new"]);
+    assert_eq!(host.report(&["--databases=p_template"]).0, 0);
+}
+
+#[test]
 fn a_database_that_hangs_holds_up_no_other_and_costs_one_connection() {
     let host = Host::with(&["p1", "p2", "p3"]);
     let mut locker = host.client("p1");

@@ -136,7 +136,8 @@ impl Command {
             url: self.database_url.clone(),
             databases: self.databases.clone(),
         };
-        let targets = scope.targets(&Slot::default()).await?;
+        let was_watched = |name: &str| expectation.has_state_of(name);
+        let targets = scope.targets(&Slot::default(), was_watched).await?;
         // It draws on a terminal only.
         let progress = match targets.len() {
             0 | 1 => ProgressBar::hidden(),

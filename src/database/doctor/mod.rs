@@ -37,6 +37,7 @@ pub(crate) use problem::{
     Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem, Proof,
 };
 pub(crate) use routes::Routes;
+use state::StateFile;
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use tokio_postgres::{Client, IsolationLevel, Transaction};
 
@@ -52,6 +53,13 @@ pub(crate) struct Expectation {
     /// The proxy's, where that is known.
     pub mode: Option<Mode>,
     pub invocation: Invocation,
+}
+
+impl Expectation {
+    pub(crate) fn has_state_of(&self, database: &str) -> bool {
+        let directory = self.state_dir.as_ref();
+        directory.is_some_and(|it| StateFile::new(it, database).exists())
+    }
 }
 
 /// The backstop, and what surrounds the schemas.

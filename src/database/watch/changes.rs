@@ -2,7 +2,7 @@
 
 use super::Database;
 use crate::database::doctor::{Look, Problem};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 /// One REASSIGN OWNED can make thousands of problems.
 const MOST_LOGGED: usize = 20;
@@ -24,6 +24,14 @@ pub(super) fn log(database: &str, before: &Database, after: &Database) {
     }
     for problem in new_problems(before, after).take(MOST_LOGGED) {
         tracing::warn!(database, kind = %problem.kind, summary = problem.summary, "the watch found a problem");
+    }
+}
+
+/// Their series go, and so their alerts end.
+pub(super) fn log_departures(departed: &BTreeMap<String, Database>) {
+    for (database, last) in departed.iter().filter(|(_, it)| !it.is_passed_over) {
+        let problems = last.problems().len();
+        tracing::warn!(database, problems, "a database has left the watch");
     }
 }
 

@@ -67,7 +67,26 @@ struct Shared {
 }
 
 /// What is kept of a database through reloads, for as long as it is listed.
-type Pasts = BTreeMap<String, Rc<Mutex<Past>>>;
+#[derive(Default)]
+struct Kept {
+    oid: Option<u32>,
+    past: Rc<Mutex<Past>>,
+}
+
+type Pasts = BTreeMap<String, Kept>;
+
+/// A name that stays keeps its past. A new name takes over that of its old one.
+fn carry_over(mut earlier: Pasts, targets: &[Target]) -> Pasts {
+    let by_name = Vec::from_iter(targets.iter().map(|it| earlier.remove(&it.name)));
+    let mut by_oid = BTreeMap::from_iter(earlier.into_values().map(|it| (it.oid, it)));
+    let entry = |(target, kept): (&Target, Option<Kept>)| {
+        let Target { name, oid, .. } = target;
+        let mut kept = kept.or_else(|| by_oid.remove(oid)).unwrap_or_default();
+        kept.oid = *oid;
+        (name.clone(), kept)
+    };
+    targets.iter().zip(by_name).map(entry).collect()
+}
 
 /// Starts over with each new settings, until their sender is dropped.
 async fn obey(mut orders: watch::Receiver<Arc<Settings>>, publisher: watch::Sender<Status>) {
@@ -97,27 +116,31 @@ async fn keep_listing(shared: Rc<Shared>, pasts: &mut Pasts) -> Infallible {
     let mut logged = None;
     loop {
         let turn = shared.turn().await;
-        let targets = turn.limit(shared.settings.scope.targets(&turn.slot)).await;
+        let was_watched = |name: &str| shared.was_watched(name);
+        let listing = shared.settings.scope.targets(&turn.slot, was_watched);
+        let targets = turn.limit(listing).await;
+        let mut departed = BTreeMap::new();
         shared
             .publisher
-            .send_modify(|status| status.record_listing(&targets));
+            .send_modify(|status| departed = status.record_listing(&targets));
+        changes::log_departures(&departed);
         let failure = shared.publisher.borrow().failure();
         if let Some(cause) = failure.as_ref().filter(|_| failure != logged) {
             tracing::warn!(cause, "the watch cannot look");
         }
         logged = failure;
         if let Ok(targets) = targets {
+            *pasts = carry_over(std::mem::take(pasts), &targets);
             let mut unlisted = std::mem::take(&mut running);
             for target in targets {
                 let name = target.name.clone();
                 let task = unlisted.remove(&name).unwrap_or_else(|| {
-                    let past = Rc::clone(pasts.entry(name.clone()).or_default());
+                    let past = Rc::clone(&pasts.entry(name.clone()).or_default().past);
                     tasks.spawn_local(keep_looking(Rc::clone(&shared), target, past))
                 });
                 running.insert(name, task);
             }
             unlisted.values().for_each(AbortHandle::abort);
-            pasts.retain(|name, _| running.contains_key(name));
         }
         turn.end().await;
         time::sleep(shared.settings.interval).await;
@@ -184,6 +207,11 @@ impl Shared {
             patience: self.settings.patience(),
             _permit: self.connections.acquire().await.ok(),
         }
+    }
+
+    fn was_watched(&self, name: &str) -> bool {
+        let is_watched = self.publisher.borrow().watched().any(|(it, _)| it == name);
+        is_watched || self.settings.expectation.has_state_of(name)
     }
 
     /// It logs outside the status's lock, so that a blocked log holds up no reader.

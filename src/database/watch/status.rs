@@ -108,17 +108,21 @@ impl Status {
         self.unlisted.clone().or_else(emptiness)
     }
 
-    /// After a failure, the databases of the last listing stay.
-    pub(super) fn record_listing(&mut self, targets: &Result<Vec<Target>>) {
+    /// Returns those that are no longer listed. After a failure, all stay.
+    pub(super) fn record_listing(
+        &mut self,
+        targets: &Result<Vec<Target>>,
+    ) -> BTreeMap<String, Database> {
         self.postpone();
         self.unlisted = targets.as_ref().err().map(|error| format!("{error:#}"));
         let Ok(targets) = targets else {
             self.failed_listings += 1;
-            return;
+            return BTreeMap::new();
         };
         let mut before = self.databases.take().unwrap_or_default();
         let entry = |it: &Target| (it.name.clone(), before.remove(&it.name).unwrap_or_default());
         self.databases = Some(targets.iter().map(entry).collect());
+        before
     }
 
     /// `None` if it is no longer listed.

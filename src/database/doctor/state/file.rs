@@ -135,6 +135,10 @@ impl StateFile {
         }
     }
 
+    pub(in crate::database::doctor) fn exists(&self) -> bool {
+        self.path.exists()
+    }
+
     pub(in crate::database::doctor) fn failure(&self) -> String {
         format!("cannot use the state file {}", self.path.display())
     }
