@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use std::process::Command;
 
 pub const DAMAGE: &str = "alter table realtime.messages disable row level security";
-const ODD: &str = "p 'a\"=\\:x\n`b` [é]*";
+const ODD: &str = "p 'a\"=\\:x\n`b` [é]* doctor --accept";
 
 /// A server with copies of a healthy database.
 pub struct Host {

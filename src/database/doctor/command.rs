@@ -89,13 +89,14 @@ impl Command {
 
     fn invocation(&self, config: Option<&Path>) -> Invocation {
         let inherited = env::var(URL_VARIABLE).ok().and_then(|it| it.parse().ok());
-        let url = Some(&self.database_url).filter(|&url| inherited.as_ref() != Some(url));
-        Invocation::new(
-            url,
+        let mut invocation = Invocation::new(
+            Some(&self.database_url),
             config,
             self.baseline.as_deref(),
             self.state_dir.as_deref(),
-        )
+        );
+        invocation.is_url_inherited = inherited.as_ref() == Some(&self.database_url);
+        invocation
     }
 
     async fn act(&self, expectation: Expectation) -> Result<bool> {

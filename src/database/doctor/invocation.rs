@@ -3,7 +3,7 @@
 //! A remedy writes a command in short: `doctor --repair-sql`, or `backstop --apply` followed by the
 //! flags that only its author knows.
 
-use super::{Diagnosis, Presence};
+use super::{Look, catalog::Found};
 use crate::{
     database::{client::Url, databases::Target},
     policy::backstop::WATCH_LOGIN,
@@ -17,15 +17,16 @@ const DOCTOR_FLAGS: [&str; 3] = ["--repair-sql", "--accept", "--save-baseline ba
 /// The flags that led to a look, quoted for a shell.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Invocation {
-    /// These three are for `doctor` and `backstop`.
     url: Option<Url>,
+    /// The environment gives the URL, with its password, and so will again.
+    pub(super) is_url_inherited: bool,
     databases: String,
     config: String,
+    /// Those that `backstop` does not take.
     doctor: String,
 }
 
 impl Invocation {
-    /// `url` is `None` where the environment gives it, and so will again.
     pub(crate) fn new(
         url: Option<&Url>,
         config: Option<&Path>,
@@ -34,6 +35,7 @@ impl Invocation {
     ) -> Self {
         Self {
             url: url.cloned(),
+            is_url_inherited: false,
             databases: String::new(),
             config: path_flag("config", config),
             doctor: path_flag("baseline", baseline) + &path_flag("state-dir", state_dir),
@@ -51,10 +53,11 @@ impl Invocation {
         narrowed
     }
 
-    pub(super) fn complete(&self, diagnosis: &mut Diagnosis) {
+    pub(super) fn complete(&self, look: &mut Look) {
+        let diagnosis = &mut look.diagnosis;
         let superuser = diagnosis.superuser.as_deref();
-        // The watch's login reads the history through the backstop, and `--accept` needs that.
-        let is_blind = self.is_watch() && diagnosis.backstop == Presence::Absent;
+        // `--accept` needs the history, which the watch's login reads only through the backstop.
+        let is_blind = look.schemas.values().any(Found::lacks_history);
         let reader = superuser.filter(|_| is_blind);
         let problems = diagnosis.problems.iter_mut().map(|it| &mut it.remedy);
         let notes = diagnosis.notes.iter_mut().map(|it| &mut it.remedy);
@@ -75,27 +78,38 @@ impl Invocation {
             "`{PROGRAM} backstop{}{config} --apply",
             self.place(superuser)
         );
-        let may_be_installers = self.is_watch() && remedy.contains("`backstop --apply");
-        let mut remedy = remedy.replace("`backstop --apply", &backstop);
-        if may_be_installers {
-            remedy += " Under the Supabase installer, set GUARD_MODE and run `docker compose up -d` \
-                instead.";
-        }
+        let mut commands = vec![("`backstop --apply".to_owned(), backstop)];
         for last in DOCTOR_FLAGS {
             let command = format!("`{PROGRAM} doctor{place}{config}{doctor} {last}`");
-            remedy = remedy.replace(&format!("doctor {last}"), &command);
+            commands.push((format!("doctor {last}"), command));
         }
-        remedy
+        let mut completed = replace_each(remedy, &commands);
+        if self.is_watch() && remedy.contains("`backstop --apply") {
+            completed += " Under the Supabase installer, set GUARD_MODE and run `docker compose up -d` \
+                instead.";
+        }
+        completed
     }
 
     fn place(&self, other_user: Option<&str>) -> String {
         let url = match (&self.url, other_user) {
             (Some(url), Some(user)) => flag("database-url", &url.for_user(user)),
-            (Some(url), None) => flag("database-url", url.without_password()),
-            (None, _) => String::new(),
+            (Some(url), None) if !self.is_url_inherited => {
+                flag("database-url", url.without_password())
+            }
+            _ => String::new(),
         };
         url + &self.databases
     }
+}
+
+/// What it puts in is not searched again, since that holds names and paths.
+fn replace_each(text: &str, pairs: &[(String, String)]) -> String {
+    let Some(((short, full), others)) = pairs.split_first() else {
+        return text.to_owned();
+    };
+    let pieces = text.split(short).map(|it| replace_each(it, others));
+    Vec::from_iter(pieces).join(full)
 }
 
 /// With a space before it. The `=` lets a value start with a hyphen.

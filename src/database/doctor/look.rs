@@ -136,7 +136,7 @@ async fn with_state(
     }
     routes::examine(client, &expectation.routed, &mut look.diagnosis).await?;
     let invocation = expectation.invocation.narrowed_to(target);
-    invocation.complete(&mut look.diagnosis);
+    invocation.complete(&mut look);
     Ok(Some(look))
 }
 

@@ -140,7 +140,7 @@ fn run_printed(report: &[u8], name: &str) {
 }
 
 #[test]
-fn the_printed_accept_works_for_the_watchs_login_after_the_backstop_has_gone() {
+fn the_printed_remedies_work_for_the_watchs_login_after_the_backstop_has_gone() {
     let postgres = Postgres::supabase();
     let directory = tempfile::tempdir().unwrap();
     let state = ["--state-dir", directory.path().to_str().unwrap()];
@@ -152,11 +152,11 @@ fn the_printed_accept_works_for_the_watchs_login_after_the_backstop_has_gone() {
         .run("create role realtime_guard_watch login");
     let watch = url(postgres.port).replace("supabase_admin@", "realtime_guard_watch@");
     let mut doctor = guard_command();
-    doctor
-        .args(["doctor", "--database-url", &watch])
-        .args(state);
-    run_printed(&doctor.feed(b"").stdout, "doctor");
+    doctor.env("REALTIME_GUARD_DATABASE_URL", &watch);
+    let report = doctor.arg("doctor").args(state).feed(b"").stdout;
+    run_printed(&report, "doctor");
     assert!(lapses(postgres.port, &state).is_empty());
+    run_printed(&report, "backstop");
 }
 
 #[test]
