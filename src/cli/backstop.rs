@@ -10,7 +10,7 @@ use crate::{
     policy::Mode,
     serve::options::values,
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 use std::{io::Write, path::Path};
 
@@ -20,11 +20,12 @@ pub(super) struct Command {
     /// A login that may change every protected schema on a direct connection, such as the one
     /// Realtime uses
     #[arg(long, group = "action", value_name = "ROLE", num_args = 1..)]
-    #[arg(value_parser = values::name)]
+    #[arg(value_parser = values::name, value_delimiter = ',')]
     exempt_role: Vec<String>,
     /// A login that may change one schema on a direct connection, beside that schema's
     /// exempt_roles. May be repeated
     #[arg(long, value_name = "SCHEMA=ROLE", value_parser = exemption)]
+    #[arg(value_delimiter = ',', conflicts_with = "remove")]
     exempt_in: Vec<Exemption>,
     /// Print SQL that removes the backstop, wherever it is
     #[arg(long, group = "action")]
@@ -47,8 +48,15 @@ impl Command {
             return self.destination.deliver(Change::Remove);
         }
         let file = config::read(path)?;
+        let policy = file.policy_with_warnings()?;
+        for Exemption { schema, .. } in &self.exempt_in {
+            ensure!(
+                policy.configured().any(|it| it.name == *schema),
+                "--exempt-in names the schema {schema}, which the config does not protect"
+            );
+        }
         let installation = Installation {
-            policy: &file.policy_with_warnings()?,
+            policy: &policy,
             has_config: path.is_some(),
             exempt_roles: &self.exempt_role,
             exempt_in: &self.exempt_in,

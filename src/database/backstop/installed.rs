@@ -74,10 +74,11 @@ impl Status {
         &self.policy.exempt_roles
     }
 
-    /// The values of `--exempt-in` that it has.
-    pub(crate) fn exempt_in(&self) -> impl Iterator<Item = String> {
+    /// The values of `--exempt-in` that it has, for the schemas that `policy` still protects.
+    pub(crate) fn exempt_in(&self, policy: &Policy) -> impl Iterator<Item = String> {
         let by_schema = self.policy.exempt_in.iter();
         by_schema
+            .filter(|(schema, _)| policy.configured().any(|it| it.name == **schema))
             .flat_map(|(schema, roles)| roles.iter().map(move |role| format!("{schema}={role}")))
     }
 

@@ -70,7 +70,7 @@ pub(super) async fn examine(
         }),
         Installed::Current(status) => {
             judge_parts(&status, policy, diagnosis)?;
-            judge_mode(&status, proxy_mode, diagnosis);
+            judge_mode(&status, policy, proxy_mode, diagnosis);
             judge_roles(&status, policy, diagnosis);
             judge_role_settings(transaction, &status, diagnosis).await?;
             return Ok(status.exempt_roles().to_vec());
@@ -91,10 +91,10 @@ pub(super) fn first_install(proxy_mode: Option<Mode>) -> String {
     )
 }
 
-fn install_again(status: &Status, mode: Mode) -> String {
+fn install_again(status: &Status, policy: &Policy, mode: Mode) -> String {
     let roles = status.exempt_roles().iter();
     let mut roles: String = roles.map(|role| flag("exempt-role", role)).collect();
-    roles.extend(status.exempt_in().map(|it| flag("exempt-in", &it)));
+    roles.extend(status.exempt_in(policy).map(|it| flag("exempt-in", &it)));
     let schema = flag("schema", &status.schema);
     format!(
         "Install it again with a superuser's login: `backstop --apply{roles}{schema} --mode={mode}`."
@@ -110,7 +110,7 @@ fn mode(status: &Status) -> Mode {
 }
 
 fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> Result<()> {
-    let again = install_again(status, mode(status));
+    let again = install_again(status, policy, mode(status));
     if !status.faults.is_empty() {
         let summary = format!("the backstop is not whole: {}", abridge(&status.faults));
         let remedy = if status.fault_codes.contains(&Fault::SwitchedOff) {
@@ -137,14 +137,19 @@ fn judge_parts(status: &Status, policy: &Policy, diagnosis: &mut Diagnosis) -> R
     Ok(())
 }
 
-fn judge_mode(status: &Status, proxy_mode: Option<Mode>, diagnosis: &mut Diagnosis) {
+fn judge_mode(
+    status: &Status,
+    policy: &Policy,
+    proxy_mode: Option<Mode>,
+    diagnosis: &mut Diagnosis,
+) {
     let own = mode(status);
     if let Some(proxys) = proxy_mode.filter(|&proxys| proxys != own) {
         diagnosis.problems.push(problem(
             format!("the backstop is in {own} mode, and the proxy in {proxys} mode"),
             &format!(
                 "Change the proxy's mode, or the backstop's. {}",
-                install_again(status, proxys)
+                install_again(status, policy, proxys)
             ),
         ));
     } else if own == Mode::Audit {
@@ -152,7 +157,7 @@ fn judge_mode(status: &Status, proxy_mode: Option<Mode>, diagnosis: &mut Diagnos
             "the backstop is in audit mode: it warns, and refuses nothing".into(),
             &format!(
                 "Wait until its warnings have stopped. {}",
-                install_again(status, Mode::Enforce)
+                install_again(status, policy, Mode::Enforce)
             ),
         ));
     }

@@ -173,3 +173,23 @@ fn an_exact_name_in_allow_wins_over_a_pattern() {
     client.refused("insert into billing.invoices_old values (1)");
     client.refused("delete from billing.invoices");
 }
+
+#[test]
+fn exemption_flags_take_lists_and_say_what_they_cannot_mean() {
+    let postgres = with_billing();
+    let run = |flags| install(&postgres, Some("[schemas.billing]"), flags);
+    let flags = [
+        "--exempt-role=biller,bilker",
+        "--exempt-in=billing=agent,billing=agnet",
+    ];
+    let warnings = String::from_utf8(run(&flags).feed(b"").stderr).unwrap();
+    assert_eq!(warnings.matches("does not exist").count(), 2, "{warnings}");
+    for role in ["bilker", "agnet"] {
+        let warning = format!("the exempt role {role} does not exist");
+        assert!(warnings.contains(&warning), "{warnings}");
+    }
+    Client::connect_to(postgres.port, "biller", "work").run("truncate realtime.subscription");
+    postgres.client().run("truncate billing.invoices");
+    let error = install(&postgres, None, &["--exempt-in=biling=biller"]).fails();
+    assert!(error.contains("the config does not protect"), "{error}");
+}

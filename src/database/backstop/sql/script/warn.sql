@@ -2,6 +2,7 @@ do $$
 declare
   unbound name[];
   unprotected text;
+  unknown text;
 begin
   -- Another run may have removed it already.
   if to_regprocedure('@own.status()') is null then
@@ -14,6 +15,15 @@ begin
   loop
     raise warning 'schema % is not protected here: this database is among its exempt_databases',
       quote_ident(unprotected);
+  end loop;
+  for unknown in
+    select jsonb_array_elements_text(@own.policy() -> 'exempt_roles')
+    union
+    select jsonb_array_elements_text(value) from jsonb_each(@own.policy() -> 'exempt_in')
+    except
+    select rolname::text from pg_roles
+  loop
+    raise warning 'the exempt role % does not exist', quote_ident(unknown);
   end loop;
   if unbound <> '{}' then
     raise warning using
