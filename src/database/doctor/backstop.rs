@@ -36,11 +36,17 @@ pub(super) async fn examine(
     diagnosis.superuser = superuser.map(|row| row.try_get(0)).transpose()?;
     diagnosis.backstop = match &installed {
         Installed::Absent => Presence::Absent,
+        Installed::Remains => Presence::Broken {
+            direct_refusals: None,
+        },
+        Installed::Current(status) if !status.faults.is_empty() => Presence::Broken {
+            direct_refusals: status.direct_refusals,
+        },
         Installed::Current(status) => Presence::Installed {
             direct_refusals: status.direct_refusals,
             mode: mode(status),
         },
-        Installed::Remains | Installed::Older { .. } => Presence::Installed {
+        Installed::Older { .. } => Presence::Installed {
             direct_refusals: None,
             mode: Mode::Enforce,
         },

@@ -177,7 +177,9 @@ pub(crate) enum Presence {
     Absent,
     /// A later release installed it, so nothing is known of its state.
     Unchecked,
-    /// Whole or not. Only the current format can audit.
+    /// A part is missing, changed or switched off, so its mode does not tell what it refuses.
+    Broken { direct_refusals: Option<u64> },
+    /// Only the current format can audit.
     Installed {
         /// `None` if the backstop does not count them, or the login may not read the count.
         direct_refusals: Option<u64>,
@@ -190,7 +192,8 @@ impl Presence {
         match self {
             Self::Installed {
                 direct_refusals, ..
-            } => direct_refusals,
+            }
+            | Self::Broken { direct_refusals } => direct_refusals,
             Self::Absent | Self::Unchecked => None,
         }
     }

@@ -135,7 +135,7 @@ enum Status {
 #[derive(Serialize)]
 struct Backstop {
     installed: bool,
-    /// `None` also for a later release's.
+    /// `None` also for a broken one, and for a later release's.
     mode: Option<Mode>,
 }
 
@@ -145,7 +145,7 @@ impl From<Presence> for Backstop {
             installed: presence != Presence::Absent,
             mode: match presence {
                 Presence::Installed { mode, .. } => Some(mode),
-                Presence::Absent | Presence::Unchecked => None,
+                Presence::Absent | Presence::Unchecked | Presence::Broken { .. } => None,
             },
         }
     }
@@ -238,6 +238,7 @@ fn summary(outcome: &Outcome) -> Vec<String> {
     let backstop = match diagnosis.backstop {
         Presence::Absent => "not installed",
         Presence::Unchecked => "installed, but was not checked",
+        Presence::Broken { .. } => "installed, but is not whole",
         Presence::Installed { mode, .. } => match mode {
             Mode::Audit => "installed, in audit mode",
             Mode::Enforce => "installed",
