@@ -44,10 +44,22 @@ pub(super) struct Command {
 
 impl Command {
     pub(super) fn run(self, path: Option<&Path>) -> Result<()> {
+        // A broken config must not stand in the way of a removal.
+        let file = config::read(path);
+        if let Ok(file) = &file
+            && let Ok(Some(glob)) = file.setting::<Databases>("databases")
+            && self.destination.is_one_database()
+        {
+            writeln!(
+                std::io::stderr(),
+                "warning: the config watches the databases {glob}, and this run covers only the \
+                 URL's: give --databases to cover them all"
+            )?;
+        }
         if self.remove {
             return self.destination.deliver(Change::Remove);
         }
-        let file = config::read(path)?;
+        let file = file?;
         let policy = file.policy_with_warnings()?;
         for Exemption { schema, .. } in &self.exempt_in {
             ensure!(
@@ -66,16 +78,7 @@ impl Command {
                 None => file.mode()?.unwrap_or_default(),
             },
         };
-        let mut warnings = installation.warnings();
-        if let Some(glob) = file.setting::<Databases>("databases")?
-            && self.destination.is_one_database()
-        {
-            warnings.push(format!(
-                "the config watches the databases {glob}, and this run covers only the URL's: \
-                 give --databases to cover them all"
-            ));
-        }
-        for warning in warnings {
+        for warning in installation.warnings() {
             writeln!(std::io::stderr(), "warning: {warning}")?;
         }
         self.destination.deliver(Change::Install(&installation))

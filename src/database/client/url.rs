@@ -1,10 +1,13 @@
 //! Where to connect and as whom: libpq's parameters, checked and with their defaults.
 
 use super::{parameters, trust};
-use crate::net::{
-    Address, Dialer,
-    tcp::SocketOptions,
-    tls::{self, Demand, Demands, SslMode},
+use crate::{
+    net::{
+        Address, Dialer,
+        tcp::SocketOptions,
+        tls::{self, Demand, Demands, SslMode},
+    },
+    text::printable,
 };
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -188,7 +191,7 @@ impl fmt::Display for Url {
         let servers: Vec<_> = self.servers.iter().map(Server::to_string).collect();
         f.write_str(&servers.join(","))?;
         if let Some(dbname) = self.config.get_dbname() {
-            write!(f, "/{dbname}")?;
+            write!(f, "/{}", printable(dbname))?;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ fn each_matching_database_is_covered_and_one_that_fails_stops_no_other() {
     let postgres = supabase();
     let client = |database| Client::connect_to(postgres.port, postgres.login, database);
     let mut admin = client("postgres");
-    for name in ["p_closed", "p_one", "p_two é/?"] {
+    for name in ["p_closed", "p_one", "p_two\x1bé/?"] {
         admin.run(format!(r#"create database "{name}" template work"#));
     }
     admin.run("create database p_empty");
@@ -28,8 +28,9 @@ fn each_matching_database_is_covered_and_one_that_fails_stops_no_other() {
         errors.ends_with("done in 2, and failed in p_closed\n"),
         "{errors}"
     );
+    assert!(!output.stdout.contains(&0x1b));
     client("p_one").refused(FORBIDDEN);
-    client("p_two é/?").refused(FORBIDDEN);
+    client("p_two\x1bé/?").refused(FORBIDDEN);
     assert!(!has_backstop("p_empty") && !has_backstop("work"));
 
     assert!(install("q_*").fails().contains("no database matches q_*"));
@@ -43,6 +44,11 @@ fn each_matching_database_is_covered_and_one_that_fails_stops_no_other() {
     Client::connect_to(postgres.port, REALTIME, "p_one").run("drop schema realtime cascade");
     let remove = || apply_command(&postgres, &["--remove", "--databases", "p_*"]).ok();
     assert_eq!(remove().matches("The backstop is removed").count(), 2);
-    assert!(!has_backstop("p_one") && !has_backstop("p_two é/?"));
+    assert!(!has_backstop("p_one") && !has_backstop("p_two\x1bé/?"));
     assert_eq!(remove(), "No database that matches p_* has a backstop\n");
+
+    let mut narrow = apply_command(&postgres, &["--remove"]);
+    let output = narrow.env("REALTIME_GUARD_DATABASES", "p_*").feed(b"");
+    let errors = String::from_utf8(output.stderr).unwrap();
+    assert!(errors.contains("covers only the URL's"), "{errors}");
 }
