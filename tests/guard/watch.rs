@@ -125,11 +125,7 @@ fn a_disabled_backstop_is_a_problem() {
     wait_for_page(&guard, &[">Not fully<", "realtime_guard_start"]);
     assert!(guard.metric(BACKSTOP) > 0.0);
     assert_eq!(guard.metric("backstop_installed"), 1.0);
-    assert!(
-        !guard
-            .metrics()
-            .contains("\nrealtime_guard_backstop_enforcing 1")
-    );
+    assert_eq!(guard.metric("backstop_enforcing"), 0.0);
 }
 
 #[test]

@@ -77,7 +77,7 @@ impl Scrape {
             )?,
             enforcing: gauge(
                 "backstop_enforcing",
-                "1 if the backstop is in enforce mode, 0 in audit mode.",
+                "1 if the backstop enforces, 0 if it is in audit mode or not whole.",
             )?,
             direct_refusals: counter(
                 "backstop_direct_refusals_total",
@@ -123,8 +123,12 @@ impl Scrape {
                 name,
                 diagnosis.backstop != Presence::Absent,
             )?;
-            if let Presence::Installed { mode, .. } = diagnosis.backstop {
-                set(&self.enforcing, name, mode == Mode::Enforce)?;
+            match diagnosis.backstop {
+                Presence::Installed { mode, .. } => {
+                    set(&self.enforcing, name, mode == Mode::Enforce)?;
+                }
+                Presence::Broken { .. } => set(&self.enforcing, name, false)?,
+                Presence::Absent | Presence::Unchecked => {}
             }
         }
         let last_look = database.last_look.as_ref();
