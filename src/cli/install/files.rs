@@ -1,6 +1,6 @@
 //! What the installer does to the stack's files, and how it knows its own text again.
 
-use super::{OVERLAY, warn};
+use super::warn;
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 use std::{
@@ -50,10 +50,10 @@ pub(super) fn without_include(content: &[u8]) -> Vec<u8> {
 }
 
 /// Outside its comments.
-pub(super) fn names_overlay(content: &[u8]) -> bool {
+pub(super) fn mentions(content: &[u8], word: &str) -> bool {
     let text = String::from_utf8_lossy(content);
     let mut lines = text.lines().filter_map(|line| line.split('#').next());
-    lines.any(|line| line.contains(OVERLAY))
+    lines.any(|line| line.contains(word))
 }
 
 /// That of POSIX `cksum`, whatever the line endings. It tells whether a text has been edited.
@@ -196,7 +196,7 @@ mod tests {
     fn the_include_is_removed_without_a_trace_however_the_file_ends() {
         for own in ["a: 1\n", "a: 1", "a: 1\r\nb: 2\r\n", "a: 1\n\n", ""] {
             let included = with_include(own.as_bytes());
-            assert!(names_overlay(&included));
+            assert!(mentions(&included, super::super::OVERLAY));
             assert_eq!(without_include(&included), own.as_bytes());
         }
         let extended = [with_include(b"a: 1"), b"b: 2\n".into()].concat();

@@ -2,7 +2,7 @@
 //! gets the same services and variables to paste.
 
 use super::{
-    GUARD, GUARD_PORT, new_password,
+    GUARD, GUARD_PORT, files, new_password,
     overlay::{Names, Overlay, SUPABASE_NAMES, SUPAVISOR_DATABASE, Source},
 };
 use crate::text;
@@ -52,7 +52,10 @@ impl Platform {
     pub(super) fn of(directory: &Path) -> Option<Self> {
         let read = |name| text::read(&directory.join(name)).unwrap_or_default();
         let text = ["docker-compose.yml", "docker-compose.yaml", ".env"].map(read);
-        let has = |mark: &str| text.iter().any(|text| text.contains(mark));
+        let has = |mark: &str| {
+            text.iter()
+                .any(|text| files::mentions(text.as_bytes(), mark))
+        };
         let is_chart = ["Chart.yaml", "values.yaml"].map(|name| directory.join(name).is_file());
         if has("coolify.managed") || has("SERVICE_PASSWORD_POSTGRES") {
             Some(Self::Coolify)
@@ -133,6 +136,7 @@ mod tests {
                 "- ../files/volumes/db:/a",
                 Some(Platform::Dokploy),
             ),
+            (".env", "A=1 # was SERVICE_PASSWORD_POSTGRES", None),
             ("Chart.yaml", "name: supabase", Some(Platform::Helm)),
             ("docker-compose.yml", "- ./volumes/db:/a", None),
         ] {

@@ -2,6 +2,7 @@
 //! installer's lines, so an overlay that no longer fits stands in nobody's way.
 
 use super::{
+    OVERLAY,
     compose::{self, Compose},
     dotenv::DotEnv,
     files,
@@ -169,9 +170,8 @@ impl ComposeFile {
         let path = directory.join(name);
         let own = files::without_include(&files::read(&path)?);
         ensure!(
-            !files::names_overlay(&own),
-            "{name} names {}, or the installer's lines in it were edited. Delete those lines.",
-            super::OVERLAY
+            !files::mentions(&own, OVERLAY),
+            "{name} names {OVERLAY}, or the installer's lines in it were edited. Delete those lines."
         );
         Ok(Self {
             is_shared: !path.canonicalize()?.starts_with(directory),

@@ -544,7 +544,7 @@ fn a_platforms_stack_is_left_alone_and_what_is_printed_fits_its_services() {
         (
             "Dokploy",
             "db",
-            "POSTGRES_PASSWORD=secret # ../files/volumes/\n",
+            "POSTGRES_PASSWORD=secret\nVOLUMES=../files/volumes/\n",
         ),
     ] {
         let stack = ComposeStack::new(&format!("{mark}GUARD_WATCH_PASSWORD=watch\n"));
