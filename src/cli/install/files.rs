@@ -18,6 +18,9 @@ include: [docker-compose.realtime-guard.yml]
 
 const HEADING: &str = "Written by realtime-guard's installer, which replaces it.";
 
+/// The checksums of the config that formats 1 and 2 provide.
+const PROVIDED_CONFIGS: [u32; 2] = [3412430645, 2331141079];
+
 pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
     let name = path.display();
     let content = fs::read(path).with_context(|| format!("cannot read {name}"))?;
@@ -65,6 +68,10 @@ pub(super) fn checksum(text: &str) -> u32 {
     CKSUM.checksum(&[text.as_bytes(), &length].concat())
 }
 
+pub(super) fn is_provided_config(path: &Path) -> bool {
+    fs::read_to_string(path).is_ok_and(|text| PROVIDED_CONFIGS.contains(&checksum(&text)))
+}
+
 fn is_as_generated(content: &[u8]) -> bool {
     let text = String::from_utf8_lossy(content);
     text.split_once('\n').is_some_and(|(heading, rest)| {
@@ -96,9 +103,12 @@ impl Edits {
         Ok(())
     }
 
-    /// Creates a file that is missing, and its directory. The containers read it as a user of
-    /// their own, whatever the umask.
+    /// Renews a config that nobody has edited, or creates it and its directory. The containers read
+    /// it as a user of their own, whatever the umask.
     pub(super) fn provide(&mut self, path: &Path, content: &[u8]) -> Result<()> {
+        if is_provided_config(path) {
+            return self.write(path, content);
+        }
         if path.exists() {
             return Ok(());
         }

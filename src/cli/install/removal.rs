@@ -21,9 +21,6 @@ use std::{
 };
 use walkdir::WalkDir;
 
-/// The checksums of the config that formats 1 and 2 provide.
-const PROVIDED_CONFIGS: [u32; 2] = [3412430645, 2331141079];
-
 pub(super) fn remove(survey: &Survey, checkout: &Path) -> Result<()> {
     let compose = &survey.compose;
     let was_installed = survey.dotenv.has_guard() || compose.directory.join(OVERLAY).exists();
@@ -143,8 +140,7 @@ fn remove_from_files(survey: &Survey) -> Result<()> {
     edits.delete_generated(&directory.join(OVERLAY))?;
     edits.delete_generated(&directory.join(ROUTING_SCRIPT))?;
     let config = directory.join(CONFIG);
-    let checksum = fs::read_to_string(&config).map(|text| files::checksum(&text));
-    if checksum.is_ok_and(|checksum| PROVIDED_CONFIGS.contains(&checksum)) {
+    if files::is_provided_config(&config) {
         edits.delete(&config)?;
     }
     edits.keep()?;

@@ -593,6 +593,7 @@ fn a_stack_that_the_release_installed_is_upgraded_and_can_be_removed() {
     assert_eq!(warnings(&mut stack.installer()), "");
     assert_guarded(&stack.services());
     assert_mode(&stack.services(), "audit");
+    assert!(!stack.read(CONFIG).contains("--force-recreate"));
     stack.installer().arg("--remove").ok();
     assert_eq!(files(stack.directory.path()), before);
 }
