@@ -70,7 +70,7 @@ impl Flags {
     }
 
     /// Also gives a warning for each key of the file that would have made a difference.
-    fn over(&self, file: &File) -> Result<(Options, Vec<String>)> {
+    pub(in crate::cli) fn over(&self, file: &File) -> Result<(Options, Vec<String>)> {
         let mut settings: Vec<_> = self.0.iter().map(|given| &given.setting).collect();
         let mut warnings = Vec::new();
         for in_file in &file.settings {

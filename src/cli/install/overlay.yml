@@ -22,13 +22,32 @@
       PGPASSWORD: {{ names.password }}
 {%- endmacro %}
 
-{#- This begins inside `environment`. -#}
-{%- macro shared_settings() %}
+{%- macro shared_variables() %}
       REALTIME_GUARD_DATABASES: ${GUARD_DATABASES:-*}
       REALTIME_GUARD_MODE_FILE: /var/log/realtime-guard/mode
   {%- if has_config %}
       REALTIME_GUARD_CONFIG: /etc/realtime-guard/realtime-guard.toml
   {%- endif %}
+{%- endmacro %}
+
+{%- macro proxy_variables() %}
+      REALTIME_GUARD_LISTEN: 0.0.0.0:6433,0.0.0.0:{{ names.port }}
+      REALTIME_GUARD_UPSTREAM: {{ names.host }}:{{ names.port }}
+      REALTIME_GUARD_ERROR_STYLE: verbose
+      REALTIME_GUARD_TCP_USER_TIMEOUT: 60s
+      REALTIME_GUARD_AUDIT_LOG: /var/log/realtime-guard/audit.jsonl
+      REALTIME_GUARD_STATE_DIR: /var/log/realtime-guard/state
+      REALTIME_GUARD_STATUS_PASSWORD: {{ names.dashboard_password }}
+      REALTIME_GUARD_DATABASE_URL: {{ self.url(crate::policy::backstop::WATCH_LOGIN) }}{{ names.database }}
+      PGPASSWORD: ${GUARD_WATCH_PASSWORD:?the installer of realtime-guard sets it}
+      REALTIME_GUARD_REQUIRE_BACKSTOP: "true"
+  {%- if !watched.is_empty() %}
+      REALTIME_GUARD_ROUTED: {{ watched|join(",") }}
+  {%- endif %}
+    {{- shared_variables() }}
+{%- endmacro %}
+
+{%- macro mounts() %}
     volumes:
       - realtime-guard-audit:/var/log/realtime-guard
   {%- if has_config %}
@@ -62,20 +81,8 @@ services:
       - 127.0.0.1:${GUARD_STATUS_PORT:-9433}:9433
     {{- after_postgres("service_started") }}
     environment:
-      REALTIME_GUARD_LISTEN: 0.0.0.0:6433,0.0.0.0:{{ names.port }}
-      REALTIME_GUARD_UPSTREAM: {{ names.host }}:{{ names.port }}
-      REALTIME_GUARD_ERROR_STYLE: verbose
-      REALTIME_GUARD_TCP_USER_TIMEOUT: 60s
-      REALTIME_GUARD_AUDIT_LOG: /var/log/realtime-guard/audit.jsonl
-      REALTIME_GUARD_STATE_DIR: /var/log/realtime-guard/state
-      REALTIME_GUARD_STATUS_PASSWORD: {{ names.dashboard_password }}
-      REALTIME_GUARD_DATABASE_URL: {{ self.url(crate::policy::backstop::WATCH_LOGIN) }}{{ names.database }}
-      PGPASSWORD: ${GUARD_WATCH_PASSWORD:?the installer of realtime-guard sets it}
-      REALTIME_GUARD_REQUIRE_BACKSTOP: "true"
-    {%- if !watched.is_empty() %}
-      REALTIME_GUARD_ROUTED: {{ watched|join(",") }}
-    {%- endif %}
-    {{- shared_settings() }}
+    {{- proxy_variables() }}
+    {{- mounts() }}
 
   # Makes `up` fail on a mistake in the mode or the config, before either layer has changed.
   realtime-guard-settings:
@@ -83,7 +90,13 @@ services:
     {{- once() }}
     environment:
       REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
-    {{- shared_settings() }}
+    {{- proxy_variables() }}
+  {%- if has_config %}
+    # The config may name files that an override mounts.
+    volumes_from: [realtime-guard]
+  {%- else %}
+    {{- mounts() }}
+  {%- endif %}
 
   # At each `up`, brings the backstop up to date and then has the guard reload.
   realtime-guard-backstop:
@@ -100,7 +113,8 @@ services:
     {{- superuser(names.database) }}
       GUARD_WATCH_PASSWORD: ${GUARD_WATCH_PASSWORD:?the installer of realtime-guard sets it}
       REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
-    {{- shared_settings() }}
+    {{- shared_variables() }}
+    {{- mounts() }}
 {%- if let Some(database) = supavisor_database %}
 
   realtime-guard-supavisor:

@@ -2,7 +2,7 @@
 //! so that the long-running guard needs no such login.
 
 use super::{
-    config,
+    config::{self, Flags},
     install::{GUARD, GUARD_PORT},
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
         backstop::WATCH_LOGIN,
         realtime::{MIGRATOR, OWNER},
     },
-    serve::options::values,
+    serve::options::{mode_file::ModeFile, values},
 };
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
@@ -40,8 +40,8 @@ const SERVICE_SCHEMAS: [&str; 2] = ["auth", "storage"];
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Fail if the config or the mode has a mistake, and give a new guard its first mode
-    Settings(Switch),
+    /// Give a new guard its first mode, and fail if `serve` could not load these settings
+    Settings(Flags),
     /// Create the watch's login, install the backstop, and then have the guard reload
     Backstop(Box<Backstop>),
     /// Point the tenants of Supavisor, whose database the URL names, at the guard
@@ -94,13 +94,7 @@ pub(super) struct Backstop {
 impl Command {
     pub(super) fn run(self, config: Option<&Path>) -> Result<()> {
         match self {
-            Self::Settings(switch) => {
-                config::read(config)?;
-                if !switch.mode_file.exists() {
-                    switch.write()?;
-                }
-                Ok(())
-            }
+            Self::Settings(flags) => check_settings(&flags, config),
             Self::Backstop(backstop) => client::block_on(backstop.run(config)),
             Self::Supavisor {
                 server,
@@ -110,6 +104,19 @@ impl Command {
             Self::Remove(server) => client::block_on(remove(&server.url)),
         }
     }
+}
+
+fn check_settings(flags: &Flags, config: Option<&Path>) -> Result<()> {
+    let file = config::read(config)?;
+    let (options, _) = flags.over(&file)?;
+    let switch = Switch {
+        mode: options.mode,
+        mode_file: options.mode_file.context("mode_file is not set")?,
+    };
+    if ModeFile::at(&switch.mode_file).read().is_err() {
+        switch.write()?;
+    }
+    flags.settings(&file).map(drop)
 }
 
 impl Backstop {

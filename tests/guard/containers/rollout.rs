@@ -171,6 +171,12 @@ fn a_mistake_fails_up_and_changes_nothing(stack: &Stack) {
     undisturbed(stack, &BOTH_PORTS, || {
         let error = stack.shell(&format!("GUARD_MODE=adit {UP}")).fails();
         assert!(error.contains("realtime-guard-settings"), "{error}");
+
+        let config = stack.files.read(CONFIG);
+        stack.files.write(CONFIG, "baseline = 'gone.json'");
+        let error = stack.shell(&format!("GUARD_MODE=audit {UP}")).fails();
+        assert!(error.contains("realtime-guard-settings"), "{error}");
+        stack.files.write(CONFIG, config);
     });
     routes::all_are_refused(stack);
 }

@@ -314,6 +314,16 @@ fn the_guard_gets_its_mode_without_the_backstop_but_not_with_a_bad_config() {
     check.ok();
     assert_eq!(installed.stack.read("mode"), "audit\n");
     installed.stack.write("mode", "enforce");
+    for (setting, cause) in [
+        ("tls_required = true", "tls_required needs"),
+        ("tls_cert = 'gone.pem'\ntls_key = 'gone.pem'", "gone.pem"),
+        ("baseline = 'gone.json'", "gone.json"),
+    ] {
+        installed.stack.write(config, setting);
+        let error = check.fails();
+        assert!(error.contains(cause), "{error}");
+    }
+    installed.stack.write(config, "");
     check.ok();
     assert_eq!(installed.stack.read("mode"), "enforce");
     let mistyped = check.env("REALTIME_GUARD_MODE", "adit").fails();
