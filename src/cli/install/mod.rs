@@ -37,6 +37,7 @@ pub(super) const GUARD_PORT: u16 = 6433;
 const SETTINGS_JOB: &str = "realtime-guard-settings";
 const BACKSTOP_JOB: &str = "realtime-guard-backstop";
 const SUPAVISOR_JOB: &str = "realtime-guard-supavisor";
+const OWN_SERVICES: [&str; 4] = [GUARD, SETTINGS_JOB, BACKSTOP_JOB, SUPAVISOR_JOB];
 
 const OVERLAY: &str = "docker-compose.realtime-guard.yml";
 const CONFIG: &str = "realtime-guard/realtime-guard.toml";
@@ -100,16 +101,6 @@ fn install(survey: &Survey, checkout: &Path) -> Result<()> {
         "the stack in {} has no Studio, postgres-meta, Edge Functions or pooler to guard",
         survey.compose.directory.display()
     );
-    if survey
-        .stack
-        .variable(GUARD, "REALTIME_GUARD_CONFIG")
-        .is_some()
-    {
-        warn(format!(
-            "the guard now reads {CONFIG}, not the REALTIME_GUARD_CONFIG that you set. \
-            Move your settings there."
-        ));
-    }
     let overlay = Overlay {
         has_config: true,
         ..Overlay::of(survey, &routes, Source::checkout(checkout))
@@ -117,6 +108,7 @@ fn install(survey: &Survey, checkout: &Path) -> Result<()> {
     let edits = write_files(survey, &overlay)?;
     let (guarded, mode) = verify(survey, &routes)?;
     edits.keep()?;
+    warn_of_overridden_settings(survey, &guarded);
     warn_of_direct_routes(survey, &guarded);
     report(survey, &routes, &guarded, mode)
 }
@@ -170,6 +162,20 @@ fn verify(survey: &Survey, routes: &Routes) -> Result<(Stack, Mode)> {
     let mode = mode.and_then(|mode| Mode::from_str(mode, true).ok());
     let mode = mode.context("GUARD_MODE in .env must be audit or enforce")?;
     Ok((guarded, mode))
+}
+
+fn warn_of_overridden_settings(survey: &Survey, guarded: &Stack) {
+    for name in OWN_SERVICES {
+        let Some((own, merged)) = survey.stack.service(name).zip(guarded.service(name)) else {
+            continue;
+        };
+        for key in own.overridden_in(merged) {
+            warn(format!(
+                "your {key} for {name} has no effect, as {OVERLAY} sets it. \
+                The guard's settings go in .env and {CONFIG}."
+            ));
+        }
+    }
 }
 
 fn warn_of_direct_routes(survey: &Survey, guarded: &Stack) {

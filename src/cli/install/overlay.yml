@@ -75,7 +75,7 @@ services:
     {{- program() }}
     command: [serve]
     restart: unless-stopped
-    stop_grace_period: 60s
+    stop_grace_period: ${GUARD_STOP_TIMEOUT:-60s}
     ports:
       - 127.0.0.1:${GUARD_PORT:-6433}:6433
       - 127.0.0.1:${GUARD_STATUS_PORT:-9433}:9433

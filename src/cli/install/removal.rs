@@ -2,7 +2,7 @@
 //! order that leaves a working stack wherever it fails. Running it again does the rest.
 
 use super::{
-    BACKSTOP_JOB, CONFIG, GUARD, OVERLAY, ROUTING_SCRIPT, SETTINGS_JOB, SUPAVISOR_JOB, compose,
+    BACKSTOP_JOB, CONFIG, GUARD, OVERLAY, OWN_SERVICES, ROUTING_SCRIPT, compose,
     files::{self, Edits},
     mentions,
     overlay::{Overlay, SUPAVISOR_DATABASE, Source},
@@ -61,11 +61,10 @@ To take them out, start Postgres with \"{compose} up -d db\", and run this comma
             run(compose.command(&[]).args(["restart", &route.service]))?;
         }
     }
-    let own = [GUARD, SETTINGS_JOB, BACKSTOP_JOB, SUPAVISOR_JOB];
     run(removal
         .command()
         .args(["rm", "--stop", "--force"])
-        .args(own))?;
+        .args(OWN_SERVICES))?;
     say("The guard is out of the stack. \
         The audit log stays in the Docker volume whose name ends in realtime-guard-audit.")
 }

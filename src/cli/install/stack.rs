@@ -22,6 +22,8 @@ pub(super) struct Service {
     pub networks: BTreeMap<String, Option<Attachment>>,
     pub ports: Vec<IgnoredAny>,
     pub volumes: Vec<Mount>,
+    #[serde(flatten)]
+    other_keys: BTreeMap<String, Value>,
     /// Whether only a profile that is off has it.
     #[serde(skip)]
     pub is_disabled: bool,
@@ -119,6 +121,16 @@ impl Service {
     pub(super) fn variable(&self, name: &str) -> Option<&str> {
         let value = self.environment.get(name)?.as_deref();
         value.filter(|value| !value.is_empty())
+    }
+
+    /// The keys and variables whose values `merged` has replaced. Lists and maps only grow.
+    pub(super) fn overridden_in(&self, merged: &Self) -> Vec<&String> {
+        let keys = self.other_keys.iter();
+        let keys = keys.filter(|(_, value)| !value.is_array() && !value.is_object());
+        let keys = keys.filter(|(key, value)| merged.other_keys.get(*key) != Some(value));
+        let variables = self.environment.keys();
+        let variables = variables.filter(|name| self.variable(name) != merged.variable(name));
+        keys.map(|(key, _)| key).chain(variables).collect()
     }
 }
 

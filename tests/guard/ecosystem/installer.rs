@@ -328,6 +328,31 @@ fn a_guard_that_the_stack_already_has_keeps_its_mode() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
+fn the_stop_timeout_has_a_variable_and_each_setting_without_effect_a_warning() {
+    let stack = ComposeStack::new("GUARD_STOP_TIMEOUT=250s\n");
+    stack.write(
+        "docker-compose.override.yml",
+        "
+services:
+  realtime-guard:
+    stop_grace_period: 5m
+    restart: always
+    mem_limit: 1g
+    environment: {REALTIME_GUARD_DRAIN_TIMEOUT: 2m, REALTIME_GUARD_CONFIG: /mine.toml}
+",
+    );
+    let warnings = warnings(&mut stack.installer());
+    let keys = warnings.lines().filter_map(|line| line.split(' ').nth(2));
+    assert_eq!(
+        Vec::from_iter(keys),
+        ["restart", "stop_grace_period", "REALTIME_GUARD_CONFIG"]
+    );
+    let guard = &stack.services()["realtime-guard"];
+    assert_eq!(guard["stop_grace_period"], "4m10s");
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
 fn supabases_scripts_find_a_line_to_edit_above_the_guards() {
     for variables in [
         "",
