@@ -126,7 +126,7 @@ fn write_files(survey: &Survey, overlay: &Overlay) -> Result<Edits> {
     for file in &survey.files {
         if file.is_shared {
             warn(format!(
-                "{} is outside the stack's directory, and is left as it is. \
+                "{} is outside the stack's directory or in another stack's, and is left as it is. \
                 With -f, end the list with -f {OVERLAY}.",
                 file.path.display()
             ));

@@ -19,7 +19,6 @@ use std::{
     path::Path,
     process::{Command, Stdio},
 };
-use walkdir::WalkDir;
 
 pub(super) fn remove(survey: &Survey, checkout: &Path) -> Result<()> {
     let compose = &survey.compose;
@@ -127,11 +126,10 @@ fn remove_from_files(survey: &Survey) -> Result<()> {
     if survey.dotenv.has_guard() {
         edits.write(&directory.join(".env"), &survey.dotenv.without_guard())?;
     }
+    let listed = survey.files.iter().filter(|file| !file.is_shared);
+    let listed = listed.map(|file| file.path.clone());
     // A file that was once in the list still has its lines.
-    let nearby = WalkDir::new(directory).max_depth(2).into_iter().flatten();
-    let nearby = nearby.map(walkdir::DirEntry::into_path);
-    let nearby = nearby.filter(|it| it.extension().is_some_and(|it| it == "yml" || it == "yaml"));
-    for path in nearby.chain(survey.files.iter().map(|file| file.path.clone())) {
+    for path in listed.chain(survey.unlisted_files()) {
         if let Ok(content) = fs::read(&path) {
             edits.write(&path, &files::without_include(&content))?;
         }

@@ -17,6 +17,7 @@ use std::{
     path::{Path, PathBuf},
 };
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 /// Without COMPOSE_FILE, Compose reads the first of each list that exists.
 const MAIN_NAMES: [&str; 4] = [
@@ -58,7 +59,7 @@ pub(super) struct ComposeFile {
     pub path: PathBuf,
     /// Without the installer's lines.
     pub own: Vec<u8>,
-    /// Whether it lies outside the stack's directory, where other stacks may use it too.
+    /// Whether other stacks may use it too.
     pub is_shared: bool,
 }
 
@@ -131,6 +132,30 @@ impl Survey {
             scratch,
         })
     }
+
+    /// The stack's own YAML files, in its directory and one below, that COMPOSE_FILE does not name.
+    pub(super) fn unlisted_files(&self) -> Vec<PathBuf> {
+        let directory = &self.compose.directory;
+        let listed = self.files.iter().map(|file| file.path.clone());
+        let listed = listed.chain([directory.join(OVERLAY)]);
+        let listed = Vec::from_iter(listed.filter_map(|path| path.canonicalize().ok()));
+        let nearby = WalkDir::new(directory).max_depth(2).sort_by_file_name();
+        let nearby = nearby.into_iter().flatten().map(|it| it.into_path());
+        nearby
+            .filter(|it| it.extension().is_some_and(|it| it == "yml" || it == "yaml"))
+            .filter(|it| it.canonicalize().is_ok_and(|it| !listed.contains(&it)))
+            .filter(|it| !is_shared(directory, it))
+            .collect()
+    }
+}
+
+/// Whether the file, or what it links to, is outside this directory or in that of another guard.
+fn is_shared(directory: &Path, file: &Path) -> bool {
+    let Ok(file) = file.canonicalize() else {
+        return true;
+    };
+    let mut between = file.ancestors().take_while(|it| *it != directory);
+    !file.starts_with(directory) || between.any(|it| it.join(OVERLAY).exists())
 }
 
 /// A service that only shows what Compose makes of some variables.
@@ -174,7 +199,7 @@ impl ComposeFile {
             "{name} names {OVERLAY}, or the installer's lines in it were edited. Delete those lines."
         );
         Ok(Self {
-            is_shared: !path.canonicalize()?.starts_with(directory),
+            is_shared: is_shared(directory, &path),
             path,
             own,
         })

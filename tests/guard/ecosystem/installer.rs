@@ -559,6 +559,26 @@ fn a_compose_file_that_other_stacks_may_share_is_not_written() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
+fn removal_leaves_other_stacks_guarded() {
+    let [stack, linked, nested] = [(); 3].map(|()| ComposeStack::new(""));
+    let main = "docker-compose.yml";
+    for other in [&linked, &nested] {
+        other.installer().ok();
+    }
+    let installed = linked.read(main);
+    fs::rename(nested.directory.path(), stack.path("staging")).unwrap();
+    fs::remove_file(stack.path(main)).unwrap();
+    for link in [main, "unlisted.yml"] {
+        symlink(linked.path(main), stack.path(link)).unwrap();
+    }
+    stack.installer().ok();
+    stack.installer().arg("--remove").ok();
+    assert_eq!(linked.read(main), installed);
+    assert_eq!(stack.read("staging/docker-compose.yml"), installed);
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
 fn a_platforms_stack_is_left_alone_and_what_is_printed_fits_its_services() {
     for (platform, postgres, mark) in [
         (
