@@ -22,6 +22,7 @@ use std::{
 
 pub(super) fn remove(survey: &Survey, checkout: &Path) -> Result<()> {
     let compose = &survey.compose;
+    ensure_valid_without_guard(survey)?;
     let was_installed = survey.dotenv.has_guard() || compose.directory.join(OVERLAY).exists();
     for name in mentions::of(&survey.stack, &[GUARD.to_owned()]) {
         warn(format!(
@@ -66,6 +67,19 @@ To take them out, start Postgres with \"{compose} up -d db\", and run this comma
         .args(OWN_SERVICES))?;
     say("The guard is out of the stack. \
         The audit log stays in the Docker volume whose name ends in realtime-guard-audit.")
+}
+
+/// What the operator has added to the guard's services would be left without an image.
+fn ensure_valid_without_guard(survey: &Survey) -> Result<()> {
+    let outcome = survey.compose.stack(&survey.options).map(drop);
+    let mut files = survey.files.iter();
+    match files.find(|file| files::mentions(&file.own, GUARD)) {
+        None => outcome,
+        Some(file) => outcome.with_context(|| {
+            let path = file.path.display();
+            format!("delete what {path} says of {GUARD} and its jobs, and run this again")
+        }),
+    }
 }
 
 /// The stack with the guard's services and no route, whatever its files have of them.

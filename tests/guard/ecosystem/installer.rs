@@ -301,6 +301,29 @@ fn removal_keeps_what_the_operator_wrote_since() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
+fn removal_changes_nothing_while_the_stack_needs_the_guard_to_be_valid() {
+    for service in [
+        "realtime-guard: {mem_limit: 1g}",
+        "realtime-guard-backstop: {mem_limit: 1g}",
+        "rest: {depends_on: [realtime-guard]}",
+    ] {
+        let stack = ComposeStack::new("");
+        let name = "docker-compose.override.yml";
+        stack.write(name, format!("services: {{{service}}}"));
+        stack.installer().ok();
+        let before = files(stack.directory.path());
+        let error = stack.installer().arg("--remove").fails();
+        assert!(error.contains(&format!("{name} says of")), "{error}");
+        assert_eq!(files(stack.directory.path()), before);
+
+        stack.edit(name, service, "");
+        stack.installer().arg("--remove").ok();
+        assert_eq!(address(&stack.services(), "studio"), "db:5432");
+    }
+}
+
+#[test]
+#[ignore = "make test-ecosystem"]
 fn a_later_compose_file_line_is_extended_by_the_next_run() {
     let stack = ComposeStack::new("");
     let before = stack.read(".env");

@@ -48,7 +48,8 @@ networks:
   data:
 ",
     );
-    let services = round_trip(&stack);
+    assert_eq!(warnings(&mut stack.installer()), "");
+    let services = stack.services();
     assert_eq!(
         variable(&services, "functions", "SUPABASE_DB_URL"),
         "postgres://edge:p%40ss@realtime-guard:6433/postgres?application_name=it's"
