@@ -43,6 +43,7 @@ fn a_running_stack_is_guarded_and_freed_again_by_the_guide() {
     undisturbed(&stack, &BOTH_PORTS, || drop(stack.run(UP)));
     a_mistake_fails_up_and_changes_nothing(&stack);
     a_change_of_policy_reaches_both_layers(&stack);
+    verify(&stack);
 
     remove(&stack);
     assert_eq!(footprint(&stack), untouched);
@@ -196,8 +197,7 @@ fn a_change_of_policy_reaches_both_layers(stack: &Stack) {
     let write = "set role service_role; update realtime.messages set event = 'allowed'";
     stack.client("pooler", write).fails();
     undisturbed(stack, &BOTH_PORTS, || {
-        let policy = "[schemas.realtime]\nallow = { messages = ['update'] }\n";
-        stack.files.write(CONFIG, policy);
+        stack.files.write(CONFIG, read("config/hosted.toml"));
         stack.run(UP);
         eventually("both layers allow the write", || {
             stack.client("pooler", write).feed(b"").status.success()
