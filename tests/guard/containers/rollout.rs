@@ -36,6 +36,7 @@ fn a_running_stack_is_guarded_and_freed_again_by_the_guide() {
     undisturbed(&stack, &BOTH_PORTS, || {
         let report = enforce(&stack);
         assert!(report.contains("via_studio"), "{report}");
+        assert!(report.contains("UPDATE on realtime.messages"), "{report}");
     });
     routes::all_are_refused(&stack);
     verify(&stack);
