@@ -1,14 +1,18 @@
 //! The services with a variable or a command that has some name where a host would be. Elsewhere a
 //! name such as `db` or `postgres` is as likely to be a directory, a login or a database.
+//! A name that a link leads to the guard does not count.
 
-use super::stack::{Service, Stack};
+use super::{
+    GUARD,
+    stack::{Service, Stack},
+};
 
 pub(super) fn of<'a>(stack: &'a Stack, hosts: &[String]) -> Vec<&'a str> {
     let services = stack.services.iter();
-    let mentions = |service| {
-        hosts
-            .iter()
-            .any(|it| names_host(service, &it.to_lowercase()))
+    let mentions = |service: &Service| {
+        let is_linked = |host| service.links.contains(&format!("{GUARD}:{host}"));
+        let mut hosts = hosts.iter().filter(|host| !is_linked(*host));
+        hosts.any(|it| names_host(service, &it.to_lowercase()))
     };
     let services = services.filter(|(_, service)| mentions(service));
     services.map(|(name, _)| name.as_str()).collect()

@@ -2,13 +2,13 @@
 //! refuses a service without an image.
 
 use super::{
-    files,
+    GUARD, files,
     routes::{Route, Routes},
     stack::Part,
     survey::Survey,
 };
 use askama::Template;
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, net::IpAddr, path::Path};
 
 /// Where Supabase has Supavisor keep its records.
 pub(super) const SUPAVISOR_DATABASE: &str = "_supabase";
@@ -101,6 +101,18 @@ impl Overlay {
             routes: routes.routed.clone(),
             required_supavisor: required.map(|route| route.service.clone()),
         }
+    }
+
+    /// Only a name can be linked. One with a dot may serve more than Postgres, and Studio and
+    /// Edge Functions may call that.
+    fn links(&self, route: &Route) -> Vec<String> {
+        let only_calls_postgres = matches!(route.part, Part::Meta | Part::PgBouncer);
+        let hosts = self.postgres_hosts.iter();
+        hosts
+            .filter(|host| host.parse::<IpAddr>().is_err())
+            .filter(|host| only_calls_postgres || !host.contains('.'))
+            .map(|host| quoted(&format!("{GUARD}:{host}")))
+            .collect()
     }
 
     /// Without the database, which ends it.

@@ -156,12 +156,11 @@ services:
         condition: service_completed_successfully
   {%- endif %}
   {%- if let Some(network) = route.network %}
-    {%- if route.part == Part::Meta %}
-    # Its sessions are too short for the watch to see, so here Postgres's own names lead to the
-    # guard too, whatever a later file tells it or Studio.
+    {%- if route.part != Part::Supavisor %}
+    # Here Postgres's own names lead to the guard too, whatever a later file sets.
     links:
-      {%- for host in postgres_hosts %}
-      - {{ self::quoted(&format!("realtime-guard:{host}")) }}
+      {%- for link in self.links(route) %}
+      - {{ link }}
       {%- endfor %}
     {%- endif %}
     networks:

@@ -19,6 +19,7 @@ pub(super) struct Service {
     pub command: Option<Vec<String>>,
     pub entrypoint: Option<Vec<String>>,
     pub environment: BTreeMap<String, Option<String>>,
+    pub links: Vec<String>,
     pub networks: BTreeMap<String, Option<Attachment>>,
     pub ports: Vec<IgnoredAny>,
     pub volumes: Vec<Mount>,

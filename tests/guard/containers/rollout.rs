@@ -187,7 +187,9 @@ fn a_mistake_fails_up_and_changes_nothing(stack: &Stack) {
 fn a_file_of_the_operators_cannot_undo_the_route(stack: &Stack) {
     let services = "services:
       studio: {environment: {POSTGRES_HOST: db}}
-      meta: {environment: {PG_META_DB_HOST: supabase-db, PG_META_DB_PORT: 5432}}";
+      meta: {environment: {PG_META_DB_HOST: supabase-db, PG_META_DB_PORT: 5432}}
+      functions: {environment: {SUPABASE_DB_URL: 'postgres://postgres:${POSTGRES_PASSWORD}@db/postgres'}}
+      pgbouncer: {environment: {DB_HOST: db, DB_PORT: 5432}}";
     stack.files.write("mine.yml", services);
     stack.run(&UP_WITH_FILES.replace(" up ", " -f mine.yml up "));
     stack.wait_until_serving();
