@@ -4,6 +4,7 @@
 //! where the other does not: a line in `.env` outlasts a replaced compose file, and an `include`
 //! at the end of each compose file holds when Compose is run with `-f` or from a subdirectory.
 
+mod bypasses;
 mod compose;
 mod dotenv;
 mod files;
@@ -23,7 +24,7 @@ use files::Edits;
 use overlay::{Overlay, Source};
 use platform::Platform;
 use routes::Routes;
-use stack::{Part, Stack};
+use stack::Stack;
 use std::{
     borrow::Cow,
     fmt::Display,
@@ -105,11 +106,11 @@ fn install(survey: &Survey, checkout: &Path) -> Result<()> {
         has_config: true,
         ..Overlay::of(survey, &routes, Source::checkout(checkout))
     };
-    let edits = write_files(survey, &overlay)?;
+    let mut edits = write_files(survey, &overlay)?;
     let (guarded, mode) = verify(survey, &routes)?;
+    bypasses::warn_and_stop(survey, &guarded, &mut edits)?;
     edits.keep()?;
     warn_of_overridden_settings(survey, &guarded);
-    warn_of_direct_routes(survey, &guarded);
     report(survey, &routes, &guarded, mode)
 }
 
@@ -178,36 +179,10 @@ fn warn_of_overridden_settings(survey: &Survey, guarded: &Stack) {
     }
 }
 
-fn warn_of_direct_routes(survey: &Survey, guarded: &Stack) {
-    for name in mentions::of(guarded, &survey.postgres.names) {
-        // Supavisor's variables name the database of its own records.
-        let is_expected = name.starts_with(GUARD)
-            || is_meant_to_be_direct(guarded, name)
-            || matches!(guarded.part(name), Some(Part::Postgres | Part::Supavisor));
-        if !is_expected {
-            warn(format!(
-                "{name} has a setting that leads straight to Postgres. \
-                To guard it, use {GUARD}:{GUARD_PORT}."
-            ));
-        }
-    }
-    if guarded.service("db").is_some_and(|db| !db.ports.is_empty()) {
-        warn(
-            "db publishes a port. Its clients pass the proxy by, \
-            and the backstop exempts supabase_admin there.",
-        );
-    }
-}
-
-fn is_meant_to_be_direct(stack: &Stack, name: &str) -> bool {
-    ["auth", "rest", "storage", "analytics"].contains(&name)
-        || stack.part(name) == Some(Part::Realtime)
-}
-
 fn report(survey: &Survey, routes: &Routes, guarded: &Stack, mode: Mode) -> Result<()> {
     let routed = Vec::from_iter(routes.routed.iter().map(|route| route.service.as_str()));
     let mut direct = mentions::of(guarded, &survey.postgres.names);
-    direct.retain(|name| is_meant_to_be_direct(guarded, name));
+    direct.retain(|name| bypasses::is_meant_to_be_direct(guarded, name));
     if direct.is_empty() {
         direct.push("none");
     }

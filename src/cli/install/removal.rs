@@ -145,7 +145,7 @@ fn remove_from_files(survey: &Survey) -> Result<()> {
     // A file that was once in the list still has its lines.
     for path in listed.chain(survey.unlisted_files()) {
         if let Ok(content) = fs::read(&path) {
-            edits.write(&path, &files::without_include(&content))?;
+            edits.write(&path, &files::own(&content))?;
         }
     }
     edits.delete_generated(&directory.join(OVERLAY))?;

@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 #[derive(Clone, Default, Deserialize)]
 pub(super) struct Stack {
     #[serde(default)]
+    pub name: String,
+    #[serde(default)]
     pub services: BTreeMap<String, Service>,
 }
 

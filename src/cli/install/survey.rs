@@ -20,7 +20,7 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 /// Without COMPOSE_FILE, Compose reads the first of each list that exists.
-const MAIN_NAMES: [&str; 4] = [
+pub(super) const MAIN_NAMES: [&str; 4] = [
     "compose.yaml",
     "compose.yml",
     "docker-compose.yml",
@@ -193,7 +193,7 @@ fn read_stack(compose: &Compose, options: &[OsString]) -> Result<Stack> {
 impl ComposeFile {
     fn read(directory: &Path, name: &str) -> Result<Self> {
         let path = directory.join(name);
-        let own = files::without_include(&files::read(&path)?);
+        let own = files::own(&files::read(&path)?);
         ensure!(
             !files::mentions(&own, OVERLAY),
             "{name} names {OVERLAY}, or the installer's lines in it were edited. Delete those lines."

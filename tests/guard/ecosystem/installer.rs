@@ -165,9 +165,12 @@ fn default_file_names_are_chosen_as_compose_chooses_them() {
     }
     for pair in names {
         let before = stack.services();
-        let after = round_trip(&stack);
+        stack.installer().ok();
+        let after = stack.services();
+        assert_guarded(&after);
         assert_eq!(after["main"], before["main"]);
         assert_eq!(after["mine"], before["mine"]);
+        stack.installer().arg("--remove").ok();
         for name in pair {
             fs::remove_file(stack.path(name)).unwrap();
         }
