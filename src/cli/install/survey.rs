@@ -2,7 +2,7 @@
 //! installer's lines, so an overlay that no longer fits stands in nobody's way.
 
 use super::{
-    OVERLAY,
+    OVERLAY, OWN_SERVICES,
     compose::{self, Compose},
     dotenv::DotEnv,
     files,
@@ -109,7 +109,7 @@ impl Survey {
             options.extend(compose::naming([copy]));
         }
 
-        let stack = read_stack(&compose, &options)?;
+        let stack = read_stack(&compose, &options, scratch.path())?;
         let required = |name| variable(name).with_context(|| format!(".env does not set {name}"));
         let host = required("POSTGRES_HOST")?;
         ensure!(
@@ -176,10 +176,14 @@ fn default_names(directory: &Path) -> Result<Vec<&'static str>> {
     Ok([main].into_iter().chain(first(OVERRIDE_NAMES)).collect())
 }
 
-/// The operator's files may add to the guard's services, which are incomplete without the overlay.
-fn read_stack(compose: &Compose, options: &[OsString]) -> Result<Stack> {
+/// The operator's files may add to the guard's services, which are incomplete without the overlay,
+/// or depend on them.
+fn read_stack(compose: &Compose, options: &[OsString], scratch: &Path) -> Result<Stack> {
     let mut stack: Stack = compose.config(options, &["--no-consistency"])?;
-    let mut listing = compose.command(options);
+    let stubs = scratch.join("stubs.yml");
+    let services = Map::from_iter(OWN_SERVICES.map(|name| (name.to_owned(), json!({}))));
+    fs::write(&stubs, json!({"services": services}).to_string())?;
+    let mut listing = compose.command(&[options, &compose::naming([stubs])].concat());
     let enabled = compose::names(listing.args(["config", "--no-consistency", "--services"]))?;
     for (name, service) in &mut stack.services {
         service.is_disabled = !enabled.contains(name);
