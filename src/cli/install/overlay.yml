@@ -22,15 +22,21 @@
       PGPASSWORD: {{ names.password }}
 {%- endmacro %}
 
-{%- macro shared_variables() %}
+{#- This and the next begin inside `environment`. -#}
+{%- macro shared_settings() %}
       REALTIME_GUARD_DATABASES: ${GUARD_DATABASES:-*}
       REALTIME_GUARD_MODE_FILE: /var/log/realtime-guard/mode
   {%- if has_config %}
       REALTIME_GUARD_CONFIG: /etc/realtime-guard/realtime-guard.toml
   {%- endif %}
+    volumes:
+      - realtime-guard-audit:/var/log/realtime-guard
+  {%- if has_config %}
+      - ./realtime-guard:/etc/realtime-guard:ro,z
+  {%- endif %}
 {%- endmacro %}
 
-{%- macro proxy_variables() %}
+{%- macro proxy_settings() %}
       REALTIME_GUARD_LISTEN: 0.0.0.0:6433,0.0.0.0:{{ names.port }}
       REALTIME_GUARD_UPSTREAM: {{ names.host }}:{{ names.port }}
       REALTIME_GUARD_ERROR_STYLE: verbose
@@ -44,15 +50,7 @@
   {%- if !watched.is_empty() %}
       REALTIME_GUARD_ROUTED: {{ watched|join(",") }}
   {%- endif %}
-    {{- shared_variables() }}
-{%- endmacro %}
-
-{%- macro mounts() %}
-    volumes:
-      - realtime-guard-audit:/var/log/realtime-guard
-  {%- if has_config %}
-      - ./realtime-guard:/etc/realtime-guard:ro,z
-  {%- endif %}
+    {{- shared_settings() }}
 {%- endmacro %}
 
 {%- macro after_postgres(condition) %}
@@ -81,8 +79,7 @@ services:
       - 127.0.0.1:${GUARD_STATUS_PORT:-9433}:9433
     {{- after_postgres("service_started") }}
     environment:
-    {{- proxy_variables() }}
-    {{- mounts() }}
+    {{- proxy_settings() }}
 
   # Makes `up` fail on a mistake in the mode or the config, before either layer has changed.
   realtime-guard-settings:
@@ -90,13 +87,7 @@ services:
     {{- once() }}
     environment:
       REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
-    {{- proxy_variables() }}
-  {%- if has_config %}
-    # The config may name files that an override mounts.
-    volumes_from: [realtime-guard]
-  {%- else %}
-    {{- mounts() }}
-  {%- endif %}
+    {{- proxy_settings() }}
 
   # At each `up`, brings the backstop up to date and then has the guard reload.
   realtime-guard-backstop:
@@ -113,8 +104,7 @@ services:
     {{- superuser(names.database) }}
       GUARD_WATCH_PASSWORD: ${GUARD_WATCH_PASSWORD:?the installer of realtime-guard sets it}
       REALTIME_GUARD_MODE: ${GUARD_MODE:-enforce}
-    {{- shared_variables() }}
-    {{- mounts() }}
+    {{- shared_settings() }}
 {%- if let Some(database) = supavisor_database %}
 
   realtime-guard-supavisor:
