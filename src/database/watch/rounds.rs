@@ -3,7 +3,7 @@
 
 use super::{Settings, Status, changes};
 use crate::database::{
-    client::{self, Slot, Url},
+    client::{self, Slot, Stragglers, Url},
     databases::{MOST_CONNECTIONS, Target},
     doctor::{self, Diagnosis, Look, Past},
 };
@@ -64,6 +64,7 @@ struct Shared {
     /// Taken first for a database whose last look failed, so that those which hang can hold only
     /// half of the connections.
     retries: Semaphore,
+    stragglers: Stragglers,
 }
 
 /// What is kept of a database through reloads, for as long as it is listed.
@@ -91,6 +92,7 @@ fn carry_over(mut earlier: Pasts, targets: &[Target]) -> Pasts {
 /// Starts over with each new settings, until their sender is dropped.
 async fn obey(mut orders: watch::Receiver<Arc<Settings>>, publisher: watch::Sender<Status>) {
     let mut pasts = Pasts::new();
+    let stragglers = Stragglers::default();
     loop {
         let settings = Arc::clone(&orders.borrow_and_update());
         publisher.send_modify(|status| status.settings = Arc::clone(&settings));
@@ -99,6 +101,7 @@ async fn obey(mut orders: watch::Receiver<Arc<Settings>>, publisher: watch::Send
             publisher: publisher.clone(),
             connections: Semaphore::new(MOST_CONNECTIONS),
             retries: Semaphore::new(MOST_CONNECTIONS / 2),
+            stragglers: stragglers.clone(),
         };
         let order = tokio::select! {
             order = orders.changed() => order,
@@ -184,6 +187,7 @@ async fn keep_looking(shared: Rc<Shared>, target: Target, past: Rc<Mutex<Past>>)
 struct Turn<'a> {
     slot: Slot,
     patience: Duration,
+    stragglers: &'a Stragglers,
     _permit: Option<SemaphorePermit<'a>>,
 }
 
@@ -194,9 +198,10 @@ impl Turn<'_> {
         outcome.map_err(|_| anyhow!("no answer within {patience}"))?
     }
 
-    /// A backend that was given up on counts until it ends, or each look would leave one more.
+    /// The backend of a look that timed out is waited for, or each look would leave one more.
     async fn end(self) {
-        self.slot.vacate().await;
+        const SHORTEST_WAIT: Duration = Duration::from_secs(60);
+        self.stragglers.wait_for(self.slot, SHORTEST_WAIT).await;
     }
 }
 
@@ -205,6 +210,7 @@ impl Shared {
         Turn {
             slot: Slot::default(),
             patience: self.settings.patience(),
+            stragglers: &self.stragglers,
             _permit: self.connections.acquire().await.ok(),
         }
     }
