@@ -23,8 +23,8 @@ pub(crate) use dynamic::{Oid, Value, result_columns};
 pub(crate) use effect::*;
 pub(crate) use lex::mark::unknown_text;
 pub(crate) use lex::{
-    Charset, Cursor, Encoding, Ident, Lexing, Quoting, Span, display, is_word_byte, parse_bool,
-    quoted, redact, sender, split_names,
+    Charset, Cursor, Encoding, Ident, Lexing, Quotes, Quoting, Span, display, is_word_byte,
+    parse_bool, quoted, redact, sender, split_names,
 };
 pub use lex::{Kind, Scanner};
 pub(crate) use meter::Meter;

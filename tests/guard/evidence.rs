@@ -106,6 +106,26 @@ fn after_a_stray_quote_nothing_past_the_first_literal_is_shown() {
 }
 
 #[test]
+fn a_stray_quote_is_noticed_past_a_semicolon_or_comment_and_a_cut_is_none() {
+    let mut session = Session::start("");
+    let cases = [
+        "'the dogs' secret; x','{}')",
+        "'Users' ', '{\"key\":\"secret\"}', '-- x')",
+    ];
+    for (number, values) in cases.iter().enumerate() {
+        let insert = format!("insert into realtime.t{number} values (");
+        let record = session.record_of(&format!("{insert}{values}"));
+        assert_eq!(record["statement"], format!("{insert}?…"), "{values}");
+    }
+    let mut direct = session.postgres.client();
+    direct.run("create view public.v as select * from realtime.subscription");
+    crate::backstop::apply(&session.postgres, &["--exempt-role", "postgres"]);
+    let long = "x".repeat(2000);
+    let record = session.record_of(&format!("select 'a'; delete from v where 'b' = '{long}'"));
+    assert_eq!(record["statement"], "select ?; delete from v where ? = ?…");
+}
+
+#[test]
 fn each_finding_has_its_own_statement() {
     let mut session = Session::start("");
     let create = "create function realtime.f() returns void language sql as";

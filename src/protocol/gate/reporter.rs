@@ -4,7 +4,7 @@ use crate::{
     policy::Finding,
     protocol::{Evidence, Outcome, Report, Rules, settings::Settings},
     session::Batch,
-    sql::{Charset, Ident, KEPT_TEXT, Lexing, Object, Quote, redact, sender},
+    sql::{Charset, Ident, KEPT_TEXT, Lexing, Object, Quote, Quotes, redact, sender},
 };
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -106,13 +106,17 @@ impl Reporter {
     ) -> Report {
         let whole = source.whole();
         let actor = sender(whole.bytes, whole.is_cut, whole.conforming, style.charset);
+        let quotes = match source {
+            Source::Message(text, lexing) => Quotes::of_message(text, lexing.conforming),
+            Source::Kept(_) => Quotes::Unknown,
+        };
         // A statement may be as long as the message, so each is read once for all its findings.
         let mut statements = HashMap::new();
         let with_evidence = |mut finding: Finding| {
             let text = source.statement(&finding);
             let statement = statements
                 .entry(ptr::from_ref(text.bytes))
-                .or_insert_with(|| style.statement(text));
+                .or_insert_with(|| style.statement(text, quotes));
             let evidence = Evidence {
                 statement: statement.clone(),
                 actor: actor.clone(),
@@ -223,12 +227,22 @@ impl Style {
         }
     }
 
-    fn statement(self, statement: Text) -> String {
+    fn statement(self, statement: Text, quotes: Quotes) -> String {
         // Decoding may shorten the text, so more is taken than will be shown.
         let mut start = Vec::new();
         let mut is_cut = statement.is_cut;
         if self.redacts {
-            is_cut |= redact(statement.bytes, statement.conforming, KEPT_TEXT, &mut start);
+            let quotes = match quotes {
+                Quotes::Unknown if is_cut => Quotes::Cut,
+                known => known,
+            };
+            is_cut |= redact(
+                statement.bytes,
+                statement.conforming,
+                quotes,
+                KEPT_TEXT,
+                &mut start,
+            );
         } else {
             start.extend(statement.bytes.iter().take(KEPT_TEXT + 1));
         }
@@ -265,7 +279,10 @@ mod tests {
             charset: Charset::default(),
         };
         let text = "é".repeat(LOGGED_TEXT);
-        let logged = style.statement(Source::Message(text.as_bytes(), Lexing::default()).whole());
+        let logged = style.statement(
+            Source::Message(text.as_bytes(), Lexing::default()).whole(),
+            Quotes::Unknown,
+        );
         assert_eq!(logged, "é".repeat(510) + "…");
     }
 }

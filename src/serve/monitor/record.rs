@@ -4,7 +4,7 @@ use super::Client;
 use crate::{
     policy::{Finding, Relief, Rule},
     protocol::{Evidence, Outcome},
-    sql::{Lexing, display, redact},
+    sql::{Lexing, Quotes, display, redact},
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -171,7 +171,8 @@ impl Record {
         let text = self.statement.as_bytes();
         let ample = 2 * text.len();
         let mut redacted = Vec::new();
-        redact(text, Lexing::default().conforming, ample, &mut redacted);
+        let conforming = Lexing::default().conforming;
+        redact(text, conforming, Quotes::Unknown, ample, &mut redacted);
         self.statement = display(&redacted).into_owned();
     }
 

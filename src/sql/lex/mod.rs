@@ -15,7 +15,7 @@ pub(crate) use cursor::{Cursor, Name};
 pub(crate) use encoding::{Encoding, Lexing, display};
 pub(crate) use ident::Ident;
 pub(crate) use literal::{Literal, parse_bool, quoted, split_names};
-pub(crate) use redact::redact;
+pub(crate) use redact::{Quotes, redact};
 pub use scan::{Kind, Scanner};
 pub(crate) use scan::{Quoting, Span, is_word_byte};
 pub(crate) use sender::sender;

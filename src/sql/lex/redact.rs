@@ -7,12 +7,41 @@ use super::{
 };
 use std::borrow::Cow;
 
+/// What is known of a text's quotes from outside it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Quotes {
+    Unknown,
+    /// The text is the start of a longer one, which may close its last quote.
+    Cut,
+    /// Its message leaves a quote open.
+    Unbalanced,
+}
+
+impl Quotes {
+    pub(crate) fn of_message(text: &[u8], conforming: bool) -> Self {
+        let mut c = Cursor::new(text, conforming);
+        while !matches!(c.kind(), Kind::End | Kind::Unterminated) {
+            c.bump();
+        }
+        match c.kind() {
+            Kind::Unterminated => Self::Unbalanced,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 /// Appends `text` to `out` with `?` for each constant, stopping once `out` is past `limit`.
 /// The PL/pgSQL body of a DO is redacted in the same way, so that its statements can be read.
 /// Says whether it left out the text's rest, for not knowing which parts of it are constants.
-pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<u8>) -> bool {
+pub(crate) fn redact(
+    text: &[u8],
+    conforming: bool,
+    quotes: Quotes,
+    limit: usize,
+    out: &mut Vec<u8>,
+) -> bool {
     let mut c = Cursor::new(text, conforming);
-    let is_in_doubt = may_have_stray_quote(c);
+    let is_in_doubt = quotes == Quotes::Unbalanced || may_have_stray_quote(c, quotes);
     let is_block = c.is("do");
     let mut previous_end = c.start();
     let mut value_may_follow = false;
@@ -26,7 +55,7 @@ pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<
         let is_last = is_in_doubt && (is_quoted || c.raw().contains(&b'\''));
         if is_block && let Some(body) = plpgsql_body(c, conforming) {
             out.extend(b"$$ ");
-            if redact(&body, conforming, limit, out) {
+            if redact(&body, conforming, quotes, limit, out) {
                 return true;
             }
             out.extend(b" $$");
@@ -58,7 +87,7 @@ pub(crate) fn redact(text: &[u8], conforming: bool, limit: usize, out: &mut Vec<
 
 /// A quote that was not escaped, as in `'O'Brien'`, turns the later constants inside out. It leaves
 /// the last one open, or a word right next to a quote.
-fn may_have_stray_quote(mut c: Cursor) -> bool {
+fn may_have_stray_quote(mut c: Cursor, quotes: Quotes) -> bool {
     let is_string = |kind| matches!(kind, Kind::String(it) if it != Quoting::Dollar);
     let is_bare = |kind| matches!(kind, Kind::Word | Kind::Number);
     while !matches!(c.kind(), Kind::End | Kind::Unterminated) {
@@ -68,12 +97,13 @@ fn may_have_stray_quote(mut c: Cursor) -> bool {
             && pair.into_iter().any(is_string)
             && pair.into_iter().any(is_bare);
         let holds_dollar_quote = c.kind() == Kind::Word && c.raw().ends_with(b"$");
-        if touches_quote || holds_dollar_quote {
+        // No SQL has a brace outside quotes, and JSON starts with one.
+        if touches_quote || holds_dollar_quote || c.raw() == b"{" {
             return true;
         }
         c = next;
     }
-    c.kind() == Kind::Unterminated
+    c.kind() == Kind::Unterminated && quotes != Quotes::Cut
 }
 
 /// The string at `c`, if it begins as PL/pgSQL does.
@@ -92,6 +122,7 @@ mod tests {
         redact(
             b"do 'begin /* key */ perform f(''key'', 42); end'",
             true,
+            Quotes::Unknown,
             100,
             &mut out,
         );
@@ -115,7 +146,7 @@ mod tests {
             ("drop policy # on s.#", "drop policy # on s.#"),
         ] {
             let mut out = Vec::new();
-            redact(&computed(text), true, 100, &mut out);
+            redact(&computed(text), true, Quotes::Unknown, 100, &mut out);
             assert_eq!(out, computed(shown), "{text}");
         }
     }
