@@ -55,10 +55,12 @@ pub(super) struct Observed {
     outcomes: BTreeSet<usize>,
     /// The last statement that stays and names it.
     last_uses: BTreeMap<Subject, usize>,
-    /// By schema, the last that may read or call anything in it. Its functions reach its tables.
-    last_queries: BTreeMap<Vec<u8>, usize>,
-    /// The schemas that code stored so far names.
-    stored: BTreeSet<Vec<u8>>,
+    /// The same, of those that may read or call it.
+    last_queries: BTreeMap<Subject, usize>,
+    /// What the code that is stored so far names, with the place of the first code that does.
+    stored: BTreeMap<Subject, usize>,
+    /// The last statement that may run such code.
+    last_run: usize,
 }
 
 impl Observed {
@@ -107,15 +109,15 @@ impl Observed {
         let sql = statement.sql(judged.window);
         let reach = Reach::of(cursor(&sql), !judged.findings.is_empty());
         if reach == Reach::Anything {
-            let stored = self.stored.iter().map(|schema| (schema.clone(), start));
-            self.last_queries.extend(stored);
+            self.last_run = start;
         }
         let mut note = |subject: Subject| {
-            let schema = subject.schema.clone();
             match reach {
                 Reach::Never => {}
-                Reach::Later => _ = self.stored.insert(schema),
-                Reach::Named | Reach::Anything => _ = self.last_queries.insert(schema, start),
+                Reach::Later => _ = self.stored.entry(subject.clone()).or_insert(start),
+                Reach::Named | Reach::Anything => {
+                    self.last_queries.insert(subject.clone(), start);
+                }
             }
             self.last_uses.insert(subject, start);
         };
@@ -125,6 +127,10 @@ impl Observed {
             }
             if is_protected(word.previous) {
                 note(Subject::new(word.previous, Some(word.text)));
+                // A function such as `send` adds rows, which need a partition.
+                if word.is_called() && reach != Reach::Never {
+                    note(Subject::new(word.previous, Some(MESSAGES.as_bytes())));
+                }
             }
         }
         // A name may have been found on the search path.
@@ -144,7 +150,11 @@ impl Observed {
 
     /// Whether a later query that stays may reach the object of this finding.
     pub(super) fn queries(&self, statement: &Statement, finding: &Finding) -> bool {
-        self.last_queries.get(&Subject::of(finding).schema) > Some(&statement.span().start)
+        let subject = Subject::of(finding);
+        let start = statement.span().start;
+        let stored = self.stored.get(&subject);
+        self.last_queries.get(&subject) > Some(&start)
+            || stored.is_some_and(|&stored| self.last_run > stored.max(start))
     }
 
     /// Whether a later statement that stays may name the object of one of these findings.

@@ -3,9 +3,19 @@
 use crate::sql::Cursor;
 
 const INERT: &[&str] = &[
-    "begin", "comment", "commit", "drop", "grant", "reset", "revoke", "set",
+    "begin", "comment", "commit", "drop", "end", "grant", "notify", "reset", "revoke", "set",
 ];
 const STORED_CODE: &[&str] = &["function", "procedure", "rule", "trigger", "view"];
+/// The words after CREATE in the commands that can store a query's result.
+const TABLES: &[&str] = &[
+    "global",
+    "local",
+    "materialized",
+    "table",
+    "temp",
+    "temporary",
+    "unlogged",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
@@ -27,12 +37,13 @@ impl Reach {
         if !statement.eat_any(&["create or replace", "create", "alter"]) {
             return Self::Anything;
         }
-        let has = |phrase| statement.positions().any(|it| it.is_phrase(phrase));
+        let rest = statement;
+        let has = |phrase| rest.positions().any(|it| it.is_phrase(phrase));
         if has_findings || statement.is("policy") || has("row level security") {
             Self::Never
         } else if statement.is_any(STORED_CODE) {
             Self::Later
-        } else if has("as") && !has("generated") {
+        } else if statement.is_any(TABLES) && statement.seek("as") && !has("generated") {
             Self::Anything
         } else {
             Self::Named
