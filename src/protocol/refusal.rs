@@ -3,7 +3,7 @@
 //! Most go at once. One that holds COPY FROM STDIN first takes the rows, which the guard asks for
 //! itself and discards: psql runs them as SQL if the COPY fails before it has started. So
 //! does a COPY that cannot start because an earlier refusal has left its table missing or its
-//! transaction aborted.
+//! transaction aborted, or because the backstop refuses a statement before it in its message.
 
 use super::{
     outbox::StandIn,
@@ -17,8 +17,9 @@ use crate::sql::CopyIn;
 use pgwire::messages::{copy::CopyInResponse, response::CommandComplete};
 use std::collections::VecDeque;
 
-/// The SQLSTATEs of a schema, a table and a column that do not exist, and of an aborted transaction.
-const AFTERMATH: [&[u8]; 4] = [b"3F000", b"42P01", b"42703", b"25P02"];
+/// The SQLSTATEs of a schema, a table and a column that do not exist, of an aborted transaction, and
+/// of a missing privilege, which is also the backstop's.
+const AFTERMATH: [&[u8]; 5] = [b"3F000", b"42P01", b"42703", b"25P02", b"42501"];
 
 /// Whether an error of the server's may come from an earlier refusal.
 pub(super) fn may_follow_refusal(error: Body) -> bool {

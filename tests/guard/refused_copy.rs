@@ -174,6 +174,22 @@ fn psql_runs_no_row_as_sql_where_the_proxy_warns_and_the_backstop_has_refused_th
 }
 
 #[test]
+fn a_copy_behind_a_statement_that_only_the_backstop_refuses_takes_its_rows() {
+    let (postgres, guard) = stack("audit_log = 'audit.jsonl'");
+    let mut direct = postgres.client();
+    direct.run("create role exempt; create view hidden as table realtime.subscription");
+    apply(&postgres, &["--exempt-role", "exempt"]);
+    let mut client = guard.client();
+    client.send(&query("delete from hidden; copy todos (title) from stdin"));
+    assert_eq!(client.until_ready_or_copy().shape(), "G");
+    let reply = client.exchange(&[copy_data(ROW), copy_done()].concat());
+    assert_eq!(reply.shape(), "EZ[I]");
+    assert_eq!(reply.code(), "42501");
+    assert_eq!(client.value("select count(*) from todos"), "0");
+    assert_eq!(guard.audit_log("audit.jsonl", 1)[0]["source"], "backstop");
+}
+
+#[test]
 fn the_replies_are_those_of_a_copy_that_fails_after_its_rows() {
     let (postgres, guard) = stack("");
     postgres.client().run(FAILS_LATE);

@@ -98,11 +98,10 @@ impl Connection {
                 self.session.settle(interrupted, completion);
                 self.session.settle(void, Completion::Void);
                 if visibility == Visibility::Shown {
-                    visibility = if self.take_over_copy(frame, out) {
-                        Visibility::Hidden
-                    } else {
-                        self.error(frame, batch, out)
-                    };
+                    visibility = self.error(frame, batch, out);
+                }
+                if visibility == Visibility::Shown && self.take_over_copy(frame, out) {
+                    visibility = Visibility::Hidden;
                 }
             }
             Event::Ready(proposal, completion) => {
@@ -146,13 +145,15 @@ impl Connection {
 
     /// Puts off the error of a COPY until its rows are taken, if a refusal may have caused it.
     fn take_over_copy(&mut self, error: &[u8], out: &mut Output) -> bool {
-        if refusal::may_follow_refusal(Body::of(error))
+        if self.gate.has_refused()
+            && refusal::may_follow_refusal(Body::of(error))
             && self.from_client.is_between_frames()
             && let Some(copies) = self.ledger.take_over_copy()
         {
+            let restyled = self.gate.restyled(backend::ERROR_RESPONSE, error);
             let refusal = Refusal {
                 stand_in: StandIn::Query,
-                error: error.to_vec(),
+                error: restyled.unwrap_or_else(|| error.to_vec()),
                 copies: copies.into(),
             };
             self.begin_refusal(refusal, out);

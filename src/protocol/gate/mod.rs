@@ -204,6 +204,10 @@ impl Gate {
         self.has_refused = true;
     }
 
+    pub(super) fn has_refused(&self) -> bool {
+        self.has_refused
+    }
+
     /// What an error or a notice of the server's says, if the backstop is behind it.
     pub(super) fn objection(&self, response: Body) -> Option<Objection> {
         Objection::read(response, &self.rules.policy)
@@ -495,8 +499,7 @@ impl Gate {
         out: &mut Output,
     ) -> Passage {
         let mut handling = Handling::Relay;
-        let may_lose_copy =
-            !verdict.copies.is_empty() && self.has_refused && subject.request == Request::Query;
+        let may_lose_copy = !verdict.copies.is_empty() && subject.request == Request::Query;
         let is_forbidden = !verdict.findings.is_empty();
         if is_forbidden && self.rules.mode == Mode::Enforce {
             let stand_in = match subject.stand_in {

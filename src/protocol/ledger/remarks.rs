@@ -13,7 +13,7 @@ const MAX_REPORTED: usize = 100;
 pub(in crate::protocol) struct Remarks {
     /// The client gets this before the first reply.
     pub warning: Vec<u8>,
-    /// These have not started, and an earlier refusal may be why they fail.
+    /// These have not started, and a refusal may yet keep them from it.
     pub copies: Vec<CopyIn>,
     reported: BTreeSet<Gist>,
 }
