@@ -3,18 +3,12 @@
 //! it is run from a subdirectory.
 
 use super::{
-    GUARD, GUARD_PORT, OVERLAY, compose,
-    files::{self, Edits},
-    mentions,
+    GUARD, GUARD_PORT, OVERLAY, compose, files, mentions,
     stack::{Part, Stack},
-    survey::{MAIN_NAMES, Survey},
+    survey::{MAIN_NAMES, OVERRIDE_NAMES, Survey},
     warn,
 };
-use anyhow::Result;
 use std::{collections::BTreeSet, fmt, fs, path::Path};
-
-/// The service that Compose names when the overlay stops it.
-const STOPPER: &str = "run-the-realtime-guard-installer-again";
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Bypass {
@@ -45,37 +39,23 @@ pub(super) fn is_meant_to_be_direct(stack: &Stack, name: &str) -> bool {
         || stack.part(name) == Some(Part::Realtime)
 }
 
-/// Warns of each, and has Compose refuse an unlisted file that would undo or lack a route.
-pub(super) fn warn_and_stop(survey: &Survey, guarded: &Stack, edits: &mut Edits) -> Result<()> {
+pub(super) fn warn_of_each(survey: &Survey, guarded: &Stack) {
     let known = in_stack(survey, guarded);
     known.iter().for_each(warn);
     for path in survey.unlisted_files() {
-        let content = files::without_stop(&fs::read(&path).unwrap_or_default());
-        if !files::mentions(&content, "services") || is_in_other_project(survey, &path) {
-            continue;
-        }
-        edits.write(&path, &content)?;
-        let stacks = stacks_with(survey, &path).filter(|it| it.name == guarded.name);
-        let found = BTreeSet::from_iter(stacks.flat_map(|it| in_stack(survey, &it)));
-        let added = Vec::from_iter(found.difference(&known));
-        let name = path.display();
-        for bypass in &added {
-            warn(format!("with {name}, {bypass}"));
-        }
-        if added.iter().any(|it| matches!(it, Bypass::Routable(_))) {
-            edits.write(&path, &files::with_stop(&content))?;
-            // One of the stack's files may include it.
-            if survey.compose.stack(&[]).is_err() {
-                edits.write(&path, &content)?;
-                continue;
+        let stacks = stacks_with(survey, &path);
+        let found = BTreeSet::from_iter(stacks.iter().flat_map(|it| in_stack(survey, it)));
+        let file = path.display();
+        for bypass in found.difference(&known) {
+            match bypass {
+                Bypass::Routable(name) => warn(format!(
+                    "with {file}, {name} goes straight to Postgres. \
+                    To guard it, list that file in COMPOSE_FILE and run the installer again."
+                )),
+                _ => warn(format!("with {file}, {bypass}")),
             }
-            warn(format!(
-                "Compose now refuses {name}. To use it, list it in COMPOSE_FILE or mend that \
-                setting, and run this again."
-            ));
         }
     }
-    Ok(())
 }
 
 fn in_stack(survey: &Survey, stack: &Stack) -> BTreeSet<Bypass> {
@@ -99,21 +79,47 @@ fn is_in_other_project(survey: &Survey, file: &Path) -> bool {
     below.is_some_and(|directory| marks.any(|name| directory.join(name).exists()))
 }
 
-/// What Compose makes of the file after the stack's own, and alone, where it takes it.
-fn stacks_with(survey: &Survey, file: &Path) -> impl Iterator<Item = Stack> {
+/// The stacks with this Postgres that Compose makes of the file, alone or after the listed ones.
+fn stacks_with(survey: &Survey, file: &Path) -> Vec<Stack> {
+    let has_services = fs::read(file).is_ok_and(|it| files::mentions(&it, "services"));
+    if !has_services || is_in_other_project(survey, file) {
+        return Vec::new();
+    }
+    let whole = as_whole_project(survey, file);
+    if whole.as_ref().is_some_and(|it| !is_copy(it, &survey.stack)) {
+        return Vec::new();
+    }
     let listed = survey.files.iter().map(|it| it.path.as_path());
     let mut options = compose::naming(listed);
     if survey.files.iter().any(|it| it.is_shared) {
         options.extend(compose::naming([OVERLAY]));
     }
     options.extend(compose::naming([file]));
-    let after = survey.compose.stack(&options);
-    let alone = survey.compose.stack(&compose::naming([file]));
-    if let Err(error) = &after {
-        let cause = error.root_cause().to_string();
-        if !cause.contains(STOPPER) {
-            warn(format!("{} was not checked: {cause}", file.display()));
-        }
+    let extended = survey.compose.stack(&options);
+    extended.into_iter().chain(whole).collect()
+}
+
+/// The file alone, if Compose takes it so and it has a Postgres.
+fn as_whole_project(survey: &Survey, file: &Path) -> Option<Stack> {
+    let directory = &survey.compose.directory;
+    if OVERRIDE_NAMES.iter().any(|it| directory.join(it) == file) {
+        return None;
     }
-    after.into_iter().chain(alone)
+    let mut options = compose::naming([file]);
+    // Not every directory's name will do for a project's.
+    options.push("--project-name=unlisted".into());
+    let stack = survey.compose.stack(&options).ok()?;
+    let mut hosts = stack.services.keys().flat_map(|it| stack.host_names(it));
+    let has_postgres = hosts.any(|it| survey.postgres.names.contains(&it));
+    has_postgres.then_some(stack)
+}
+
+/// Projects' names cannot tell this, as they may come from the directory or from `-p`.
+fn is_copy(other: &Stack, own: &Stack) -> bool {
+    let container = |stack: &Stack| stack.service("db")?.container_name.clone();
+    let is_realtime = |name: &String| other.part(name) == Some(Part::Realtime);
+    match (container(other), container(own)) {
+        (None, None) => other.services.keys().any(is_realtime),
+        (theirs, ours) => theirs == ours,
+    }
 }

@@ -16,12 +16,6 @@ const INCLUDE: &str = "
 include: [docker-compose.realtime-guard.yml]
 ";
 
-/// Makes Compose refuse any stack that the file is part of, with these names in its error.
-const STOP: &str = "
---- # realtime-guard (format 2): this file leads past the guard. Its installer adds and removes these two lines.
-services: {run-the-realtime-guard-installer-again: {depends_on: [after-listing-your-file-in-COMPOSE_FILE]}}
-";
-
 const HEADING: &str = "Written by realtime-guard's installer, which replaces it.";
 
 /// The checksums of the config that formats 1 and 2 provide.
@@ -42,29 +36,13 @@ pub(super) fn newline(content: &[u8]) -> &'static str {
 }
 
 pub(super) fn with_include(own: &[u8]) -> Vec<u8> {
-    with(own, INCLUDE)
+    [own, INCLUDE.replace('\n', newline(own)).as_bytes()].concat()
 }
 
-pub(super) fn with_stop(own: &[u8]) -> Vec<u8> {
-    with(own, STOP)
-}
-
-pub(super) fn without_stop(content: &[u8]) -> Vec<u8> {
-    without(content, STOP)
-}
-
-/// Without any line of the installer's.
+/// Without the installer's lines.
 pub(super) fn own(content: &[u8]) -> Vec<u8> {
-    without(&without_stop(content), INCLUDE)
-}
-
-fn with(own: &[u8], lines: &str) -> Vec<u8> {
-    [own, lines.replace('\n', newline(own)).as_bytes()].concat()
-}
-
-fn without(content: &[u8], lines: &str) -> Vec<u8> {
     let found = ["\r\n", "\n"].into_iter().find_map(|newline| {
-        let lines = lines.replace('\n', newline);
+        let lines = INCLUDE.replace('\n', newline);
         let (before, rest) = content.split_at(memmem::find(content, lines.as_bytes())?);
         Some((before, newline, rest.get(lines.len()..)?))
     });
@@ -231,7 +209,6 @@ mod tests {
             let included = with_include(own.as_bytes());
             assert!(mentions(&included, super::super::OVERLAY));
             assert_eq!(super::own(&included), own.as_bytes());
-            assert_eq!(super::own(&with_stop(&included)), own.as_bytes());
         }
         let extended = [with_include(b"a: 1"), b"b: 2\n".into()].concat();
         assert_eq!(own(&extended), b"a: 1\nb: 2\n");

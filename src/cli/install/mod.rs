@@ -106,10 +106,10 @@ fn install(survey: &Survey, checkout: &Path) -> Result<()> {
         has_config: true,
         ..Overlay::of(survey, &routes, Source::checkout(checkout))
     };
-    let mut edits = write_files(survey, &overlay)?;
+    let edits = write_files(survey, &overlay)?;
     let (guarded, mode) = verify(survey, &routes)?;
-    bypasses::warn_and_stop(survey, &guarded, &mut edits)?;
     edits.keep()?;
+    bypasses::warn_of_each(survey, &guarded);
     warn_of_overridden_settings(survey, &guarded);
     report(survey, &routes, &guarded, mode)
 }

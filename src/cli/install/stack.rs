@@ -7,8 +7,6 @@ use std::collections::BTreeMap;
 #[derive(Clone, Default, Deserialize)]
 pub(super) struct Stack {
     #[serde(default)]
-    pub name: String,
-    #[serde(default)]
     pub services: BTreeMap<String, Service>,
 }
 
@@ -16,7 +14,7 @@ pub(super) struct Stack {
 #[serde(default)]
 pub(super) struct Service {
     image: String,
-    container_name: Option<String>,
+    pub container_name: Option<String>,
     hostname: Option<String>,
     pub command: Option<Vec<String>>,
     pub entrypoint: Option<Vec<String>>,

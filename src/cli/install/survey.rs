@@ -26,7 +26,7 @@ pub(super) const MAIN_NAMES: [&str; 4] = [
     "docker-compose.yml",
     "docker-compose.yaml",
 ];
-const OVERRIDE_NAMES: [&str; 4] = [
+pub(super) const OVERRIDE_NAMES: [&str; 4] = [
     "compose.override.yml",
     "compose.override.yaml",
     "docker-compose.override.yml",

@@ -566,6 +566,7 @@ fn a_file_that_left_the_list_loses_its_lines_at_removal() {
     let pristine = stack.read("docker-compose.pgbouncer.yml");
     stack.installer().ok();
     stack.edit(".env", ":docker-compose.pgbouncer.yml", "");
+    assert_eq!(warnings(&mut stack.installer()), "");
     stack.installer().arg("--remove").ok();
     assert_eq!(stack.read("docker-compose.pgbouncer.yml"), pristine);
 }

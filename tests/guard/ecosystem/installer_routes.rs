@@ -4,12 +4,16 @@ use super::{
     compose::{ComposeStack, WITH_PGBOUNCER, services},
     installer::{GUARD, address, append, round_trip, variable, warnings},
 };
-use crate::harness::Run;
 use serde_json::json;
 use std::fs;
 
 const MAIN: &str = "-fdocker-compose.yml";
 const POOLER: &str = "services: {pool: {image: edoburu/pgbouncer, environment: {DB_HOST: db}}}\n";
+const WITH_POSTGRES: &str = "
+services:
+  db: {image: postgres}
+  pool: {image: edoburu/pgbouncer, environment: {DB_HOST: db}}
+";
 const OVERRIDE: &str = "docker-compose.override.yml";
 
 /// The fixture with these services in an override. Its Postgres has the aliases pg and postgres.
@@ -137,75 +141,75 @@ fn a_url_that_comes_whole_from_a_variable_is_left_with_a_warning() {
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn an_unlisted_file_that_would_lack_a_route_stops_compose_until_it_is_listed() {
+fn an_unlisted_file_that_lacks_a_route_is_named_until_it_is_listed() {
     let stack = ComposeStack::new("COMPOSE_FILE=docker-compose.yml\n");
     fs::create_dir(stack.path("below")).unwrap();
     let whole = stack.read("docker-compose.yml");
     let unlisted = [
-        (OVERRIDE, POOLER),
+        (OVERRIDE, WITH_POSTGRES),
         ("below/pool.yml", POOLER),
         ("whole.yml", &whole),
     ];
     for (name, content) in unlisted {
         stack.write(name, content);
     }
-    for _ in 0..2 {
-        let warnings = warnings(&mut stack.installer());
-        for (name, _) in unlisted {
-            assert!(warnings.contains(&format!("{name}. To use")), "{warnings}");
-        }
-    }
-    for error in [
-        stack.config().current_dir(stack.path("below")).fails(),
-        stack.config_with(&[MAIN, "-fbelow/pool.yml"]).fails(),
-        stack.config_with(&["-fwhole.yml"]).fails(),
-    ] {
-        assert!(error.contains("installer-again"), "{error}");
+    let before = warnings(&mut stack.installer());
+    for (name, content) in unlisted {
+        let warning = before.lines().find(|it| it.contains(name)).expect(name);
+        assert!(warning.contains("list that file in COMPOSE_FILE"));
+        assert_eq!(stack.read(name), content);
     }
 
     let list = "COMPOSE_FILE=docker-compose.yml";
     stack.edit(".env", list, &format!("{list}:{OVERRIDE}"));
-    stack.installer().ok();
+    assert!(!warnings(&mut stack.installer()).contains(OVERRIDE));
     assert_eq!(address(&stack.services(), "pool"), GUARD);
-    stack.installer().arg("--remove").ok();
-    for (name, content) in unlisted {
-        assert_eq!(stack.read(name), content);
-    }
 }
 
 #[test]
 #[ignore = "make test-ecosystem"]
-fn other_unlisted_files_stay_usable_and_are_named_if_they_may_reach_postgres() {
-    let stack = stack_with("", "");
-    fs::create_dir(stack.path("billing")).unwrap();
-    append(&stack, OVERRIDE, "include: [included.yml]\n");
-    let named = format!("name: billing\n{POOLER}");
-    let unlisted = [
-        (
-            "edge.yml",
-            "services: {functions: {environment: {SUPABASE_DB_URL: 'postgres://a@db/b'}}}",
-            false,
-        ),
-        ("included.yml", &POOLER.replace("pool:", "inner:"), false),
-        ("billing/compose.yml", POOLER, false),
-        ("named.yml", &named, false),
-        (
-            "agent.yml",
-            "services: {a: {image: a, environment: {PGHOST: db}}}",
-            true,
-        ),
-        ("port.yml", "services: {db: {ports: ['5433:5432']}}", true),
-        ("unread.yml", "services: {a: {image: '${UNSET:?}'}}", true),
-    ];
-    for (name, content, _) in unlisted {
-        stack.write(name, content);
+fn unlisted_files_are_left_alone_and_named_if_they_reach_this_postgres() {
+    // The variable gives each file the stack's name, as a directory of that name does.
+    for project in ["", "COMPOSE_PROJECT_NAME=supabase\n"] {
+        let stack = stack_with(project, "");
+        for below in ["billing", "shop"] {
+            fs::create_dir(stack.path(below)).unwrap();
+        }
+        append(&stack, OVERRIDE, "include: [included.yml]\n");
+        let pgbouncer = stack.read("docker-compose.pgbouncer.yml");
+        let staging = stack.read("docker-compose.yml");
+        let staging = staging.replace("supabase-db", "staging-db");
+        let unlisted = [
+            (
+                "edge.yml",
+                "services: {functions: {environment: {SUPABASE_DB_URL: 'postgres://a@db/b'}}}",
+                false,
+            ),
+            ("included.yml", &POOLER.replace("pool:", "inner:"), false),
+            ("billing/compose.yml", POOLER, false),
+            ("shop/compose.prod.yml", WITH_POSTGRES, false),
+            ("monitoring.yml", WITH_POSTGRES, false),
+            ("staging.yml", &staging, false),
+            ("docker-compose.pgbouncer.yml", &pgbouncer, false),
+            ("refused.yml", "services: {a: {image: '${NO:?}'}}", false),
+            ("pool.yml", POOLER, true),
+            (
+                "agent.yml",
+                "services: {a: {image: a, environment: {PGHOST: db}}}",
+                true,
+            ),
+            ("port.yml", "services: {db: {ports: ['5433:5432']}}", true),
+        ];
+        for (name, content, _) in unlisted {
+            stack.write(name, content);
+        }
+        let warnings = warnings(&mut stack.installer());
+        for (name, content, is_named) in unlisted {
+            assert_eq!(stack.read(name), content);
+            assert_eq!(warnings.contains(name), is_named, "{name} in {warnings}");
+        }
+        let listed = format!("-f{OVERRIDE}");
+        let services = services(&mut stack.config_with(&[MAIN, &listed, "-fedge.yml"]));
+        assert_eq!(services["functions"]["links"][0], "realtime-guard:db");
     }
-    let warnings = warnings(&mut stack.installer());
-    for (name, content, is_named) in unlisted {
-        assert_eq!(stack.read(name), content);
-        assert_eq!(warnings.contains(name), is_named, "{name} in {warnings}");
-    }
-    let listed = format!("-f{OVERRIDE}");
-    let services = services(&mut stack.config_with(&[MAIN, &listed, "-fedge.yml"]));
-    assert_eq!(services["functions"]["links"][0], "realtime-guard:db");
 }
