@@ -6,7 +6,7 @@ use crate::sql::{Cursor, Ident, Kind, Scope, dynamic::Arm};
 
 /// Statements of PL/pgSQL's own that hold nothing but expressions.
 const EXPRESSION_STATEMENTS: &[&str] = &[
-    "perform", "raise", "assert", "return", "exit", "continue", "get", "null",
+    "perform", "raise", "assert", "return", "exit", "continue", "null",
 ];
 
 /// The part of a block that is being read.
@@ -33,6 +33,39 @@ pub(super) fn read(reader: &mut Reader, mut c: Cursor) {
             });
         });
     }
+}
+
+/// Follows the assignments in the body of a loop, which starts at `c`, to its END.
+fn rehearse(reader: &mut Reader, mut c: Cursor) {
+    let Some(mut rehearsal) = reader.evaluator().start_rehearsal() else {
+        return;
+    };
+    let mut section = Section::Statements;
+    let mut cases = Vec::new();
+    let mut length = 0;
+    while c.kind() != Kind::End && reader.evaluator().spend(length) {
+        if c.is("end") && reader.evaluator().is_at_top_of(&rehearsal) {
+            break;
+        }
+        rehearsal.may_end_early |= c.is("continue");
+        let start = c.start();
+        step(reader, &mut c, &mut section, &mut cases);
+        length = c.start() - start;
+    }
+    reader.evaluator().end_rehearsal(rehearsal);
+}
+
+/// Reads SQL for its effects. A rehearsal skips it.
+fn effects<'a>(reader: &mut Reader, c: &mut Cursor<'a>, read: fn(&mut Reader, &mut Cursor<'a>)) {
+    if reader.evaluator().is_rehearsing() {
+        c.finish();
+    } else {
+        read(reader, c);
+    }
+}
+
+fn expressions(reader: &mut Reader, c: &mut Cursor) {
+    effects(reader, c, query::expressions);
 }
 
 /// Reads a declaration, a statement, or some of what stands between them.
@@ -75,11 +108,11 @@ fn declaration(reader: &mut Reader, c: &mut Cursor) {
     let mut head = name;
     let name = head.ident().unwrap_or(Ident::EMPTY);
     if { data_type }.seek("cursor") {
-        query::read(reader, &mut { definition });
+        effects(reader, &mut { definition }, query::read);
         head.seek("cursor");
         reader.evaluator().declare_cursor(name, head.up_to(c));
     } else {
-        query::expressions(reader, &mut { definition });
+        expressions(reader, &mut { definition });
         let value = reader.evaluator().value(definition);
         reader.evaluator().declare(name, data_type, value);
     }
@@ -102,7 +135,7 @@ fn assignment(reader: &mut Reader, c: &mut Cursor) -> bool {
         return false;
     }
     *c = after;
-    query::expressions(reader, c);
+    expressions(reader, c);
     if is_element {
         reader.evaluator().assign_element(&target, after.up_to(c));
     } else {
@@ -135,21 +168,27 @@ fn control<'a>(reader: &mut Reader, c: &mut Cursor<'a>, cases: &mut Vec<Cursor<'
         b"case" => {
             let mut operand = c.until(&["when"]);
             cases.push(operand);
-            query::expressions(reader, &mut operand);
+            expressions(reader, &mut operand);
         }
-        b"exception" => query::expressions(reader, &mut c.until(&["when"])),
+        b"exception" => expressions(reader, &mut c.until(&["when"])),
         b"else" => reader.evaluator().enter_arm(Arm::Else),
-        b"loop" => reader.evaluator().enter_arm(Arm::Conditional),
+        b"loop" => {
+            reader.evaluator().enter_arm(Arm::Conditional);
+            rehearse(reader, *c);
+        }
         b"for" | b"foreach" => loop_header(reader, c),
         word => {
             reader.evaluator().enter_arm(Arm::Conditional);
             let condition = c.until(&["then", "loop"]);
-            query::expressions(reader, &mut { condition });
-            if word != b"while" {
+            expressions(reader, &mut { condition });
+            c.eat_any(&["then", "loop"]);
+            if word == b"while" {
+                rehearse(reader, *c);
+                reader.evaluator().require(condition, true);
+            } else {
                 let operand = cases.last().copied().filter(|_| word == b"when");
                 reader.evaluator().assume(operand, condition);
             }
-            c.eat_any(&["then", "loop"]);
         }
     }
     true
@@ -164,16 +203,20 @@ fn loop_header(reader: &mut Reader, c: &mut Cursor) {
     reader.evaluator().enter_arm(Arm::Conditional);
     source(reader, rows);
     reader.evaluator().receive(targets, rows);
+    rehearse(reader, *c);
 }
 
 /// Reads a query, a dynamic query or an expression that yields rows.
 fn source(reader: &mut Reader, mut c: Cursor) {
+    if reader.evaluator().is_rehearsing() {
+        return;
+    }
     if c.eat("execute") {
         let mut sql = c.until(&["into", "using"]);
         let using = reader.evaluator().using(c);
         call::dynamic_sql(reader, sql, using);
-        query::expressions(reader, &mut sql);
-        query::expressions(reader, &mut c);
+        expressions(reader, &mut sql);
+        expressions(reader, &mut c);
     } else if c.is("explain") {
         statement::read(reader, &mut c);
     } else {
@@ -187,9 +230,17 @@ fn simple_statement(reader: &mut Reader, c: &mut Cursor) {
         source(reader, c.rest());
     } else if c.eat("open") {
         open_cursor(reader, c);
+    } else if c.eat_any(&[
+        "get diagnostics",
+        "get current diagnostics",
+        "get stacked diagnostics",
+    ]) {
+        for target in c.rest().items().filter_map(|mut item| item.name()) {
+            reader.evaluator().assign_unknown(&target);
+        }
     } else if c.is_any(EXPRESSION_STATEMENTS) {
         let head = *c;
-        query::expressions(reader, c);
+        expressions(reader, c);
         jump(reader, head.up_to(c));
     } else {
         sql_statement(reader, c);
@@ -214,7 +265,7 @@ fn open_cursor(reader: &mut Reader, c: &mut Cursor) {
     let mut rows = arguments;
     if !rows.seek("for") {
         reader.evaluator().receive(name, arguments);
-        return query::expressions(reader, &mut arguments);
+        return expressions(reader, &mut arguments);
     }
     source(reader, rows);
     reader.evaluator().receive(name, rows);
@@ -224,14 +275,17 @@ fn open_cursor(reader: &mut Reader, c: &mut Cursor) {
 fn sql_statement(reader: &mut Reader, c: &mut Cursor) {
     let head = *c;
     let targets = into_targets(head);
-    let is_removable = targets.is_none() && reader.depth() == 1 && reader.sink().is_verbatim();
+    let is_removable = targets.is_none()
+        && reader.depth() == 1
+        && reader.sink().is_verbatim()
+        && !reader.evaluator().is_rehearsing();
     if is_removable {
         reader.sink().enter(Scope::Step);
     }
     if c.is("execute") {
         source(reader, c.rest());
     } else {
-        statement::read(reader, c);
+        effects(reader, c, statement::read);
     }
     c.finish();
     if let Some(targets) = targets {

@@ -97,7 +97,7 @@ impl LazyMemory {
     fn get(&mut self) -> &mut Memory {
         self.made.get_or_insert_with(|| {
             let mut memory = Memory::new(self.size);
-            memory.work().cap_at(self.cap);
+            memory.cap_at(self.cap);
             Box::new(memory)
         })
     }
@@ -148,8 +148,8 @@ impl<'r> Reader<'r> {
         self.memory.cap = meter.left();
         read(&mut self);
         meter.charge(self.budget.work().spent());
-        if let Some(memory) = &mut self.memory.made {
-            meter.charge(memory.work().spent());
+        if let Some(memory) = &self.memory.made {
+            meter.charge(memory.spent());
         }
     }
 

@@ -5,7 +5,7 @@ use super::{
     Evaluator, Value,
     expression::{operands, value},
     row::{Column, Row},
-    value::{Pick, Text},
+    value::{Age, Pick, Text},
 };
 use crate::sql::{
     Ident,
@@ -91,6 +91,7 @@ impl Cut<'_> {
         // An array holds its rows all at once. With no text kept, nothing tells the rows apart.
         let goes = |column: &Column, text: &Text| {
             !column.value.is_array
+                && text.age != Age::Gathered
                 && !self.kept.is_empty()
                 && self.are_all_gone(|it| it.can_meet(text))
         };

@@ -156,6 +156,16 @@ impl Row {
         self
     }
 
+    /// [`Value::or_later`] for each column.
+    pub(super) fn or_later(mut self, later: Self, list: usize, watchlist: &Watchlist) -> Self {
+        for mut column in later.0 {
+            let first = self.find(&column).map(std::mem::take);
+            column.value = (first.unwrap_or_default()).or_later(column.value, list, watchlist);
+            self.set(column);
+        }
+        self
+    }
+
     pub(super) fn rename(&mut self, names: impl Iterator<Item = Ident>) {
         for (column, name) in self.0.iter_mut().zip(names) {
             column.name = name;

@@ -1,62 +1,14 @@
-//! What is worth knowing of a whole PL/pgSQL body before its statements are read in order.
+//! Whether a PL/pgSQL body has any use for values.
 
-use crate::sql::{Cursor, Ident, Kind, Watchlist};
-use std::collections::BTreeMap;
+use crate::sql::{Cursor, Kind, Watchlist};
 
 const WRITES: &[&str] = &["update", "delete from", "insert into", "merge into"];
-const BEFORE_STATEMENT: &[&str] = &[";", "begin", "then", "else", "loop", "diagnostics"];
 
-#[derive(Default)]
-pub(super) struct Survey {
-    /// No value can reach a target's place, so none is worked out.
-    pub is_static: bool,
-    /// Where each variable is assigned for the last time.
-    last_assignments: BTreeMap<Ident, usize>,
-}
-
-impl Survey {
-    pub(super) fn of(body: Cursor, watchlist: &Watchlist) -> Self {
-        let tokens = || {
-            let all = std::iter::successors(Some(body), |at| Some(at.ahead()));
-            all.take_while(|at| at.kind() != Kind::End)
-        };
-        let mut survey = Self {
-            is_static: !tokens().any(|at| takes_values(at, watchlist)),
-            ..Self::default()
-        };
-        if !survey.is_static {
-            tokens().for_each(|at| survey.note_assignment(at));
-        }
-        survey
-    }
-
-    /// If so, a loop may come back to `offset` with a value that has not been read yet.
-    pub(super) fn is_assigned_after(&self, variable: &Ident, offset: usize) -> bool {
-        let last = self.last_assignments.get(variable);
-        last.is_some_and(|&last| last > offset)
-    }
-
-    fn note_assignment(&mut self, mut c: Cursor) {
-        let is_list = c.is("into");
-        if !is_list && !c.is_any(BEFORE_STATEMENT) {
-            return;
-        }
-        c.bump();
-        if is_list {
-            c.eat("strict");
-        }
-        while !c.is("into")
-            && let Some(name) = c.ident()
-        {
-            let has_room = self.last_assignments.len() < super::variable::MAX_VARIABLES;
-            if has_room && (is_list || c.is_any(&[":=", "=", "[", "."])) {
-                self.last_assignments.insert(name, c.start());
-            }
-            if !(is_list && c.eat(",")) {
-                break;
-            }
-        }
-    }
+/// Whether no value can reach a target's place, so that none need be worked out.
+pub(super) fn is_static(body: Cursor, watchlist: &Watchlist) -> bool {
+    let all = std::iter::successors(Some(body), |at| Some(at.ahead()));
+    let mut tokens = all.take_while(|at| at.kind() != Kind::End);
+    !tokens.any(|at| takes_values(at, watchlist))
 }
 
 /// Whether dynamic SQL, a call in which a string names a target, or a catalog write starts here.

@@ -196,6 +196,58 @@ fn a_variable_holds_what_can_reach_the_statement() {
     }
 }
 
+/// Each row has statements, where RUN truncates `s`, and the one-letter tables that they truncate.
+fn assert_truncates(rows: &[(&str, &str)]) {
+    for (statements, tables) in rows {
+        let expected = Vec::from_iter(tables.chars().map(|it| format!("Truncate {it}")));
+        let mut found = targets(&statements.replace("RUN", "execute 'truncate ' || s;"));
+        found.retain(|it| !it.contains("computed"));
+        assert_eq!(found, expected, "{statements}");
+    }
+}
+
+#[test]
+fn a_turn_of_a_loop_sees_what_the_one_before_left() {
+    assert_truncates(&[
+        ("s := 'a'; loop RUN s := 'b'; end loop;", "ab"),
+        (
+            "s := 'a'; loop loop RUN end loop; s := 'b'; end loop;",
+            "ab",
+        ),
+        ("loop s := 'a'; RUN s := 'b'; end loop;", "a"),
+        ("for s in select 'a' loop RUN s := 'b'; end loop;", "a"),
+        ("s := 'a'; while s <> 'b' loop RUN s := 'b'; end loop;", "a"),
+        (
+            "s := 'a'; loop RUN s := 'b'; exit when s = 'b'; end loop;",
+            "a",
+        ),
+        (
+            "s := 'a'; loop RUN s := 'b'; continue when s = 'b'; end loop;",
+            "ab",
+        ),
+        (
+            "s := 'a'; loop RUN declare s text := 'b'; begin s := 'c'; end; end loop;",
+            "a",
+        ),
+    ]);
+}
+
+#[test]
+fn a_rehearsal_reports_nothing_and_takes_no_work_from_the_reading() {
+    let steps = "s := 'realtime' || '.t';".repeat(500);
+    let (open, close) = ("loop ".repeat(100), "end loop;".repeat(100));
+    let sql = block(
+        "",
+        &format!("{open} {steps} execute 'truncate ' || s; {close}"),
+    );
+    assert_eq!(changes(&sql), ["Truncate realtime.t"]);
+    assert!(
+        !effects(&sql)
+            .iter()
+            .any(|it| matches!(it, Effect::Limit(..)))
+    );
+}
+
 #[test]
 fn a_number_is_an_oid_where_a_catalog_or_a_cast_makes_it_one() {
     let oid = |statements| {
@@ -319,6 +371,11 @@ fn a_condition_on_known_values_takes_a_value_out() {
             "a",
         ),
         ("if s <> t then RUN end if; t := 'b';", "abc"),
+        ("t := 'b'; if s <> t then RUN end if; t := 'c';", "ac"),
+        (
+            "get diagnostics t = pg_context; continue when s = t; RUN",
+            "abc",
+        ),
         (
             "if f() then t := 'b'; end if; if s <> t then RUN end if;",
             "abc",
@@ -375,7 +432,10 @@ fn a_condition_takes_out_what_was_built_from_the_value() {
     assert_eq!(all(afterwards), ["Truncate a", "Truncate b"]);
     let unrelated = "q := 'truncate a'; continue when s in ('a', 'b'); execute q;";
     assert_eq!(all(unrelated), ["Truncate a"]);
-    let gathered = "q := ''; q := q || 'truncate ' || s || ';'; if s = 'b' then execute q; end if;";
+    let extended =
+        "q := 'truncate ' || s; q := q || ' cascade'; if s <> 'a' then execute q; end if;";
+    assert_eq!(all(extended), ["Truncate b"]);
+    let gathered = "q := q || '; truncate ' || s; if s = 'b' then execute q; end if;";
     assert_eq!(all(gathered), ["Truncate a", "Truncate b"]);
     let fetched = "open r for values ('a'), ('b'); fetch r into s; \
         if s = 'a' then fetch r into t; execute 'truncate ' || t; end if;";

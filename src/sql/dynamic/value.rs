@@ -5,7 +5,7 @@ use crate::sql::{Watchlist, budget::Work};
 use std::sync::Arc;
 
 /// A value keeps this many texts. A list that is written out also keeps all with a watched name.
-const MAX_TEXTS: usize = 16;
+pub(super) const MAX_TEXTS: usize = 16;
 
 /// What a concatenation costs beside its bytes, for its allocations.
 const APPEND_COST: usize = 16;
@@ -18,12 +18,26 @@ pub(super) struct Pick {
     pub row: usize,
 }
 
+/// Which turn of a loop a text comes from. One that is built from several has the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Age {
+    Current,
+    /// Later turns may put other texts in its place, which are not followed.
+    AnyTurn,
+    /// An earlier turn built it from its row. It is taken for the current row's, as conditions
+    /// that are not known may well see to it that each turn replaces it.
+    EarlierRow,
+    /// The variable has built on it, so a condition on the current row says nothing of it.
+    Gathered,
+}
+
 /// One of the texts that a string may be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Text {
     /// Shared, so that reading a variable copies no bytes.
     bytes: Arc<Vec<u8>>,
     picks: Vec<Pick>,
+    pub age: Age,
     /// Its place in an array, in the last dimension and from 1, if that is known.
     pub subscript: Option<usize>,
 }
@@ -33,6 +47,7 @@ impl Text {
         Self {
             bytes: Arc::new(bytes.into()),
             picks: Vec::new(),
+            age: Age::Current,
             subscript: None,
         }
     }
@@ -69,6 +84,7 @@ impl Text {
         if is_affordable {
             Arc::make_mut(&mut self.bytes).extend(next.bytes());
             next.picks.iter().for_each(|pick| self.pick(*pick));
+            self.age = self.age.max(next.age);
         }
         is_affordable
     }
@@ -172,6 +188,33 @@ impl Value {
         self
     }
 
+    /// What a variable holds at the start of a turn of the loop `list`, if it holds this before
+    /// the first and `later` after it.
+    pub(super) fn or_later(self, later: Self, list: usize, watchlist: &Watchlist) -> Self {
+        let limit = self.texts.len().max(2 * MAX_TEXTS);
+        let mut any = self.picked(Pick { list, row: 0 });
+        any.is_array |= later.is_array;
+        for mut text in later.texts {
+            if !text.picks.is_empty() && Hole::whole(text.bytes()).is_none() {
+                text.age = text.age.max(Age::EarlierRow);
+            }
+            text.pick(Pick { list, row: 1 });
+            any.texts.push(text);
+        }
+        for text in &mut any.texts {
+            text.age = text.age.max(Age::AnyTurn);
+        }
+        any.at_most(limit, watchlist)
+    }
+
+    /// The same in a variable that it was built from.
+    pub(super) fn gathered(mut self) -> Self {
+        for text in self.texts.iter_mut().filter(|it| it.age == Age::EarlierRow) {
+            text.age = Age::Gathered;
+        }
+        self
+    }
+
     /// Adds the texts of another item of a list that is written out. A hole stands for those that
     /// find no room.
     pub(super) fn list(&mut self, item: Self, watchlist: &Watchlist) {
@@ -197,6 +240,11 @@ impl Value {
         });
         self.is_array |= other.is_array;
         self.texts.extend(other.texts);
+        self.at_most(limit, watchlist)
+    }
+
+    /// Texts with a watched name are the last to go.
+    fn at_most(mut self, limit: usize, watchlist: &Watchlist) -> Self {
         if self.texts.len() > limit {
             let is_harmless = |text: &Text| !watchlist.is_mentioned_in(text.bytes());
             self.texts.sort_by_cached_key(is_harmless);

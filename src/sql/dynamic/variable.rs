@@ -5,18 +5,20 @@ use crate::sql::{Ident, Watchlist};
 use std::{collections::BTreeMap, sync::Arc};
 
 /// Later variables are unknown.
-pub(super) const MAX_VARIABLES: usize = 4096;
+const MAX_VARIABLES: usize = 4096;
 
 #[derive(Clone, Default)]
 pub(super) struct Variable {
     /// A scalar has one column. A cursor has those of its query.
-    row: Row,
+    pub whole: Row,
     /// What the conditions that lead to the current statement leave of that.
     narrowed: Option<Row>,
     /// Tells whether an earlier narrowing is still of this row.
     assignments: usize,
-    /// It may come from other rows of a list than the one that a loop is at.
-    pub mixes_rows: bool,
+    /// How many choices were open at its declaration. It ends before they do.
+    depth: usize,
+    /// It holds all its rows at once.
+    pub is_cursor: bool,
     pub data_type: DataType,
     /// The text of a cursor that takes arguments, from its list of parameters on.
     pub definition: Option<Arc<[u8]>>,
@@ -25,14 +27,14 @@ pub(super) struct Variable {
 impl Variable {
     pub(super) fn new(row: Row, data_type: DataType) -> Self {
         Self {
-            row,
+            whole: row,
             data_type,
             ..Self::default()
         }
     }
 
     pub(super) fn row(&self) -> &Row {
-        self.narrowed.as_ref().unwrap_or(&self.row)
+        self.narrowed.as_ref().unwrap_or(&self.whole)
     }
 }
 
@@ -68,8 +70,8 @@ struct Choice {
 
 #[derive(Default)]
 struct Block {
-    /// Outer variables of the same names as its own.
-    hidden: Vec<(Ident, Variable)>,
+    /// The names of its own variables, and what they stand for outside it.
+    hidden: Vec<(Ident, Option<Variable>)>,
     has_choice: bool,
     /// How the variables that its own statements have narrowed stood before, with their
     /// `assignments` then.
@@ -94,17 +96,14 @@ impl Variables {
         self.known.iter()
     }
 
-    pub(super) fn mix_rows(&mut self, name: &Ident) {
-        if let Some(variable) = self.known.get_mut(name) {
-            variable.mixes_rows = true;
-        }
+    pub(super) fn get_mut(&mut self, name: &Ident) -> Option<&mut Variable> {
+        self.known.get_mut(name)
     }
 
-    pub(super) fn declare(&mut self, name: Ident, variable: Variable) {
-        if self.known.len() < MAX_VARIABLES
-            && let Some(outer) = self.known.insert(name, variable)
-            && self.next_block.hidden.len() < MAX_VARIABLES
-        {
+    pub(super) fn declare(&mut self, name: Ident, mut variable: Variable) {
+        if self.known.len() < MAX_VARIABLES && self.next_block.hidden.len() < MAX_VARIABLES {
+            variable.depth = self.choices.len();
+            let outer = self.known.insert(name, variable);
             self.next_block.hidden.push((name, outer));
         }
     }
@@ -124,8 +123,8 @@ impl Variables {
         self.narrow(name, None);
         let variable = self.known.entry(name).or_default();
         variable.assignments += 1;
-        let old = std::mem::replace(&mut variable.row, row);
-        if let Some(choice) = self.choices.last_mut() {
+        let old = std::mem::replace(&mut variable.whole, row);
+        if let Some(choice) = innermost(&mut self.choices, variable) {
             choice.before.entry(name).or_insert(old);
         }
     }
@@ -140,7 +139,7 @@ impl Variables {
             let before = block.narrowed_before.entry(name);
             before.or_insert_with(|| (old.clone(), variable.assignments));
         }
-        if let Some(choice) = self.choices.last_mut() {
+        if let Some(choice) = innermost(&mut self.choices, variable) {
             choice.narrowed_before.entry(name).or_insert(old);
         }
     }
@@ -173,6 +172,11 @@ impl Variables {
 
     pub(super) fn in_arm(&self) -> bool {
         !self.choices.is_empty()
+    }
+
+    /// How many blocks, conditionals and loops are open.
+    pub(super) fn depth(&self) -> usize {
+        self.blocks.len()
     }
 
     /// Opens a block, conditional or loop.
@@ -213,12 +217,32 @@ impl Variables {
             return 0;
         };
         let assigned = choice.before.keys().filter_map(|name| self.known.get(name));
-        let sizes = assigned.map(|variable| variable.row.size());
+        let sizes = assigned.map(|variable| variable.whole.size());
         let narrowed = choice.otherwise.values().map(Row::size);
         sizes.chain(narrowed).sum::<usize>() + choice.outcomes.len()
     }
 
+    /// Puts the variables back as they were before the current arm, and gives those it assigned.
+    fn undo_arm(&mut self) -> Vec<(Ident, Variable)> {
+        let Some(choice) = self.choices.last_mut() else {
+            return Vec::new();
+        };
+        let mut assigned = Vec::new();
+        for (name, old) in std::mem::take(&mut choice.before) {
+            let variable = self.known.entry(name).or_default();
+            let row = std::mem::replace(&mut variable.whole, old);
+            let mut left = Variable::new(row, variable.data_type);
+            left.narrowed = variable.narrowed.take();
+            assigned.push((name, left));
+        }
+        for (name, narrowed) in std::mem::take(&mut choice.narrowed_before) {
+            self.known.entry(name).or_default().narrowed = narrowed;
+        }
+        assigned
+    }
+
     fn finish_arm(&mut self, watchlist: &Watchlist) {
+        let assigned = self.undo_arm();
         let Some(choice) = self.choices.last_mut() else {
             return;
         };
@@ -226,15 +250,10 @@ impl Variables {
         if !choice.has_fallen_through {
             choice.afterwards = choice.otherwise.clone();
         }
-        for (name, narrowed) in std::mem::take(&mut choice.narrowed_before) {
-            self.known.entry(name).or_default().narrowed = narrowed;
-        }
-        for (name, old) in std::mem::take(&mut choice.before) {
-            let new = std::mem::replace(&mut self.known.entry(name).or_default().row, old);
+        for (name, left) in assigned {
             let (outcome, arms) = choice.outcomes.entry(name).or_default();
-            *outcome = new
-                .picked(choice.pick)
-                .or(std::mem::take(outcome), watchlist);
+            let new = left.whole.picked(choice.pick);
+            *outcome = new.or(std::mem::take(outcome), watchlist);
             *arms += 1;
         }
     }
@@ -256,7 +275,27 @@ impl Variables {
                 self.assign(name, row);
             }
         }
-        self.known.extend(block.hidden);
+        for (name, outer) in block.hidden.into_iter().rev() {
+            self.swap(name, outer);
+        }
+    }
+
+    /// Closes a block as if no arm of it had run, and gives what the current one assigned.
+    pub(super) fn discard_block(&mut self, watchlist: &Watchlist) -> Vec<(Ident, Variable)> {
+        let mut assigned = Vec::new();
+        if let Some(block) = self.blocks.last_mut()
+            && std::mem::take(&mut block.has_choice)
+        {
+            assigned = self.undo_arm();
+            self.choices.pop();
+        }
+        self.leave_block(watchlist);
+        assigned
+    }
+
+    /// Whether the current arm has assigned a variable.
+    pub(super) fn is_assigned_in_arm(&self, name: &Ident) -> bool {
+        (self.choices.last()).is_some_and(|choice| choice.before.contains_key(name))
     }
 
     /// Makes every variable unknown, for when there is no work left to follow them.
@@ -266,4 +305,9 @@ impl Variables {
             *choice = Choice::default();
         }
     }
+}
+
+/// The choice that has to undo a change to `variable`.
+fn innermost<'c>(choices: &'c mut [Choice], variable: &Variable) -> Option<&'c mut Choice> {
+    choices.get_mut(variable.depth..)?.last_mut()
 }

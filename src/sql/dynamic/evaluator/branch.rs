@@ -7,6 +7,7 @@ use crate::sql::{
         condition::{Condition, Subject},
         fragment::{self, words},
         row::Row,
+        value::Age,
         variable::Variable,
     },
     lex::Name,
@@ -26,7 +27,7 @@ impl Evaluator<'_, '_> {
             Some(operand) => &[words("("), operand, words(") in ("), c, words(")")][..],
             None => &[c],
         };
-        let Some(condition) = self.condition(c, parts) else {
+        let Some(condition) = self.condition(parts) else {
             return;
         };
         for (name, row) in self.narrowed(&condition, false) {
@@ -42,19 +43,23 @@ impl Evaluator<'_, '_> {
         let Some(c) = when else {
             return self.variables().jump();
         };
-        if let Some(condition) = self.condition(c, &[c]) {
-            for (name, row) in self.narrowed(&condition, false) {
+        self.require(c, false);
+    }
+
+    /// The rest of the current arm or block runs only if the condition at `c` has this outcome.
+    pub(in crate::sql) fn require(&mut self, c: Cursor, outcome: bool) {
+        if let Some(condition) = self.condition(&[c]) {
+            for (name, row) in self.narrowed(&condition, outcome) {
                 self.variables().narrow(name, Some(row));
             }
         }
     }
 
-    fn condition(&mut self, c: Cursor, parts: &[Cursor]) -> Option<Condition> {
+    fn condition(&mut self, parts: &[Cursor]) -> Option<Condition> {
         let length: usize = parts.iter().map(|part| part.remaining().len()).sum();
-        if self.memory.names.survey.is_static || !self.spend(PARSING_COST * length) {
+        if self.memory.names.is_static || !self.spend(PARSING_COST * length) {
             return None;
         }
-        self.offset = c.start();
         Condition::new(self, &fragment::expression(parts)?)
     }
 
@@ -78,7 +83,7 @@ impl Evaluator<'_, '_> {
                 continue;
             }
             for (other, variable) in variables.all() {
-                if *other == name || variable.mixes_rows {
+                if *other == name || variable.is_cursor {
                     continue;
                 }
                 let row = rows.get(other).unwrap_or(variable.row());
@@ -95,9 +100,8 @@ impl Evaluator<'_, '_> {
 
     /// Notes a name that a condition holds, and marks its texts.
     pub(super) fn subject(&mut self, name: &Name, mut value: Value) -> Value {
-        let variable = name.schema.unwrap_or(name.name);
-        let survey = &self.memory.names.survey;
-        if self.is_variable(name) && survey.is_assigned_after(&variable, self.offset) {
+        let is_carried = value.texts.iter().any(|text| text.age != Age::Current);
+        if is_carried || self.memory.names.lacks_turns {
             if value.is_array {
                 return Value::unknown();
             }

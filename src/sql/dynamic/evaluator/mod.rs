@@ -4,6 +4,7 @@
 mod branch;
 mod cursor;
 mod result;
+mod turn;
 
 pub(crate) use result::result_columns;
 
@@ -15,7 +16,7 @@ use super::{
     hole::Hole,
     query::{self, Scope},
     row::{Column, Row},
-    survey::Survey,
+    survey,
     value::Pick,
     variable::{Variable, Variables},
 };
@@ -46,7 +47,21 @@ enum Parameters {
 pub(in crate::sql) struct Names {
     variables: Variables,
     parameters: Parameters,
-    survey: Survey,
+    /// No value can reach a target's place, so none is worked out.
+    is_static: bool,
+    /// A loop was too costly to rehearse, so any variable may hold more than is known.
+    lacks_turns: bool,
+}
+
+impl Names {
+    fn new(parameters: Parameters) -> Self {
+        Self {
+            variables: Variables::default(),
+            parameters,
+            is_static: false,
+            lacks_turns: false,
+        }
+    }
 }
 
 /// What lasts from one expression to the next.
@@ -54,6 +69,10 @@ pub(in crate::sql) struct Memory {
     names: Names,
     /// Apart from the reader's, so that costly strings become unknown and the rest is still read.
     work: Work,
+    /// For rehearsals, which so take nothing from the reading that counts. The two change places
+    /// during one.
+    other_work: Work,
+    is_rehearsing: bool,
     lists: usize,
 }
 
@@ -61,32 +80,32 @@ impl Memory {
     /// For a text of `size` bytes.
     pub(in crate::sql) fn new(size: usize) -> Self {
         Self {
-            names: Names {
-                variables: Variables::default(),
-                parameters: Parameters::Bound,
-                survey: Survey::default(),
-            },
+            names: Names::new(Parameters::Bound),
             work: Work::for_strings(size),
+            other_work: Work::for_strings(size),
+            is_rehearsing: false,
             lists: 0,
         }
     }
 
-    pub(in crate::sql) fn work(&mut self) -> &mut Work {
-        &mut self.work
+    pub(in crate::sql) fn cap_at(&mut self, cap: usize) {
+        self.work.cap_at(cap);
+        self.other_work.cap_at(cap);
+    }
+
+    pub(in crate::sql) fn spent(&self) -> usize {
+        self.work.spent() + self.other_work.spent()
     }
 
     /// An outermost body brings work of its own, whatever the ones before it have used up.
     pub(in crate::sql) fn add_share(&mut self, size: usize) {
         self.work.add_share(size);
+        self.other_work.add_share(size);
     }
 
     /// A body sees no names but its own. Returns the others, for [`Self::leave_body`].
     pub(in crate::sql) fn enter_body(&mut self, using: &[Value]) -> Names {
-        let inner = Names {
-            variables: Variables::default(),
-            parameters: Parameters::Given(using.to_vec()),
-            survey: Survey::default(),
-        };
+        let inner = Names::new(Parameters::Given(using.to_vec()));
         std::mem::replace(&mut self.names, inner)
     }
 
@@ -142,8 +161,6 @@ pub(in crate::sql) struct Evaluator<'e, 'r> {
     depth: usize,
     is_cut_short: bool,
     has_reported: bool,
-    /// Where the fragment that is being worked out starts.
-    offset: usize,
     /// Set while a condition is read.
     subjects: Option<Vec<Subject>>,
 }
@@ -152,20 +169,19 @@ pub(in crate::sql) struct Evaluator<'e, 'r> {
 impl<'e, 'r> Evaluator<'e, 'r> {
     pub(in crate::sql) fn new(memory: &'e mut Memory, sink: &'e mut Sink<'r>) -> Self {
         Self {
+            has_reported: memory.is_rehearsing,
             memory,
             sink,
             scope: Scope::default(),
             depth: 0,
             is_cut_short: false,
-            has_reported: false,
-            offset: 0,
             subjects: None,
         }
     }
 
     /// Looks over a PL/pgSQL body before its statements are read.
     pub(in crate::sql) fn survey(&mut self, body: Cursor) {
-        self.memory.names.survey = Survey::of(body, self.watchlist());
+        self.memory.names.is_static = survey::is_static(body, self.watchlist());
     }
 
     pub(in crate::sql) fn value(&mut self, c: Cursor) -> Value {
@@ -228,8 +244,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
 
     /// The tree of the fragment at `c`, if it is wanted and can be had.
     fn parse<T>(&mut self, c: Cursor, parse: impl FnOnce() -> Option<T>) -> Option<T> {
-        self.offset = c.start();
-        if self.memory.names.survey.is_static {
+        if self.memory.names.is_static {
             return None;
         }
         if !self.spend(PARSING_COST * c.remaining().len()) {
@@ -259,7 +274,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
 
     /// What is known of a fragment without its tree.
     fn literals(&mut self, c: Cursor) -> Value {
-        if self.memory.names.survey.is_static {
+        if self.memory.names.is_static {
             return Value::unknown();
         }
         let mut depth = 0usize;
@@ -302,11 +317,14 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         } else {
             value = self.value(c);
         }
-        self.store(target, value.into());
-        // What gathers in a loop keeps the earlier rows.
         if names(c).any(|name| name == target.name) {
-            self.variables().mix_rows(&target.name);
+            value = value.gathered();
         }
+        self.store(target, value.into());
+    }
+
+    pub(in crate::sql) fn assign_unknown(&mut self, target: &Name) {
+        self.store(target, Value::unknown().into());
     }
 
     pub(in crate::sql) fn assign_element(&mut self, target: &Name, c: Cursor) {
@@ -320,9 +338,12 @@ impl<'e, 'r> Evaluator<'e, 'r> {
     pub(in crate::sql) fn receive(&mut self, mut targets: Cursor, source: Cursor) {
         let is_sliced = targets.ahead().is("slice");
         let row = self.rows(source, is_sliced);
-        // Each FETCH moves on to another row.
         if source.is("fetch") {
-            names(source).for_each(|name| self.variables().mix_rows(&name));
+            for name in names(source.clone().until(&["into"])) {
+                if let Some(variable) = self.variables().get_mut(&name) {
+                    variable.is_cursor = true;
+                }
+            }
         }
         let Some(first) = targets.name() else { return };
         if !targets.is(",") {
@@ -369,7 +390,8 @@ impl<'e, 'r> Evaluator<'e, 'r> {
     /// The variables, with the work of bringing their arms together accounted for.
     fn merging(&mut self) -> &mut Variables {
         let size = self.variables().pending_size();
-        if !self.memory.work.spend(size / 8) {
+        // A rehearsal stops instead.
+        if !self.memory.work.spend(size / 8) && !self.is_rehearsing() {
             self.variables().forget();
         }
         self.variables()
@@ -496,7 +518,7 @@ impl<'r> Evaluator<'_, 'r> {
     }
 
     /// Says whether `work` is affordable.
-    pub(super) fn spend(&mut self, work: usize) -> bool {
+    pub(in crate::sql) fn spend(&mut self, work: usize) -> bool {
         self.memory.work.spend(work)
     }
 
