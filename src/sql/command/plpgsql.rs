@@ -9,6 +9,20 @@ const EXPRESSION_STATEMENTS: &[&str] = &[
     "perform", "raise", "assert", "return", "exit", "continue", "null",
 ];
 
+/// Those that are taken never to fail.
+const INFALLIBLE: &[&str] = &[
+    "raise debug",
+    "raise log",
+    "raise info",
+    "raise notice",
+    "raise warning",
+    "return",
+    "exit",
+    "continue",
+    "get",
+    "null",
+];
+
 /// The part of a block that is being read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Section {
@@ -170,7 +184,10 @@ fn control<'a>(reader: &mut Reader, c: &mut Cursor<'a>, cases: &mut Vec<Cursor<'
             cases.push(operand);
             expressions(reader, &mut operand);
         }
-        b"exception" => expressions(reader, &mut c.until(&["when"])),
+        b"exception" => {
+            reader.evaluator().start_handlers();
+            expressions(reader, &mut c.until(&["when"]));
+        }
         b"else" => reader.evaluator().enter_arm(Arm::Else),
         b"loop" => {
             reader.evaluator().enter_arm(Arm::Conditional);
@@ -226,6 +243,9 @@ fn source(reader: &mut Reader, mut c: Cursor) {
 
 /// A statement that holds no others.
 fn simple_statement(reader: &mut Reader, c: &mut Cursor) {
+    if is_fallible(*c) && !reader.evaluator().is_rehearsing() {
+        reader.evaluator().count_fallible_statement();
+    }
     if c.eat("return query") {
         source(reader, c.rest());
     } else if c.eat("open") {
@@ -247,6 +267,10 @@ fn simple_statement(reader: &mut Reader, c: &mut Cursor) {
     }
 }
 
+fn is_fallible(mut c: Cursor) -> bool {
+    !c.eat_any(INFALLIBLE)
+}
+
 /// Follows a statement that skips the rest of a loop's body or of the routine, if this is one.
 fn jump(reader: &mut Reader, mut c: Cursor) {
     // With a label, EXIT may leave no more than a block.
@@ -256,6 +280,8 @@ fn jump(reader: &mut Reader, mut c: Cursor) {
         reader.evaluator().jump(when);
     } else if c.is("return") && !c.ahead().is("next") {
         reader.evaluator().jump(None);
+    } else if c.is("raise") && is_fallible(c) {
+        reader.evaluator().raise();
     }
 }
 

@@ -233,6 +233,32 @@ fn a_turn_of_a_loop_sees_what_the_one_before_left() {
 }
 
 #[test]
+fn a_handler_sees_what_a_failed_statement_left() {
+    assert_truncates(&[
+        (
+            "begin s := 'a'; perform f(); s := 'b'; exception when others then RUN end;",
+            "ab",
+        ),
+        (
+            "s := 'a'; begin perform f(); s := 'b'; exception when x then null; when y then RUN end;",
+            "ab",
+        ),
+        (
+            "s := 'a'; perform f(); begin s := 'b'; perform f(); exception when others then RUN end;",
+            "b",
+        ),
+        (
+            "begin s := 'a'; raise notice 'a'; s := 'b'; exception when others then RUN end;",
+            "b",
+        ),
+        (
+            "begin s := 'a'; perform f(); s := 'b'; exception when others then raise; end; RUN",
+            "b",
+        ),
+    ]);
+}
+
+#[test]
 fn a_rehearsal_reports_nothing_and_takes_no_work_from_the_reading() {
     let steps = "s := 'realtime' || '.t';".repeat(500);
     let (open, close) = ("loop ".repeat(100), "end loop;".repeat(100));
@@ -359,6 +385,20 @@ fn a_condition_on_known_values_takes_a_value_out() {
         ("continue when s = any ('{a,b}'); RUN", "c"),
         ("if s = 'b' then continue; end if; RUN", "ac"),
         ("case s when 'a', 'c' then null; else RUN end case;", "b"),
+        ("if s = 'a' then raise 'no'; end if; RUN", "bc"),
+        ("if s = 'a' then raise warning 'no'; end if; RUN", "abc"),
+        (
+            "if s = 'a' then begin raise 'no'; exception when others then null; end; end if; RUN",
+            "abc",
+        ),
+        (
+            "begin if s = 'a' then raise 'no'; end if; exception when others then RUN end;",
+            "abc",
+        ),
+        (
+            "begin if s = 'a' then raise 'no'; end if; s := lower(s); exception when x then null; end; RUN",
+            "abc",
+        ),
         ("if s <> 'a' or f() then RUN end if;", "abc"),
         ("if s <> 'a' then null; end if; RUN", "abc"),
         ("if f() then continue when s = 'a'; end if; RUN", "abc"),

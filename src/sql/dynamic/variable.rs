@@ -1,8 +1,11 @@
 //! What a PL/pgSQL body's variables may hold at the statement being read.
 
 use super::{expression::DataType, row::Row, value::Pick};
-use crate::sql::{Ident, Watchlist};
-use std::{collections::BTreeMap, sync::Arc};
+use crate::sql::{Ident, Watchlist, budget::Work};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 /// Later variables are unknown.
 const MAX_VARIABLES: usize = 4096;
@@ -15,6 +18,8 @@ pub(super) struct Variable {
     narrowed: Option<Row>,
     /// Tells whether an earlier narrowing is still of this row.
     assignments: usize,
+    /// How many fallible statements came before its last assignment.
+    assigned_at: usize,
     /// How many choices were open at its declaration. It ends before they do.
     depth: usize,
     /// It holds all its rows at once.
@@ -73,9 +78,23 @@ struct Block {
     /// The names of its own variables, and what they stand for outside it.
     hidden: Vec<(Ident, Option<Variable>)>,
     has_choice: bool,
+    /// How many fallible statements came before it.
+    started_at: usize,
+    /// What its handlers see in the variables that it overwrote.
+    at_error: BTreeMap<Ident, Row>,
     /// How the variables that its own statements have narrowed stood before, with their
     /// `assignments` then.
     narrowed_before: BTreeMap<Ident, (Option<Row>, usize)>,
+}
+
+/// What a variable held while a statement could fail.
+struct Overwritten {
+    name: Ident,
+    row: Row,
+    /// The last such statement.
+    statement: usize,
+    /// Its `assignments` at a RAISE that keeps these values from later statements.
+    raised_at: Option<usize>,
 }
 
 #[derive(Default)]
@@ -85,6 +104,8 @@ pub(in crate::sql) struct Variables {
     next_block: Block,
     blocks: Vec<Block>,
     choices: Vec<Choice>,
+    fallible_statements: usize,
+    overwritten: Vec<Overwritten>,
 }
 
 impl Variables {
@@ -103,6 +124,7 @@ impl Variables {
     pub(super) fn declare(&mut self, name: Ident, mut variable: Variable) {
         if self.known.len() < MAX_VARIABLES && self.next_block.hidden.len() < MAX_VARIABLES {
             variable.depth = self.choices.len();
+            variable.assigned_at = self.fallible_statements;
             let outer = self.known.insert(name, variable);
             self.next_block.hidden.push((name, outer));
         }
@@ -126,6 +148,60 @@ impl Variables {
         let old = std::mem::replace(&mut variable.whole, row);
         if let Some(choice) = innermost(&mut self.choices, variable) {
             choice.before.entry(name).or_insert(old);
+        }
+    }
+
+    pub(super) fn count_fallible_statement(&mut self) {
+        self.fallible_statements += 1;
+    }
+
+    /// Keeps for the handlers what a variable holds, before a statement assigns it.
+    pub(super) fn remember(&mut self, name: Ident) {
+        let statement = self.fallible_statements;
+        if let Some(variable) = self.known.get_mut(&name)
+            && std::mem::replace(&mut variable.assigned_at, statement) < statement
+            && self.overwritten.len() < MAX_VARIABLES
+        {
+            self.overwritten.push(Overwritten {
+                name,
+                row: variable.row().clone(),
+                statement,
+                raised_at: None,
+            });
+        }
+    }
+
+    /// Follows EXCEPTION. What was overwritten at the same statement makes a row of `list`.
+    pub(super) fn start_handlers(&mut self, list: usize, work: &mut Work, watchlist: &Watchlist) {
+        self.leave_statements();
+        let Some(block) = self.blocks.last_mut() else {
+            return;
+        };
+        let mut lasting = BTreeSet::new();
+        let latest_first = self.overwritten.iter().rev();
+        for old in latest_first.take_while(|it| it.statement > block.started_at) {
+            let variable = self.known.get(&old.name);
+            let seen = (block.at_error.get(&old.name)).or(variable.map(Variable::row));
+            if !work.spend(1 + (old.row.size() + seen.map_or(0, Row::size)) / 8) {
+                break;
+            }
+            if let Some(seen) = seen
+                && old.raised_at != variable.map(|it| it.assignments)
+            {
+                let row = old.statement;
+                let earlier = old.row.clone().picked(Pick { list, row });
+                let later = seen.clone().picked(Pick { list, row: 0 });
+                let any = later.or(earlier, watchlist);
+                block.at_error.insert(old.name, any);
+                lasting.extend(old.raised_at.map(|_| old.name));
+            }
+        }
+        // That RAISE is certain, so what it leaves counts after the block as well.
+        let rows = lasting
+            .iter()
+            .filter_map(|it| block.at_error.remove_entry(it));
+        for (name, row) in Vec::from_iter(rows) {
+            self.assign(name, row);
         }
     }
 
@@ -170,6 +246,28 @@ impl Variables {
         }
     }
 
+    /// Follows a RAISE, which is a jump unless a block inside the arm may catch it.
+    pub(super) fn raise(&mut self, is_remembered: bool) {
+        let is_in_arm = self.blocks.last().is_some_and(|block| block.has_choice);
+        let has_room = self.overwritten.len() < MAX_VARIABLES;
+        let Some(choice) = self.choices.last_mut().filter(|_| is_in_arm && has_room) else {
+            return;
+        };
+        if std::mem::replace(&mut choice.jumps, true) || !is_remembered {
+            return;
+        }
+        let raised = choice.otherwise.keys().filter_map(|name| {
+            let variable = self.known.get(name)?;
+            Some(Overwritten {
+                name: *name,
+                row: variable.row().clone(),
+                statement: self.fallible_statements,
+                raised_at: Some(variable.assignments),
+            })
+        });
+        self.overwritten.extend(raised);
+    }
+
     pub(super) fn in_arm(&self) -> bool {
         !self.choices.is_empty()
     }
@@ -181,6 +279,7 @@ impl Variables {
 
     /// Opens a block, conditional or loop.
     pub(super) fn enter_block(&mut self) {
+        self.next_block.started_at = self.fallible_statements;
         self.blocks.push(std::mem::take(&mut self.next_block));
     }
 
@@ -190,6 +289,7 @@ impl Variables {
         let Some(block) = self.blocks.last_mut() else {
             return;
         };
+        let at_error = block.at_error.clone();
         if std::mem::replace(&mut block.has_choice, true) {
             self.finish_arm(watchlist);
         } else {
@@ -205,7 +305,7 @@ impl Variables {
         if let Some(choice) = self.choices.last_mut() {
             choice.arms += usize::from(arm == Arm::Conditional);
             choice.pick.row = number;
-            for (name, row) in choice.otherwise.clone() {
+            for (name, row) in choice.otherwise.clone().into_iter().chain(at_error) {
                 self.narrow(name, Some(row));
             }
         }
@@ -218,7 +318,9 @@ impl Variables {
         };
         let assigned = choice.before.keys().filter_map(|name| self.known.get(name));
         let sizes = assigned.map(|variable| variable.whole.size());
-        let narrowed = choice.otherwise.values().map(Row::size);
+        let block = self.blocks.last().into_iter();
+        let at_error = block.flat_map(|block| block.at_error.values());
+        let narrowed = choice.otherwise.values().chain(at_error).map(Row::size);
         sizes.chain(narrowed).sum::<usize>() + choice.outcomes.len()
     }
 
@@ -303,6 +405,9 @@ impl Variables {
         self.known.clear();
         if let Some(choice) = self.choices.last_mut() {
             *choice = Choice::default();
+        }
+        if let Some(block) = self.blocks.last_mut() {
+            block.at_error.clear();
         }
     }
 }

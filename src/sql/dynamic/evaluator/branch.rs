@@ -46,6 +46,11 @@ impl Evaluator<'_, '_> {
         self.require(c, false);
     }
 
+    pub(in crate::sql) fn raise(&mut self) {
+        let is_remembered = !self.is_rehearsing();
+        self.variables().raise(is_remembered);
+    }
+
     /// The rest of the current arm or block runs only if the condition at `c` has this outcome.
     pub(in crate::sql) fn require(&mut self, c: Cursor, outcome: bool) {
         if let Some(condition) = self.condition(&[c]) {

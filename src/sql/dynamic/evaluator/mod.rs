@@ -312,7 +312,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         if grows && !value.is_array {
             let tail = self.value(tail);
             // Once the variable lets go of its bytes, they grow in place and are not copied.
-            self.store(target, Row::default());
+            self.variables().assign(target.name, Row::default());
             value = expression::concatenate(self, value, tail);
         } else {
             value = self.value(c);
@@ -372,6 +372,16 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         let watchlist = self.watchlist();
         let number = self.new_list();
         self.merging().enter_arm(arm, number, watchlist);
+    }
+
+    pub(in crate::sql) fn count_fallible_statement(&mut self) {
+        self.variables().count_fallible_statement();
+    }
+
+    pub(in crate::sql) fn start_handlers(&mut self) {
+        let (list, watchlist) = (self.new_list(), self.watchlist());
+        let Memory { names, work, .. } = self.memory;
+        names.variables.start_handlers(list, work, watchlist);
     }
 
     pub(in crate::sql) fn leave_block(&mut self) {
@@ -452,6 +462,9 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             }
         } else if let Some((old, first)) = old.zip(row.first_mut()) {
             first.value = old.data_type.cast(std::mem::take(&mut first.value), self);
+        }
+        if !self.is_rehearsing() {
+            self.variables().remember(name);
         }
         self.variables().assign(name, row);
     }
