@@ -51,7 +51,7 @@ pub(super) fn read(reader: &mut Reader, mut c: Cursor) {
 
 /// Follows the assignments in the body of a loop, which starts at `c`, to its END.
 fn rehearse(reader: &mut Reader, mut c: Cursor) {
-    let Some(mut rehearsal) = reader.evaluator().start_rehearsal() else {
+    let Some(rehearsal) = reader.evaluator().start_rehearsal() else {
         return;
     };
     let mut section = Section::Statements;
@@ -61,7 +61,6 @@ fn rehearse(reader: &mut Reader, mut c: Cursor) {
         if c.is("end") && reader.evaluator().is_at_top_of(&rehearsal) {
             break;
         }
-        rehearsal.may_end_early |= c.is("continue");
         let start = c.start();
         step(reader, &mut c, &mut section, &mut cases);
         length = c.start() - start;
@@ -190,12 +189,17 @@ fn control<'a>(reader: &mut Reader, c: &mut Cursor<'a>, cases: &mut Vec<Cursor<'
         }
         b"else" => reader.evaluator().enter_arm(Arm::Else),
         b"loop" => {
-            reader.evaluator().enter_arm(Arm::Conditional);
+            reader.evaluator().enter_arm(Arm::Loop);
             rehearse(reader, *c);
         }
         b"for" | b"foreach" => loop_header(reader, c),
         word => {
-            reader.evaluator().enter_arm(Arm::Conditional);
+            let arm = if word == b"while" {
+                Arm::Loop
+            } else {
+                Arm::Conditional
+            };
+            reader.evaluator().enter_arm(arm);
             let condition = c.until(&["then", "loop"]);
             expressions(reader, &mut { condition });
             c.eat_any(&["then", "loop"]);
@@ -217,7 +221,7 @@ fn loop_header(reader: &mut Reader, c: &mut Cursor) {
     c.eat("in");
     let rows = c.until(&["loop"]);
     c.eat("loop");
-    reader.evaluator().enter_arm(Arm::Conditional);
+    reader.evaluator().enter_arm(Arm::Loop);
     source(reader, rows);
     reader.evaluator().receive(targets, rows);
     rehearse(reader, *c);
@@ -243,7 +247,7 @@ fn source(reader: &mut Reader, mut c: Cursor) {
 
 /// A statement that holds no others.
 fn simple_statement(reader: &mut Reader, c: &mut Cursor) {
-    if is_fallible(*c) && !reader.evaluator().is_rehearsing() {
+    if is_fallible(*c) {
         reader.evaluator().count_fallible_statement();
     }
     if c.eat("return query") {
@@ -273,9 +277,15 @@ fn is_fallible(mut c: Cursor) -> bool {
 
 /// Follows a statement that skips the rest of a loop's body or of the routine, if this is one.
 fn jump(reader: &mut Reader, mut c: Cursor) {
-    // With a label, EXIT may leave no more than a block.
-    let leaves_loop = c.is("exit") && (c.ahead().done() || c.ahead().is("when"));
-    if leaves_loop || c.is("continue") {
+    let has_label = !c.ahead().done() && !c.ahead().is("when");
+    if c.is("exit") && has_label {
+        // It may leave no more than a block.
+        reader.evaluator().end_turn(has_label);
+    } else if c.is_any(&["exit", "continue"]) {
+        // No turn follows an EXIT.
+        if c.is("continue") || !reader.evaluator().is_rehearsing() {
+            reader.evaluator().end_turn(has_label);
+        }
         let when = c.seek("when").then_some(c);
         reader.evaluator().jump(when);
     } else if c.is("return") && !c.ahead().is("next") {

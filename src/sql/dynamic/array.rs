@@ -72,9 +72,7 @@ impl Value {
     /// Its elements, each as a row of `list`.
     pub(super) fn unnest(self, list: usize, watchlist: &Watchlist) -> Self {
         let mut rows = self.element(None, watchlist);
-        for (row, text) in rows.texts.iter_mut().enumerate() {
-            text.pick(Pick { list, row });
-        }
+        rows.mark_rows(list);
         rows
     }
 

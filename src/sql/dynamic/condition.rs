@@ -3,18 +3,22 @@
 
 use super::{
     Evaluator, Value,
-    expression::{operands, value},
+    expression::{name, operands, value},
     row::{Column, Row},
-    value::{Age, Pick, Text},
+    value::{Age, MAX_TEXTS, Text},
 };
 use crate::sql::{
     Ident,
     lex::{Name, mark},
+    parse_bool,
 };
-use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator};
+use sqlparser::ast::{BinaryOperator, CaseWhen, Expr, InTarget, UnaryOperator};
+use std::ops::Range;
 
 /// A condition that takes more comparisons says nothing.
 const MAX_COMPARISONS: usize = 1 << 18;
+/// The conditions of later arms do not mark rows.
+pub(super) const MAX_CUTS: usize = 8;
 /// Longer texts are not compared.
 const MAX_TEXT: usize = 128;
 
@@ -23,15 +27,10 @@ const MAX_TEXT: usize = 128;
 pub(super) struct Subject {
     pub name: Name,
     pub value: Value,
-}
-
-impl Subject {
-    pub(super) fn new(name: Name, mut value: Value, list: usize) -> Self {
-        for (row, text) in value.texts.iter_mut().enumerate() {
-            text.pick(Pick { list, row });
-        }
-        Self { name, value }
-    }
+    /// The lists that were made for it, and so are at no other row than it is.
+    pub own_lists: Range<usize>,
+    /// The name is a subscript's, and the texts are those of the array.
+    pub is_element: bool,
 }
 
 type Comparison = fn(&[u8], &[u8]) -> Option<bool>;
@@ -46,34 +45,152 @@ enum Test {
 pub(super) struct Condition {
     test: Test,
     pub subjects: Vec<Subject>,
+    /// Off in a rehearsal, whose values are for a turn at another row.
+    marks_rows: bool,
 }
 
 impl Condition {
     pub(super) fn new(evaluator: &mut Evaluator, expr: &Expr) -> Option<Self> {
-        let (test, subjects) = evaluator.noting_subjects(|evaluator| test(evaluator, expr));
+        Self::read(evaluator, |evaluator| test(evaluator, expr))
+    }
+
+    /// That of an arm of a CASE expression.
+    fn of_arm(evaluator: &mut Evaluator, operand: Option<&Expr>, when: &Expr) -> Option<Self> {
+        let Some(operand) = operand else {
+            return Self::new(evaluator, when);
+        };
+        // Any other operand could be costly to work out for each arm.
+        name(operand)?;
+        Self::read(evaluator, |it| {
+            Test::Compare(value(it, operand), equal, value(it, when))
+        })
+    }
+
+    fn read(evaluator: &mut Evaluator, read: impl FnOnce(&mut Evaluator) -> Test) -> Option<Self> {
+        let (test, subjects) = evaluator.noting_subjects(read)?;
         let texts: usize = subjects.iter().map(|it| it.value.texts.len()).sum();
         let comparisons = texts.saturating_mul(test.size() + texts);
         let is_affordable = comparisons <= MAX_COMPARISONS && evaluator.spend(comparisons / 16);
-        is_affordable.then_some(Self { test, subjects })
+        is_affordable.then_some(Self {
+            test,
+            subjects,
+            marks_rows: !evaluator.is_rehearsing(),
+        })
     }
 
     /// Which texts of `subject` cannot give `outcome`, if there are any.
-    pub(super) fn cut<'s>(&self, subject: &'s Subject, outcome: bool) -> Option<Cut<'s>> {
-        let texts = subject.value.texts.iter();
+    pub(super) fn cut(&self, subject: &Subject, outcome: bool) -> Option<Cut> {
+        let texts = subject.value.texts.iter().cloned();
         let (kept, gone): (Vec<_>, Vec<_>) = texts.partition(|it| self.test.may_be(outcome, it));
-        let name = subject.name;
-        (!gone.is_empty()).then_some(Cut { name, kept, gone })
+        (!gone.is_empty()).then(|| Cut {
+            name: subject.name,
+            own_lists: subject.own_lists.clone(),
+            kept,
+            gone,
+        })
+    }
+
+    /// One cut, for [`Cut::given`].
+    pub(super) fn first_cut(&self, outcome: bool) -> Option<Cut> {
+        let is_fit = |it: &&Subject| !it.is_element && it.value.texts.len() <= MAX_TEXTS;
+        let mut subjects = self.subjects.iter().filter(is_fit);
+        let mut cut = subjects.find_map(|subject| self.cut(subject, outcome))?;
+        if !self.marks_rows {
+            cut.own_lists = Range::default();
+        }
+        Some(cut)
     }
 }
 
-/// A subject's texts, by whether a condition leaves them.
-pub(super) struct Cut<'s> {
-    name: Name,
-    kept: Vec<&'s Text>,
-    gone: Vec<&'s Text>,
+/// A comparison as a value: `true` in the rows where it may hold, and `false` where it may not.
+pub(super) fn truth(evaluator: &mut Evaluator, expr: &Expr) -> Option<Value> {
+    let condition = Condition::new(evaluator, expr)?;
+    let mut any = Value::default();
+    for outcome in [true, false] {
+        let mut text = Value::text(outcome.to_string());
+        if let Some(cut) = condition.first_cut(outcome) {
+            cut.given(&mut text);
+        }
+        any.texts.extend(text.texts);
+    }
+    Some(any).filter(|_| !condition.subjects.is_empty())
 }
 
-impl Cut<'_> {
+/// A CASE expression: each of its results, in the rows that can get to it.
+pub(super) fn case(
+    evaluator: &mut Evaluator,
+    operand: Option<&Expr>,
+    arms: &[CaseWhen],
+    otherwise: Option<&Expr>,
+) -> Value {
+    let mut any = Value::default();
+    let mut failed = Vec::new();
+    let arms = arms.iter().map(|arm| (Some(&arm.condition), &arm.result));
+    for (when, result) in arms.chain(otherwise.map(|result| (None, result))) {
+        let when = when.filter(|_| failed.len() < MAX_CUTS);
+        let condition = when.and_then(|when| Condition::of_arm(evaluator, operand, when));
+        let cut = |outcome| condition.as_ref()?.first_cut(outcome);
+        let mut result = value(evaluator, result);
+        for cut in failed.iter().chain(&cut(true)) {
+            if evaluator.spend(MAX_TEXTS * result.texts.len()) {
+                cut.given(&mut result);
+            }
+        }
+        failed.extend(cut(false));
+        any.list(result, evaluator.watchlist());
+    }
+    any
+}
+
+/// A subject's texts, by whether a condition leaves them.
+pub(super) struct Cut {
+    name: Name,
+    own_lists: Range<usize>,
+    kept: Vec<Text>,
+    gone: Vec<Text>,
+}
+
+impl Cut {
+    /// Restricts a value to the rows that are kept. A text that is of no row becomes one of each.
+    pub(super) fn given(&self, value: &mut Value) {
+        if value.is_array {
+            return;
+        }
+        if self.kept.is_empty() {
+            // No row gets here, so no earlier turn's value does.
+            if value.texts.iter().any(|text| text.age == Age::Current) {
+                value.texts.retain(|text| text.age == Age::Current);
+            }
+            return;
+        }
+        let mut given = Vec::new();
+        let mut left = value.texts.len();
+        for text in std::mem::take(&mut value.texts) {
+            left -= 1;
+            let is_of_this_turn = text.age == Age::Current;
+            if is_of_this_turn && self.are_all_gone(|it| it.can_meet(&text)) {
+                continue;
+            }
+            let rows = self
+                .kept
+                .iter()
+                .filter(|it| is_of_this_turn && it.can_meet(&text));
+            let mut copies = Vec::from_iter(rows.map(|row| text.in_row_of(row, &self.own_lists)));
+            copies.dedup();
+            // The other arms need room too.
+            if copies.is_empty() || given.len() + copies.len() + left > MAX_TEXTS / 2 {
+                copies = vec![text];
+            }
+            given.extend(copies);
+        }
+        value.texts = given;
+    }
+
+    /// Whether it leaves none of the texts of this variable.
+    pub(super) fn exhausts(&self, variable: Ident) -> bool {
+        self.kept.is_empty() && self.name.schema.is_none() && self.name.name == variable
+    }
+
     /// Narrows the row that holds the subject.
     pub(super) fn narrow(&self, row: &mut Row) {
         let (table, name) = (self.name.schema, self.name.name);
@@ -90,10 +207,7 @@ impl Cut<'_> {
     pub(super) fn narrowed_other(&self, row: &Row) -> Option<Row> {
         // An array holds its rows all at once. With no text kept, nothing tells the rows apart.
         let goes = |column: &Column, text: &Text| {
-            !column.value.is_array
-                && text.age != Age::Gathered
-                && !self.kept.is_empty()
-                && self.are_all_gone(|it| it.can_meet(text))
+            !column.value.is_array && !self.kept.is_empty() && self.is_of_gone_rows(text)
         };
         row.has(goes).then(|| {
             let mut row = row.clone();
@@ -102,9 +216,18 @@ impl Cut<'_> {
         })
     }
 
+    fn is_of_gone_rows(&self, text: &Text) -> bool {
+        if text.age != Age::Gathered {
+            return self.are_all_gone(|it| it.can_meet(text));
+        }
+        // Only the row of a loop further out is still the same.
+        let outer_row = Text::new("").in_row_of(text, &self.own_lists);
+        self.own_lists.end <= text.carried_from && self.are_all_gone(|it| it.can_meet(&outer_row))
+    }
+
     /// Whether there are such texts, and none is kept.
     fn are_all_gone(&self, is_such: impl Fn(&Text) -> bool) -> bool {
-        self.gone.iter().any(|it| is_such(it)) && !self.kept.iter().any(|it| is_such(it))
+        self.gone.iter().any(&is_such) && !self.kept.iter().any(&is_such)
     }
 }
 
@@ -222,9 +345,10 @@ fn known(evaluator: &mut Evaluator, expr: &Expr) -> Test {
             op: UnaryOperator::Not,
             expr,
         } => test(evaluator, expr).negated_if(true),
-        Expr::Nested(inner) => test(evaluator, inner),
+        Expr::IsFalse(inner) | Expr::IsNotTrue(inner) => test(evaluator, inner).negated_if(true),
+        Expr::Nested(inner) | Expr::IsTrue(inner) => test(evaluator, inner),
         Expr::Identifier(_) | Expr::CompoundIdentifier(_) => {
-            let is_true = |text: &[u8], _: &[u8]| crate::sql::parse_bool(text);
+            let is_true = |text: &[u8], _: &[u8]| parse_bool(text);
             Test::Compare(value(evaluator, expr), is_true, Value::text(""))
         }
         _ => Test::Unknown,
@@ -243,12 +367,13 @@ fn is_element(evaluator: &mut Evaluator, item: &Expr, array: &Expr) -> Test {
     })))
 }
 
-/// Types are not known. Texts that differ may be one number, one padded `char`, or one object by
-/// its OID, in quotes or in another case.
+/// Types are not known. Texts that differ may be one number, one truth value, one padded `char`, or
+/// one object by its OID, in quotes or in another case.
 fn equal(left: &[u8], right: &[u8]) -> Option<bool> {
     let is_plain =
         |text: &[u8]| !text.contains(&b'"') && !text.first().is_some_and(u8::is_ascii_digit);
-    let are_alike = left.trim_ascii().eq_ignore_ascii_case(right.trim_ascii());
+    let are_alike = left.trim_ascii().eq_ignore_ascii_case(right.trim_ascii())
+        || parse_bool(left).is_some_and(|truth| parse_bool(right) == Some(truth));
     (left == right || is_plain(left) && is_plain(right) && !are_alike).then_some(left == right)
 }
 

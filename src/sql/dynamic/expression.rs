@@ -1,7 +1,7 @@
-//! The value of an expression. Of the operators only `||` is worked out.
+//! The value of an expression. Of the operators only `||` and those of conditions are worked out.
 
 use super::{
-    Evaluator, Value, catalog,
+    Evaluator, Value, catalog, condition,
     fragment::{bytes, ident},
     function, query,
     value::Pick,
@@ -16,10 +16,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 /// Postgres allows no more.
 const MAX_ARGUMENTS: usize = 100;
 
+const STRING_TYPES: &[&str] = &["text", "name", "varchar", "character", "char"];
+
 /// A type, as far as it matters.
 #[derive(Clone, Copy, Default)]
 pub(super) struct DataType {
     is_array: bool,
+    /// It is certainly no record or cursor.
+    pub is_scalar: bool,
     /// What a `reg*` type stands for.
     class: Option<Class>,
 }
@@ -27,6 +31,9 @@ pub(super) struct DataType {
 impl DataType {
     pub(super) fn read(c: &mut Cursor) -> Self {
         let name = c.name();
+        let is_string = name.is_some_and(|name| STRING_TYPES.iter().any(|it| name.name.is(it)));
+        let is_column = c.is_phrase("% type") && name.is_some_and(|name| name.schema.is_some());
+        let class = name.and_then(|name| catalog::reg_class(name.name.bytes()));
         c.eat("varying");
         c.skip_brackets();
         let is_array = c.eat("array") || c.is("[");
@@ -35,7 +42,8 @@ impl DataType {
         }
         Self {
             is_array,
-            class: name.and_then(|name| catalog::reg_class(name.name.bytes())),
+            is_scalar: is_array || is_string || is_column || class.is_some(),
+            class,
         }
     }
 
@@ -47,6 +55,7 @@ impl DataType {
         };
         Self {
             is_array: matches!(data_type, ast::DataType::Array(_)),
+            is_scalar: false,
             class: match element {
                 ast::DataType::Regclass => Some(Class::Relation),
                 ast::DataType::Custom(name, _) => catalog::reg_class(object(name).name.bytes()),
@@ -180,17 +189,16 @@ fn known(evaluator: &mut Evaluator, expr: &Expr) -> Option<Value> {
         Expr::Array(items) => array(evaluator, &items.elem),
         Expr::Subquery(query) => query::rows(evaluator, query).first(),
         Expr::Case {
+            operand,
             conditions,
             else_result,
             ..
-        } => {
-            let mut any = Value::default();
-            let results = conditions.iter().map(|arm| &arm.result);
-            for result in results.chain(else_result.as_deref()) {
-                any.list(value(evaluator, result), evaluator.watchlist());
-            }
-            any
-        }
+        } => condition::case(
+            evaluator,
+            operand.as_deref(),
+            conditions,
+            else_result.as_deref(),
+        ),
         Expr::Function(function) => match &function.args {
             FunctionArguments::List(list) => call(evaluator, &function.name, &list.args),
             FunctionArguments::Subquery(query) => {
@@ -219,6 +227,15 @@ fn known(evaluator: &mut Evaluator, expr: &Expr) -> Option<Value> {
             let arguments = [&**expr].into_iter().chain(trim_what.as_deref());
             apply(evaluator, function, arguments)
         }
+        Expr::BinaryOp {
+            op:
+                BinaryOperator::Eq | BinaryOperator::NotEq | BinaryOperator::And | BinaryOperator::Or,
+            ..
+        }
+        | Expr::In { .. }
+        | Expr::Like { .. }
+        | Expr::AnyOp { .. }
+        | Expr::AllOp { .. } => condition::truth(evaluator, expr)?,
         _ => return None,
     })
 }
@@ -262,7 +279,7 @@ fn element(evaluator: &mut Evaluator, root: &Expr, chain: &[AccessExpr]) -> Opti
                 // Arrays that are read with the same subscript make one list.
                 let hasher = BuildHasherDefault::<DefaultHasher>::new();
                 let list = hasher.hash_one((counter.schema, counter.name));
-                array.parallel_element(list as usize, watchlist)
+                evaluator.counted_element(array, &counter, list as usize)
             }
             None => array.element(value(evaluator, index).number(), watchlist),
         },

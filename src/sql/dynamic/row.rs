@@ -3,7 +3,8 @@
 use super::{
     Value,
     catalog::Source,
-    value::{Pick, Text},
+    condition::Cut,
+    value::{Pick, Text, Turns},
 };
 use crate::sql::{Ident, Watchlist};
 
@@ -145,6 +146,18 @@ impl Row {
         self
     }
 
+    pub(super) fn take_as_replaced(&mut self) {
+        self.0.iter_mut().for_each(|it| it.value.take_as_replaced());
+    }
+
+    /// [`Cut::given`] for each column and cut.
+    pub(super) fn given<'c>(mut self, cuts: impl IntoIterator<Item = &'c Cut>) -> Self {
+        for cut in cuts {
+            self.0.iter_mut().for_each(|it| cut.given(&mut it.value));
+        }
+        self
+    }
+
     /// What a variable holds if either row may be in it.
     pub(super) fn or(mut self, other: Self, watchlist: &Watchlist) -> Self {
         for column in other.0 {
@@ -157,10 +170,10 @@ impl Row {
     }
 
     /// [`Value::or_later`] for each column.
-    pub(super) fn or_later(mut self, later: Self, list: usize, watchlist: &Watchlist) -> Self {
+    pub(super) fn or_later(mut self, later: Self, turns: Turns, watchlist: &Watchlist) -> Self {
         for mut column in later.0 {
             let first = self.find(&column).map(std::mem::take);
-            column.value = (first.unwrap_or_default()).or_later(column.value, list, watchlist);
+            column.value = (first.unwrap_or_default()).or_later(column.value, turns, watchlist);
             self.set(column);
         }
         self

@@ -190,6 +190,10 @@ fn a_variable_holds_what_can_reach_the_statement() {
             "a",
         ),
         (format!("s := 'a'; select 'b' into s; {run}"), "b"),
+        (
+            format!("select 'a' as n into s; if x then s := 'b'; end if; {run}"),
+            "ab",
+        ),
     ] {
         let expected: Vec<_> = (expected.chars().map(|it| format!("Truncate {it}"))).collect();
         assert_eq!(targets(&statements), expected, "{statements}");
@@ -229,6 +233,36 @@ fn a_turn_of_a_loop_sees_what_the_one_before_left() {
             "s := 'a'; loop RUN declare s text := 'b'; begin s := 'c'; end; end loop;",
             "a",
         ),
+    ]);
+}
+
+#[test]
+fn a_jump_takes_its_values_along() {
+    assert_truncates(&[
+        (
+            "loop RUN s := 'a'; continue when f(); s := 'b'; end loop;",
+            "ab",
+        ),
+        ("loop RUN s := 'a'; exit when f(); s := 'b'; end loop;", "b"),
+        (
+            "loop s := 'a'; exit when f(); s := 'b'; end loop; RUN",
+            "ab",
+        ),
+        (
+            "<<l>> loop RUN s := 'a'; loop continue l; end loop; s := 'b'; end loop;",
+            "ab",
+        ),
+    ]);
+}
+
+#[test]
+fn a_condition_on_an_element_holds_until_its_subscript_moves() {
+    let statements =
+        |body| format!("l := array['a', 'b']; i := f(); if l[i] <> 'a' then {body} RUN end if;");
+    assert_truncates(&[
+        (&statements("s := l[i];"), "b"),
+        (&statements("s := l[j];"), "ab"),
+        (&statements("i := i + 1; s := l[i];"), "ab"),
     ]);
 }
 
@@ -397,6 +431,19 @@ fn a_condition_on_known_values_takes_a_value_out() {
         ),
         (
             "begin if s = 'a' then raise 'no'; end if; s := lower(s); exception when x then null; end; RUN",
+            "abc",
+        ),
+        ("if s = 'a' then s := 'b'; end if; RUN", "bc"),
+        ("if s <> 'a' then s := lower(s); end if; RUN", "abc"),
+        ("s := case s when 'a' then 'b' else s end; RUN", "bc"),
+        ("x := s = 'a'; if x is not true then RUN end if;", "bc"),
+        ("x := s = 'a'; if x = 't' then RUN end if;", "a"),
+        (
+            "x := false; if s = 'a' then x := true; end if; continue when x; RUN",
+            "bc",
+        ),
+        (
+            "if s = 'a' then x := true; end if; if x then RUN end if;",
             "abc",
         ),
         ("if s <> 'a' or f() then RUN end if;", "abc"),

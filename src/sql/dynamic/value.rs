@@ -2,7 +2,7 @@
 
 use super::hole::{HOLE_LEN, Hole};
 use crate::sql::{Watchlist, budget::Work};
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 /// A value keeps this many texts. A list that is written out also keeps all with a watched name.
 pub(super) const MAX_TEXTS: usize = 16;
@@ -18,16 +18,22 @@ pub(super) struct Pick {
     pub row: usize,
 }
 
+/// A loop's first turn and its later ones.
+#[derive(Clone, Copy)]
+pub(super) struct Turns {
+    /// They are its two rows.
+    pub list: usize,
+    /// The lists from here on were made inside the loop.
+    pub first_list: usize,
+}
+
 /// Which turn of a loop a text comes from. One that is built from several has the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Age {
     Current,
-    /// Later turns may put other texts in its place, which are not followed.
-    AnyTurn,
-    /// An earlier turn built it from its row. It is taken for the current row's, as conditions
-    /// that are not known may well see to it that each turn replaces it.
-    EarlierRow,
-    /// The variable has built on it, so a condition on the current row says nothing of it.
+    /// An earlier turn built it from its row.
+    Earlier,
+    /// Its variable has built on it since, so a condition on the current row says nothing of it.
     Gathered,
 }
 
@@ -37,7 +43,14 @@ pub(super) struct Text {
     /// Shared, so that reading a variable copies no bytes.
     bytes: Arc<Vec<u8>>,
     picks: Vec<Pick>,
+    /// Those that it had in an earlier turn, when the lists were at other rows.
+    earlier_picks: Vec<Pick>,
+    /// A condition has tied it to a row, so it stands for no text of another.
+    is_tied: bool,
     pub age: Age,
+    /// The first list of the outermost loop that has carried it to another turn. It is still of the
+    /// current row of any earlier list.
+    pub carried_from: usize,
     /// Its place in an array, in the last dimension and from 1, if that is known.
     pub subscript: Option<usize>,
 }
@@ -47,7 +60,10 @@ impl Text {
         Self {
             bytes: Arc::new(bytes.into()),
             picks: Vec::new(),
+            earlier_picks: Vec::new(),
+            is_tied: false,
             age: Age::Current,
+            carried_from: usize::MAX,
             subscript: None,
         }
     }
@@ -71,9 +87,24 @@ impl Text {
         }
     }
 
+    /// The same bytes at the rows of `lists` that `other` comes from.
+    pub(super) fn in_row_of(&self, other: &Self, lists: &Range<usize>) -> Self {
+        let mut text = self.clone();
+        let picks = other.picks.iter().filter(|it| lists.contains(&it.list));
+        picks.for_each(|pick| text.pick(*pick));
+        text.is_tied |= text.picks != self.picks;
+        text
+    }
+
+    /// Whether it may come from such a list. Past the limit, not all of its lists are known.
+    pub(super) fn may_be_of(&self, is_such: impl Fn(usize) -> bool) -> bool {
+        self.picks.len() == MAX_TEXTS || self.picks.iter().any(|pick| is_such(pick.list))
+    }
+
     pub(super) fn can_meet(&self, other: &Self) -> bool {
-        let clash = |a: &Pick, b: &Pick| a.list == b.list && a.row != b.row;
-        !(self.picks.iter()).any(|a| other.picks.iter().any(|b| clash(a, b)))
+        let differ = |a: &Pick, b: &Pick| a.list == b.list && a.row != b.row;
+        let clash = |a: &[Pick], b: &[Pick]| a.iter().any(|a| b.iter().any(|b| differ(a, b)));
+        !clash(&self.picks, &other.picks) && !clash(&self.earlier_picks, &other.earlier_picks)
     }
 
     /// Appends `next`, if there is work left for that.
@@ -84,7 +115,12 @@ impl Text {
         if is_affordable {
             Arc::make_mut(&mut self.bytes).extend(next.bytes());
             next.picks.iter().for_each(|pick| self.pick(*pick));
+            if self.earlier_picks.is_empty() {
+                self.earlier_picks.clone_from(&next.earlier_picks);
+            }
+            self.is_tied |= next.is_tied;
             self.age = self.age.max(next.age);
+            self.carried_from = self.carried_from.min(next.carried_from);
         }
         is_affordable
     }
@@ -188,31 +224,50 @@ impl Value {
         self
     }
 
-    /// What a variable holds at the start of a turn of the loop `list`, if it holds this before
-    /// the first and `later` after it.
-    pub(super) fn or_later(self, later: Self, list: usize, watchlist: &Watchlist) -> Self {
+    /// Makes each text a row of `list`.
+    pub(super) fn mark_rows(&mut self, list: usize) {
+        for (row, text) in self.texts.iter_mut().enumerate() {
+            text.pick(Pick { list, row });
+        }
+    }
+
+    /// What a variable holds at the start of a turn, if it holds this before the first and `later`
+    /// after it.
+    pub(super) fn or_later(self, later: Self, turns: Turns, watchlist: &Watchlist) -> Self {
+        let list = turns.list;
         let limit = self.texts.len().max(2 * MAX_TEXTS);
         let mut any = self.picked(Pick { list, row: 0 });
         any.is_array |= later.is_array;
         for mut text in later.texts {
-            if !text.picks.is_empty() && Hole::whole(text.bytes()).is_none() {
-                text.age = text.age.max(Age::EarlierRow);
+            let is_counter = Hole::whole(text.bytes()) == Some(Hole::Unknown)
+                || text.bytes().iter().all(u8::is_ascii_digit);
+            if !text.picks.is_empty() && !is_counter {
+                text.age = text.age.max(Age::Earlier);
+                text.carried_from = text.carried_from.min(turns.first_list);
+                let is_outer = |pick: &Pick| pick.list < turns.first_list;
+                (text.picks, text.earlier_picks) = text.picks.iter().copied().partition(is_outer);
             }
             text.pick(Pick { list, row: 1 });
             any.texts.push(text);
         }
-        for text in &mut any.texts {
-            text.age = text.age.max(Age::AnyTurn);
-        }
         any.at_most(limit, watchlist)
     }
 
-    /// The same in a variable that it was built from.
-    pub(super) fn gathered(mut self) -> Self {
-        for text in self.texts.iter_mut().filter(|it| it.age == Age::EarlierRow) {
+    /// Takes what an earlier turn left to be of the current row. Once an arm has assigned its
+    /// variable, conditions that are not known may well see to it that each turn does.
+    pub(super) fn take_as_replaced(&mut self) {
+        for text in &mut self.texts {
+            for pick in std::mem::take(&mut text.earlier_picks) {
+                text.pick(pick);
+            }
+        }
+    }
+
+    /// Notes that it goes into a variable that it was built from.
+    pub(super) fn gather(&mut self) {
+        for text in self.texts.iter_mut().filter(|it| it.age == Age::Earlier) {
             text.age = Age::Gathered;
         }
-        self
     }
 
     /// Adds the texts of another item of a list that is written out. A hole stands for those that
@@ -235,9 +290,14 @@ impl Value {
         let limit = self.texts.len().max(other.texts.len()).max(MAX_TEXTS);
         // A statement that gains an optional clause keeps the targets that it had.
         other.texts.retain(|old| {
-            let mut newer = self.texts().take(MAX_TEXTS);
+            let newer = self.texts.iter().take(MAX_TEXTS);
+            let mut newer = newer
+                .filter(|new| !new.is_tied || new.picks == old.picks)
+                .map(Text::bytes);
             !(old.bytes.contains(&b' ') && newer.any(|new| new.starts_with(old.bytes())))
         });
+        let newest = self.texts.get(..MAX_TEXTS).unwrap_or(&self.texts);
+        other.texts.retain(|old| !newest.contains(old));
         self.is_array |= other.is_array;
         self.texts.extend(other.texts);
         self.at_most(limit, watchlist)

@@ -1,9 +1,15 @@
 //! What a PL/pgSQL body's variables may hold at the statement being read.
 
-use super::{expression::DataType, row::Row, value::Pick};
+use super::{
+    condition::{Cut, MAX_CUTS},
+    expression::DataType,
+    row::Row,
+    value::{Pick, Turns},
+};
 use crate::sql::{Ident, Watchlist, budget::Work};
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Range,
     sync::Arc,
 };
 
@@ -22,6 +28,8 @@ pub(super) struct Variable {
     assigned_at: usize,
     /// How many choices were open at its declaration. It ends before they do.
     depth: usize,
+    /// The lists of the last query whose row it received.
+    pub own_lists: Range<usize>,
     /// It holds all its rows at once.
     pub is_cursor: bool,
     pub data_type: DataType,
@@ -46,10 +54,21 @@ impl Variable {
 /// Statements that may be skipped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::sql) enum Arm {
-    /// A loop's body, a handler, or an arm with a condition.
+    /// A handler, or an arm with a condition.
     Conditional,
+    Loop,
     /// It runs if none before it did.
     Else,
+}
+
+/// What the earlier arms left in a variable.
+#[derive(Default)]
+struct Outcome {
+    row: Row,
+    /// How many assigned it.
+    arms: usize,
+    /// How many did before the first that did not.
+    first_arms: usize,
 }
 
 /// A conditional, a loop or a block's handlers, from its first arm on.
@@ -57,8 +76,18 @@ pub(in crate::sql) enum Arm {
 struct Choice {
     /// What the variables that the current arm has assigned held before it.
     before: BTreeMap<Ident, Row>,
-    /// What the earlier arms left, and how many of them assigned the variable.
-    outcomes: BTreeMap<Ident, (Row, usize)>,
+    outcomes: BTreeMap<Ident, Outcome>,
+    finished_arms: usize,
+    is_loop: bool,
+    /// What the variables held where a turn may have ended early, with their `assignments` at the
+    /// last such place.
+    at_jumps: BTreeMap<Ident, (Row, usize)>,
+    /// For a loop, the list of its [`Turns`].
+    turns: Option<usize>,
+    /// The rows for which the current arm's condition holds.
+    holds: Option<Cut>,
+    /// Those for which a condition fails, with the place of its arm.
+    fails: Vec<(usize, Cut)>,
     /// With the arm that does nothing, unless there is an ELSE.
     arms: usize,
     /// The current arm. What one arm assigns never meets what another does.
@@ -70,7 +99,16 @@ struct Choice {
     /// The same for the first arms, as long as each of them jumps away.
     afterwards: BTreeMap<Ident, Row>,
     jumps: bool,
-    has_fallen_through: bool,
+    /// How many arms jump before the first that does not.
+    first_jumps: usize,
+}
+
+impl Choice {
+    /// The rows that get past the first `arms`.
+    fn past(&self, arms: usize) -> impl Iterator<Item = &Cut> {
+        let failed = self.fails.iter().filter(move |(arm, _)| *arm < arms);
+        failed.map(|(_, cut)| cut)
+    }
 }
 
 #[derive(Default)]
@@ -88,7 +126,7 @@ struct Block {
 }
 
 /// What a variable held while a statement could fail.
-struct Overwritten {
+pub(super) struct Overwritten {
     name: Ident,
     row: Row,
     /// The last such statement.
@@ -105,7 +143,7 @@ pub(in crate::sql) struct Variables {
     blocks: Vec<Block>,
     choices: Vec<Choice>,
     fallible_statements: usize,
-    overwritten: Vec<Overwritten>,
+    pub(super) overwritten: Vec<Overwritten>,
 }
 
 impl Variables {
@@ -171,8 +209,15 @@ impl Variables {
         }
     }
 
-    /// Follows EXCEPTION. What was overwritten at the same statement makes a row of `list`.
-    pub(super) fn start_handlers(&mut self, list: usize, work: &mut Work, watchlist: &Watchlist) {
+    /// Follows EXCEPTION. What was overwritten at the same statement makes a row of `list`. It
+    /// outlasts the block if a RAISE left it, or if it `always_lasts`.
+    pub(super) fn start_handlers(
+        &mut self,
+        list: usize,
+        always_lasts: bool,
+        work: &mut Work,
+        watchlist: &Watchlist,
+    ) {
         self.leave_statements();
         let Some(block) = self.blocks.last_mut() else {
             return;
@@ -193,10 +238,11 @@ impl Variables {
                 let later = seen.clone().picked(Pick { list, row: 0 });
                 let any = later.or(earlier, watchlist);
                 block.at_error.insert(old.name, any);
-                lasting.extend(old.raised_at.map(|_| old.name));
+                if always_lasts || old.raised_at.is_some() {
+                    lasting.insert(old.name);
+                }
             }
         }
-        // That RAISE is certain, so what it leaves counts after the block as well.
         let rows = lasting
             .iter()
             .filter_map(|it| block.at_error.remove_entry(it));
@@ -239,6 +285,17 @@ impl Variables {
         }
     }
 
+    /// Notes for which rows the current arm's condition holds and fails.
+    pub(super) fn cut_arm(&mut self, holds: Option<Cut>, fails: Option<Cut>) {
+        if let Some(choice) = self.choices.last_mut() {
+            choice.holds = holds;
+            let fails = fails.filter(|_| choice.fails.len() < MAX_CUTS);
+            choice
+                .fails
+                .extend(fails.map(|cut| (choice.finished_arms, cut)));
+        }
+    }
+
     /// The current arm does not go on to what follows its conditional.
     pub(super) fn jump(&mut self) {
         if let Some(choice) = self.choices.last_mut() {
@@ -246,14 +303,41 @@ impl Variables {
         }
     }
 
+    /// Notes that a turn of the innermost loop may end here, or with a label, of any loop.
+    pub(super) fn end_turn(&mut self, has_label: bool, work: &mut Work, watchlist: &Watchlist) {
+        let mut assigned = BTreeSet::new();
+        for choice in self.choices.iter_mut().rev() {
+            if !work.spend(1 + choice.before.len() + assigned.len()) {
+                return;
+            }
+            assigned.extend(choice.before.keys().copied());
+            if !choice.is_loop {
+                continue;
+            }
+            for name in &assigned {
+                let (row, assignments) = choice.at_jumps.entry(*name).or_default();
+                if let Some(variable) = self.known.get(name)
+                    && *assignments != variable.assignments
+                    && work.spend((variable.whole.size() + row.size()) / 8)
+                {
+                    *row = variable.whole.clone().or(std::mem::take(row), watchlist);
+                    *assignments = variable.assignments;
+                }
+            }
+            if !has_label {
+                return;
+            }
+        }
+    }
+
     /// Follows a RAISE, which is a jump unless a block inside the arm may catch it.
-    pub(super) fn raise(&mut self, is_remembered: bool) {
+    pub(super) fn raise(&mut self) {
         let is_in_arm = self.blocks.last().is_some_and(|block| block.has_choice);
         let has_room = self.overwritten.len() < MAX_VARIABLES;
         let Some(choice) = self.choices.last_mut().filter(|_| is_in_arm && has_room) else {
             return;
         };
-        if std::mem::replace(&mut choice.jumps, true) || !is_remembered {
+        if std::mem::replace(&mut choice.jumps, true) {
             return;
         }
         let raised = choice.otherwise.keys().filter_map(|name| {
@@ -303,7 +387,8 @@ impl Variables {
             });
         }
         if let Some(choice) = self.choices.last_mut() {
-            choice.arms += usize::from(arm == Arm::Conditional);
+            choice.arms += usize::from(arm != Arm::Else);
+            choice.is_loop = arm == Arm::Loop;
             choice.pick.row = number;
             for (name, row) in choice.otherwise.clone().into_iter().chain(at_error) {
                 self.narrow(name, Some(row));
@@ -321,11 +406,12 @@ impl Variables {
         let block = self.blocks.last().into_iter();
         let at_error = block.flat_map(|block| block.at_error.values());
         let narrowed = choice.otherwise.values().chain(at_error).map(Row::size);
-        sizes.chain(narrowed).sum::<usize>() + choice.outcomes.len()
+        let assigned = sizes.sum::<usize>() * (1 + choice.fails.len());
+        assigned + narrowed.sum::<usize>() + choice.outcomes.len()
     }
 
     /// Puts the variables back as they were before the current arm, and gives those it assigned.
-    fn undo_arm(&mut self) -> Vec<(Ident, Variable)> {
+    fn undo_arm(&mut self, watchlist: &Watchlist) -> Vec<(Ident, Variable)> {
         let Some(choice) = self.choices.last_mut() else {
             return Vec::new();
         };
@@ -335,6 +421,10 @@ impl Variables {
             let row = std::mem::replace(&mut variable.whole, old);
             let mut left = Variable::new(row, variable.data_type);
             left.narrowed = variable.narrowed.take();
+            if let Some((earlier, _)) = choice.at_jumps.remove(&name) {
+                left.narrowed = left.narrowed.map(|it| it.or(earlier.clone(), watchlist));
+                left.whole = left.whole.or(earlier, watchlist);
+            }
             assigned.push((name, left));
         }
         for (name, narrowed) in std::mem::take(&mut choice.narrowed_before) {
@@ -344,19 +434,23 @@ impl Variables {
     }
 
     fn finish_arm(&mut self, watchlist: &Watchlist) {
-        let assigned = self.undo_arm();
+        let assigned = self.undo_arm(watchlist);
         let Some(choice) = self.choices.last_mut() else {
             return;
         };
-        choice.has_fallen_through |= !std::mem::take(&mut choice.jumps);
-        if !choice.has_fallen_through {
+        let place = choice.finished_arms;
+        choice.finished_arms += 1;
+        if std::mem::take(&mut choice.jumps) && choice.first_jumps == place {
+            choice.first_jumps += 1;
             choice.afterwards = choice.otherwise.clone();
         }
+        let holds = choice.holds.take();
         for (name, left) in assigned {
-            let (outcome, arms) = choice.outcomes.entry(name).or_default();
-            let new = left.whole.picked(choice.pick);
-            *outcome = new.or(std::mem::take(outcome), watchlist);
-            *arms += 1;
+            let new = left.whole.given(choice.past(place).chain(&holds));
+            let outcome = choice.outcomes.entry(name).or_default();
+            outcome.row = (new.picked(choice.pick)).or(std::mem::take(&mut outcome.row), watchlist);
+            outcome.arms += 1;
+            outcome.first_arms += usize::from(outcome.first_arms == place);
         }
     }
 
@@ -366,15 +460,30 @@ impl Variables {
         let block = self.blocks.pop().unwrap_or_default();
         if block.has_choice {
             self.finish_arm(watchlist);
-            let choice = self.choices.pop().unwrap_or_default();
-            for (name, row) in choice.afterwards {
+            let mut choice = self.choices.pop().unwrap_or_default();
+            for (name, row) in std::mem::take(&mut choice.afterwards) {
                 self.narrow(name, Some(row));
             }
-            for (name, (mut row, arms)) in choice.outcomes {
-                if let Some(old) = self.known.get(&name).filter(|_| arms < choice.arms) {
-                    row = row.or(old.row().clone(), watchlist);
+            for (name, outcome) in std::mem::take(&mut choice.outcomes) {
+                let mut row = outcome.row;
+                let is_replaced = outcome.arms == choice.arms
+                    || choice
+                        .past(outcome.first_arms)
+                        .any(|cut| cut.exhausts(name));
+                if let Some(old) = self.known.get(&name).filter(|_| !is_replaced) {
+                    let mut old = old.row().clone().given(choice.past(outcome.first_arms));
+                    old.take_as_replaced();
+                    if outcome.arms == choice.finished_arms {
+                        // It stays only if no arm runs.
+                        let list = choice.pick.list;
+                        old = old.picked(Pick { list, row: 0 });
+                    }
+                    row = row.or(old, watchlist);
                 }
+                let jumped = choice.past(choice.first_jumps).next();
+                let goes_on = jumped.map(|_| row.clone().given(choice.past(choice.first_jumps)));
                 self.assign(name, row);
+                self.narrow(name, goes_on);
             }
         }
         for (name, outer) in block.hidden.into_iter().rev() {
@@ -388,11 +497,26 @@ impl Variables {
         if let Some(block) = self.blocks.last_mut()
             && std::mem::take(&mut block.has_choice)
         {
-            assigned = self.undo_arm();
+            assigned = self.undo_arm(watchlist);
             self.choices.pop();
         }
         self.leave_block(watchlist);
         assigned
+    }
+
+    /// Makes `list` that of the innermost loop's turns.
+    pub(super) fn start_turns(&mut self, list: usize) -> Option<Turns> {
+        let choice = self.choices.last_mut()?;
+        choice.turns = Some(list);
+        let first_list = choice.pick.list;
+        Some(Turns { list, first_list })
+    }
+
+    /// Whether `list` is that of the turns of a loop that is still open.
+    pub(super) fn is_turning(&self, list: usize) -> bool {
+        let before = self.choices.partition_point(|it| it.pick.list < list);
+        let choice = before.checked_sub(1).and_then(|at| self.choices.get(at));
+        choice.is_some_and(|choice| choice.turns == Some(list))
     }
 
     /// Whether the current arm has assigned a variable.

@@ -7,7 +7,7 @@ use crate::sql::{
         condition::{Condition, Subject},
         fragment::{self, words},
         row::Row,
-        value::Age,
+        value::Text,
         variable::Variable,
     },
     lex::Name,
@@ -30,6 +30,8 @@ impl Evaluator<'_, '_> {
         let Some(condition) = self.condition(parts) else {
             return;
         };
+        let (holds, fails) = (condition.first_cut(true), condition.first_cut(false));
+        self.variables().cut_arm(holds, fails);
         for (name, row) in self.narrowed(&condition, false) {
             self.variables().narrow_otherwise(name, row);
         }
@@ -47,8 +49,7 @@ impl Evaluator<'_, '_> {
     }
 
     pub(in crate::sql) fn raise(&mut self) {
-        let is_remembered = !self.is_rehearsing();
-        self.variables().raise(is_remembered);
+        self.variables().raise();
     }
 
     /// The rest of the current arm or block runs only if the condition at `c` has this outcome.
@@ -81,10 +82,15 @@ impl Evaluator<'_, '_> {
                 && self.memory.work.spend(row.size() / 8)
             {
                 let mut row = row.clone();
-                cut.narrow(&mut row);
+                if subject.is_element {
+                    row = Row::from(row.first()).given([&cut]);
+                } else {
+                    cut.narrow(&mut row);
+                }
                 rows.insert(name, row);
             }
-            if variables.all().len() > MAX_FOLLOWERS {
+            // A subscript may have moved on since others were built from its element.
+            if subject.is_element || variables.all().len() > MAX_FOLLOWERS {
                 continue;
             }
             for (other, variable) in variables.all() {
@@ -105,37 +111,89 @@ impl Evaluator<'_, '_> {
 
     /// Notes a name that a condition holds, and marks its texts.
     pub(super) fn subject(&mut self, name: &Name, mut value: Value) -> Value {
-        let is_carried = value.texts.iter().any(|text| text.age != Age::Current);
-        if is_carried || self.memory.names.lacks_turns {
+        // Only two turns are followed, and later ones may give other texts.
+        let names = &self.memory.names;
+        let may_vary = |text: &Text| text.may_be_of(|list| names.variables.is_turning(list));
+        if names.lacks_turns || value.texts.iter().any(may_vary) {
             if value.is_array {
                 return Value::unknown();
             }
             value.texts.extend(Value::unknown().texts);
         }
         let list = self.new_list();
+        let variable = self
+            .memory
+            .names
+            .variables
+            .get(&name.schema.unwrap_or(name.name));
+        let own_lists = match variable.filter(|_| self.is_variable(name)) {
+            Some(variable) => variable.own_lists.clone(),
+            None => 0..list,
+        };
         let Some(subjects) = self.subjects.as_mut().filter(|_| !value.is_array) else {
             return value;
         };
         let is_same = |it: &&Subject| (it.name.schema, it.name.name) == (name.schema, name.name);
-        if let Some(subject) = subjects.iter().find(is_same) {
+        if let Some(subject) = subjects.iter().filter(|it| !it.is_element).find(is_same) {
             return subject.value.clone();
         }
         if subjects.len() < MAX_SUBJECTS {
-            let subject = Subject::new(*name, value, list);
-            value = subject.value.clone();
-            subjects.push(subject);
+            value.mark_rows(list);
+            subjects.push(Subject {
+                name: *name,
+                value: value.clone(),
+                own_lists,
+                is_element: false,
+            });
         }
         value
     }
 
-    /// Runs `read` on a condition, and gives the columns and variables that it names.
+    /// `array[counter]`, whose places are the rows of `list`. A condition on it narrows the counter
+    /// to some of those rows.
+    pub(in crate::sql::dynamic) fn counted_element(
+        &mut self,
+        array: Value,
+        counter: &Name,
+        list: usize,
+    ) -> Value {
+        let mut element = array.parallel_element(list, self.watchlist());
+        let variables = &self.memory.names.variables;
+        let variable = variables
+            .get(&counter.name)
+            .filter(|_| counter.schema.is_none());
+        let Some(places) = variable.map(|it| it.row().first()) else {
+            return element;
+        };
+        let is_reached = |text: &Text| places.texts.iter().any(|it| it.can_meet(text));
+        if self.spend(places.texts.len() * element.texts.len())
+            && element.texts.iter().any(is_reached)
+        {
+            element.texts.retain(is_reached);
+        }
+        if let Some(subjects) = self.subjects.as_mut().filter(|it| it.len() < MAX_SUBJECTS) {
+            subjects.push(Subject {
+                name: *counter,
+                value: element.clone(),
+                own_lists: list..list.saturating_add(1),
+                is_element: true,
+            });
+        }
+        element
+    }
+
+    /// Runs `read` on a condition, and gives the columns and variables that it names. A condition
+    /// inside another is not read.
     pub(in crate::sql::dynamic) fn noting_subjects<T>(
         &mut self,
         read: impl FnOnce(&mut Self) -> T,
-    ) -> (T, Vec<Subject>) {
+    ) -> Option<(T, Vec<Subject>)> {
+        if self.in_condition() {
+            return None;
+        }
         self.subjects = Some(Vec::new());
         let result = read(self);
-        (result, self.subjects.take().unwrap_or_default())
+        Some((result, self.subjects.take()?))
     }
 
     pub(in crate::sql::dynamic) fn in_condition(&self) -> bool {

@@ -21,6 +21,7 @@ use super::{
     variable::{Variable, Variables},
 };
 use crate::sql::{Cursor, Ident, Kind, Span, Watchlist, budget::Work, lex::Name, sink::Sink};
+use std::ops::Range;
 
 /// How deep a tree is followed. A deeper one is refused if it holds a watched name.
 const MAX_NESTING: usize = 48;
@@ -318,7 +319,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             value = self.value(c);
         }
         if names(c).any(|name| name == target.name) {
-            value = value.gathered();
+            value.gather();
         }
         self.store(target, value.into());
     }
@@ -337,7 +338,9 @@ impl<'e, 'r> Evaluator<'e, 'r> {
     /// EXECUTE, FETCH, a cursor, or ARRAY and an expression.
     pub(in crate::sql) fn receive(&mut self, mut targets: Cursor, source: Cursor) {
         let is_sliced = targets.ahead().is("slice");
+        let first_list = self.new_list();
         let row = self.rows(source, is_sliced);
+        let own_lists = first_list..self.new_list();
         if source.is("fetch") {
             for name in names(source.clone().until(&["into"])) {
                 if let Some(variable) = self.variables().get_mut(&name) {
@@ -347,12 +350,20 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         }
         let Some(first) = targets.name() else { return };
         if !targets.is(",") {
-            return self.store(&first, row);
+            return self.store_rows(&first, row, own_lists);
         }
         let later = std::iter::from_fn(|| targets.eat(",").then(|| targets.name())?);
         let mut values = row.into_columns().map(|column| column.value);
         for target in std::iter::once(first).chain(later) {
-            self.store(&target, values.next().unwrap_or_else(Value::unknown).into());
+            let value = values.next().unwrap_or_else(Value::unknown);
+            self.store_rows(&target, value.into(), own_lists.clone());
+        }
+    }
+
+    fn store_rows(&mut self, target: &Name, row: Row, own_lists: Range<usize>) {
+        self.store(target, row);
+        if let Some(variable) = self.variables().get_mut(&target.name) {
+            variable.own_lists = own_lists;
         }
     }
 
@@ -380,8 +391,12 @@ impl<'e, 'r> Evaluator<'e, 'r> {
 
     pub(in crate::sql) fn start_handlers(&mut self) {
         let (list, watchlist) = (self.new_list(), self.watchlist());
+        // An error may keep a turn from emptying what it gathers.
+        let always_lasts = self.is_rehearsing();
         let Memory { names, work, .. } = self.memory;
-        names.variables.start_handlers(list, work, watchlist);
+        names
+            .variables
+            .start_handlers(list, always_lasts, work, watchlist);
     }
 
     pub(in crate::sql) fn leave_block(&mut self) {
@@ -462,10 +477,12 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             }
         } else if let Some((old, first)) = old.zip(row.first_mut()) {
             first.value = old.data_type.cast(std::mem::take(&mut first.value), self);
+            // Arms are brought together by the names of their columns.
+            if old.data_type.is_scalar {
+                row = std::mem::take(&mut first.value).into();
+            }
         }
-        if !self.is_rehearsing() {
-            self.variables().remember(name);
-        }
+        self.variables().remember(name);
         self.variables().assign(name, row);
     }
 }

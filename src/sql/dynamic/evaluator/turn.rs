@@ -1,15 +1,15 @@
 //! What one turn of a loop leaves for the next. A *rehearsal* finds that out: it goes through the
 //! loop's body once before the reading that counts, for its assignments alone.
 
-use super::Evaluator;
+use super::{Evaluator, Memory};
 use crate::sql::dynamic::{Arm, variable::Variable};
 
 /// A rehearsal that is under way.
 pub(in crate::sql) struct Rehearsal {
     /// How many blocks are open at the top level of the loop's body.
     depth: usize,
-    /// A CONTINUE may start the next turn with values that no longer reach the body's end.
-    pub may_end_early: bool,
+    /// How many values were kept for handlers before it.
+    overwritten: usize,
 }
 
 impl Evaluator<'_, '_> {
@@ -20,10 +20,10 @@ impl Evaluator<'_, '_> {
         }
         self.switch_work();
         self.enter_block();
-        self.enter_arm(Arm::Conditional);
+        self.enter_arm(Arm::Loop);
         Some(Rehearsal {
             depth: self.variables().depth(),
-            may_end_early: false,
+            overwritten: self.variables().overwritten.len(),
         })
     }
 
@@ -42,25 +42,31 @@ impl Evaluator<'_, '_> {
         while !self.is_at_top_of(&rehearsal) {
             self.variables().discard_block(watchlist);
         }
+        let assigned = self.variables().discard_block(watchlist);
+        self.variables().overwritten.truncate(rehearsal.overwritten);
         let list = self.new_list();
-        for (name, left) in self.variables().discard_block(watchlist) {
-            let later = if rehearsal.may_end_early {
-                &left.whole
-            } else {
-                left.row()
-            };
+        let turns = self.variables().start_turns(list);
+        for (name, left) in assigned {
+            let later = left.row();
             let variables = &mut self.memory.names.variables;
             // The loop has assigned nothing yet but its own variables, which each turn sets anew.
             if !variables.is_assigned_in_arm(&name)
+                && let Some(turns) = turns
                 && let Some(first) = variables.get(&name).map(Variable::row)
                 && self.memory.work.spend((first.size() + later.size()) / 8)
             {
-                let any = first.clone().or_later(later.clone(), list, watchlist);
+                let any = first.clone().or_later(later.clone(), turns, watchlist);
                 variables.assign(name, any);
             }
         }
         self.memory.names.lacks_turns |= !self.spend(0);
         self.switch_work();
+    }
+
+    pub(in crate::sql) fn end_turn(&mut self, has_label: bool) {
+        let watchlist = self.watchlist();
+        let Memory { names, work, .. } = self.memory;
+        names.variables.end_turn(has_label, work, watchlist);
     }
 
     fn switch_work(&mut self) {
