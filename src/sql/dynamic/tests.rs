@@ -237,6 +237,14 @@ fn a_turn_of_a_loop_sees_what_the_one_before_left() {
 }
 
 #[test]
+fn texts_of_different_rows_take_no_room_from_those_that_meet() {
+    let statements = "x := 'analyze '; foreach s in array array['a', 'b', 'c'] loop
+        if s <> 'b' then x := case when f() then 'analyze ' else 'truncate ' end; end if;
+        execute x || s; end loop;";
+    assert_truncates(&[(statements, "abc")]);
+}
+
+#[test]
 fn a_jump_takes_its_values_along() {
     assert_truncates(&[
         (

@@ -321,12 +321,15 @@ impl Value {
             return false;
         }
         let unknown = Text::new(Hole::Unknown.bytes());
+        let partners = |left: &Text| next.texts.iter().filter(|it| left.can_meet(it)).count();
+        let has_room =
+            pairs <= MAX_TEXTS || self.texts.iter().map(partners).sum::<usize>() <= MAX_TEXTS;
         let mut has_appeared = vec![false; next.texts.len()];
         let mut is_whole = true;
         for mut left in std::mem::take(&mut self.texts) {
             let mut partners = Vec::new();
             for (right, has_appeared) in next.texts.iter().zip(&mut has_appeared) {
-                let is_needed = pairs <= MAX_TEXTS || partners.is_empty() || !*has_appeared;
+                let is_needed = has_room || partners.is_empty() || !*has_appeared;
                 if is_needed && left.can_meet(right) {
                     *has_appeared = true;
                     partners.push(right);
