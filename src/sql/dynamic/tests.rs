@@ -219,6 +219,10 @@ fn a_turn_of_a_loop_sees_what_the_one_before_left() {
             "ab",
         ),
         ("loop s := 'a'; RUN s := 'b'; end loop;", "a"),
+        (
+            "open r for values ('a'), ('b'); loop fetch r into t; if t = 'b' then RUN end if; s := t; end loop;",
+            "ab",
+        ),
         ("for s in select 'a' loop RUN s := 'b'; end loop;", "a"),
         ("s := 'a'; while s <> 'b' loop RUN s := 'b'; end loop;", "a"),
         (

@@ -25,6 +25,8 @@ pub(super) struct Turns {
     pub list: usize,
     /// The lists from here on were made inside the loop.
     pub first_list: usize,
+    /// Those before this one were made outside any loop. They may be a cursor's, and move on.
+    pub first_outer_list: usize,
 }
 
 /// Which turn of a loop a text comes from. One that is built from several has the greatest.
@@ -235,6 +237,7 @@ impl Value {
     /// after it.
     pub(super) fn or_later(self, later: Self, turns: Turns, watchlist: &Watchlist) -> Self {
         let list = turns.list;
+        let outer_lists = turns.first_outer_list..turns.first_list;
         let limit = self.texts.len().max(2 * MAX_TEXTS);
         let mut any = self.picked(Pick { list, row: 0 });
         any.is_array |= later.is_array;
@@ -244,7 +247,7 @@ impl Value {
             if !text.picks.is_empty() && !is_counter {
                 text.age = text.age.max(Age::Earlier);
                 text.carried_from = text.carried_from.min(turns.first_list);
-                let is_outer = |pick: &Pick| pick.list < turns.first_list;
+                let is_outer = |pick: &Pick| outer_lists.contains(&pick.list);
                 (text.picks, text.earlier_picks) = text.picks.iter().copied().partition(is_outer);
             }
             text.pick(Pick { list, row: 1 });

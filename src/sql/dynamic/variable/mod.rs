@@ -384,10 +384,15 @@ impl Variables {
 
     /// Makes `list` that of the innermost loop's turns.
     pub(super) fn start_turns(&mut self, list: usize) -> Option<Turns> {
+        let first_outer_list = self.choices.first()?.pick.list;
         let choice = self.choices.last_mut()?;
         choice.turns = Some(list);
         let first_list = choice.pick.list;
-        Some(Turns { list, first_list })
+        Some(Turns {
+            list,
+            first_list,
+            first_outer_list,
+        })
     }
 
     /// Whether `list` is that of the turns of a loop that is still open.
