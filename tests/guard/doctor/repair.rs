@@ -220,6 +220,29 @@ fn a_foreign_column_that_a_policy_uses_stays() {
 }
 
 #[test]
+fn a_foreign_column_stays_while_any_code_mentions_its_name() {
+    let patient = Patient::new();
+    patient.run("alter table realtime.messages add hidden text default 'yes'");
+    for code in [
+        "create policy p on realtime.messages using (to_jsonb(messages)->>'hidden' is null)",
+        r#"create policy p on realtime.messages using (not to_jsonb(messages) @> '{"hidden": "yes"}')"#,
+        "create function mine.f(m realtime.messages) returns bool language sql as 'select m.hidden is null'",
+        "create function mine.f(m anyelement, out hidden text) language sql as 'select null'",
+        r#"create function mine.f(m realtime.messages) returns text language sql as 'select m.U&"hidde\006e"'"#,
+        "create view mine.v as select to_jsonb(m)->>'hidden' from realtime.messages m",
+        "create view mine.v as select attnum from pg_attribute where attname = 'hidden'",
+    ] {
+        patient.run(&format!("create schema mine; {code}"));
+        let script = patient.repair();
+        let listed = "NOT REPAIRED: column realtime.messages.hidden";
+        assert!(script.contains(listed), "{code}\n{script}");
+        assert_eq!(patient.value("select hidden from realtime.messages"), "yes");
+        patient.run("drop schema mine cascade; drop policy if exists p on realtime.messages");
+    }
+    patient.cure();
+}
+
+#[test]
 fn the_comment_on_a_dropped_index_makes_it_again() {
     let patient = Patient::new();
     patient.run("create index by_event on realtime.messages (event) where event <> 'a\nb'");
@@ -247,18 +270,22 @@ fn a_name_stays_text_whatever_it_holds() {
         "a\n\\quit\n:USER \\",
         "$text$ $$ $function$ %s \x1b[2J",
         "ééééééééééééééééééééééééééééééé",
-        "select",
+        "table",
     ] {
         let quoted = format!("\"{}\"", name.replace('"', "\"\""));
         patient.run(&format!(
             "create role {quoted};
              grant select on realtime.subscription to {quoted};
              create table public.{quoted} ();
-             create table realtime.{quoted} ({quoted} serial primary key);
+             alter table realtime.subscription add {quoted} int constraint {quoted} check ({quoted} > 0)"
+        ));
+        // Before there is code that mentions the column's name.
+        patient.cure();
+        patient.run(&format!(
+            "create table realtime.{quoted} ({quoted} serial primary key);
              insert into realtime.{quoted} values (7);
              create function realtime.{quoted}(realtime.{quoted}) returns int language sql
                as $source$ select * from realtime.{quoted} $source$;
-             alter table realtime.subscription add {quoted} int constraint {quoted} check ({quoted} > 0);
              create trigger {quoted} before delete on realtime.subscription
                execute function realtime.subscription_check_filters()"
         ));
@@ -272,6 +299,7 @@ fn a_name_stays_text_whatever_it_holds() {
             "{script}"
         );
         assert_eq!(patient.value("select count(*) from public.todos"), "0");
+        patient.run(&format!("drop function {function}"));
     }
 }
 

@@ -47,6 +47,15 @@ impl Words {
         self.after(name).next().is_some()
     }
 
+    pub(super) fn has_within_words(&self, name: &str) -> bool {
+        self.0.join(" ").contains(&Self::of(name).0.join(" "))
+    }
+
+    /// With `U&"…"`, a name need not look like itself.
+    pub(super) fn has_unicode_escapes(&self) -> bool {
+        self.has("u&")
+    }
+
     /// Whether it has the schema's name with no object's after it, as a `search_path` does.
     pub(super) fn has_alone(&self, schema: &str) -> bool {
         (self.after(schema)).any(|rest| rest.first().is_none_or(|next| next != "."))

@@ -224,8 +224,10 @@ impl Repair<'_> {
             &column.schema,
             &clipped(&format!("{owner}_{}", column.name)),
         );
+        let table = quote::table(column);
+        let name = quote::identifier(&column.name);
+        let removal = format!("alter table {table} drop column {name}");
         let mut users = self.lasting_dependents(foreign);
-        users.extend(self.relocation.users_of(column));
         let is_beside =
             |it: &Object| is_made_by_definition(it.class) && it.table() == column.table();
         users.extend(
@@ -236,6 +238,10 @@ impl Repair<'_> {
         );
         if !users.is_empty() {
             return self.leave(foreign, &in_use(&users));
+        }
+        let mentions = self.relocation.users_of(column);
+        if !mentions.is_empty() {
+            return self.leave(foreign, &maybe_in_use(&mentions, &removal));
         }
         if let Some(advice) = self.relocation.clash(&name_of(&copy)) {
             return self.leave(foreign, &advice);
@@ -250,8 +256,6 @@ impl Repair<'_> {
             schema: destination(&column.schema),
             ..copy
         };
-        let table = quote::table(column);
-        let name = quote::identifier(&column.name);
         let relation = self.surroundings.relation(&column.schema, owner);
         let key = relation.map(|it| it.key.as_slice()).unwrap_or_default();
         let columns = if key.is_empty() || key.contains(&column.name) {
@@ -275,7 +279,7 @@ impl Repair<'_> {
             ),
             // Default privileges could open what the table's policies hid.
             format!("alter table {copy} enable row level security"),
-            format!("alter table {table} drop column {name}"),
+            removal,
         ];
         let comment = format!("{summary}\nIt had {}.", aspects.join("; "));
         self.add(Mend::unsure(Phase::DropColumns, statements), &comment);
@@ -298,6 +302,14 @@ fn in_use(users: &[String]) -> String {
     format!(
         "This may need it: {}.\nChange that, and repair again.",
         list(users)
+    )
+}
+
+/// For code that only looks as if it needed the object.
+fn maybe_in_use(users: &[String], removal: &str) -> String {
+    format!(
+        "{} If nothing needs it or what it holds, run:\n{removal};",
+        in_use(users)
     )
 }
 

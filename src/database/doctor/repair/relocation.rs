@@ -36,6 +36,19 @@ struct Code<'a> {
     serves: Option<&'a String>,
     references: Vec<Reference>,
     rest: Words,
+    /// With a routine's references, comments and arguments.
+    whole: Words,
+}
+
+impl Code<'_> {
+    fn mentions(&self, name: &str) -> bool {
+        let is_spelled_out = match self.routine {
+            Some(_) => self.whole.has(name),
+            // A stored jsonb has nothing between its keys and values.
+            None => self.whole.has_within_words(name),
+        };
+        is_spelled_out || self.whole.has_unicode_escapes()
+    }
 }
 
 pub(super) struct Relocation<'a> {
@@ -77,6 +90,7 @@ impl<'a> Relocation<'a> {
                 serves: Some(&routine.object.schema).filter(|_| authorship == Authorship::Service),
                 references,
                 rest: Words::of(&format!("{}; {rest}", routine.settings)),
+                whole: Words::of(&[&*routine.head, &routine.settings, &routine.body].join("; ")),
             });
         }
         code.extend(surroundings.texts.iter().map(|(identity, text)| Code {
@@ -85,6 +99,7 @@ impl<'a> Relocation<'a> {
             serves: None,
             references: Vec::new(),
             rest: Words::of(text),
+            whole: Words::of(text),
         }));
         let is_on_path = |schema: &&String| {
             (code.iter()).any(|it| it.rest.has("search_path") && it.rest.has_alone(schema))
@@ -213,14 +228,9 @@ impl<'a> Relocation<'a> {
         })
     }
 
-    /// The code that may use a column. A trigger's function need not name the table.
+    /// The code that may use a column. It can get a row in many ways without naming the table.
     pub(super) fn users_of(&self, column: &Object) -> Vec<String> {
-        let table = column.table.as_deref().unwrap_or_default();
-        self.code_that(&column.schema, |code| {
-            let has_table = code.references.iter().any(|it| it.target.1 == table)
-                || [table, "new", "old"].iter().any(|it| code.rest.has(it));
-            has_table && code.rest.has(&column.name)
-        })
+        self.code_that(&column.schema, |code| code.mentions(&column.name))
     }
 
     fn code_that(&self, schema: &String, holds: impl Fn(&Code) -> bool) -> Vec<String> {

@@ -3,9 +3,11 @@
 -- regclass is no string there, and follows its object.
 select pg_describe_object(catalog, oid, 0), (
     select decode(concat(string_agg(lpad(to_hex(byte::int & 255), 2, '0'), '' order by constant, place)), 'hex')
-    from regexp_matches(tree, ':constbyval false [^[{}]*\[ ([-\d ]+) \]', 'g') with ordinality c (bytes, constant),
-      -- The first four bytes are a length, and 59 is a semicolon.
-      unnest((string_to_array(bytes[1], ' '))[5:] || '59'::text) with ordinality b (byte, place)
+    from regexp_matches(tree, ':constlen (\S+) :constbyval false [^[{}]*\[ ([-\d ]+) \]', 'g')
+        with ordinality c (parts, constant),
+      -- Where the length varies, the first four bytes hold it. 59 is a semicolon.
+      unnest((string_to_array(parts[2], ' '))[case parts[1] when '-1' then 5 else 1 end:] || '59'::text)
+        with ordinality b (byte, place)
   )
 from (
   select tableoid, oid, ev_action::text || ev_qual::text from pg_rewrite
