@@ -35,6 +35,8 @@ pub(super) struct Entry {
     pub tied_to: Option<String>,
     /// For a foreign key, the table of this schema that it refers to.
     pub refers_to: Option<String>,
+    /// For a partition, whether its owner can act as that of its parent.
+    pub owner_has_parent: bool,
 }
 
 /// How `pg_depend` names an object.

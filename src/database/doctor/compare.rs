@@ -3,6 +3,7 @@
 use super::{
     Damage, Grant, Proof,
     catalog::{Entry, Found},
+    neighbours,
 };
 use crate::{
     policy::{
@@ -140,7 +141,7 @@ impl Comparison<'_> {
                 damage.extend(owner(object, expected, &entry.facts));
                 damage.extend(self.grants(object, expected, &entry.facts, self.grantees));
             } else if let Some(parent) = self.parent_of_daily(object, entry) {
-                damage.extend(self.daily_partition(object, &entry.facts, &parent));
+                damage.extend(self.daily_partition(object, entry, &parent));
             } else {
                 unexpected.push((object, *entry));
                 continue;
@@ -322,12 +323,17 @@ impl Comparison<'_> {
         self.expected.contains_key(&parent).then_some(parent)
     }
 
-    /// It may belong to whichever role Realtime logs in as, but not to one that has taken over its
-    /// parent. A grant on it would go around the parent's policies.
-    fn daily_partition(&self, object: &Object, found: &Facts, parent: &Object) -> Vec<Damage> {
+    /// It may belong to any role that Realtime could log in as, but not to one that has taken over
+    /// its parent. Another owner, like a grant on it, would go around the parent's policies.
+    fn daily_partition(&self, object: &Object, entry: &Entry, parent: &Object) -> Vec<Damage> {
+        let found = &entry.facts;
         let mut damage = self.grants(object, &Facts::default(), found, Grantees::Api);
+        let is_foreign = |role: &String| {
+            API_ROLES.contains(&role.as_str())
+                || !entry.owner_has_parent && neighbours::is_stranger(self.subject, role)
+        };
         if let (Some(expected), Some(actual)) = (self.expected.get(parent), self.found.get(parent))
-            && actual.facts.owner == found.owner
+            && (actual.facts.owner == found.owner || found.owner.as_ref().is_some_and(is_foreign))
         {
             damage.extend(owner(object, expected, found));
         }

@@ -116,7 +116,7 @@ pub(super) fn is_beyond_migrations(subject: Subject, damage: &Damage) -> bool {
 }
 
 /// Whether a role is none that the service migrates as.
-fn is_stranger(subject: Subject, role: &String) -> bool {
+pub(super) fn is_stranger(subject: Subject, role: &String) -> bool {
     let Subject { schema, found, .. } = subject;
     let name = &schema.name;
     let history = Object::new(Class::Table, name, history_table(name));

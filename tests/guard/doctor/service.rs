@@ -181,3 +181,22 @@ fn realtimes_own_schema_needs_a_tenant() {
     ));
     assert_stopped_by(&site, &[TENANTS]);
 }
+
+#[test]
+fn a_daily_partition_belongs_to_no_role_that_could_not_have_made_it() {
+    const PARTITION: &str = "realtime.messages_2026_01_01";
+    let site = idle();
+    site.run("create role deputy in role supabase_realtime_admin");
+    for role in ["supabase_admin", "scram", "deputy"] {
+        site.run(&format!("alter table {PARTITION} owner to {role}"));
+        site.assert_problems(&[]);
+    }
+    for role in ["anon", "authenticated", STRANGER] {
+        site.run(&format!("alter table {PARTITION} owner to {role}"));
+        site.assert_problems(&[&format!("owner {PARTITION}")]);
+        site.repair();
+        site.assert_problems(&[]);
+        let may_read = format!("select has_table_privilege('{role}', '{PARTITION}', 'select')");
+        assert_eq!(site.value(&may_read), "f");
+    }
+}

@@ -362,3 +362,14 @@ fn the_configs_baseline_compares_histories_and_is_not_saved_over_a_problem() {
     save().arg("--accept").ok();
     site.assert_problems(&[]);
 }
+
+#[test]
+fn a_daily_partition_that_an_api_role_owns_is_not_learned_with_a_migration() {
+    let site = Followed::new(STATE_DIR);
+    site.doctor().arg("--accept").ok();
+    site.migrate(
+        1,
+        "reset role; alter table realtime.messages_2026_01_01 owner to anon",
+    );
+    site.assert_problems(&["owner realtime.messages_2026_01_01"]);
+}

@@ -16,7 +16,7 @@ pub(super) fn sort(
     record: &Record,
 ) -> (Vec<Damage>, Vec<Damage>) {
     let usurpers = differences.iter().filter_map(|damage| match damage {
-        Damage::Owner { found, .. } => Some(found.clone()),
+        Damage::Owner { object, found, .. } if !object.is_daily_partition() => Some(found.clone()),
         _ => None,
     });
     let judge = Judge {

@@ -48,6 +48,7 @@ impl Database {
             address: Default::default(),
             tied_to: None,
             refers_to: None,
+            owner_has_parent: false,
         };
         self.0.objects.insert(object, entry);
     }

@@ -40,7 +40,8 @@ impl Memory {
 
 /// Whether it is a difference from an inventory, and so ends when the schema is taken for healthy.
 pub(super) fn can_accept(damage: &Damage) -> bool {
-    !Symptom::all_of(damage).is_empty()
+    let is_kept = |it: &Symptom| it.object().is_none_or(|it| !it.is_daily_partition());
+    Symptom::all_of(damage).iter().any(is_kept)
 }
 
 /// Damage that a look has seen, and that no later migration may therefore explain.
