@@ -172,7 +172,7 @@ fn foreign_remedy(class: Class) -> String {
             format!("Drop it; {REPAIR} prints the SQL, and keeps its definition in a comment.")
         }
         Class::Column => format!("Keep that data in a table of your own; {REPAIR} shows how."),
-        Class::Partition => format!("Detach it; {REPAIR} prints the SQL, and keeps its rows."),
+        Class::Partition => format!("Detach it; {REPAIR} shows how, and keeps its rows."),
         _ => format!(
             "It can break a later migration. Move it to a schema of your own; {REPAIR} prints the \
              SQL."

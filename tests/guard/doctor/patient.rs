@@ -8,6 +8,13 @@ pub struct Patient {
     pub postgres: Postgres,
 }
 
+/// The SQL that a script asks its reader to run.
+pub fn steps_by_hand(script: &str) -> String {
+    let steps = script.split("run:\n").skip(1);
+    let lines = steps.flat_map(|step| step.lines().map_while(|line| line.strip_prefix("-- ")));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
 impl Patient {
     pub fn new() -> Self {
         let patient = Self {

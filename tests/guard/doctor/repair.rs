@@ -1,6 +1,6 @@
 //! What the repair keeps: the user's rows, policies and names.
 
-use super::patient::Patient;
+use super::patient::{Patient, steps_by_hand};
 use crate::{backstop::apply, harness::eventually};
 
 #[test]
@@ -329,4 +329,26 @@ fn nothing_is_left_of_a_grant_of_everything() {
     patient.run("grant all on realtime.subscription to anon");
     patient.repair();
     assert_eq!(patient.value(held), before);
+}
+
+#[test]
+fn a_partition_that_takes_new_rows_stays_attached() {
+    const INSERT: &str = "insert into realtime.messages (topic, extension, inserted_at)
+        values ('new', 'broadcast', greatest(now(), '2026-06-01'))";
+    for partition in [
+        "realtime.rest partition of realtime.messages default",
+        "public.rest partition of realtime.messages for values from ('2026-06-01') to ('9999-01-01')",
+    ] {
+        let patient = Patient::new();
+        patient.run(&format!(
+            "alter table realtime.messages detach partition realtime.messages_later;
+             alter table realtime.messages_later set schema public;
+             create table {partition}"
+        ));
+        let script = patient.repair();
+        patient.run(INSERT);
+        patient.run(&steps_by_hand(&script));
+        let is_attached = "select relispartition from pg_class where relname = 'rest'";
+        assert_eq!(patient.value(is_attached), "f", "{script}");
+    }
 }

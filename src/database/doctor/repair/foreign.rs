@@ -81,7 +81,9 @@ impl Repair<'_> {
     }
 
     /// The step to take, if the repair cannot be sure of what it would do.
-    fn doubt(&self, Foreign { object, facts, .. }: Foreign, is_proven: bool) -> Option<String> {
+    fn doubt(&self, foreign: Foreign, is_proven: bool) -> Option<String> {
+        let Foreign { object, facts, .. } = foreign;
+        let relation = self.surroundings.relation(&object.schema, &object.name);
         let definition = facts.aspects.get(&Aspect::Definition);
         let is_restrictive = |definition: &String| definition.contains(" AS RESTRICTIVE");
         let advice = match object.class {
@@ -94,6 +96,9 @@ impl Repair<'_> {
                 .any(|missing| may_be_same(missing, (object, facts))) =>
             {
                 UNDO_RENAME
+            }
+            Class::Partition if relation.is_some_and(|it| it.takes_new_rows) => {
+                return Some(format!("{TAKES_NEW_ROWS}\n{};", self.detachment(foreign)));
             }
             Class::Extension => "Move it with ALTER EXTENSION, and change the code that uses it.",
             class if is_made_by_definition(class) && definition.is_none() => {
@@ -147,26 +152,25 @@ impl Repair<'_> {
         self.dropped.insert(object.clone());
     }
 
-    fn detach(
-        &mut self,
-        Foreign {
-            object,
-            protected,
-            summary,
-            ..
-        }: Foreign,
-    ) {
+    fn detachment(&self, foreign: Foreign) -> String {
+        let object = foreign.object;
         let table = quote::object(object);
-        let parent = quote::qualified(protected, object.table.as_deref().unwrap_or_default());
+        let parent = object.table.as_deref().unwrap_or_default();
+        let parent = quote::qualified(foreign.protected, parent);
         let relation = self.surroundings.relation(&object.schema, &object.name);
-        let statement = if relation.is_some_and(|relation| relation.is_partition) {
+        if relation.is_some_and(|relation| relation.is_partition) {
             format!("alter table {parent} detach partition {table}")
         } else {
             format!("alter table {table} no inherit {parent}")
-        };
-        self.script.run(Phase::DropTriggers, summary, &[statement]);
+        }
+    }
+
+    fn detach(&mut self, foreign: Foreign) {
+        let statement = self.detachment(foreign);
+        let news = format!("DETACHED: table {}, with its rows", foreign.object);
         self.script
-            .announce(&format!("DETACHED: table {object}, with its rows"));
+            .run(Phase::DropTriggers, foreign.summary, &[statement]);
+        self.script.announce(&news);
     }
 
     /// The sequence of an identity column is dropped with it, and any stays with a column that stays.
@@ -289,6 +293,10 @@ impl Repair<'_> {
 
 pub(super) const UNDO_RENAME: &str = "One such object is missing and another is not the service's. \
     If it was renamed, give it its name back. If not, move or drop the other, and repair again.";
+
+const TAKES_NEW_ROWS: &str = "Inserts could fail without it. If it is the service's partition, \
+    renamed or moved, undo that.\nIf not, detach it, and at once restart the service, which makes its \
+    own partitions. To detach it with its rows, run:";
 
 /// Whether the second may be the first under another name, which only the user knows.
 pub(super) fn may_be_same(missing: (&Object, &Facts), foreign: (&Object, &Facts)) -> bool {

@@ -55,6 +55,8 @@ pub(super) struct Surroundings {
 
 pub(super) struct Relation {
     pub is_partition: bool,
+    /// Whether it is a partition that rows of today or of a later day may go to.
+    pub takes_new_rows: bool,
     /// Whether it is the sequence of an identity column.
     pub is_identity: bool,
     pub row_type: Option<String>,
@@ -220,6 +222,7 @@ fn pair<T: FromSqlOwned>(row: &Row) -> Result<(String, T), Error> {
 fn relation(row: &Row) -> Result<Relation, Error> {
     Ok(Relation {
         is_partition: row.try_get("is_partition")?,
+        takes_new_rows: row.try_get("takes_new_rows")?,
         is_identity: row.try_get("is_identity")?,
         row_type: row.try_get("row_type")?,
         key: row.try_get("key")?,

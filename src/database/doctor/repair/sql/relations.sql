@@ -3,6 +3,11 @@ select
   nspname::text as schema,
   relname::text as name,
   relispartition as is_partition,
+  -- Unless its range is known to have ended in every time zone. As text, no bound can fail a cast.
+  relispartition and (
+    substring(pg_get_expr(relpartbound, 0) from $$TO \('(\d{4}-[-\d :.]+)'\)$$) collate "C"
+      < to_char(now() at time zone 'utc' - interval '1 day', 'YYYY-MM-DD HH24:MI:SS')
+  ) is not true as takes_new_rows,
   exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'i')
     and relkind = 'S' as is_identity,
   (select typname::text from pg_type where oid = reltype) as row_type,
