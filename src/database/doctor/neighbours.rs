@@ -52,9 +52,25 @@ pub(super) fn history_table(schema: &str) -> &'static str {
     }
 }
 
-/// Whether the number is all that a row of the history holds. Auth writes its first as `00`.
-pub(super) fn is_whole_row(schema: &str, version: i64) -> bool {
-    history_table(schema) == HISTORY && version != 0
+/// The column of [`history_table`] that numbers the migrations.
+pub(super) fn history_column(schema: &str) -> &'static str {
+    match schema {
+        "storage" => "id",
+        _ => "version",
+    }
+}
+
+/// The version as the service writes it, if that is known and is all that its row needs.
+/// A number shorter than a timestamp may have had leading zeros.
+pub(super) fn whole_row(schema: &str, version: i64) -> Option<String> {
+    const TIMESTAMP: &str = "YYYYMMDDHHMMSS";
+    let text = version.to_string();
+    match schema {
+        "storage" => None,
+        "auth" if version == 0 => Some("00".to_owned()),
+        realtime::SCHEMA => Some(text),
+        _ => (text.len() == TIMESTAMP.len()).then_some(text),
+    }
 }
 
 /// The damage that needs no earlier look to tell.

@@ -45,7 +45,7 @@ pub(super) fn differences(subject: Subject, expected: &Inventory) -> Vec<Damage>
             Damage::MissingMigration { version, proof, .. } => {
                 let has_later = found.range(*version..).any(|it| rows.contains(it));
                 let has_run = has_later || is_otherwise_whole;
-                *proof = proven_if(has_run && neighbours::is_whole_row(name, *version));
+                *proof = proven_if(has_run && neighbours::whole_row(name, *version).is_some());
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 //! Following a service: what the watch learns, what it reports, and the file that keeps both.
 
-use super::site::Report;
+use super::{patient::steps_by_hand, site::Report};
 use crate::{
     harness::{Guard, Postgres, Run, eventually, guard_command, http_get, read},
     watch::{wait_for, wait_for_page},
@@ -372,4 +372,25 @@ fn a_daily_partition_that_an_api_role_owns_is_not_learned_with_a_migration() {
         "reset role; alter table realtime.messages_2026_01_01 owner to anon",
     );
     site.assert_problems(&["owner realtime.messages_2026_01_01"]);
+}
+
+#[test]
+fn the_steps_for_auths_and_storages_histories_work_as_printed() {
+    let site = Followed::new("baseline = 'baseline.json'\n[schemas.auth]\n[schemas.storage]");
+    site.run(NEIGHBOURS);
+    let baseline = site.config.with_file_name("baseline.json");
+    site.doctor().arg("--save-baseline").arg(baseline).ok();
+    site.run(
+        "update auth.schema_migrations set version = '007';
+        update storage.migrations set id = 7",
+    );
+    let script = site.doctor().arg("--repair-sql").feed(b"").stdout;
+    let script = String::from_utf8(script).unwrap();
+    site.run(&script);
+    site.run(&steps_by_hand(&script));
+    let versions = "select string_agg(version, ',') from auth.schema_migrations";
+    assert_eq!(site.postgres.client().value(versions), "00");
+    assert!(script.contains("copy the row from a backup"), "{script}");
+    site.run("insert into storage.migrations values (0, 'first')");
+    site.assert_problems(&[]);
 }

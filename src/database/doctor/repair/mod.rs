@@ -11,8 +11,7 @@ mod restore;
 mod script;
 mod surroundings;
 
-use super::{Damage, Diagnosis, Expectation, Problem, Proof};
-use crate::policy::realtime::HISTORY;
+use super::{Damage, Diagnosis, Expectation, Problem, Proof, neighbours};
 use crate::{
     database::{client, databases::Target},
     policy::inventory::{Aspect, Class, Facts, Name, Object},
@@ -204,10 +203,12 @@ impl<'a> Repair<'a> {
                 proof,
             } => {
                 let table = history(schema);
-                let statement = format!(
-                    "delete from {} where version = '{version}'",
-                    quote::object(&table)
-                );
+                let column = neighbours::history_column(schema);
+                let condition = match neighbours::whole_row(schema, *version) {
+                    Some(version) => format!("{column} = '{version}'"),
+                    None => format!("{column}::text ~ '^0*{version}$'"),
+                };
+                let statement = format!("delete from {} where {condition}", quote::object(&table));
                 self.history_row(
                     &table,
                     statement,
@@ -221,6 +222,10 @@ impl<'a> Repair<'a> {
                 proof,
             } => {
                 let table = history(schema);
+                let version = neighbours::whole_row(schema, *version).ok_or(
+                    "The number does not tell all that its row held. If the service did run that \
+                     migration, copy the row from a backup.",
+                )?;
                 let statement = format!(
                     "insert into {} (version) values ('{version}') on conflict do nothing",
                     quote::object(&table)
@@ -397,7 +402,7 @@ impl<'a> Repair<'a> {
 }
 
 fn history(schema: &str) -> Object {
-    Object::new(Class::Table, schema, HISTORY)
+    Object::new(Class::Table, schema, neighbours::history_table(schema))
 }
 
 fn by_hand(when: &str, mend: &Mend) -> String {
