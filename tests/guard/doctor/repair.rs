@@ -352,3 +352,22 @@ fn a_partition_that_takes_new_rows_stays_attached() {
         assert_eq!(patient.value(is_attached), "f", "{script}");
     }
 }
+
+#[test]
+fn a_column_comes_back_and_is_made_not_null_once_no_row_is_in_the_way() {
+    let patient = Patient::new();
+    patient.run("alter table realtime.messages drop extension");
+    let first = patient.repair();
+    assert_eq!(
+        patient.problems(),
+        ["changed_object realtime.messages.extension"]
+    );
+    let second = patient.script();
+    assert!(second.ends_with("a script can repair.\n"), "{second}");
+    assert_eq!(steps_by_hand(&first), steps_by_hand(&second));
+    patient.run(&steps_by_hand(&first));
+    assert_eq!(patient.problems(), Vec::<String>::new());
+
+    patient.run("alter table realtime.messages drop extension");
+    patient.cure();
+}

@@ -5,13 +5,14 @@ mod backstop;
 mod code;
 mod drift;
 mod foreign;
+mod nulls;
 mod quote;
 mod relocation;
 mod restore;
 mod script;
 mod surroundings;
 
-use super::{Damage, Diagnosis, Expectation, Problem, Proof, neighbours};
+use super::{Damage, Diagnosis, Expectation, Problem, Proof, catalog::Catalog, neighbours};
 use crate::{
     database::{client, databases::Target},
     policy::inventory::{Aspect, Class, Facts, Name, Object},
@@ -51,6 +52,8 @@ pub(super) async fn script(
     let surroundings = Surroundings::take(&mut transaction, schemas.into_iter().collect())
         .await
         .map_err(client::explain)?;
+    let catalog = Catalog(&transaction);
+    let with_nulls = nulls::columns(&catalog, &surroundings, &diagnosis.problems).await?;
     transaction.rollback().await.map_err(client::explain)?;
     let repair = Repair {
         surroundings: &surroundings,
@@ -62,6 +65,7 @@ pub(super) async fn script(
         }),
         staying: BTreeSet::new(),
         dropped: BTreeSet::new(),
+        with_nulls,
     };
     Ok(repair.write().render(target))
 }
@@ -99,6 +103,8 @@ struct Repair<'a> {
     /// The foreign objects that are listed instead of taken out.
     staying: BTreeSet<Object>,
     dropped: BTreeSet<Object>,
+    /// The columns that cannot be made NOT NULL yet.
+    with_nulls: BTreeSet<Object>,
 }
 
 impl<'a> Repair<'a> {
@@ -138,7 +144,11 @@ impl<'a> Repair<'a> {
                 {
                     return Err(foreign::UNDO_RENAME.to_owned());
                 }
-                let mend = restore::missing(object, expected, self.surroundings);
+                let mut possible = expected.clone();
+                if self.with_nulls.contains(object) {
+                    possible.aspects.remove(&Aspect::Nullability);
+                }
+                let mend = restore::missing(object, &possible, self.surroundings);
                 let mend = mend.ok_or_else(remedy)?;
                 expected
                     .owner
@@ -146,6 +156,13 @@ impl<'a> Repair<'a> {
                     .try_for_each(|it| self.needs_role(it))?;
                 self.needs_nothing_lost(expected.aspects.get(&Aspect::Definition))?;
                 self.unless_slow(object, mend)?
+            }
+            Damage::Changed {
+                object,
+                aspect: Aspect::Nullability,
+                ..
+            } if self.with_nulls.contains(object) && !self.drift.may_explain(&problem.damage) => {
+                return Err(nulls::advice(object));
             }
             Damage::Renamed { object, found } => restore::name(object, found, self.surroundings),
             Damage::Changed {
@@ -264,6 +281,10 @@ impl<'a> Repair<'a> {
             return self.script.explain(&problem.summary, &advice);
         }
         match &problem.damage {
+            Damage::Missing { object, .. } if self.with_nulls.contains(object) => {
+                let summary = format!("column {object} comes back without NOT NULL");
+                self.script.explain(&summary, &nulls::advice(object));
+            }
             Damage::MissingGrant(grant) => self.relocation.mirror(grant),
             Damage::ExtraGrant(_) => self
                 .script

@@ -54,6 +54,7 @@ pub(super) struct Surroundings {
 }
 
 pub(super) struct Relation {
+    pub is_table: bool,
     pub is_partition: bool,
     /// Whether it is a partition that rows of today or of a later day may go to.
     pub takes_new_rows: bool,
@@ -221,6 +222,7 @@ fn pair<T: FromSqlOwned>(row: &Row) -> Result<(String, T), Error> {
 
 fn relation(row: &Row) -> Result<Relation, Error> {
     Ok(Relation {
+        is_table: row.try_get("is_table")?,
         is_partition: row.try_get("is_partition")?,
         takes_new_rows: row.try_get("takes_new_rows")?,
         is_identity: row.try_get("is_identity")?,

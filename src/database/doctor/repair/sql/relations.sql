@@ -2,6 +2,7 @@
 select
   nspname::text as schema,
   relname::text as name,
+  relkind in ('r', 'p') as is_table,
   relispartition as is_partition,
   -- Unless its range is known to have ended in every time zone. As text, no bound can fail a cast.
   relispartition and (
