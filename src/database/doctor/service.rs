@@ -96,6 +96,23 @@ fn partition(row: &Row) -> Result<Problem> {
             ),
             vec![format!("alter table {table} set logged")],
         ),
+        "no replica identity" => (
+            format!("partition {table} has no replica identity"),
+            format!(
+                "While it is published, updates and deletes fail. Change it back; {REPAIR} prints \
+                 the SQL."
+            ),
+            vec![format!("alter table {table} replica identity default")],
+        ),
+        "not null" => {
+            let columns: Vec<String> = row.try_get("columns")?;
+            let cure = |column| format!("alter table {table} alter column {column} drop not null");
+            (
+                format!("partition {table} has a NOT NULL of its own on {}", wording::list(&columns)),
+                format!("Inserts on that day can fail. Drop it; {REPAIR} prints the SQL."),
+                columns.iter().map(cure).collect(),
+            )
+        }
         _ => (
             format!("today's partition, {table}, is missing"),
             "Private channels cannot be joined, and broadcasts from the database are lost. Restart \

@@ -200,3 +200,16 @@ fn a_daily_partition_belongs_to_no_role_that_could_not_have_made_it() {
         assert_eq!(site.value(&may_read), "f");
     }
 }
+
+#[test]
+fn a_partition_that_refuses_what_its_parent_takes_is_changed_back() {
+    let site = idle();
+    let tomorrow = partition(&site, 1);
+    partition(&site, 0);
+    for change in ["alter event set not null", "replica identity nothing"] {
+        site.run(&format!("alter table {tomorrow} {change}"));
+        assert_stopped_by(&site, &[&tomorrow]);
+        site.repair();
+        site.assert_problems(&[]);
+    }
+}

@@ -12,7 +12,7 @@ clock as (
   from (select now() at time zone 'utc') utc (instant)
 ),
 attached as (
-  select relname, relpersistence,
+  select c.oid, relname, relpersistence, relreplident,
     coalesce(substring(bounds from $$FROM \('(\d{4}-[-\d :.]+)'\)$$), '-infinity')::timestamp as since,
     coalesce(substring(bounds from $$TO \('(\d{4}-[-\d :.]+)'\)$$), 'infinity')::timestamp as until
   from parent
@@ -31,16 +31,29 @@ detached as (
   where c.relnamespace = parent.relnamespace and relkind = 'r' and not relispartition
     and relname = to_char(day, '"messages_"YYYY_MM_DD')
 )
-select 'detached' as fault, relname::text as name, day::text as since, (day + 1)::text as until
+select 'detached' as fault, relname::text as name, day::text as since, (day + 1)::text as until,
+  null::text[] as columns
 from detached
 
 union all
-select 'unlogged', relname, null, null
+select 'unlogged', relname, null, null, null
 from attached, clock
 where relpersistence = 'u' and until > instant
 
 union all
-select 'missing', today, null, null
+select 'no replica identity', relname, null, null, null
+from attached, clock
+where relreplident = 'n' and until > instant
+
+union all
+select 'not null', relname, null, null, array_agg(quote_ident(attname) order by attname)
+from attached, clock, parent, pg_attribute own join pg_attribute inherited using (attname)
+where own.attrelid = attached.oid and inherited.attrelid = parent.oid and until > instant
+  and own.attnotnull and not inherited.attnotnull
+group by relname
+
+union all
+select 'missing', today, null, null, null
 from clock, parent
 where not exists (select from attached where since <= instant and instant < until)
   and today not in (select relname from detached)
