@@ -75,6 +75,18 @@ fn a_table_stays_and_is_listed_with_what_holds_it_back() {
             "drop view public.next",
         ),
         (
+            "create function public.f() returns trigger language plpgsql as $$ begin
+               if tg_table_schema = 'realtime' then raise 'read only'; end if; return new; end $$;
+             create trigger frozen before insert on realtime.rooms execute function public.f()",
+            "trigger frozen",
+            "drop function public.f cascade",
+        ),
+        (
+            r#"create function public.f() returns int language sql as 'table realtime.U&"room\0073"'"#,
+            "function public.f()",
+            "drop function public.f",
+        ),
+        (
             "create publication feed for tables in schema realtime",
             "in publication feed",
             "drop publication feed",
@@ -369,5 +381,34 @@ fn a_column_comes_back_and_is_made_not_null_once_no_row_is_in_the_way() {
     assert_eq!(patient.problems(), Vec::<String>::new());
 
     patient.run("alter table realtime.messages drop extension");
+    patient.cure();
+}
+
+#[test]
+fn a_function_follows_the_array_type_of_what_moves() {
+    let patient = Patient::new();
+    patient.run(
+        "create type realtime.mood as enum ('ok');
+         create table realtime.rooms (id int);
+         create function public.f() returns text language sql
+           as $$ select concat('{ok}'::realtime._mood, '{(7)}'::realtime._rooms) $$",
+    );
+    patient.cure();
+    assert_eq!(patient.value("select public.f()"), "{ok}{(7)}");
+}
+
+#[test]
+fn a_unique_index_stays_while_an_upsert_may_need_it() {
+    let patient = Patient::new();
+    patient.run(
+        "create unique index once on realtime.messages (topic, inserted_at);
+         create function public.f() returns text language sql as $$
+           insert into realtime.messages (topic, extension, inserted_at) values ('a', 'b', '2026-01-01')
+           on conflict (topic, inserted_at) do nothing returning topic $$",
+    );
+    let script = patient.repair();
+    assert!(script.contains("function public.f()"), "{script}");
+    assert_eq!(patient.value("select public.f()"), "a");
+    patient.run("drop function public.f");
     patient.cure();
 }

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 
 /// After these, `a.b` is the name of a setting.
 const BEFORE_SETTING: [&str; 5] = ["set", "local", "session", "reset", "show"];
-/// What shows that the name before it is only the start of one.
-const JOINERS: [&str; 5] = ["|", "%", "$", "{", "+"];
+/// What shows that the name before it is only the start of one. `&` is that of `U&"…"`.
+const JOINERS: [&str; 6] = ["|", "%", "$", "{", "+", "&"];
 
 /// Words and marks, in lower case. Quotes are left out, since they may be nested to any depth.
 #[derive(Default)]

@@ -12,6 +12,9 @@ use crate::{
     policy::inventory::{Aspect, Class, Facts, Name, Object},
 };
 
+/// How the definition starts of what ON CONFLICT can use.
+const ARBITERS: [&str; 4] = ["CREATE UNIQUE INDEX", "UNIQUE", "PRIMARY KEY", "EXCLUDE"];
+
 #[derive(Clone, Copy)]
 struct Foreign<'a> {
     object: &'a Object,
@@ -144,6 +147,10 @@ impl Repair<'_> {
             .aspects
             .get(&Aspect::Definition)
             .map_or("", String::as_str);
+        let upserts = self.relocation.upserts_on(object);
+        if ARBITERS.iter().any(|it| definition.starts_with(it)) && !upserts.is_empty() {
+            return self.leave(foreign, &maybe_in_use(&upserts, &removal(object)));
+        }
         let comment = format!("{summary}\nIt was:\n{};", creation(object, definition));
         self.script
             .run(drop_phase(object, facts), &comment, &[removal(object)]);

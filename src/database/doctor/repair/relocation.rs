@@ -115,13 +115,16 @@ impl<'a> Relocation<'a> {
         }
     }
 
-    /// Its own name, and those of the indexes and sequences that a table takes along.
+    /// Its own name, and those of the indexes, sequences and array type that it takes along.
     fn names(&self, object: &Object) -> Vec<Qualified> {
         let relation = self.surroundings.relation(&object.schema, &object.name);
         let relation = relation.filter(|_| object.class.is_relation());
+        let is_type = relation.is_some() || matches!(object.class, Class::Type | Class::Domain);
+        let array_type = self.surroundings.array_types.get(&name_of(object));
         let parts = relation.iter().flat_map(|it| &it.parts);
+        let parts = parts.chain(array_type.filter(|_| is_type));
         let parts = parts.map(|part| (object.schema.clone(), part.clone()));
-        parts.chain([name_of(object)]).collect()
+        [name_of(object)].into_iter().chain(parts).collect()
     }
 
     /// Decides which of the objects move. Returns the others, each with the step to take.
@@ -231,6 +234,14 @@ impl<'a> Relocation<'a> {
     /// The code that may use a column. It can get a row in many ways without naming the table.
     pub(super) fn users_of(&self, column: &Object) -> Vec<String> {
         self.code_that(&column.schema, |code| code.mentions(&column.name))
+    }
+
+    /// The code whose ON CONFLICT may rest on an index or constraint.
+    pub(super) fn upserts_on(&self, part: &Object) -> Vec<String> {
+        let table = part.table.as_deref().unwrap_or_default();
+        self.code_that(&part.schema, |code| {
+            code.whole.has("on conflict") && code.mentions(table)
+        })
     }
 
     fn code_that(&self, schema: &String, holds: impl Fn(&Code) -> bool) -> Vec<String> {

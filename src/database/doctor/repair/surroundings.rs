@@ -37,6 +37,8 @@ pub(super) struct Surroundings {
     /// How many objects of any class bear each name, in the protected schemas and the destinations.
     pub names: BTreeMap<Qualified, i64>,
     pub relations: BTreeMap<Qualified, Relation>,
+    /// The name of the array type of each type or relation.
+    pub array_types: BTreeMap<Qualified, String>,
     pub routines: Vec<Routine>,
     /// What else may hold a name as text, each with what to call it.
     pub texts: Vec<(String, String)>,
@@ -132,6 +134,9 @@ impl Surroundings {
         let relations = transaction
             .query(include_str!("sql/relations.sql"), &[&schemas, &BACKSTOP])
             .await?;
+        let array_types = transaction
+            .query(include_str!("sql/array_types.sql"), &[&schemas])
+            .await?;
         let routines = transaction
             .query(include_str!("sql/routines.sql"), &[&schemas, &BACKSTOP])
             .await?;
@@ -174,6 +179,9 @@ impl Surroundings {
             settings: read(&settings, pair)?,
             default_grantees: read(&default_grantees, |row| row.try_get(0))?,
             relations: read(&relations, |row| Ok((pair(row)?, relation(row)?)))?,
+            array_types: read(&array_types, |row| {
+                Ok((pair(row)?, row.try_get("array_type")?))
+            })?,
             routines: read(&routines, routine)?,
             delegated: read(&delegated, delegation)?,
             has_maintain: has_maintain.try_get(0)?,

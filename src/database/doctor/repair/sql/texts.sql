@@ -22,11 +22,15 @@ where oid >= 16384 and tree ~ ':constbyval false :constisnull false'
 
 union all
 select pg_describe_object(t.tableoid, t.oid, 0),
-  -- With TG_TABLE_SCHEMA, its function can find the table's neighbours.
-  tgargs || convert_to(case when prosrc ~* 'tg_table_schema' and tgnargs + strpos(lower(prosrc), 'execute') > 0
-    then concat_ws(';', relnamespace::regnamespace, relname, prosrc) else '' end, 'UTF8')
+  -- With TG_TABLE_SCHEMA, its function can find the table's neighbours, or test where the table is.
+  tgargs || convert_to(case
+    when prosrc ~* 'tg_table_schema' and (tgnargs > 0 or prosrc ~* 'execute'
+      or strpos(replace(lower(prosrc), lower(nspname) || '.', ''), lower(nspname)) > 0)
+    then concat_ws(';', relnamespace::regnamespace, relname, prosrc) else ''
+  end, 'UTF8')
 from pg_trigger t
 join pg_class c on c.oid = tgrelid
+join pg_namespace n on n.oid = relnamespace
 join pg_proc p on p.oid = tgfoid
 where not tgisinternal and tgparentid = 0 and tgname <> $1::text
 
