@@ -203,12 +203,15 @@ fn a_daily_partition_belongs_to_no_role_that_could_not_have_made_it() {
 
 #[test]
 fn a_partition_that_refuses_what_its_parent_takes_is_changed_back() {
+    const PARTITION: &str = "realtime.messages_2026_01_02";
     let site = idle();
-    let tomorrow = partition(&site, 1);
-    partition(&site, 0);
+    site.run(&format!(
+        "create table {PARTITION} partition of realtime.messages
+           for values from ('2026-01-02') to (maxvalue)"
+    ));
     for change in ["alter event set not null", "replica identity nothing"] {
-        site.run(&format!("alter table {tomorrow} {change}"));
-        assert_stopped_by(&site, &[&tomorrow]);
+        site.run(&format!("alter table {PARTITION} {change}"));
+        assert_stopped_by(&site, &[PARTITION]);
         site.repair();
         site.assert_problems(&[]);
     }
