@@ -114,14 +114,14 @@ fn a_stray_quote_is_noticed_past_a_semicolon_or_comment_and_a_cut_is_none() {
     ];
     for (number, values) in cases.iter().enumerate() {
         let insert = format!("insert into realtime.t{number} values (");
-        let record = session.record_of(&format!("{insert}{values}"));
+        let record = session.record_of(format!("{insert}{values}"));
         assert_eq!(record["statement"], format!("{insert}?…"), "{values}");
     }
     let mut direct = session.postgres.client();
     direct.run("create view public.v as select * from realtime.subscription");
     crate::backstop::apply(&session.postgres, &["--exempt-role", "postgres"]);
     let long = "x".repeat(2000);
-    let record = session.record_of(&format!("select 'a'; delete from v where 'b' = '{long}'"));
+    let record = session.record_of(format!("select 'a'; delete from v where 'b' = '{long}'"));
     assert_eq!(record["statement"], "select ?; delete from v where ? = ?…");
 }
 
