@@ -17,9 +17,13 @@ impl Address {
     }
 
     pub(crate) fn is_local(&self) -> bool {
+        self.host().is_none_or(tcp::is_loopback)
+    }
+
+    pub(crate) fn host(&self) -> Option<&str> {
         match self {
-            Self::Tcp(host, _) => tcp::is_loopback(host),
-            Self::Unix(_) => true,
+            Self::Tcp(host, _) => Some(host),
+            Self::Unix(_) => None,
         }
     }
 }

@@ -101,7 +101,8 @@ impl Upstream {
         } else {
             Demands::default()
         };
-        let config = demands.client_config(authorities.map(Roots::File), sslmode)?;
+        let host = address.host().unwrap_or_default();
+        let config = demands.client_config(authorities.map(Roots::File), sslmode, host)?;
         Ok(Self {
             dialer: Dialer {
                 address,

@@ -298,6 +298,28 @@ fn names_are_matched_as_libpq_matches_them() {
 }
 
 #[test]
+fn a_final_dot_is_part_of_the_hosts_name() {
+    let mut trial = Trial::new("");
+    // Not every resolver knows this name.
+    trial.host = "localhost.";
+    trial.variables = vec![("PGHOSTADDR", "127.0.0.1".into())];
+    for (name, expected) in [("localhost", Failed), ("localhost.", Encrypted)] {
+        trial.serve(&format!("issue server db root subjectAltName=DNS:{name}"));
+        trial.libpq("verify-full", expected);
+        let doctor = trial
+            .at_home(guard_command())
+            .args(["doctor", "--database-url", &trial.url("verify-full")])
+            .feed(b"");
+        let said = String::from_utf8_lossy(&doctor.stderr);
+        assert_eq!(trial.outcome(doctor.status.code() != Some(2)), expected);
+        assert_eq!(
+            said.contains(r#"not valid for name "localhost.""#),
+            expected == Failed
+        );
+    }
+}
+
+#[test]
 fn a_malformed_name_before_the_hosts_own_is_rejected() {
     let mut trial = Trial::new("");
     let localhost = "82096c6f63616c686f7374";

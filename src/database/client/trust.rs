@@ -16,13 +16,17 @@ use std::{
     sync::Arc,
 };
 
-pub(super) fn client_config(demands: &Demands, sslmode: SslMode) -> Result<ClientConfig> {
+pub(super) fn client_config(
+    demands: &Demands,
+    sslmode: SslMode,
+    host: &str,
+) -> Result<ClientConfig> {
     let authorities = authorities(demands);
     ensure!(
         sslmode < SslMode::VerifyCa || authorities.is_some(),
         "sslmode={sslmode} needs sslrootcert, or the file ~/.postgresql/root.crt"
     );
-    let mut config = demands.client_config(authorities, sslmode)?;
+    let mut config = demands.client_config(authorities, sslmode, host)?;
     if let Some(identity) = identity(demands)? {
         config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
     }

@@ -93,7 +93,7 @@ impl Url {
         };
         let tls = address
             .may_encrypt(self.sslmode)
-            .then(|| trust::client_config(&self.demands, self.sslmode));
+            .then(|| trust::client_config(&self.demands, self.sslmode, host));
         Ok(Dialer {
             address,
             name: Some(host.clone()),

@@ -196,6 +196,7 @@ impl Demands {
         &self,
         trusted: Option<Roots>,
         sslmode: SslMode,
+        host: &str,
     ) -> Result<ClientConfig> {
         let mut revocations = Revocations {
             file: self.path(Demand::Sslcrl),
@@ -210,7 +211,8 @@ impl Demands {
             revocations.file = in_home("root.crl");
         }
         let authorities = trusted.map(|trusted| Authorities::new(&trusted, &revocations));
-        let verifier = Verifier::new(authorities.transpose()?, sslmode.names());
+        let named_host = (sslmode == SslMode::VerifyFull).then(|| host.to_owned());
+        let verifier = Verifier::new(authorities.transpose()?, named_host);
         let min = self.get(Demand::SslMinProtocolVersion);
         let max = self.get(Demand::SslMaxProtocolVersion);
         let versions: &[_] = match (min, max) {

@@ -1,6 +1,6 @@
 //! Why a connection to Postgres is not encrypted, and whether `prefer` may go on all the same.
 
-use super::authorities::Rejection;
+use super::{authorities::Rejection, names::Mismatch};
 use rustls::{AlertDescription, CertificateError, Error, OtherError, PeerIncompatible};
 use std::{
     fmt, io,
@@ -81,6 +81,9 @@ impl fmt::Display for HandshakeFailure {
         if let Some(rejection) = self.certificate_fault::<Rejection>() {
             let cure = rejection.cure(setting);
             return write!(f, "invalid peer certificate: {rejection}. {cure}");
+        }
+        if let Some(mismatch) = self.certificate_fault::<Mismatch>() {
+            return write!(f, "invalid peer certificate: {mismatch}");
         }
         if let Some(unsupported) = self.certificate_fault::<Unsupported>() {
             return write!(f, "{unsupported}");

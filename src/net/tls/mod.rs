@@ -22,7 +22,6 @@ use rustls::{
     pki_types::{CertificateDer, pem::PemObject},
 };
 use std::{sync::Arc, time::Duration};
-use verifier::Names;
 use x509_cert::{
     Certificate,
     der::{Decode, Encode, oid::db::rfc5912 as oid},

@@ -1,6 +1,6 @@
 //! libpq's `sslmode`: whether to encrypt, and how far to check the server.
 
-use super::{HandshakeFailure, Names};
+use super::HandshakeFailure;
 
 /// From the weakest to the strictest.
 #[derive(
@@ -54,12 +54,5 @@ impl SslMode {
     /// Whether to go on in plain text.
     pub(crate) fn falls_back_after(self, failure: &HandshakeFailure) -> bool {
         self == Self::Prefer && failure.would_fail_libpq_too()
-    }
-
-    pub(crate) fn names(self) -> Names {
-        match self {
-            Self::VerifyFull => Names::Checked,
-            _ => Names::Ignored,
-        }
     }
 }

@@ -1,11 +1,8 @@
 //! Whether a certificate names a host, by the rules of libpq's `verify-full`.
 
 use openssl::{nid::Nid, x509::X509};
-use rustls::{
-    CertificateError,
-    pki_types::{CertificateDer, ServerName},
-};
-use std::net::IpAddr;
+use rustls::{CertificateError, OtherError, pki_types::CertificateDer};
+use std::{error::Error, fmt, net::IpAddr, sync::Arc};
 use x509_cert::{
     Certificate,
     ext::pkix::{SubjectAltName, name::GeneralName},
@@ -19,7 +16,7 @@ enum Name {
 pub(super) fn verify(
     der: &CertificateDer,
     certificate: &Certificate,
-    host: &ServerName,
+    host: &str,
 ) -> Result<(), CertificateError> {
     let content = certificate.tbs_certificate();
     let extension = content.get_extension::<SubjectAltName>();
@@ -29,25 +26,47 @@ pub(super) fn verify(
     for alternative in alternatives {
         names.extend(Name::of(alternative)?);
     }
-    if names.iter().any(|name| name.matches(&host.to_str())) {
+    if names.iter().any(|name| name.matches(host)) {
         return Ok(());
     }
     // Only an alternative name of the host's own kind, address or not, displaces the common name.
-    let is_address = matches!(host, ServerName::IpAddress(_));
+    let is_address = host.parse::<IpAddr>().is_ok();
     let is_of_its_kind = |name: &Name| matches!(name, Name::Address(_)) == is_address;
     if !names.iter().any(is_of_its_kind)
         && let Some(common) = common_name(der)
     {
-        if common.matches(&host.to_str()) {
+        if common.matches(host) {
             return Ok(());
         }
         names.push(common);
     }
-    Err(CertificateError::NotValidForNameContext {
-        expected: host.to_owned(),
+    let mismatch = Mismatch {
+        host: host.to_owned(),
         presented: names.iter().map(Name::quoted).collect(),
-    })
+    };
+    Err(CertificateError::Other(OtherError(Arc::new(mismatch))))
 }
+
+/// A certificate that does not name the host.
+#[derive(Debug)]
+pub(super) struct Mismatch {
+    host: String,
+    presented: Vec<String>,
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "certificate not valid for name {:?}. It names [{}]. Connect by such a name, or issue \
+            it again with a subjectAltName for this one",
+            self.host,
+            self.presented.join(", ")
+        )
+    }
+}
+
+impl Error for Mismatch {}
 
 /// The first one, byte for byte as libpq compares it. So one in a wide encoding names no host.
 fn common_name(der: &CertificateDer) -> Option<Name> {

@@ -8,26 +8,21 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
 
-/// Whether the server's certificate has to name the host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Names {
-    Checked,
-    Ignored,
-}
-
 #[derive(Debug)]
 pub(super) struct Verifier {
     /// Without any, the connection is encrypted and the server is not verified.
     authorities: Option<Authorities>,
-    names: Names,
+    /// What the certificate has to name. rustls's own name for the host has lost a final dot,
+    /// which libpq compares too.
+    host: Option<String>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    pub(super) fn new(authorities: Option<Authorities>, names: Names) -> Self {
+    pub(super) fn new(authorities: Option<Authorities>, host: Option<String>) -> Self {
         Self {
             authorities,
-            names,
+            host,
             algorithms: provider().signature_verification_algorithms,
         }
     }
@@ -38,7 +33,7 @@ impl ServerCertVerifier for Verifier {
         &self,
         server: &CertificateDer,
         intermediates: &[CertificateDer],
-        name: &ServerName,
+        _: &ServerName,
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
@@ -49,8 +44,8 @@ impl ServerCertVerifier for Verifier {
         if let Some(authorities) = &self.authorities {
             authorities.verify(server, intermediates)?;
         }
-        if self.names == Names::Checked {
-            names::verify(server, &certificate, name)?;
+        if let Some(host) = &self.host {
+            names::verify(server, &certificate, host)?;
         }
         Ok(ServerCertVerified::assertion())
     }
