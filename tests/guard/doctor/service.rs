@@ -109,6 +109,19 @@ fn an_unlogged_partition_is_made_logged() {
 }
 
 #[test]
+fn one_repair_cures_all_the_faults_of_a_detached_partition() {
+    let site = idle();
+    let today = partition(&site, 0);
+    site.run(&format!(
+        "alter table realtime.messages detach partition {today};
+         alter table {today} set unlogged, replica identity nothing, alter event set not null"
+    ));
+    assert_stopped_by(&site, &[today.as_str(); 4]);
+    site.repair();
+    assert_stopped_by(&site, &[]);
+}
+
+#[test]
 fn a_changed_publication_is_changed_back() {
     let site = idle();
     publish(&site);

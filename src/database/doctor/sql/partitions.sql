@@ -24,12 +24,19 @@ attached as (
 -- Its name keeps Realtime from making that day's partition. An older one is left out: it harms
 -- nothing, and once it was attached Realtime would drop it.
 detached as (
-  select relname, day::date
+  select c.oid, relname, day::date
   from clock, parent,
     generate_series(instant - interval '1 day', instant + interval '3 days', interval '1 day') day,
     pg_class c
   where c.relnamespace = parent.relnamespace and relkind = 'r' and not relispartition
     and relname = to_char(day, '"messages_"YYYY_MM_DD')
+),
+-- Those that will take rows, as they are or once they are attached again.
+unexpired as (
+  select oid, relname, relpersistence, relreplident
+  from clock, pg_class
+  join (select oid, until from attached union all select oid, day + 1 from detached) days using (oid)
+  where until > instant
 )
 select 'detached' as fault, relname::text as name, day::text as since, (day + 1)::text as until,
   null::text[] as columns
@@ -37,18 +44,18 @@ from detached
 
 union all
 select 'unlogged', relname, null, null, null
-from attached, clock
-where relpersistence = 'u' and until > instant
+from unexpired
+where relpersistence = 'u'
 
 union all
 select 'no replica identity', relname, null, null, null
-from attached, clock
-where relreplident = 'n' and until > instant
+from unexpired
+where relreplident = 'n'
 
 union all
 select 'not null', relname, null, null, array_agg(quote_ident(attname) order by attname)
-from attached, clock, parent, pg_attribute own join pg_attribute inherited using (attname)
-where own.attrelid = attached.oid and inherited.attrelid = parent.oid and until > instant
+from unexpired, parent, pg_attribute own join pg_attribute inherited using (attname)
+where own.attrelid = unexpired.oid and inherited.attrelid = parent.oid
   and own.attnotnull and not inherited.attnotnull
 group by relname
 
@@ -58,4 +65,4 @@ from clock, parent
 where not exists (select from attached where since <= instant and instant < until)
   and today not in (select relname from detached)
   and ($1 or exists (select from attached where since > instant and relname ~ '^messages_[\d_]{10}$'))
-order by 2
+order by 2, 1
