@@ -278,12 +278,9 @@ fn is_fallible(mut c: Cursor) -> bool {
 /// Follows a statement that skips the rest of a loop's body or of the routine, if this is one.
 fn jump(reader: &mut Reader, mut c: Cursor) {
     let has_label = !c.ahead().done() && !c.ahead().is("when");
-    if c.is("exit") && has_label {
-        // It may leave no more than a block.
-        reader.evaluator().end_turn(has_label);
-    } else if c.is_any(&["exit", "continue"]) {
-        // No turn follows an EXIT.
-        if c.is("continue") || !reader.evaluator().is_rehearsing() {
+    if c.is_any(&["exit", "continue"]) {
+        // No turn follows an EXIT, unless it leaves no more than a block.
+        if c.is("continue") || has_label || !reader.evaluator().is_rehearsing() {
             reader.evaluator().end_turn(has_label);
         }
         let when = c.seek("when").then_some(c);
