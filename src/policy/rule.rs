@@ -171,8 +171,8 @@ impl Rule {
                     sqlstate: PROGRAM_LIMIT_EXCEEDED,
                     message: "statement is nested too deeply",
                 },
-                remedy: "Flatten the nested bodies and dynamic SQL, or move them into \
-                    functions of their own.",
+                remedy: "Split the block, flatten its nested bodies and dynamic SQL, or move them \
+                    into functions of their own.",
             },
             Self::OutOfMemory => Definition {
                 kind: Kind::Limit {

@@ -20,21 +20,23 @@ pub(super) struct Work {
 }
 
 impl Work {
-    /// For building strings out of a text of `size` bytes.
-    pub(super) fn for_strings(size: usize) -> Self {
-        let proportional = size.saturating_mul(WORK_FACTOR);
+    fn new(size: usize, shares: usize) -> Self {
+        let share = size.saturating_mul(WORK_FACTOR).saturating_add(LEAST_WORK);
         Self {
-            limit: proportional.saturating_add(LEAST_WORK),
+            limit: share.saturating_mul(shares),
             spent: 0,
             cap: usize::MAX,
         }
     }
 
+    /// For building strings out of a text of `size` bytes.
+    pub(super) fn for_strings(size: usize) -> Self {
+        Self::new(size, 2)
+    }
+
     /// For reading parts of a text of `size` bytes again.
     fn for_reading(size: usize) -> Self {
-        let mut work = Self::for_strings(size);
-        work.limit = work.limit.saturating_mul(4);
-        work
+        Self::new(size, 4)
     }
 
     /// Adds the share of a text of `size` bytes.
@@ -49,6 +51,11 @@ impl Work {
 
     pub(super) fn spent(&self) -> usize {
         self.spent
+    }
+
+    /// Whether it is time to give up what is costly, so that the rest can still be followed.
+    pub(super) fn is_low(&self) -> bool {
+        self.spent > self.limit / 3 * 2
     }
 
     /// Accounts for `bytes`, and says whether any work is left.

@@ -173,6 +173,11 @@ pub(super) fn perform(reader: &mut Reader, call: Call, span: Span) {
         let sink = reader.sink();
         return sink.emit(Effect::Deferred(call, sink.locate(span)));
     }
+    if let Call::Setval(target) | Call::Run(target, _) | Call::CatalogValue(target) = &call
+        && target.may_hide_target(reader.watchlist())
+    {
+        reader.sink().too_deep(span);
+    }
     match call {
         Call::SetConfig {
             name,

@@ -13,8 +13,9 @@ const HIGH_BIT: u8 = 0x80;
 
 const UNKNOWN: u8 = 0;
 const PARAMETER: u8 = 1;
+const LOST: u8 = 2;
 /// The tags from here on are those of [`Oid::CLASSES`].
-const FIRST_OID: u8 = 2;
+const FIRST_OID: u8 = 3;
 /// The same again, for [`Hole::NameOf`].
 const FIRST_NAME: u8 = FIRST_OID + Oid::CLASSES.len() as u8;
 
@@ -58,6 +59,11 @@ impl Ident {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Hole {
     Unknown,
+    /// It was too costly to work out.
+    Lost {
+        /// It may hold a watched name.
+        is_watched: bool,
+    },
     /// A bound parameter, counted from zero.
     Parameter(u32),
     Oid(Oid),
@@ -74,6 +80,7 @@ impl Hole {
         };
         let (tag, number) = match self {
             Self::Unknown => (UNKNOWN, 0),
+            Self::Lost { is_watched } => (LOST, is_watched.into()),
             Self::Parameter(index) => (PARAMETER, index),
             Self::Oid(oid) => tagged(FIRST_OID, oid),
             Self::NameOf(oid) => tagged(FIRST_NAME, oid),
@@ -96,6 +103,9 @@ impl Hole {
             };
             let hole = match tag {
                 UNKNOWN => Self::Unknown,
+                LOST => Self::Lost {
+                    is_watched: number > 0,
+                },
                 PARAMETER => Self::Parameter(number),
                 FIRST_OID..FIRST_NAME => Self::Oid(oid(FIRST_OID)?),
                 _ => Self::NameOf(oid(FIRST_NAME)?),
@@ -121,7 +131,8 @@ mod tests {
         let number = u32::MAX;
         let oids = Oid::CLASSES.map(|class| Oid { class, number });
         let holes = [oids.map(Hole::Oid), oids.map(Hole::NameOf)].concat();
-        for hole in holes.into_iter().chain([Hole::Parameter(65_534)]) {
+        let others = [Hole::Parameter(65_534), Hole::Lost { is_watched: true }];
+        for hole in holes.into_iter().chain(others) {
             assert_eq!(Hole::whole(&hole.bytes()), Some(hole));
         }
         assert_eq!(Hole::Unknown.bytes(), unknown_text());

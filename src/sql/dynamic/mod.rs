@@ -15,6 +15,7 @@ mod filter;
 mod fragment;
 mod function;
 mod hole;
+mod loss;
 mod query;
 mod row;
 mod survey;

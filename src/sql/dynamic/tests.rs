@@ -496,6 +496,15 @@ fn a_condition_on_known_values_takes_a_value_out() {
             "<<b>> begin exit b when f(); continue when s = 'a'; end; RUN",
             "abc",
         ),
+        ("<<b>> begin exit b when s = 'a'; RUN end;", "bc"),
+        ("<<b>> begin exit b when s = 'a'; end; RUN", "abc"),
+        ("<<b>> begin if s = 'a' then exit b; end if; RUN end;", "bc"),
+        (
+            "<<b>> begin if s = 'a' then exit b; end if; end; RUN",
+            "abc",
+        ),
+        ("<<l>> loop exit l when s = 'a'; RUN end loop;", "bc"),
+        ("<<l>> loop exit l when s = 'a'; end loop; RUN", "abc"),
         (
             "continue when s = 'a'; begin continue when s = 'b'; exception when others then RUN end;",
             "bc",
@@ -566,6 +575,56 @@ fn a_tree_too_deep_to_follow_is_refused_only_with_a_watched_name() {
         effects.iter().any(|it| matches!(it, Effect::Limit(..)))
     };
     assert!(is_refused("realtime.t") && !is_refused("t"));
+}
+
+/// Whether a block exceeds a limit, and what it truncates, if a loop over `tables` adds to `log`
+/// until that is too costly to follow, and then runs `last`.
+fn after_long_log(tables: &str, last: &str) -> (bool, Vec<String>) {
+    let steps = "if f() then log := log || t || ','; end if;".repeat(200);
+    let body = format!("foreach t in array array[{tables}] loop {steps} {last} end loop;");
+    let sql = block("t text; log text := '';", &body);
+    let is_over_limit = effects(&sql)
+        .iter()
+        .any(|it| matches!(it, Effect::Limit(..)));
+    (is_over_limit, changes(&sql))
+}
+
+#[test]
+fn a_costly_variable_that_reaches_no_name_costs_no_other_its_value() {
+    let last = "execute format('select %L', log); execute 'truncate ' || t;";
+    let (is_over_limit, changes) = after_long_log("'a', 'realtime.b'", last);
+    assert!(!is_over_limit);
+    assert_eq!(changes, ["Truncate a", "Truncate realtime.b"]);
+}
+
+#[test]
+fn a_costly_variable_that_reaches_a_name_is_refused_only_with_a_watched_one() {
+    let is_refused = |tables, last| after_long_log(tables, last).0;
+    assert!(is_refused(
+        "'a', 'realtime.b'",
+        "execute 'truncate ' || log;"
+    ));
+    assert!(is_refused("'a', 'b'", "execute log || 'realtime.b';"));
+    assert!(!is_refused(
+        "'a', 'b'",
+        "perform realtime.send(); execute 'truncate ' || log;"
+    ));
+}
+
+#[test]
+fn with_no_work_left_no_watched_name_passes_in_silence() {
+    let doubling = "a := b || b; b := a || a;".repeat(20);
+    for target in ["t", "r.t", "(select t)", "lower(t)"] {
+        let is_refused = |table| {
+            let declarations = format!("a text; b text := 'x'; t text := '{table}';");
+            let body = format!(
+                "select t into r; if f() then {doubling} end if; execute 'truncate ' || {target};"
+            );
+            let effects = effects(&block(&declarations, &body));
+            effects.iter().any(|it| matches!(it, Effect::Limit(..)))
+        };
+        assert!(is_refused("realtime.t") && !is_refused("t"), "{target}");
+    }
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! What the text shows of a string computed at run time: the texts that it may be, with holes.
 
-use super::hole::{HOLE_LEN, Hole};
+use super::{
+    hole::{HOLE_LEN, Hole},
+    loss::is_watched,
+};
 use crate::sql::{Watchlist, budget::Work};
 use std::{ops::Range, sync::Arc};
 
@@ -110,11 +113,10 @@ impl Text {
     }
 
     /// Appends `next`, if there is work left for that.
-    fn append(&mut self, next: &Self, work: &mut Work) -> bool {
+    fn append(&mut self, next: &Self, work: &mut Work) {
         let is_shared = Arc::get_mut(&mut self.bytes).is_none();
         let copied = if is_shared { self.bytes.len() } else { 0 };
-        let is_affordable = work.spend(copied + next.bytes.len());
-        if is_affordable {
+        if work.spend(copied + next.bytes.len()) {
             Arc::make_mut(&mut self.bytes).extend(next.bytes());
             next.picks.iter().for_each(|pick| self.pick(*pick));
             if self.earlier_picks.is_empty() {
@@ -124,7 +126,6 @@ impl Text {
             self.age = self.age.max(next.age);
             self.carried_from = self.carried_from.min(next.carried_from);
         }
-        is_affordable
     }
 }
 
@@ -186,7 +187,8 @@ impl Value {
     }
 
     pub(in crate::sql) fn has_unknown_part(&self) -> bool {
-        self.holes().any(|hole| hole == Hole::Unknown)
+        self.holes()
+            .any(|hole| matches!(hole, Hole::Unknown | Hole::Lost { .. }))
     }
 
     pub(in crate::sql) fn has_parameter(&self) -> bool {
@@ -281,7 +283,7 @@ impl Value {
             if self.texts.len() == MAX_TEXTS {
                 self.texts.push(Text::new(Hole::Unknown.bytes()));
             }
-            if self.texts.len() < MAX_TEXTS || watchlist.is_mentioned_in(text.bytes()) {
+            if self.texts.len() < MAX_TEXTS || is_watched(text.bytes(), watchlist) {
                 self.texts.push(text);
             }
         }
@@ -309,7 +311,7 @@ impl Value {
     /// Texts with a watched name are the last to go.
     fn at_most(mut self, limit: usize, watchlist: &Watchlist) -> Self {
         if self.texts.len() > limit {
-            let is_harmless = |text: &Text| !watchlist.is_mentioned_in(text.bytes());
+            let is_harmless = |text: &Text| !is_watched(text.bytes(), watchlist);
             self.texts.sort_by_cached_key(is_harmless);
             self.texts.truncate(limit);
         }
@@ -317,18 +319,17 @@ impl Value {
     }
 
     /// Appends each text of `next` to each of these. Where that gives too many, every text still
-    /// appears in its place at least once. Says whether there was enough work left.
-    pub(super) fn append(&mut self, next: &Self, work: &mut Work) -> bool {
+    /// appears in its place at least once. It stops once no work is left.
+    pub(super) fn append(&mut self, next: &Self, work: &mut Work) {
         let pairs = self.texts.len() * next.texts.len();
         if !work.spend(APPEND_COST + pairs) {
-            return false;
+            return;
         }
         let unknown = Text::new(Hole::Unknown.bytes());
         let partners = |left: &Text| next.texts.iter().filter(|it| left.can_meet(it)).count();
         let has_room =
             pairs <= MAX_TEXTS || self.texts.iter().map(partners).sum::<usize>() <= MAX_TEXTS;
         let mut has_appeared = vec![false; next.texts.len()];
-        let mut is_whole = true;
         for mut left in std::mem::take(&mut self.texts) {
             let mut partners = Vec::new();
             for (right, has_appeared) in next.texts.iter().zip(&mut has_appeared) {
@@ -341,13 +342,12 @@ impl Value {
             let last = partners.pop().unwrap_or(&unknown);
             for right in partners {
                 let mut copy = left.clone();
-                is_whole &= copy.append(right, work);
+                copy.append(right, work);
                 self.texts.push(copy);
             }
-            is_whole &= left.append(last, work);
+            left.append(last, work);
             self.texts.push(left);
         }
-        is_whole
     }
 
     /// Fills in parameters, or gives `None` if the result would exceed `room` bytes.

@@ -35,6 +35,9 @@ const MAX_CALLS: usize = 16;
 /// Later values of a USING list, or arguments of a cursor, are unknown.
 const MAX_VALUES: usize = 100;
 
+/// While work is low, a variable that builds on itself is followed up to this size.
+const MAX_CHEAP_SIZE: usize = 2048;
+
 /// What `$1` stands for.
 #[derive(Clone, Debug)]
 enum Parameters {
@@ -52,6 +55,8 @@ pub(in crate::sql) struct Names {
     is_static: bool,
     /// A loop was too costly to rehearse, so any variable may hold more than is known.
     lacks_turns: bool,
+    /// The body, or one around it, holds a watched name.
+    is_watched: bool,
 }
 
 impl Names {
@@ -61,6 +66,7 @@ impl Names {
             parameters,
             is_static: false,
             lacks_turns: false,
+            is_watched: false,
         }
     }
 }
@@ -106,7 +112,10 @@ impl Memory {
 
     /// A body sees no names but its own. Returns the others, for [`Self::leave_body`].
     pub(in crate::sql) fn enter_body(&mut self, using: &[Value]) -> Names {
-        let inner = Names::new(Parameters::Given(using.to_vec()));
+        let inner = Names {
+            is_watched: self.names.is_watched,
+            ..Names::new(Parameters::Given(using.to_vec()))
+        };
         std::mem::replace(&mut self.names, inner)
     }
 
@@ -182,10 +191,29 @@ impl<'e, 'r> Evaluator<'e, 'r> {
 
     /// Looks over a PL/pgSQL body before its statements are read.
     pub(in crate::sql) fn survey(&mut self, body: Cursor) {
-        self.memory.names.is_static = survey::is_static(body, self.watchlist());
+        let watchlist = self.watchlist();
+        let names = &mut self.memory.names;
+        names.is_static = survey::is_static(body, watchlist);
+        names.is_watched |= !names.is_static && watchlist.is_mentioned_in(body.remaining_text());
     }
 
+    /// Whatever was skipped for want of work, before or now, shows in it as a lost text.
     pub(in crate::sql) fn value(&mut self, c: Cursor) -> Value {
+        let mut value = self.work_out(c);
+        if !self.spend(0) {
+            value.texts.extend(self.lost(c).texts);
+        }
+        value
+    }
+
+    /// Stands for the expression at `c`, if that is too costly to follow.
+    fn lost(&self, c: Cursor) -> Value {
+        let is_watched =
+            self.memory.names.is_watched || self.watchlist().is_mentioned_in(c.remaining_text());
+        Hole::Lost { is_watched }.into()
+    }
+
+    fn work_out(&mut self, c: Cursor) -> Value {
         if let Some(value) = expression::lone(self, c) {
             return value;
         }
@@ -233,7 +261,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         for mut query in around.queries(c.start()) {
             let query = query.until(&[")"]);
             if !self.spend(query.remaining().len()) {
-                return value;
+                return self.lost(query);
             }
             self.scope.columns = Row::default();
             if let Some(tree) = fragment::query(&[query]) {
@@ -245,11 +273,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
 
     /// The tree of the fragment at `c`, if it is wanted and can be had.
     fn parse<T>(&mut self, c: Cursor, parse: impl FnOnce() -> Option<T>) -> Option<T> {
-        if self.memory.names.is_static {
-            return None;
-        }
-        if !self.spend(PARSING_COST * c.remaining().len()) {
-            self.give_up(c.remaining_text());
+        if self.memory.names.is_static || !self.spend(PARSING_COST * c.remaining().len()) {
             return None;
         }
         parse()
@@ -268,7 +292,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         self.is_cut_short = false;
         let result = read(self);
         if self.is_cut_short {
-            self.give_up_on_all_of(c.remaining_text());
+            self.give_up(c.remaining_text());
         }
         result
     }
@@ -285,7 +309,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             depth > MAX_BRACKETS
         });
         if is_too_deep {
-            self.give_up_on_all_of(c.remaining_text());
+            self.give_up(c.remaining_text());
             return Value::unknown();
         }
         expression::literals(c)
@@ -320,6 +344,10 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         }
         if names(c).any(|name| name == target.name) {
             value.gather();
+            // A log of what the block has done would else use up the work, and may reach no SQL.
+            if self.memory.work.is_low() && value.texts.len() > 1 && value.size() > MAX_CHEAP_SIZE {
+                value = value.lost(self.watchlist());
+            }
         }
         self.store(target, value.into());
     }
@@ -565,18 +593,12 @@ impl<'r> Evaluator<'_, 'r> {
 
     /// Concatenates. Once that has grown too costly, `left` stays as it is.
     pub(super) fn append(&mut self, left: &mut Value, right: &Value) {
-        if !left.append(right, &mut self.memory.work) {
-            right.texts().take(1).for_each(|text| self.give_up(text));
-        }
+        left.append(right, &mut self.memory.work);
     }
 
     /// Accounts for going through a value's bytes, and says whether that is affordable.
     pub(super) fn handle(&mut self, value: &Value) -> bool {
-        let is_affordable = self.memory.work.spend(value.texts().map(<[u8]>::len).sum());
-        if !is_affordable {
-            value.texts().take(1).for_each(|text| self.give_up(text));
-        }
-        is_affordable
+        self.spend(value.texts().map(<[u8]>::len).sum())
     }
 
     /// Runs `read` one level deeper in a tree, if there is one.
@@ -591,14 +613,8 @@ impl<'r> Evaluator<'_, 'r> {
         Some(result)
     }
 
-    /// With no work left, only the start of a text can be searched.
-    fn give_up(&mut self, text: &[u8]) {
-        const SEARCHED: usize = 1024;
-        self.give_up_on_all_of(text.get(..SEARCHED).unwrap_or(text));
-    }
-
     /// A text that cannot be followed is refused only if it holds a watched name.
-    fn give_up_on_all_of(&mut self, text: &[u8]) {
+    fn give_up(&mut self, text: &[u8]) {
         if !self.has_reported && self.watchlist().is_mentioned_in(text) {
             self.has_reported = true;
             self.sink.too_deep(Span::default());

@@ -9,6 +9,9 @@ use crate::sql::{
 };
 use std::collections::BTreeSet;
 
+/// What it costs to find a variable by its name.
+const NAME_COST: usize = 32;
+
 /// What a variable held while a statement could fail.
 pub(in crate::sql::dynamic) struct Overwritten {
     name: Ident,
@@ -91,7 +94,7 @@ impl Variables {
     ) {
         let mut assigned = BTreeSet::new();
         for choice in self.choices.iter_mut().rev() {
-            if !work.spend(1 + choice.before.len() + assigned.len()) {
+            if !work.spend(1 + NAME_COST * (choice.before.len() + assigned.len())) {
                 return;
             }
             assigned.extend(choice.before.keys().copied());
