@@ -1,7 +1,7 @@
 //! The value of an expression. Of the operators only `||` and those of conditions are worked out.
 
 use super::{
-    Evaluator, Value, catalog, condition,
+    Evaluator, Value, catalog, condition, cut,
     fragment::{bytes, ident},
     function, query,
     value::Pick,
@@ -167,6 +167,12 @@ pub(super) fn value(evaluator: &mut Evaluator, expr: &Expr) -> Value {
 }
 
 fn known(evaluator: &mut Evaluator, expr: &Expr) -> Option<Value> {
+    if let Some((whole, characters)) = cut::at_end(expr) {
+        let whole = value(evaluator, whole);
+        return evaluator
+            .handle(&whole)
+            .then(|| whole.without_last(characters));
+    }
     Some(match expr {
         Expr::Value(constant) => self::constant(evaluator, &constant.value)?,
         Expr::Identifier(_) | Expr::CompoundIdentifier(_) => evaluator.named(&name(expr)?),

@@ -9,6 +9,7 @@
 mod array;
 mod catalog;
 mod condition;
+mod cut;
 mod evaluator;
 mod expression;
 mod filter;

@@ -38,6 +38,23 @@ fn format_and_concatenation_are_computed() {
 }
 
 #[test]
+fn a_last_separator_is_cut_off() {
+    let truncated = |cut| targets(&format!("s := 'a.t, '; execute 'truncate ' || {cut};"));
+    for cut in [
+        "left(s, -2)",
+        "left(s, length(s) - 2)",
+        "substr(s, 1, char_length(s) - 2)",
+        "substring(s from 1 for length(s) - 2)",
+        "substring(s for length(s) - 2)",
+    ] {
+        assert_eq!(truncated(cut), ["Truncate a.t"], "{cut}");
+    }
+    for other in ["left(s, length(r) - 2)", "substr(s, 3, length(s) - 2)"] {
+        assert_eq!(truncated(other), ["Truncate <computed name>"], "{other}");
+    }
+}
+
+#[test]
 fn a_filter_selects_by_equality_and_lists() {
     for filter in [
         "schemaname = 'realtime'",
