@@ -298,6 +298,25 @@ fn a_database_that_hangs_holds_up_no_other_and_costs_one_connection() {
 }
 
 #[test]
+fn as_many_locked_databases_as_connections_do_not_end_the_watch_of_another() {
+    let host = Host::with(&["p1", "p2", "p3", "p4", "p5"]);
+    let _lockers = ["p1", "p2", "p3", "p4"].map(|name| {
+        let mut locker = host.client(name);
+        locker.run("begin; lock pg_catalog.pg_class");
+        locker
+    });
+    let guard = host.guard("watch_interval = '200ms'\nstate_dir = 'state'");
+    // The first four backends hold every connection until they are left behind.
+    let mut client = host.client("work");
+    eventually("two of them are tried again", || {
+        client.value("select count(*) from pg_locks where not granted") == "6"
+    });
+    wait_for(&guard, &up("p5"), 1);
+    host.client("p5").run(DAMAGE);
+    wait_for(&guard, &problems("p5", "changed_object"), 1);
+}
+
+#[test]
 fn doctor_reports_a_locked_catalog_and_goes_on() {
     let host = Host::with(&["p1", "p2"]);
     let mut locker = host.client("p1");

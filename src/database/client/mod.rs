@@ -19,7 +19,7 @@ use crate::net::{
 use anyhow::{Context, Result, anyhow};
 pub(crate) use argument::{hide_urls, may_hold_password};
 use binding::Negotiated;
-pub(crate) use slot::{Slot, Stragglers};
+pub(crate) use slot::Slot;
 use std::{future::poll_fn, sync::Once};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_postgres::{

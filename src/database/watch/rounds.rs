@@ -3,7 +3,7 @@
 
 use super::{Settings, Status, changes};
 use crate::database::{
-    client::{self, Slot, Stragglers, Url},
+    client::{self, Slot, Url},
     databases::{MOST_CONNECTIONS, Target},
     doctor::{self, Diagnosis, Look, Past},
 };
@@ -23,6 +23,12 @@ use tokio::{
     task::{AbortHandle, JoinSet, LocalSet},
     time,
 };
+
+/// A look that takes this long to fail has hung.
+const HANG: Duration = Duration::from_secs(1);
+
+/// How long a backend that does not end is waited for at least.
+const SHORTEST_WAIT: Duration = Duration::from_secs(20);
 
 /// Dropping it ends the thread, also in the middle of a look.
 pub(super) struct Rounds {
@@ -61,10 +67,9 @@ struct Shared {
     settings: Arc<Settings>,
     publisher: watch::Sender<Status>,
     connections: Semaphore,
-    /// Taken first for a database whose last look failed, so that those which hang can hold only
+    /// Taken first for a database whose last look hung, so that such databases can hold only
     /// half of the connections.
     retries: Semaphore,
-    stragglers: Stragglers,
 }
 
 /// What is kept of a database through reloads, for as long as it is listed.
@@ -92,7 +97,6 @@ fn carry_over(mut earlier: Pasts, targets: &[Target]) -> Pasts {
 /// Starts over with each new settings, until their sender is dropped.
 async fn obey(mut orders: watch::Receiver<Arc<Settings>>, publisher: watch::Sender<Status>) {
     let mut pasts = Pasts::new();
-    let stragglers = Stragglers::default();
     loop {
         let settings = Arc::clone(&orders.borrow_and_update());
         publisher.send_modify(|status| status.settings = Arc::clone(&settings));
@@ -101,7 +105,6 @@ async fn obey(mut orders: watch::Receiver<Arc<Settings>>, publisher: watch::Send
             publisher: publisher.clone(),
             connections: Semaphore::new(MOST_CONNECTIONS),
             retries: Semaphore::new(MOST_CONNECTIONS / 2),
-            stragglers: stragglers.clone(),
         };
         let order = tokio::select! {
             order = orders.changed() => order,
@@ -117,6 +120,7 @@ async fn keep_listing(shared: Rc<Shared>, pasts: &mut Pasts) -> Infallible {
     let mut tasks = JoinSet::new();
     let mut running: BTreeMap<String, AbortHandle> = BTreeMap::new();
     let mut logged = None;
+    let mut last_answer = Instant::now();
     loop {
         let turn = shared.turn().await;
         let was_watched = |name: &str| shared.was_watched(name);
@@ -133,6 +137,7 @@ async fn keep_listing(shared: Rc<Shared>, pasts: &mut Pasts) -> Infallible {
         }
         logged = failure;
         if let Ok(targets) = targets {
+            last_answer = Instant::now();
             *pasts = carry_over(std::mem::take(pasts), &targets);
             let mut unlisted = std::mem::take(&mut running);
             for target in targets {
@@ -145,7 +150,7 @@ async fn keep_listing(shared: Rc<Shared>, pasts: &mut Pasts) -> Infallible {
             }
             unlisted.values().for_each(AbortHandle::abort);
         }
-        turn.end().await;
+        turn.end(last_answer).await;
         time::sleep(shared.settings.interval).await;
         while let Some(Err(ended)) = tasks.try_join_next() {
             // Its database would stay as last seen. Without this thread, all are overdue.
@@ -159,18 +164,22 @@ async fn keep_listing(shared: Rc<Shared>, pasts: &mut Pasts) -> Infallible {
 async fn keep_looking(shared: Rc<Shared>, target: Target, past: Rc<Mutex<Past>>) -> Infallible {
     let mut past = past.lock().await;
     let mut warnings = Vec::new();
-    let mut has_failed = false;
+    let mut has_hung = false;
+    let mut last_answer = Instant::now();
     loop {
-        let retry = if has_failed {
+        let retry = if has_hung {
             shared.retries.acquire().await.ok()
         } else {
             None
         };
         let turn = shared.turn().await;
+        let start = Instant::now();
         let looking = look(&shared.settings, &target, &mut past, &turn.slot);
         let outcome = turn.limit(looking).await;
-        drop(retry);
-        has_failed = outcome.is_err();
+        has_hung = outcome.is_err() && start.elapsed() >= HANG;
+        if !has_hung {
+            last_answer = Instant::now();
+        }
         let outcome = outcome.map(|look| {
             let look = look?;
             changes::log_state(&target.name, &look, &warnings);
@@ -178,7 +187,8 @@ async fn keep_looking(shared: Rc<Shared>, target: Target, past: Rc<Mutex<Past>>)
             Some(look.diagnosis)
         });
         shared.publish(&target.name, outcome);
-        turn.end().await;
+        turn.end(last_answer).await;
+        drop(retry);
         time::sleep(shared.settings.interval).await;
     }
 }
@@ -187,7 +197,6 @@ async fn keep_looking(shared: Rc<Shared>, target: Target, past: Rc<Mutex<Past>>)
 struct Turn<'a> {
     slot: Slot,
     patience: Duration,
-    stragglers: &'a Stragglers,
     _permit: Option<SemaphorePermit<'a>>,
 }
 
@@ -199,9 +208,12 @@ impl Turn<'_> {
     }
 
     /// The backend of a look that timed out is waited for, or each look would leave one more.
-    async fn end(self) {
-        const SHORTEST_WAIT: Duration = Duration::from_secs(60);
-        self.stragglers.wait_for(self.slot, SHORTEST_WAIT).await;
+    ///
+    /// A frozen server that another has replaced looks the same as a locked one, and never closes
+    /// anything. So the wait ends once it has doubled the time without an answer.
+    async fn end(self, last_answer: Instant) {
+        let wait = last_answer.elapsed().max(SHORTEST_WAIT);
+        let _ = time::timeout(wait, self.slot.vacate()).await;
     }
 }
 
@@ -210,7 +222,6 @@ impl Shared {
         Turn {
             slot: Slot::default(),
             patience: self.settings.patience(),
-            stragglers: &self.stragglers,
             _permit: self.connections.acquire().await.ok(),
         }
     }
