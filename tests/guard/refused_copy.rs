@@ -187,6 +187,15 @@ fn a_copy_behind_a_statement_that_only_the_backstop_refuses_takes_its_rows() {
     assert_eq!(reply.code(), "42501");
     assert_eq!(client.value("select count(*) from todos"), "0");
     assert_eq!(guard.audit_log("audit.jsonl", 1)[0]["source"], "backstop");
+
+    let copy = "copy todos (title) from stdin";
+    let rows = [copy_data(ROW), copy_done()].concat();
+    client.send(&query(format!("{copy}; delete from hidden; {copy}")));
+    assert_eq!(client.until_ready_or_copy().shape(), "G");
+    client.send(&rows);
+    assert_eq!(client.until_ready_or_copy().shape(), "CG");
+    assert_eq!(client.exchange(&rows).shape(), "EZ[I]");
+    assert_eq!(client.value("select count(*) from todos"), "0");
 }
 
 #[test]

@@ -154,7 +154,7 @@ impl Connection {
             let refusal = Refusal {
                 stand_in: StandIn::Query,
                 error: restyled.unwrap_or_else(|| error.to_vec()),
-                copies: copies.into(),
+                copies,
             };
             self.begin_refusal(refusal, out);
             return true;

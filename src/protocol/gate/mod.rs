@@ -519,7 +519,7 @@ impl Gate {
                 remarks.warning = self.announce(subject.source, verdict.findings, view, out);
             }
             if may_lose_copy {
-                remarks.copies = verdict.copies;
+                remarks.copies = verdict.copies.into();
             }
             handling = Handling::Remark(remarks.into());
         }

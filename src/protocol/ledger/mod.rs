@@ -21,6 +21,7 @@ use crate::{
 pub(super) use entry::{Delivery, Event, Handling, Reply, Request, Setting, Topic};
 use queue::Queue;
 pub(super) use remarks::{Novelty, Remarks};
+use std::collections::VecDeque;
 
 /// The SQLSTATE classes with which the server turns a statement down as it analyses it.
 const REJECTIONS: [&[u8]; 6] = [b"0A", b"22", b"25", b"26", b"3F", b"42"];
@@ -61,15 +62,10 @@ impl Owed {
     fn delivery(&mut self, tag: u8) -> Delivery {
         match &mut self.handling {
             Handling::Relay => Delivery::Relay,
-            Handling::Remark(remarks) => {
-                if tag == backend::COPY_IN_RESPONSE {
-                    remarks.copies.clear();
-                }
-                match std::mem::take(&mut remarks.warning) {
-                    warning if warning.is_empty() => Delivery::Relay,
-                    warning => Delivery::RelayAfter(warning),
-                }
-            }
+            Handling::Remark(remarks) => match std::mem::take(&mut remarks.warning) {
+                warning if warning.is_empty() => Delivery::Relay,
+                warning => Delivery::RelayAfter(warning),
+            },
             Handling::TakenOver => Delivery::Discard,
             Handling::Hide(topic) => Delivery::ToGuard(*topic),
             Handling::Refuse(error) => match tag {
@@ -241,7 +237,7 @@ impl Ledger {
 
     /// Hides the remaining replies to a COPY of the [`Remarks`], if the client has sent nothing
     /// since.
-    pub(super) fn take_over_copy(&mut self) -> Option<Vec<CopyIn>> {
+    pub(super) fn take_over_copy(&mut self) -> Option<VecDeque<CopyIn>> {
         let is_last = self.queue.entries().len() == 1;
         let owed = self.queue.front_mut().filter(|_| is_last)?;
         let Handling::Remark(remarks) = &mut owed.handling else {
@@ -339,6 +335,9 @@ impl Ledger {
     /// The COPY FROM of the front request has ended. The server ignored the Syncs that it read.
     fn end_copy(&mut self, completion: Completion) {
         self.copying = false;
+        if let Some(Handling::Remark(remarks)) = self.queue.front_mut().map(|it| &mut it.handling) {
+            remarks.end_copy(completion);
+        }
         let mut index = 1;
         while let Some(owed) = self.queue.entries().get(index) {
             match owed.request {

@@ -2,9 +2,10 @@
 
 use crate::{
     policy::{Finding, Rule, realtime::MESSAGES},
+    session::Completion,
     sql::CopyIn,
 };
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 /// A client can raise any number of warnings that look like the backstop's.
 const MAX_REPORTED: usize = 100;
@@ -13,8 +14,8 @@ const MAX_REPORTED: usize = 100;
 pub(in crate::protocol) struct Remarks {
     /// The client gets this before the first reply.
     pub warning: Vec<u8>,
-    /// These have not started, and a refusal may yet keep them from it.
-    pub copies: Vec<CopyIn>,
+    /// These have not ended, and a refusal may yet keep them from starting.
+    pub copies: VecDeque<CopyIn>,
     reported: BTreeSet<Gist>,
 }
 
@@ -34,6 +35,15 @@ impl Remarks {
             remarks.add(finding);
         }
         remarks
+    }
+
+    /// A client may still be sending the rows of a COPY that has failed, so it is asked for no more.
+    pub(super) fn end_copy(&mut self, completion: Completion) {
+        if completion == Completion::Succeeded {
+            self.copies.pop_front();
+        } else {
+            self.copies.clear();
+        }
     }
 
     pub(super) fn add(&mut self, finding: &Finding) -> Novelty {
