@@ -14,6 +14,8 @@ pub(crate) struct Quote {
     pub is_cut: bool,
     /// The `standard_conforming_strings` under which it was read.
     pub conforming: bool,
+    /// The body that it stands in leaves a quote open.
+    pub is_unbalanced: bool,
 }
 
 impl Quote {
@@ -33,6 +35,7 @@ impl Quote {
             text: statement.get(..end).unwrap_or(statement).into(),
             is_cut: statement.len() > end,
             conforming,
+            is_unbalanced: false,
         }
     }
 }

@@ -114,8 +114,15 @@ fn a_stray_quote_is_noticed_past_a_semicolon_or_comment_and_a_cut_is_none() {
     ];
     for (number, values) in cases.iter().enumerate() {
         let insert = format!("insert into realtime.t{number} values (");
-        let record = session.record_of(format!("{insert}{values}"));
-        assert_eq!(record["statement"], format!("{insert}?…"), "{values}");
+        let sql = format!("{insert}{values}");
+        for sql in [
+            format!("do $do$ begin {sql}; end $do$"),
+            format!("do $do$ begin execute $sql${sql}$sql$ || ''; end $do$"),
+            sql,
+        ] {
+            let record = session.record_of(&sql);
+            assert_eq!(record["statement"], format!("{insert}?…"), "{sql}");
+        }
     }
     let mut direct = session.postgres.client();
     direct.run("create view public.v as select * from realtime.subscription");

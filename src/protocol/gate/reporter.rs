@@ -114,6 +114,10 @@ impl Reporter {
         let mut statements = HashMap::new();
         let with_evidence = |mut finding: Finding| {
             let text = source.statement(&finding);
+            let quotes = match &finding.quote {
+                Some(quote) if quote.is_unbalanced => Quotes::Unbalanced,
+                _ => quotes,
+            };
             let statement = statements
                 .entry(ptr::from_ref(text.bytes))
                 .or_insert_with(|| style.statement(text, quotes));

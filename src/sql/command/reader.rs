@@ -2,7 +2,7 @@
 
 use super::{call, statement};
 use crate::sql::{
-    Call, Cursor, Effect, Meter, Quote, Quoted, Span, Value, Watchlist,
+    Call, Cursor, Effect, Meter, Quote, Quoted, Quotes, Span, Value, Watchlist,
     budget::Budget,
     dynamic::{Evaluator, Memory},
     lex::Literal,
@@ -110,6 +110,8 @@ pub(crate) struct Reader<'r> {
     context: Context,
     /// `standard_conforming_strings` may have changed by the time a body runs.
     strings_in_doubt: bool,
+    /// Those of the current text. A body's are not looked at until one of its statements is quoted.
+    quotes: Option<Quotes>,
     meter: Option<&'r Meter>,
 }
 
@@ -136,6 +138,7 @@ impl<'r> Reader<'r> {
                 runs: Runs::Always,
             },
             strings_in_doubt: false,
+            quotes: Some(Quotes::Unknown),
             meter: None,
         }
     }
@@ -259,11 +262,13 @@ impl<'r> Reader<'r> {
     fn quote(&mut self, c: &Cursor, start: usize, findings: usize) {
         let text = c.text_since(start);
         let text = text.strip_suffix(b";").unwrap_or(text);
-        let quote = if self.strings_in_doubt {
+        let mut quote = if self.strings_in_doubt {
             Quote::before_backslash(text)
         } else {
             Quote::new(text, self.context.conforming)
         };
+        let rest = || Quotes::of_rest(*c);
+        quote.is_unbalanced = *self.quotes.get_or_insert_with(rest) == Quotes::Unbalanced;
         // A finding's span may take in the comments after the last token.
         let end = c.start().max(start + text.len());
         self.sink.emit(Effect::Quoted(Quoted {
@@ -310,6 +315,7 @@ impl<'r> Reader<'r> {
             self.inline_body(body.span, |reader| {
                 reader.context.language = body.language;
                 reader.context.conforming = conforming;
+                let outer_quotes = reader.quotes.take();
                 let origin = reader.sink.enter_text(body.origin);
                 let outer = reader.memory.get().enter_body(body.using);
                 let c = Cursor::new(&body.text, conforming);
@@ -319,6 +325,7 @@ impl<'r> Reader<'r> {
                 reader.filtered(is_filtered, |reader| read(reader, c));
                 reader.memory.get().leave_body(outer);
                 reader.sink.leave_text(origin);
+                reader.quotes = outer_quotes;
             });
         }
         self.budget.release(body.own_size());

@@ -13,13 +13,16 @@ pub(crate) enum Quotes {
     Unknown,
     /// The text is the start of a longer one, which may close its last quote.
     Cut,
-    /// Its message leaves a quote open.
+    /// Its message or body leaves a quote open.
     Unbalanced,
 }
 
 impl Quotes {
     pub(crate) fn of_message(text: &[u8], conforming: bool) -> Self {
-        let mut c = Cursor::new(text, conforming);
+        Self::of_rest(Cursor::new(text, conforming))
+    }
+
+    pub(crate) fn of_rest(mut c: Cursor) -> Self {
         while !matches!(c.kind(), Kind::End | Kind::Unterminated) {
             c.bump();
         }
