@@ -130,6 +130,13 @@ fn a_stray_quote_is_noticed_past_a_semicolon_or_comment_and_a_cut_is_none() {
     let long = "x".repeat(2000);
     let record = session.record_of(format!("select 'a'; delete from v where 'b' = '{long}'"));
     assert_eq!(record["statement"], "select ?; delete from v where ? = ?…");
+    let record = session.record_of(format!(
+        "do $a$ begin delete from v where 'b' = '{long}'; end $a$"
+    ));
+    assert_eq!(
+        record["statement"],
+        "do $$ begin delete from v where ? = ?…"
+    );
 }
 
 #[test]

@@ -56,9 +56,9 @@ pub(crate) fn redact(
         let is_quoted = matches!(c.kind(), Kind::String(_) | Kind::Unterminated);
         // After a stray double quote, a name takes in the constants that follow.
         let is_last = is_in_doubt && (is_quoted || c.raw().contains(&b'\''));
-        if is_block && let Some(body) = plpgsql_body(c, conforming) {
+        if is_block && let Some(body) = plpgsql_body(c, conforming, quotes) {
             out.extend(b"$$ ");
-            if redact(&body, conforming, quotes, limit, out) {
+            if redact(&body, conforming, quotes, limit, out) || c.kind() == Kind::Unterminated {
                 return true;
             }
             out.extend(b" $$");
@@ -110,9 +110,21 @@ fn may_have_stray_quote(mut c: Cursor, quotes: Quotes) -> bool {
 }
 
 /// The string at `c`, if it begins as PL/pgSQL does.
-fn plpgsql_body(mut c: Cursor<'_>, conforming: bool) -> Option<Cow<'_, [u8]>> {
-    c.string()
-        .filter(|body| Cursor::new(body, conforming).is_any(&["begin", "declare"]))
+fn plpgsql_body(mut c: Cursor<'_>, conforming: bool, quotes: Quotes) -> Option<Cow<'_, [u8]>> {
+    let body = if c.kind() == Kind::Unterminated && quotes == Quotes::Cut {
+        after_dollar_tag(c.raw())?.into()
+    } else {
+        c.string()?
+    };
+    let is_plpgsql = Cursor::new(&body, conforming).is_any(&["begin", "declare"]);
+    is_plpgsql.then_some(body)
+}
+
+fn after_dollar_tag(token: &[u8]) -> Option<&[u8]> {
+    token
+        .strip_prefix(b"$")?
+        .splitn(2, |byte| *byte == b'$')
+        .nth(1)
 }
 
 #[cfg(test)]
