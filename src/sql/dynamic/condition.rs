@@ -19,6 +19,8 @@ use std::ops::Range;
 const MAX_COMPARISONS: usize = 1 << 18;
 /// The conditions of later arms do not mark rows.
 pub(super) const MAX_CUTS: usize = 8;
+/// Nor do the later names of one condition.
+const MAX_OWN_CUTS: usize = 3;
 /// Longer texts are not compared.
 const MAX_TEXT: usize = 128;
 
@@ -90,15 +92,17 @@ impl Condition {
         })
     }
 
-    /// One cut, for [`Cut::given`].
-    pub(super) fn first_cut(&self, outcome: bool) -> Option<Cut> {
+    /// The first few cuts, for [`Cut::given`].
+    pub(super) fn cuts(&self, outcome: bool) -> Vec<Cut> {
         let is_fit = |it: &&Subject| !it.is_element && it.value.texts.len() <= MAX_TEXTS;
-        let mut subjects = self.subjects.iter().filter(is_fit);
-        let mut cut = subjects.find_map(|subject| self.cut(subject, outcome))?;
+        let subjects = self.subjects.iter().filter(is_fit);
+        let cuts = subjects.filter_map(|subject| self.cut(subject, outcome));
+        let mut cuts = Vec::from_iter(cuts.take(MAX_OWN_CUTS));
         if !self.marks_rows {
-            cut.own_lists = Range::default();
+            cuts.iter_mut()
+                .for_each(|cut| cut.own_lists = Range::default());
         }
-        Some(cut)
+        cuts
     }
 }
 
@@ -108,7 +112,7 @@ pub(super) fn truth(evaluator: &mut Evaluator, expr: &Expr) -> Option<Value> {
     let mut any = Value::default();
     for outcome in [true, false] {
         let mut text = Value::text(outcome.to_string());
-        if let Some(cut) = condition.first_cut(outcome) {
+        for cut in condition.cuts(outcome) {
             cut.given(&mut text);
         }
         any.texts.extend(text.texts);
@@ -129,14 +133,15 @@ pub(super) fn case(
     for (when, result) in arms.chain(otherwise.map(|result| (None, result))) {
         let when = when.filter(|_| failed.len() < MAX_CUTS);
         let condition = when.and_then(|when| Condition::of_arm(evaluator, operand, when));
-        let cut = |outcome| condition.as_ref()?.first_cut(outcome);
+        let cuts = |outcome| condition.iter().flat_map(move |it| it.cuts(outcome));
         let mut result = value(evaluator, result);
-        for cut in failed.iter().chain(&cut(true)) {
+        let holds = Vec::from_iter(cuts(true));
+        for cut in failed.iter().chain(&holds) {
             if evaluator.spend(MAX_TEXTS * result.texts.len()) {
                 cut.given(&mut result);
             }
         }
-        failed.extend(cut(false));
+        failed.extend(cuts(false));
         any.list(result, evaluator.watchlist());
     }
     any

@@ -30,7 +30,7 @@ impl Evaluator<'_, '_> {
         let Some(condition) = self.condition(parts) else {
             return;
         };
-        let (holds, fails) = (condition.first_cut(true), condition.first_cut(false));
+        let (holds, fails) = (condition.cuts(true), condition.cuts(false));
         self.variables().cut_arm(holds, fails);
         for (name, row) in self.narrowed(&condition, false) {
             self.variables().narrow_otherwise(name, row);

@@ -84,7 +84,7 @@ struct Choice {
     /// For a loop, the list of its [`Turns`].
     turns: Option<usize>,
     /// The rows for which the current arm's condition holds.
-    holds: Option<Cut>,
+    holds: Vec<Cut>,
     /// Those for which a condition fails, with the place of its arm.
     fails: Vec<(usize, Cut)>,
     /// With the arm that does nothing, unless there is an ELSE.
@@ -213,10 +213,10 @@ impl Variables {
     }
 
     /// Notes for which rows the current arm's condition holds and fails.
-    pub(super) fn cut_arm(&mut self, holds: Option<Cut>, fails: Option<Cut>) {
+    pub(super) fn cut_arm(&mut self, holds: Vec<Cut>, fails: Vec<Cut>) {
         if let Some(choice) = self.choices.last_mut() {
             choice.holds = holds;
-            let fails = fails.filter(|_| choice.fails.len() < MAX_CUTS);
+            let fails = fails.into_iter().take(MAX_CUTS - choice.fails.len());
             choice
                 .fails
                 .extend(fails.map(|cut| (choice.finished_arms, cut)));
@@ -322,7 +322,7 @@ impl Variables {
             choice.first_jumps += 1;
             choice.afterwards = choice.otherwise.clone();
         }
-        let holds = choice.holds.take();
+        let holds = std::mem::take(&mut choice.holds);
         for (name, left) in assigned {
             let new = left.whole.given(choice.past(place).chain(&holds));
             let outcome = choice.outcomes.entry(name).or_default();
