@@ -11,8 +11,16 @@ pub(super) struct Word<'t> {
 }
 
 impl Word<'_> {
+    /// A comment may hide the bracket, so it counts as one.
     pub(super) fn is_called(&self) -> bool {
-        self.rest.iter().find(|byte| !matches!(byte, b'"' | b' ')) == Some(&b'(')
+        matches!(
+            self.after_quote().trim_ascii_start(),
+            [b'(', ..] | [b'-', b'-', ..] | [b'/', b'*', ..]
+        )
+    }
+
+    fn after_quote(&self) -> &[u8] {
+        self.rest.strip_prefix(b"\"").unwrap_or(self.rest)
     }
 }
 

@@ -332,6 +332,10 @@ fn even_unsafe_fixes_leave_what_allowed_work_needs() {
          create policy p on realtime.messages using (true);\n\
          end $$;"
     );
+    for gap in ["\n", "\t", "\r\n", " /* a */ ", " -- a\n"] {
+        let script = format!("{helpers}set search_path = realtime; select outer_helper{gap}();");
+        assert_eq!(fixed_unsafely(&script), script.as_bytes(), "{script}");
+    }
     for left in [
         "drop table public.todos, realtime.subscription;",
         "create table public.notes (id bigint references realtime.subscription);",
