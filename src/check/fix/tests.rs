@@ -37,7 +37,7 @@ fn the_header_of_a_dump_entry_goes_but_the_users_comment_stays() {
 #[test]
 fn a_copy_goes_with_its_data_only_if_the_data_has_an_end() {
     let copy = "copy realtime.schema_migrations from stdin;\n1\n";
-    assert_eq!(fixed(&format!("{copy}\\.\nb;")), "b;");
+    assert_eq!(fixed(&format!("{copy}\\.\nbegin;")), "begin;");
     assert_eq!(fixed(copy), copy);
 }
 
@@ -56,7 +56,7 @@ fn changes_far_apart_get_a_hunk_each_with_three_lines_of_context() {
 fn a_diff_joins_what_a_cut_leaves_of_two_lines() {
     let expected = "--- a/a.sql\n+++ b/a.sql\n@@ -1,2 +1,1 @@\n\
                     -a; drop schema\n\
-                    -realtime; b;\n\\ No newline at end of file\n\
-                    +a;  b;\n\\ No newline at end of file\n";
-    assert_eq!(output("a; drop schema\nrealtime; b;", diff), expected);
+                    -realtime; begin;\n\\ No newline at end of file\n\
+                    +a;  begin;\n\\ No newline at end of file\n";
+    assert_eq!(output("a; drop schema\nrealtime; begin;", diff), expected);
 }

@@ -11,12 +11,22 @@ pub(super) struct Word<'t> {
 }
 
 impl Word<'_> {
+    pub(super) fn is_any(&self, words: &[&str]) -> bool {
+        let mut words = words.iter();
+        words.any(|word| word.as_bytes().eq_ignore_ascii_case(self.text))
+    }
+
     /// A comment may hide the bracket, so it counts as one.
     pub(super) fn is_called(&self) -> bool {
         matches!(
             self.after_quote().trim_ascii_start(),
             [b'(', ..] | [b'-', b'-', ..] | [b'/', b'*', ..]
         )
+    }
+
+    /// Whether a dot and the next word follow at once, as in `schema.table`.
+    pub(super) fn is_qualifier(&self) -> bool {
+        matches!(self.after_quote(), [b'.', b'"', next, ..] | [b'.', next, ..] if is_word_byte(*next))
     }
 
     fn after_quote(&self) -> &[u8] {

@@ -1,7 +1,18 @@
 //! A script after `--fix` does what the original does, as psql and Postgres show.
 
-use super::{fixed_unsafely, fixing::POLICIES};
+use super::{check, directory_with, fixed, fixed_unsafely, fixing::POLICIES};
 use crate::harness::{Postgres, Run, guard_command};
+
+/// The application's broadcasts are dated to this day, for which it has no partition.
+const PARTITION: &str = "create table if not exists realtime.messages_2026_03_01
+    partition of realtime.messages for values from ('2026-03-01') to ('2026-03-02')";
+
+const SILENT_SEND: &str = "create or replace function realtime.send(
+    payload jsonb, event text, topic text, private boolean default true
+    ) returns void language sql as 'select'";
+
+const OTHER_TOPIC: &str =
+    "create or replace function realtime.topic() returns text language sql return 'room:1'";
 
 /// Statements on Realtime's own objects, which `--fix` may remove.
 const REALTIMES: &[&str] = &[
@@ -17,6 +28,9 @@ const REALTIMES: &[&str] = &[
     "truncate realtime.schema_migrations",
     "select setval('realtime.subscription_id_seq', 1000 * #)",
     "drop table if exists realtime.messages_2026_01_01",
+    PARTITION,
+    SILENT_SEND,
+    "grant select on realtime.subscription to authenticated",
     "drop trigger if exists tr_check_filters on realtime.subscription",
     "create or replace function realtime.topic() returns text language sql as 'select ''#'''",
 ];
@@ -54,6 +68,30 @@ const USERS: &[&str] = &[
     "truncate realtime.schema_migrations, public.messages",
 ];
 
+/// Ways to reach one of Realtime's objects, most of them without its name.
+const READERS: &[&str] = &[
+    "select realtime.send\n('{}', 'e', 't'); select count(*) from history",
+    "set search_path = public, realtime; select send('{}', 'e', 't'); reset search_path",
+    "insert into rooms values (#); select count(*) from history",
+    "select count(*) from history",
+    "insert into visits default values returning topic",
+    "set role authenticated; select count(*) from realtime.subscription; reset role",
+    "alter table visits add mine_# text default room(); table visits",
+    "create table mine_# as select topic from history",
+];
+
+/// The user's work that runs nothing, though some of it needs an object to be there.
+const DEFINITIONS: &[&str] = &[
+    "create table mine_# (topic text default realtime.topic())",
+    "create policy mine_# on realtime.messages using (topic = realtime.topic())",
+    "create view mine_# as table realtime.messages_2026_03_01",
+    "create index mine_# on realtime.messages_2026_03_01 (event)",
+    "create function mine_#() returns void language sql as 'table realtime.messages_2026_01_01; select'",
+    "create function mine_#() returns void return realtime.send('{}', 'e', 't')",
+    "alter table todos add mine_# varchar(9) default lower('A')",
+    "create index mine_# on todos (title)",
+];
+
 /// The application that the scripts find, made by migrations that `check` is not shown.
 const APPLICATION: &str = "
     create role app;
@@ -63,11 +101,22 @@ const APPLICATION: &str = "
     create function log() returns trigger language plpgsql
       as $$ begin insert into calls values (tg_name); return null; end $$;
     create function backfill() returns bigint language sql
-      as $$ insert into calls values ('backfill'); select count(*) from calls $$";
+      as $$ insert into calls values ('backfill'); select count(*) from calls $$;
+    alter table realtime.messages alter inserted_at set default '2026-03-01 12:00';
+    create view history as table realtime.messages;
+    create function room() returns text language sql stable return realtime.topic();
+    create table visits (topic text default realtime.topic());
+    insert into visits default values;
+    create table rooms (id int);
+    create function tell() returns trigger language plpgsql
+      as $$ begin perform realtime.send('{}', 'e', 't'); return null; end $$;
+    create trigger tell after insert on rooms for each row execute function tell()";
 
 /// Unlike `nextval`, this is undone by a rollback, and with it what the script draws afterwards.
-const RESTART_SEQUENCES: &str =
-    "alter sequence counter restart; alter table realtime.subscription alter id restart with 50";
+const RESTART_SEQUENCES: &str = "
+    alter sequence counter restart;
+    alter sequence todos_id_seq restart;
+    alter table realtime.subscription alter id restart with 50";
 
 /// Everything that the statements in [`USERS`] can leave behind.
 const USERS_STATE: &str = "
@@ -83,6 +132,7 @@ const USERS_STATE: &str = "
       union all select polname from pg_policy
       union all select obj_description('realtime.messages'::regclass)
       union all select title from todos
+      union all select id::text from rooms
       union all select id::text from public.messages
       union all select (table_name, grantee, privilege_type)::text
         from information_schema.table_privileges where grantee in ('anon', 'app')
@@ -134,7 +184,21 @@ fn random_script(random: &mut fastrand::Rng) -> String {
         let statement = random.choice(statements).unwrap();
         placed(statement, random.choice(places).unwrap(), number)
     };
-    (1..=12).map(statement).collect()
+    // Little goes from before a query, so a long script would hide a wrong fix.
+    (1..=5).map(statement).collect()
+}
+
+/// Top-level statements, as in a migration that ends in definitions.
+fn random_migration(random: &mut fastrand::Rng) -> String {
+    let statement = |number| {
+        let statements = match random.u8(..4) {
+            0 | 1 => REALTIMES,
+            2 if number <= 5 => READERS,
+            _ => DEFINITIONS,
+        };
+        placed(random.choice(statements).unwrap(), "@;\n", number)
+    };
+    (1..=8).map(statement).collect()
 }
 
 struct Application(Postgres);
@@ -192,10 +256,10 @@ fn a_fixed_script_prints_and_leaves_what_the_original_does() {
     let application = Application::start();
     let mut shortened = 0;
     let mut harmed_by_unsafe_fixes = 0;
-    for seed in 0..30 {
+    for seed in 0..50 {
         let script = random_script(&mut fastrand::Rng::with_seed(seed));
         shortened += usize::from(application.assert_fix_keeps_outcome(&script));
-        if seed < 10 {
+        if seed < 12 {
             let outcome = application.outcome(&fixed_unsafely(&script));
             harmed_by_unsafe_fixes +=
                 usize::from(outcome != application.outcome(script.as_bytes()));
@@ -204,6 +268,115 @@ fn a_fixed_script_prints_and_leaves_what_the_original_does() {
     // Neither a fix that does nothing nor a comparison that sees nothing passes.
     assert!(shortened > 15, "{shortened}");
     assert!(harmed_by_unsafe_fixes > 7, "{harmed_by_unsafe_fixes}");
+}
+
+#[test]
+fn a_fixed_migration_does_what_the_original_does_however_it_reaches_realtime() {
+    let application = Application::start();
+    let mut shortened = 0;
+    for seed in 0..40 {
+        let script = random_migration(&mut fastrand::Rng::with_seed(seed));
+        application.assert_fix_keeps_outcome(&script);
+        shortened += usize::from(fixed(&script) != script.as_bytes());
+    }
+    assert!(shortened > 15, "{shortened}");
+}
+
+/// A statement of Realtime's between two parts of a script, of which the second needs it.
+struct Need {
+    before: &'static str,
+    needed: &'static str,
+    after: &'static str,
+}
+
+impl Need {
+    const fn of(needed: &'static str, after: &'static str) -> Self {
+        Self {
+            before: "",
+            needed,
+            after,
+        }
+    }
+}
+
+const NEEDS: &[Need] = &[
+    Need::of(PARTITION, "select realtime.send\n('{}', 'e', 't')"),
+    Need::of(PARTITION, "select realtime.send\t('{}', 'e', 't')"),
+    Need::of(PARTITION, "select realtime.send\r\n('{}', 'e', 't')"),
+    Need::of(PARTITION, "select realtime.send /* a */ ('{}', 'e', 't')"),
+    Need::of(
+        PARTITION,
+        "set search_path = public, realtime; select send('{}', 'e', 't')",
+    ),
+    Need::of(
+        PARTITION,
+        "set search_path = realtime; insert into messages (topic, extension) values ('a', 'b')",
+    ),
+    Need::of(
+        PARTITION,
+        "create function added() returns trigger language plpgsql set search_path = realtime
+           as $$ begin perform send('{}', 'e', 't'); return null; end $$;
+         create trigger added after insert on todos for each row execute function added();
+         insert into todos (title) values ('a')",
+    ),
+    Need::of(PARTITION, "insert into rooms values (1)"),
+    Need::of(
+        PARTITION,
+        "create view mine as table realtime.messages_2026_03_01",
+    ),
+    Need {
+        before: "alter table realtime.messages alter inserted_at set default '2026-01-01';",
+        needed: SILENT_SEND,
+        after: "select realtime.broadcast_changes('t', 'e', 'INSERT', 'a', 'b', row(1), row(1))",
+    },
+    Need::of(
+        OTHER_TOPIC,
+        "create policy p on realtime.messages using (topic = realtime.topic());
+         set role authenticated; select count(*) from realtime.messages",
+    ),
+    Need {
+        before: "create table mine (a text default realtime.topic());",
+        needed: OTHER_TOPIC,
+        after: "insert into mine default values",
+    },
+    Need {
+        before: "create view v as select * from realtime.messages;",
+        needed: "drop table realtime.messages_2026_01_01",
+        after: "select count(*) from v",
+    },
+    Need::of(
+        "grant select on realtime.subscription to authenticated",
+        "set role authenticated; select count(*) from realtime.subscription",
+    ),
+];
+
+#[test]
+fn a_statement_stays_if_a_later_one_needs_it_in_any_way() {
+    let application = Application::start();
+    for need in NEEDS {
+        let script = |middle| format!("{}\n{middle};\n{};\n", need.before, need.after);
+        let outcome = |middle| {
+            let script = script(middle) + "reset role; select count(*) from public.history;";
+            application.outcome(script.as_bytes())
+        };
+        let whole = script(need.needed);
+        assert_ne!(outcome(need.needed), outcome(""), "{whole}");
+        assert_eq!(fixed(&whole), whole.as_bytes(), "{whole}");
+    }
+}
+
+#[test]
+fn a_partition_stays_for_a_trigger_from_an_earlier_file() {
+    let earlier = "create function tell() returns trigger language plpgsql
+          as $$ begin perform realtime.send('{}', 'e', 't'); return null; end $$;
+        create trigger tell after insert on rooms for each row execute function tell();";
+    let later = format!("{PARTITION};\ninsert into rooms values (1);\n");
+    let directory = directory_with(&[("1.sql", earlier.as_bytes()), ("2.sql", later.as_bytes())]);
+    let (code, report) = check(directory.path(), &["--fix", "."]);
+    assert!(
+        code == 1 && report.contains("0 findings removed"),
+        "{report}"
+    );
 }
 
 #[test]

@@ -15,6 +15,8 @@ enum Claim {
     Schema,
     /// They made this object, or changed it in a way that a later statement may undo.
     Object(Ident),
+    /// A change to this object stays, which a later statement may undo. Row level security is on.
+    Changed(Ident),
     /// They revoked a privilege on this object, or with `None` on the schema or all that it holds.
     Privileges(Option<Ident>),
     /// They added something to this table that its rows may fill or fire.
@@ -49,12 +51,12 @@ pub(super) enum Stays {
     Users,
     /// It concerns only the service's objects, but is allowed, excluded, ignored or observed.
     Exception,
-    /// It defines one of the service's objects for a later query.
+    /// It concerns only the service's objects, but a later statement may need it.
     Prerequisite,
 }
 
 /// By schema.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Claims(BTreeMap<String, BTreeSet<Claim>>);
 
 impl Claims {
@@ -71,12 +73,16 @@ impl Claims {
     /// Takes note of the objects that a statement leaves missing or out of order. A later one that
     /// puts them right is no needless copy.
     pub(super) fn add_displaced(&mut self, findings: &[Finding], statement: Cursor, stays: Stays) {
-        if stays != Stays::Prerequisite && !displaces(statement, stays) {
+        let is_displaced = displaces(statement, stays);
+        if stays != Stays::Prerequisite && !is_displaced {
             return;
         }
         for finding in findings {
             let claim = match (finding.name, finding.rule) {
-                (Some(name), _) => Claim::Object(name),
+                (Some(name), _) if is_displaced => Claim::Object(name),
+                (Some(name), Rule::CreateObject) => Claim::Object(name),
+                (_, Rule::Privileges | Rule::WriteRows) => continue,
+                (Some(name), _) => Claim::Changed(name),
                 (None, Rule::DropObject | Rule::AlterObject) => Claim::Schema,
                 (None, _) => continue,
             };
@@ -91,6 +97,7 @@ impl Claims {
         };
         let has = |claim: Option<Claim>| claim.is_some_and(|claim| claims.contains(&claim));
         let subject = subject(finding, dump);
+        let is_changed = has(finding.name.map(Claim::Changed)) || has(subject.map(Claim::Changed));
         let is_claimed_for_rule = match finding.rule {
             Rule::Privileges => {
                 has(Some(Claim::Privileges(None))) || has(Some(Claim::Privileges(finding.name)))
@@ -99,6 +106,7 @@ impl Claims {
             _ => false,
         };
         is_claimed_for_rule
+            || (is_changed && finding.rule != Rule::EnableRls)
             || claims.contains(&Claim::Schema)
             || has(finding.name.map(Claim::Object))
             || has(subject.map(Claim::Object))

@@ -1,5 +1,5 @@
 //! Says of each finding which fix removes it. A statement is safe to remove only if all of it is
-//! recognised as the work of the schema's service, and the script cannot act on how it went.
+//! recognised as the work of the schema's service, and no later statement can notice that it has gone.
 //! Whatever is in doubt is the user's.
 //!
 //! [`stock`] knows the service's objects. [`statement`], [`table`] and [`grant`] recognise the
@@ -9,10 +9,11 @@
 mod allowed;
 mod block;
 mod claims;
+mod difference;
 mod dump;
 mod grant;
 mod observed;
-mod reach;
+mod sight;
 mod statement;
 mod stock;
 mod table;
@@ -22,7 +23,7 @@ mod tests;
 use crate::{
     check::{
         judge::{self, Judged},
-        script::{Item, Statement},
+        script::Item,
         source::Source,
     },
     policy::{Finding, Policy, Rule},
@@ -32,10 +33,11 @@ use crate::{
 use allowed::Allowed;
 use anyhow::Result;
 use claims::{Claims, Stays};
+use difference::Difference;
 use dump::Dump;
 use observed::Observed;
 use statement::Recogniser;
-use std::{cell::LazyCell, collections::BTreeSet, io, mem, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeSet, io, mem, sync::Arc};
 
 /// What it takes to be rid of a finding, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -51,19 +53,32 @@ pub(crate) enum Fix {
 
 /// The parts of one statement that are safe to remove, in the order of the text.
 #[derive(Default)]
-pub(crate) struct Fixes(Vec<Span>);
+pub(crate) struct Fixes {
+    spans: Vec<Span>,
+    /// What they do. Only a whole statement is ever safe and makes a difference.
+    difference: Difference,
+}
 
 impl Fixes {
+    fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
     fn cover(&self, offset: usize) -> bool {
-        let index = self.0.partition_point(|span| span.end <= offset);
-        self.0.get(index).is_some_and(|span| span.start <= offset)
+        let index = self.spans.partition_point(|span| span.end <= offset);
+        self.spans
+            .get(index)
+            .is_some_and(|span| span.start <= offset)
     }
 
     pub(crate) fn of(&self, finding: &Finding) -> Fix {
         let Some(removable) = finding.removable else {
             return Fix::Manual;
         };
-        match self.0.binary_search_by_key(&removable.start, |it| it.start) {
+        match self
+            .spans
+            .binary_search_by_key(&removable.start, |it| it.start)
+        {
             Ok(_) => Fix::Safe,
             Err(_) => Fix::Unsafe,
         }
@@ -95,14 +110,15 @@ impl Triage {
         visit: impl FnMut(Judged, Fixes) -> io::Result<()>,
     ) -> Result<()> {
         let policy = Arc::clone(&self.policy);
-        self.pass(source, || Observed::look_ahead(source, &policy), visit)
+        let look_ahead = |claims: &Claims| Observed::look_ahead(source, &policy, claims);
+        self.pass(source, &look_ahead, visit)
     }
 
     /// Most files have nothing to remove, and for them `look_ahead` is not called.
     fn pass(
         &mut self,
         source: &Source,
-        look_ahead: impl FnOnce() -> Observed,
+        look_ahead: &dyn Fn(&Claims) -> Observed,
         mut visit: impl FnMut(Judged, Fixes) -> io::Result<()>,
     ) -> Result<()> {
         let mut triage = SourceTriage {
@@ -110,7 +126,8 @@ impl Triage {
             allowed: &self.allowed,
             claims: &mut self.claims,
             dump: Dump::new(source),
-            observed: LazyCell::new(look_ahead),
+            look_ahead,
+            observed: OnceCell::new(),
         };
         judge::each_item(&mut self.session, source, |mut judged| {
             let fixes = triage.fixes(&mut judged);
@@ -120,15 +137,16 @@ impl Triage {
 }
 
 /// The part of a pass that concerns one source.
-struct SourceTriage<'a, F> {
+struct SourceTriage<'a> {
     policy: &'a Policy,
     allowed: &'a Allowed,
     claims: &'a mut Claims,
     dump: Dump<'a>,
-    observed: LazyCell<Observed, F>,
+    look_ahead: &'a dyn Fn(&Claims) -> Observed,
+    observed: OnceCell<Observed>,
 }
 
-impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
+impl SourceTriage<'_> {
     fn fixes(&mut self, judged: &mut Judged) -> Fixes {
         let Item::Statement(statement) = judged.item else {
             return Fixes::default();
@@ -149,7 +167,7 @@ impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
         let removables = judged.findings.iter().filter_map(|it| it.removable);
         let reported: BTreeSet<_> = removables.map(|span| span.start).collect();
         let plain_steps = block::plain_steps(&sql).unwrap_or_default();
-        let mut safe = Vec::new();
+        let mut safe = Fixes::default();
         for group in findings.chunk_by(|one, next| one.removable == next.removable) {
             let removable = group.first().and_then(|finding| finding.removable);
             let text = cursor(removable.map_or(&*sql, |span| span.of(&sql)));
@@ -158,12 +176,23 @@ impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
             let is_unseen = |span: Span| {
                 let block_is_blind =
                     span.start == 0 || plain_steps.binary_search(&span.start).is_ok();
-                block_is_blind && !self.is_observed(statement, group, text)
+                block_is_blind && !self.observed().sees_outcome(statement)
             };
-            let stays = match removable.filter(is_services) {
-                Some(_) if self.is_relied_on(statement, group) => Stays::Prerequisite,
+            let services = removable.filter(is_services);
+            // Of a block's steps, only one that changes nothing is recognised.
+            let difference = match services {
+                Some(span) if span.start == 0 && !self.dump.wrote_statement() => {
+                    Difference::of(text)
+                }
+                _ => Difference::None,
+            };
+            let is_needed =
+                difference != Difference::None && self.observed().sees(statement, difference);
+            let stays = match services {
+                Some(_) if is_needed => Stays::Prerequisite,
                 Some(span) if reported.contains(&span.start) && is_unseen(span) => {
-                    safe.push(span);
+                    safe.spans.push(span);
+                    safe.difference = difference;
                     continue;
                 }
                 Some(_) => Stays::Exception,
@@ -177,31 +206,11 @@ impl<F: FnOnce() -> Observed> SourceTriage<'_, F> {
                 self.claims.add_displaced(group, text, stays);
             }
         }
-        Fixes(safe)
+        safe
     }
 
-    /// Whether a later query may need what these findings define: outside a dump, it can differ
-    /// from what the service has, as a new partition, default or function body does.
-    fn is_relied_on(&self, statement: &Statement, findings: &[Finding]) -> bool {
-        use Rule::{AlterObject, AttachToTable, CreateObject, Partition};
-        let defines = |it: &&Finding| {
-            matches!(
-                it.rule,
-                CreateObject | AlterObject | AttachToTable | Partition
-            )
-        };
-        let mut definitions = findings.iter().filter(defines);
-        !self.dump.wrote_statement() && definitions.any(|it| self.observed.queries(statement, it))
-    }
-
-    /// Whether a later statement could tell that `text`, which holds these findings, has gone.
-    fn is_observed(&self, statement: &Statement, findings: &[Finding], text: Cursor) -> bool {
-        let writes = findings.iter().any(|it| it.rule == Rule::WriteRows);
-        // Without a copy of an object, the object is there all the same.
-        let makes_a_difference =
-            !self.dump.wrote_statement() && (writes || claims::displaces(text, Stays::Exception));
-        self.observed.sees_outcome(statement)
-            || (makes_a_difference && self.observed.sees_effect(statement, findings))
+    fn observed(&self) -> &Observed {
+        self.observed.get_or_init(|| (self.look_ahead)(self.claims))
     }
 
     /// Whether `removable`, which holds these findings, only repeats or disturbs the service's work.

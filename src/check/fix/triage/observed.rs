@@ -1,50 +1,21 @@
-//! What the rest of a script can see of a statement: its outcome, through psql's variables, and
-//! its effect, by naming the same object.
+//! Whether the rest of a script can notice that a statement has gone: by its outcome, through
+//! psql's variables, or by the [`Difference`] that it makes to a later statement's [`Sight`].
 
-use super::{Fix, Fixes, Triage, cursor, reach::Reach};
+use super::{Fixes, Triage, claims::Claims, cursor, difference::Difference, sight::Sight};
 use crate::{
     check::{
-        fix::words::words,
+        fix::words::{Word, words},
         judge::Judged,
         script::{Item, Recall, Statement},
         source::Source,
     },
     policy::realtime::{MESSAGES, is_daily_partition},
-    policy::{Finding, Policy},
-    sql::Ident,
+    policy::{Finding, Policy, Rule},
 };
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
-/// A protected schema or an object in it, in lower case.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Subject {
-    schema: Vec<u8>,
-    name: Option<Vec<u8>>,
-}
-
-impl Subject {
-    /// A partition's rows are also those of its table, so the two are one subject.
-    fn new(schema: &[u8], name: Option<&[u8]>) -> Self {
-        let name = name.map(<[u8]>::to_ascii_lowercase);
-        Self {
-            schema: schema.to_ascii_lowercase(),
-            name: match name {
-                Some(name) if is_daily_partition(&name) => Some(MESSAGES.into()),
-                other => other,
-            },
-        }
-    }
-
-    fn of(finding: &Finding) -> Self {
-        Self::new(
-            finding.schema.as_bytes(),
-            finding.name.as_ref().map(Ident::bytes),
-        )
-    }
-}
+/// All that is left of a block whose every step goes.
+const EMPTY_BLOCK: &[&str] = &["", "begin", "do", "end", "language", "plpgsql"];
 
 /// Statements are known by where they start.
 #[derive(Default)]
@@ -53,94 +24,41 @@ pub(super) struct Observed {
     outcomes_before: usize,
     /// And how these went.
     outcomes: BTreeSet<usize>,
-    /// The last statement that stays and names it.
-    last_uses: BTreeMap<Subject, usize>,
-    /// The same, of those that may read or call it.
-    last_queries: BTreeMap<Subject, usize>,
-    /// What the code that is stored so far names, with the place of the first code that does.
-    stored: BTreeMap<Subject, usize>,
-    /// The last statement that may run such code.
-    last_run: usize,
+    /// The last statement that stays and sees everything.
+    last_query: Option<usize>,
+    /// The last one that stays and needs what an earlier removal would leave otherwise. What stays
+    /// for its sake may need others in turn, so it keeps all that makes a difference before it.
+    last_dependent: Option<usize>,
 }
 
 impl Observed {
     /// Reads the whole source. One that cannot be read twice is never fixed.
-    pub(super) fn look_ahead(source: &Source, policy: &Arc<Policy>) -> Self {
-        let mut observed = Self::default();
+    pub(super) fn look_ahead(source: &Source, policy: &Arc<Policy>, claims: &Claims) -> Self {
         if !source.is_rereadable() {
-            return observed;
+            return Self::default();
         }
-        let mut previous = None;
-        // With `\if`, any statement that no query directly follows may be the latest to have run.
-        let mut may_be_latest = Vec::new();
+        let mut ahead = LookAhead {
+            policy,
+            observed: Self::default(),
+            latest: Vec::new(),
+            previous: None,
+            removed: Removed::default(),
+            may_be_on_path: false,
+            keeps_a_removal: false,
+            has_uncommitted_query: false,
+        };
+        let mut triage = Triage::new(policy);
+        triage.claims = claims.clone();
+        let sees_nothing = |_: &Claims| Self::default();
         // What is wrong with a source is reported when it is judged.
-        let _ = Triage::new(policy).pass(source, Self::default, |judged, fixes| {
-            let Item::Statement(statement) = judged.item else {
-                return Ok(());
-            };
-            let start = statement.span().start;
-            if !statement.supersedes_latest_query() {
-                may_be_latest.extend(previous);
+        let _ = triage.pass(source, &sees_nothing, |judged, fixes| {
+            if let Item::Statement(statement) = judged.item {
+                ahead.note_outcomes(statement, &judged);
+                ahead.note_effects(statement, &judged, &fixes);
             }
-            match statement.recall() {
-                Recall::Nothing => {}
-                Recall::LatestQuery => observed.outcomes.extend(may_be_latest.drain(..)),
-                Recall::AnyQuery => observed.outcomes_before = start,
-            }
-            previous = (!judged.findings.is_empty()).then_some(start);
-            observed.note_uses(statement, &judged, &fixes, policy);
             Ok(())
         });
-        observed
-    }
-
-    fn note_uses(
-        &mut self,
-        statement: &Statement,
-        judged: &Judged,
-        fixes: &Fixes,
-        policy: &Policy,
-    ) {
-        let start = statement.span().start;
-        let is_protected = |word: &[u8]| {
-            let mut schemas = policy.configured();
-            schemas.any(|schema| schema.name.as_bytes().eq_ignore_ascii_case(word))
-        };
-        let sql = statement.sql(judged.window);
-        let reach = Reach::of(cursor(&sql), !judged.findings.is_empty());
-        if reach == Reach::Anything {
-            self.last_run = start;
-        }
-        let mut note = |subject: Subject| {
-            match reach {
-                Reach::Never => {}
-                Reach::Later => _ = self.stored.entry(subject.clone()).or_insert(start),
-                Reach::Named | Reach::Anything => {
-                    self.last_queries.insert(subject.clone(), start);
-                }
-            }
-            self.last_uses.insert(subject, start);
-        };
-        for word in words(&sql).filter(|word| !fixes.cover(word.offset)) {
-            if is_protected(word.text) {
-                note(Subject::new(word.text, None));
-            }
-            if is_protected(word.previous) {
-                note(Subject::new(word.previous, Some(word.text)));
-                // A function such as `send` adds rows, which need a partition.
-                if word.is_called() && reach != Reach::Never {
-                    note(Subject::new(word.previous, Some(MESSAGES.as_bytes())));
-                }
-            }
-        }
-        // A name may have been found on the search path.
-        for finding in judged
-            .findings
-            .iter()
-            .filter(|it| fixes.of(it) != Fix::Safe)
-        {
-            note(Subject::of(finding));
-        }
+        ahead.observed
     }
 
     pub(super) fn sees_outcome(&self, statement: &Statement) -> bool {
@@ -148,21 +66,124 @@ impl Observed {
         start < self.outcomes_before || self.outcomes.contains(&start)
     }
 
-    /// Whether a later query that stays may reach the object of this finding.
-    pub(super) fn queries(&self, statement: &Statement, finding: &Finding) -> bool {
-        let subject = Subject::of(finding);
+    pub(super) fn sees(&self, statement: &Statement, difference: Difference) -> bool {
+        let last_to_see = match difference {
+            Difference::None => None,
+            Difference::Name => self.last_dependent,
+            _ => self.last_dependent.max(self.last_query),
+        };
+        last_to_see >= Some(statement.span().start)
+    }
+}
+
+/// What the statements that are so far taken to go would leave otherwise.
+#[derive(Default)]
+struct Removed {
+    /// Of objects and schemas, in lower case.
+    names: BTreeSet<Vec<u8>>,
+    has_dependents: bool,
+    changes_results: bool,
+}
+
+impl Removed {
+    fn add(&mut self, findings: &[Finding], difference: Difference) {
+        self.has_dependents |= difference == Difference::Dependents;
+        self.changes_results |= !matches!(difference, Difference::None | Difference::Name);
+        for finding in findings {
+            let name = finding.name.as_ref();
+            let name = name.map_or(finding.schema.as_bytes(), |it| it.bytes());
+            // A definition such as a new constraint may read the rows.
+            let changes_rows = matches!(finding.rule, Rule::WriteRows | Rule::DropObject);
+            if changes_rows && is_daily_partition(name) {
+                self.names.insert(MESSAGES.into());
+            }
+            let is_named = match difference {
+                Difference::None => false,
+                Difference::Behaviour => changes_rows,
+                // A table is the same to a definition with one more partition.
+                _ => finding.rule != Rule::Partition,
+            };
+            if is_named {
+                self.names.insert(name.to_ascii_lowercase());
+            }
+        }
+    }
+}
+
+struct LookAhead<'a> {
+    policy: &'a Policy,
+    observed: Observed,
+    /// With `\if`, any statement that no query directly follows may be the latest to have run.
+    latest: Vec<usize>,
+    previous: Option<usize>,
+    removed: Removed,
+    /// A protected schema has been named on its own, as in a `search_path`.
+    may_be_on_path: bool,
+    /// What stays makes later statements on its object stay too.
+    keeps_a_removal: bool,
+    has_uncommitted_query: bool,
+}
+
+impl LookAhead<'_> {
+    fn note_outcomes(&mut self, statement: &Statement, judged: &Judged) {
         let start = statement.span().start;
-        let stored = self.stored.get(&subject);
-        self.last_queries.get(&subject) > Some(&start)
-            || stored.is_some_and(|&stored| self.last_run > stored.max(start))
+        if !statement.supersedes_latest_query() {
+            self.latest.extend(self.previous);
+        }
+        match statement.recall() {
+            Recall::Nothing => {}
+            Recall::LatestQuery => self.observed.outcomes.extend(self.latest.drain(..)),
+            Recall::AnyQuery => self.observed.outcomes_before = start,
+        }
+        self.previous = (!judged.findings.is_empty()).then_some(start);
     }
 
-    /// Whether a later statement that stays may name the object of one of these findings.
-    pub(super) fn sees_effect(&self, statement: &Statement, findings: &[Finding]) -> bool {
-        let subjects = findings.iter().map(Subject::of);
-        let last_uses = subjects.filter_map(|subject| self.last_uses.get(&subject));
-        // One that stays for its outcome was taken to go when uses were noted.
-        let mut last_uses = last_uses.chain(self.outcomes.last());
-        last_uses.any(|&last_use| last_use > statement.span().start)
+    fn note_effects(&mut self, statement: &Statement, judged: &Judged, fixes: &Fixes) {
+        let start = Some(statement.span().start);
+        let sql = statement.sql(judged.window);
+        let may_stay = self.keeps_a_removal && fixes.difference != Difference::None;
+        let left = || words(&sql).filter(|word| may_stay || !fixes.cover(word.offset));
+        let goes = !fixes.is_empty() && left().all(|word| word.is_any(EMPTY_BLOCK));
+        if !goes {
+            let stands_alone = |word: Word| self.is_schema(word.text) && !word.is_qualifier();
+            self.may_be_on_path = self.may_be_on_path || left().any(stands_alone);
+            let drops = || cursor(&sql).positions().any(|at| at.is("drop"));
+            let is_dependent = left().any(|word| self.names_what_is_removed(&word))
+                || (self.removed.has_dependents && drops());
+            if is_dependent {
+                self.observed.last_dependent = start;
+                self.keeps_a_removal = true;
+                self.removed = Removed::default();
+            }
+            if fixes.difference == Difference::None
+                && self.is_query(Sight::of(statement, judged, &sql))
+            {
+                self.observed.last_query = start;
+                self.keeps_a_removal |= self.removed.changes_results;
+            }
+        }
+        self.removed.add(&judged.findings, fixes.difference);
+    }
+
+    fn is_query(&mut self, sight: Sight) -> bool {
+        match sight {
+            Sight::Names => false,
+            Sight::Deferred => mem::take(&mut self.has_uncommitted_query),
+            Sight::Everything => {
+                self.has_uncommitted_query = true;
+                true
+            }
+        }
+    }
+
+    fn names_what_is_removed(&self, word: &Word) -> bool {
+        let may_be_protected =
+            self.may_be_on_path || self.is_schema(word.previous) || self.is_schema(word.text);
+        may_be_protected && self.removed.names.contains(&word.text.to_ascii_lowercase())
+    }
+
+    fn is_schema(&self, word: &[u8]) -> bool {
+        let mut schemas = self.policy.configured();
+        schemas.any(|schema| schema.name.as_bytes().eq_ignore_ascii_case(word))
     }
 }

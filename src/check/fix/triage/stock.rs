@@ -5,7 +5,7 @@ use super::{cursor, dump::Dump};
 use crate::{
     policy::{
         Allowance, Schema,
-        inventory::{Class, Object, PUBLIC, Privilege},
+        inventory::{Aspect, Class, Object, PUBLIC, Privilege},
         realtime::{
             self, ADMINISTRATORS, API_ROLES, Level, MESSAGES, PARTITION_INDEXES, Record, Reference,
         },
@@ -44,6 +44,15 @@ fn levels() -> impl Iterator<Item = &'static Level> {
     Reference::built_in()
         .into_iter()
         .flat_map(Reference::levels)
+}
+
+/// Whether Realtime has an index of this name that is not unique.
+pub(super) fn is_plain_index(name: &Ident) -> bool {
+    let objects = levels().flat_map(|level| &level.inventory.objects);
+    objects
+        .filter(|(object, _)| object.class == Class::Index && name.is(&object.name))
+        .filter_map(|(_, facts)| facts.aspects.get(&Aspect::Definition))
+        .any(|definition| definition.starts_with("CREATE INDEX "))
 }
 
 /// An object as a statement names it.

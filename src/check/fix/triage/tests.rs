@@ -60,9 +60,94 @@ fn a_change_that_a_remaining_statement_can_see_is_unsafe() {
         "drop table realtime.subscription; set search_path = realtime; create table subscription ()",
         "alter table realtime.messages disable row level security; table realtime.messages",
         "insert into realtime.schema_migrations values (1); table realtime.schema_migrations",
+        "drop table realtime.messages; drop function public.is_member",
+        "drop table realtime.messages_2026_01_01; alter table realtime.messages add unique (topic)",
+        "drop function realtime.topic; create view v as select realtime . /* the */ topic()",
+        "create type realtime.action as enum (); create table t (a realtime.action)",
+        "alter table realtime.messages alter event type varchar; create view v as table realtime.messages",
+        "drop index realtime.subscription_subscription_id_entity_filters_key; call subscribe()",
     ] {
         let fixes = fixes(&Arc::default(), script);
         assert_eq!(fixes.first(), Some(&Fix::Unsafe), "{script}");
+    }
+}
+
+const PARTITION: &str = "create table realtime.messages_2026_01_02 partition of realtime.messages \
+    for values from ('2026-01-02') to ('2026-01-03');\n";
+
+/// Asserts the fix of a new partition before each line.
+#[track_caller]
+fn assert_partition_before_each(expected: Fix, rests: &str) {
+    let is_wrong = |rest: &&str| {
+        let fixes = fixes(&Arc::default(), &format!("{PARTITION}{rest}"));
+        fixes.first() != Some(&expected)
+    };
+    let wrong: Vec<_> = rests.lines().map(str::trim).filter(is_wrong).collect();
+    assert!(wrong.is_empty(), "not {expected:?}: {wrong:#?}");
+}
+
+#[test]
+fn a_definition_that_runs_nothing_cannot_notice_a_removal() {
+    assert_partition_before_each(Fix::Safe, include_str!("quiet.txt"));
+}
+
+#[test]
+fn any_other_statement_can_notice_a_removal() {
+    let rests = r"select f()
+        insert into todos default values
+        truncate todos
+        call work()
+        do $$ begin null; end $$
+        refresh materialized view v
+        create materialized view v as select 1
+        create temp table t (a) as select f()
+        create table t (like todos including all)
+        alter table todos add a text default f()
+        alter table todos alter a type int using public.length(a)
+        alter table todos enable row level security, add check (f(a))
+        create index on todos (f(title))
+        set local role anon
+        set session authorization anon
+        set constraints all immediate
+        create view v as table realtime.messages_2026_01_02
+        create index mine on realtime.messages_2026_01_02 (event)
+        set schema 'realtime'; create view v as table messages_2026_01_02
+        notify a \; select f()
+        \i next.sql
+        \! psql -f next.sql
+        \set a `psql -f next.sql`";
+    assert_partition_before_each(Fix::Unsafe, rests);
+}
+
+#[test]
+fn a_commit_notices_only_after_a_query_whose_triggers_may_be_deferred() {
+    for (earlier, expected) in [("", Fix::Unsafe), ("commit; begin;", Fix::Safe)] {
+        let script = format!("begin; insert into todos values (1); {earlier} {PARTITION} commit");
+        assert_eq!(fixes(&Arc::default(), &script).first(), Some(&expected));
+    }
+}
+
+#[test]
+fn what_stays_for_a_later_statement_keeps_what_it_may_need_itself() {
+    let script = format!(
+        "drop table realtime.messages_2026_01_01; {PARTITION} \
+         create view v as table realtime.messages_2026_01_02"
+    );
+    assert!(!fixes(&Arc::default(), &script).contains(&Fix::Safe));
+}
+
+#[test]
+fn the_needless_row_level_security_goes_from_among_statements_that_stay() {
+    for earlier in [
+        PARTITION,
+        "grant update on realtime.messages to anon;",
+        "alter table realtime.messages alter private set default true;",
+    ] {
+        let script =
+            format!("{earlier} alter table realtime.messages enable row level security; call f()");
+        let fixes = fixes(&Arc::default(), &script);
+        assert_eq!(fixes.first(), Some(&Fix::Unsafe), "{script}");
+        assert_eq!(fixes.last(), Some(&Fix::Safe), "{script}");
     }
 }
 
