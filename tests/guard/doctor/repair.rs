@@ -412,3 +412,46 @@ fn a_unique_index_stays_while_an_upsert_may_need_it() {
     patient.run("drop function public.f");
     patient.cure();
 }
+
+#[test]
+fn a_table_stays_while_its_trigger_is_told_where_it_is() {
+    const PLAIN: &str = "create table realtime.rooms (id int);
+        create trigger t after insert on realtime.rooms for each row execute function public.f()";
+    const PARTITION: &str = "create table public.rooms (id int) partition by list (id);
+        create table realtime.rooms partition of public.rooms default;
+        create trigger t after insert on public.rooms for each row execute function public.f()";
+    let patient = Patient::new();
+    for (table, call) in [
+        (PLAIN, "send('{}', 'e', tg_table_schema || ':rooms')"),
+        (PLAIN, "send('{}', 'e', tg_relid::regclass::text)"),
+        (
+            PLAIN,
+            "broadcast_changes('t', tg_op, tg_op, tg_table_name, TG_TABLE_SCHEMA, new, old)",
+        ),
+        (PARTITION, "send('{}', 'e', tg_table_schema)"),
+    ] {
+        patient.run(&format!(
+            "create function public.f() returns trigger language plpgsql
+               as $$ begin perform realtime.{call}; return null; end $$;
+             {table}"
+        ));
+        let script = patient.repair();
+        assert!(script.contains("trigger t on table"), "{script}");
+        assert_eq!(patient.problems(), ["foreign_object realtime.rooms"]);
+        patient.run("drop function public.f cascade; drop table realtime.rooms");
+    }
+}
+
+#[test]
+fn a_trigger_in_another_schema_holds_nothing_back_by_knowing_its_own() {
+    let patient = Patient::new();
+    patient.run(
+        "create table realtime.log (origin text);
+         create function public.f() returns trigger language plpgsql
+           as $$ begin insert into realtime.log values (tg_table_schema); return null; end $$;
+         create trigger t after insert on public.todos execute function public.f()",
+    );
+    patient.cure();
+    patient.run("insert into public.todos default values");
+    assert_eq!(patient.value("table moved_from_realtime.log"), "public");
+}

@@ -118,7 +118,7 @@ impl Surroundings {
             .query(include_str!("sql/schemas.sql"), &[&all])
             .await?;
         let mut texts = transaction
-            .query(include_str!("sql/texts.sql"), &[&BACKSTOP])
+            .query(include_str!("sql/texts.sql"), &[&BACKSTOP, &schemas])
             .await?;
         texts.extend(cron_jobs(transaction).await?);
         let settings = transaction

@@ -22,17 +22,19 @@ where oid >= 16384 and tree ~ ':constbyval false :constisnull false'
 
 union all
 select pg_describe_object(t.tableoid, t.oid, 0),
-  -- With TG_TABLE_SCHEMA, its function can find the table's neighbours, or test where the table is.
   tgargs || convert_to(case
-    when prosrc ~* 'tg_table_schema' and (tgnargs > 0 or prosrc ~* 'execute'
-      or strpos(replace(lower(prosrc), lower(nspname) || '.', ''), lower(nspname)) > 0)
-    then concat_ws(';', relnamespace::regnamespace, relname, prosrc) else ''
+    when knows_schema then concat_ws(';', relnamespace::regnamespace, relname, prosrc) else ''
   end, 'UTF8')
 from pg_trigger t
 join pg_class c on c.oid = tgrelid
 join pg_namespace n on n.oid = relnamespace
-join pg_proc p on p.oid = tgfoid
-where not tgisinternal and tgparentid = 0 and tgname <> $1::text
+join pg_proc p on p.oid = tgfoid,
+-- A function that is told where its table is can pass that on, test it, or find the table's
+-- neighbours. PL/Python and PL/Perl are told through TD.
+lateral (
+  select nspname = any ($2::text[]) and prosrc ~* '(tg_|td\W+)(table_schema|relid)'
+) told (knows_schema)
+where tgname <> $1::text and (knows_schema or not tgisinternal and tgparentid = 0)
 
 union all
 select concat('a setting of ', coalesce('role ' || quote_ident(rolname), 'the database')),
