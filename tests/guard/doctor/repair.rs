@@ -376,11 +376,14 @@ fn a_column_comes_back_and_is_made_not_null_once_no_row_is_in_the_way() {
     );
     let second = patient.script();
     assert!(second.ends_with("a script can repair.\n"), "{second}");
-    assert_eq!(steps_by_hand(&first), steps_by_hand(&second));
-    patient.run(&steps_by_hand(&first));
-    assert_eq!(patient.problems(), Vec::<String>::new());
+    for script in [first, second] {
+        assert!(script.contains("give each such row its value"), "{script}");
+        assert!(!script.contains("delete"), "{script}");
+    }
+    patient.run("update realtime.messages set extension = 'broadcast'");
+    patient.cure();
 
-    patient.run("alter table realtime.messages drop extension");
+    patient.run("delete from realtime.messages; alter table realtime.messages drop extension");
     patient.cure();
 }
 

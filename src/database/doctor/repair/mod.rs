@@ -162,7 +162,7 @@ impl<'a> Repair<'a> {
                 aspect: Aspect::Nullability,
                 ..
             } if self.with_nulls.contains(object) && !self.drift.may_explain(&problem.damage) => {
-                return Err(nulls::advice(object));
+                return Err(nulls::ADVICE.to_owned());
             }
             Damage::Renamed { object, found } => restore::name(object, found, self.surroundings),
             Damage::Changed {
@@ -283,7 +283,7 @@ impl<'a> Repair<'a> {
         match &problem.damage {
             Damage::Missing { object, .. } if self.with_nulls.contains(object) => {
                 let summary = format!("column {object} comes back without NOT NULL");
-                self.script.explain(&summary, &nulls::advice(object));
+                self.script.explain(&summary, nulls::ADVICE);
             }
             Damage::MissingGrant(grant) => self.relocation.mirror(grant),
             Damage::ExtraGrant(_) => self

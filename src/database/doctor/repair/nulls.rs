@@ -1,12 +1,16 @@
 //! Finds the columns that must be NOT NULL again, and that rows stand in the way of.
 
-use super::{quote, restore::Mend, script::Phase, surroundings::Surroundings};
+use super::{quote, surroundings::Surroundings};
 use crate::{
     database::doctor::{Damage, Problem, catalog::Catalog},
     policy::inventory::{Aspect, Facts, Object},
 };
 use anyhow::Result;
 use std::collections::BTreeSet;
+
+/// It does not offer to delete those rows: once the column has been dropped, they are all rows.
+pub(super) const ADVICE: &str = "It cannot be NOT NULL while a row has no value in it. After this \
+    script, give each such row its value, from a backup if need be, and repair again.";
 
 /// Those whose table cannot be read count too.
 pub(super) async fn columns(
@@ -52,18 +56,4 @@ fn needs_value(column: &Facts) -> bool {
 
 fn is_null(column: &Object) -> String {
     format!("num_nulls({}) = 1", quote::identifier(&column.name))
-}
-
-pub(super) fn advice(column: &Object) -> String {
-    let table = quote::table(column);
-    let name = quote::identifier(&column.name);
-    let statements = [
-        format!("delete from {table} where {}", is_null(column)),
-        format!("alter table {table} alter column {name} set not null"),
-    ];
-    super::by_hand(
-        "It cannot be NOT NULL while a row has no value in it. After this script, give each row \
-         one, and repair again.\nOr, to delete the rows that have none",
-        &Mend::sure(Phase::Alter, statements),
-    )
 }
