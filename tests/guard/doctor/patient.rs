@@ -2,7 +2,7 @@
 
 use crate::harness::{Postgres, Run, guard_command};
 use serde_json::Value;
-use std::process::Command;
+use std::{path::PathBuf, process::Command};
 
 pub struct Patient {
     pub postgres: Postgres,
@@ -17,14 +17,25 @@ pub fn steps_by_hand(script: &str) -> String {
 
 impl Patient {
     pub fn new() -> Self {
+        Self::with(
+            "",
+            "create policy mine on realtime.messages for select using (topic = realtime.topic())",
+        )
+    }
+
+    /// What `setup` makes is in the baseline.
+    pub fn with(config: &str, setup: &str) -> Self {
         let patient = Self {
             postgres: Postgres::supabase(),
         };
-        patient.run(
-            "create policy mine on realtime.messages for select using (topic = realtime.topic())",
-        );
+        std::fs::write(patient.file("config.toml"), config).unwrap();
+        patient.run(setup);
         patient.doctor("--save-baseline").arg("--accept").ok();
         patient
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.postgres.directory.path().join(name)
     }
 
     fn doctor(&self, baseline_flag: &str) -> Command {
@@ -35,7 +46,9 @@ impl Patient {
         let mut command = guard_command();
         command
             .args(["doctor", "--database-url", &url, baseline_flag])
-            .arg(self.postgres.directory.path().join("baseline.json"));
+            .arg(self.file("baseline.json"))
+            .arg("--config")
+            .arg(self.file("config.toml"));
         command
     }
 

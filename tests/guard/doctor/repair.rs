@@ -458,3 +458,31 @@ fn a_trigger_in_another_schema_holds_nothing_back_by_knowing_its_own() {
     patient.run("insert into public.todos default values");
     assert_eq!(patient.value("table moved_from_realtime.log"), "public");
 }
+
+#[test]
+fn no_unchanged_function_of_any_service_holds_a_column_back() {
+    let patient = Patient::with(
+        "[schemas.realtime]\n[schemas.auth]",
+        "create table auth.users (id int primary key);
+         create function realtime.to_regrole(role_name text default 'tier') returns regrole
+           language sql as 'select role_name::regrole';
+         create function realtime.mine(u auth.users) returns text
+           language sql as $$ select to_jsonb(u)->>'plan' $$",
+    );
+    patient.run("alter table auth.users add role_name text, add tier text");
+    patient.cure();
+
+    patient.run("alter table auth.users add plan text");
+    let script = patient.repair();
+    assert!(script.contains("function realtime.mine("), "{script}");
+
+    patient.run(
+        "alter table auth.users add role_name text;
+         drop table moved_from_auth.users_role_name;
+         create or replace function realtime.to_regrole(role_name text default 'tier') returns regrole
+           language sql as 'select u.role_name::regrole from auth.users u'",
+    );
+    let script = patient.repair();
+    let listed = "This may need it: function realtime.to_regrole(text)";
+    assert!(script.contains(listed), "{script}");
+}

@@ -12,10 +12,16 @@ mod restore;
 mod script;
 mod surroundings;
 
-use super::{Damage, Diagnosis, Expectation, Problem, Proof, catalog::Catalog, neighbours};
+use super::{
+    Damage, Diagnosis, Expectation, Note, NoteKind, Problem, Proof, catalog::Catalog, neighbours,
+};
 use crate::{
     database::{client, databases::Target},
-    policy::inventory::{Aspect, Class, Facts, Name, Object},
+    policy::{
+        Policy,
+        inventory::{Aspect, Class, Facts, Name, Object},
+    },
+    sql::Ident,
 };
 use anyhow::Result;
 use code::Words;
@@ -61,7 +67,7 @@ pub(super) async fn script(
         drift: Drift::of(expectation, diagnosis),
         script: Script::default(),
         relocation: Relocation::new(&surroundings, |routine| {
-            authorship(routine, &surroundings, &diagnosis.problems)
+            authorship(routine, &surroundings, &expectation.policy, diagnosis)
         }),
         staying: BTreeSet::new(),
         dropped: BTreeSet::new(),
@@ -70,28 +76,51 @@ pub(super) async fn script(
     Ok(repair.write().render(target))
 }
 
-fn authorship(routine: &Routine, surroundings: &Surroundings, problems: &[Problem]) -> Authorship {
+fn authorship(
+    routine: &Routine,
+    surroundings: &Surroundings,
+    policy: &Policy,
+    diagnosis: &Diagnosis,
+) -> Authorship {
     if !surroundings.schemas.contains(&routine.object.schema) {
         return Authorship::User;
     }
-    let by_damage = problems.iter().find_map(|problem| match &problem.damage {
-        Damage::Foreign { object, proof, .. } if *object == routine.object => {
-            Some(if *proof == Proof::Proven {
-                Authorship::User
-            } else {
-                Authorship::Protected
-            })
+    let by_damage = diagnosis
+        .problems
+        .iter()
+        .find_map(|problem| match &problem.damage {
+            Damage::Foreign { object, proof, .. } if *object == routine.object => {
+                Some(if *proof == Proof::Proven {
+                    Authorship::User
+                } else {
+                    Authorship::Protected
+                })
+            }
+            Damage::Changed { object, source, .. } if *object == routine.object => {
+                Some(if source.is_some() {
+                    Authorship::Restored
+                } else {
+                    Authorship::Protected
+                })
+            }
+            _ => None,
+        });
+    by_damage.unwrap_or_else(|| {
+        if is_known_to_be_services(&routine.object, policy, diagnosis) {
+            Authorship::Service
+        } else {
+            Authorship::Accepted
         }
-        Damage::Changed { object, source, .. } if *object == routine.object => {
-            Some(if source.is_some() {
-                Authorship::Restored
-            } else {
-                Authorship::Protected
-            })
-        }
-        _ => None,
-    });
-    by_damage.unwrap_or(Authorship::Service)
+    })
+}
+
+/// Whether the service is known to have an object of that name, and a change would have been seen.
+fn is_known_to_be_services(object: &Object, policy: &Policy, diagnosis: &Diagnosis) -> bool {
+    let schema = policy.configured().find(|it| it.name == object.schema);
+    let is_listed = schema.is_some_and(|it| it.lists(&Ident::new(&object.name)));
+    let schema = Name(&object.schema).to_string();
+    let is_unchecked = |note: &Note| note.kind == NoteKind::Unchecked && note.object == schema;
+    is_listed && !diagnosis.notes.iter().any(is_unchecked)
 }
 
 struct Repair<'a> {

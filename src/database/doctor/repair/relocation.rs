@@ -23,7 +23,10 @@ pub(super) enum Authorship {
     User,
     /// Only read it: an edit would be damage.
     Protected,
-    /// Likewise, but it names no object of the user's in its own schema.
+    /// Likewise, but it names no object of the user's in its own schema. It is no damage, yet the
+    /// user may have written it.
+    Accepted,
+    /// Nothing: it is the service's and unchanged, so it needs nothing of the user's.
     Service,
     /// Nothing: the repair replaces it.
     Restored,
@@ -32,7 +35,7 @@ pub(super) enum Authorship {
 struct Code<'a> {
     identity: &'a str,
     routine: Option<&'a Routine>,
-    /// The schema of the service whose routine it is.
+    /// The schema in which it is an accepted routine.
     serves: Option<&'a String>,
     references: Vec<Reference>,
     rest: Words,
@@ -73,11 +76,15 @@ impl<'a> Relocation<'a> {
     ) -> Self {
         let schemas = || surroundings.schemas.iter();
         let mut code = Vec::new();
+        let mut unread = BTreeSet::new();
         for routine in &surroundings.routines {
             let head = Words::of(&routine.head);
             let authorship = authorship(routine);
             let (references, rest) = match authorship {
-                Authorship::Restored => continue,
+                Authorship::Service | Authorship::Restored => {
+                    unread.insert(&routine.identity);
+                    continue;
+                }
                 Authorship::User if routine.header().is_some() => {
                     let unshadowed: Vec<_> = schemas().filter(|it| !head.has(it)).collect();
                     code::references(&routine.body, &unshadowed)
@@ -87,13 +94,15 @@ impl<'a> Relocation<'a> {
             code.push(Code {
                 identity: &routine.identity,
                 routine: Some(routine),
-                serves: Some(&routine.object.schema).filter(|_| authorship == Authorship::Service),
+                serves: Some(&routine.object.schema).filter(|_| authorship == Authorship::Accepted),
                 references,
                 rest: Words::of(&format!("{}; {rest}", routine.settings)),
                 whole: Words::of(&[&*routine.head, &routine.settings, &routine.body].join("; ")),
             });
         }
-        code.extend(surroundings.texts.iter().map(|(identity, text)| Code {
+        let texts = surroundings.texts.iter();
+        let texts = texts.filter(|(identity, _)| !unread.contains(identity));
+        code.extend(texts.map(|(identity, text)| Code {
             identity,
             routine: None,
             serves: None,
