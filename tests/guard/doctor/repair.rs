@@ -402,17 +402,46 @@ fn a_function_follows_the_array_type_of_what_moves() {
 
 #[test]
 fn a_unique_index_stays_while_an_upsert_may_need_it() {
+    const FUNCTION: &str = "create function mine.f() returns void language sql";
     let patient = Patient::new();
     patient.run(
         "create unique index once on realtime.messages (topic, inserted_at);
-         create function public.f() returns text language sql as $$
-           insert into realtime.messages (topic, extension, inserted_at) values ('a', 'b', '2026-01-01')
-           on conflict (topic, inserted_at) do nothing returning topic $$",
+         create view public.inner_view as select * from realtime.messages;
+         create view public.outer_view as select * from public.inner_view",
     );
-    let script = patient.repair();
-    assert!(script.contains("function public.f()"), "{script}");
-    assert_eq!(patient.value("select public.f()"), "a");
-    patient.run("drop function public.f");
+    for target in [
+        "realtime.messages",
+        "realtime.messages_2026_01_01",
+        "public.outer_view",
+    ] {
+        let upsert = format!(
+            "insert into {target} (topic, extension, inserted_at) values ('a', 'b', '2026-01-01')
+             on conflict (topic, inserted_at) do nothing"
+        );
+        for (code, listed, call) in [
+            (
+                format!("{FUNCTION} as $$ {upsert} $$"),
+                "function mine.f()",
+                "select mine.f()",
+            ),
+            (
+                format!("{FUNCTION} begin atomic {upsert}; end"),
+                "function mine.f()",
+                "select mine.f()",
+            ),
+            (
+                format!("create table mine.t (); create rule r as on insert to mine.t do {upsert}"),
+                "rule r on table mine.t",
+                "insert into mine.t default values",
+            ),
+        ] {
+            patient.run(&format!("create schema mine; {code}"));
+            let script = patient.repair();
+            assert!(script.contains(listed), "{code}\n{script}");
+            patient.run(call);
+            patient.run("drop schema mine cascade");
+        }
+    }
     patient.cure();
 }
 

@@ -5,7 +5,7 @@ use super::{
     Repair, quote,
     restore::{Mend, is_made_by_definition},
     script::Phase,
-    surroundings::{clipped, destination, name_of},
+    surroundings::{Qualified, clipped, destination, name_of},
 };
 use crate::{
     database::doctor::{Damage, Problem, Proof, wording::list},
@@ -147,7 +147,9 @@ impl Repair<'_> {
             .aspects
             .get(&Aspect::Definition)
             .map_or("", String::as_str);
-        let upserts = self.relocation.upserts_on(object);
+        let upserts = self
+            .relocation
+            .upserts_on(object, &self.present_table(object));
         if ARBITERS.iter().any(|it| definition.starts_with(it)) && !upserts.is_empty() {
             return self.leave(foreign, &maybe_in_use(&upserts, &removal(object)));
         }
@@ -157,6 +159,17 @@ impl Repair<'_> {
         self.script
             .announce(&format!("DROPPED: {} {object}", object.class.keyword()));
         self.dropped.insert(object.clone());
+    }
+
+    /// The table of a part, by the name that it has before the repair.
+    fn present_table(&self, part: &Object) -> Qualified {
+        let table = part.table();
+        let renamed = self.problems.iter().find_map(|it| match &it.damage {
+            Damage::Renamed { object, found } if Some(object) == table.as_ref() => Some(found),
+            _ => None,
+        });
+        let name = renamed.or(part.table.as_ref());
+        (part.schema.clone(), name.cloned().unwrap_or_default())
     }
 
     fn detachment(&self, foreign: Foreign) -> String {

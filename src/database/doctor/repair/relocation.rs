@@ -245,12 +245,18 @@ impl<'a> Relocation<'a> {
         self.code_that(&column.schema, |code| code.mentions(&column.name))
     }
 
-    /// The code whose ON CONFLICT may rest on an index or constraint.
-    pub(super) fn upserts_on(&self, part: &Object) -> Vec<String> {
-        let table = part.table.as_deref().unwrap_or_default();
-        self.code_that(&part.schema, |code| {
-            code.whole.has("on conflict") && code.mentions(table)
-        })
+    /// The code whose ON CONFLICT may rest on an index or constraint. `table` is the present name
+    /// of its table, which may have been renamed.
+    pub(super) fn upserts_on(&self, part: &Object, table: &Qualified) -> Vec<String> {
+        let Some(upserts) = self.surroundings.upserts.get(table) else {
+            return Vec::new();
+        };
+        let mut users = self.code_that(&table.0, |code| {
+            let mut names = upserts.entrances.iter().chain(&part.table);
+            code.whole.has("on conflict") && names.any(|it| code.mentions(it))
+        });
+        users.extend(upserts.parsed.iter().cloned());
+        users
     }
 
     fn code_that(&self, schema: &String, holds: impl Fn(&Code) -> bool) -> Vec<String> {

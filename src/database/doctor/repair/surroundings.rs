@@ -37,6 +37,7 @@ pub(super) struct Surroundings {
     /// How many objects of any class bear each name, in the protected schemas and the destinations.
     pub names: BTreeMap<Qualified, i64>,
     pub relations: BTreeMap<Qualified, Relation>,
+    pub upserts: BTreeMap<Qualified, Upserts>,
     /// The name of the array type of each type or relation.
     pub array_types: BTreeMap<Qualified, String>,
     pub routines: Vec<Routine>,
@@ -71,6 +72,14 @@ pub(super) struct Relation {
     pub rows: i64,
     /// Whether it has the backstop's trigger.
     pub is_covered: bool,
+}
+
+/// How ON CONFLICT can reach a table.
+pub(super) struct Upserts {
+    /// Its own name, and those of its partitions and of the views over it.
+    pub entrances: Vec<String>,
+    /// The rules and BEGIN ATOMIC bodies that have that clause and use one of those.
+    pub parsed: Vec<String>,
 }
 
 pub(super) struct Routine {
@@ -134,6 +143,9 @@ impl Surroundings {
         let relations = transaction
             .query(include_str!("sql/relations.sql"), &[&schemas, &BACKSTOP])
             .await?;
+        let upserts = transaction
+            .query(include_str!("sql/upserts.sql"), &[&schemas])
+            .await?;
         let array_types = transaction
             .query(include_str!("sql/array_types.sql"), &[&schemas])
             .await?;
@@ -179,6 +191,7 @@ impl Surroundings {
             settings: read(&settings, pair)?,
             default_grantees: read(&default_grantees, |row| row.try_get(0))?,
             relations: read(&relations, |row| Ok((pair(row)?, relation(row)?)))?,
+            upserts: read(&upserts, |row| Ok((pair(row)?, upserts_of(row)?)))?,
             array_types: read(&array_types, |row| {
                 Ok((pair(row)?, row.try_get("array_type")?))
             })?,
@@ -239,6 +252,13 @@ fn relation(row: &Row) -> Result<Relation, Error> {
         parts: row.try_get("parts")?,
         rows: row.try_get("rows")?,
         is_covered: row.try_get("is_covered")?,
+    })
+}
+
+fn upserts_of(row: &Row) -> Result<Upserts, Error> {
+    Ok(Upserts {
+        entrances: row.try_get("entrances")?,
+        parsed: row.try_get("parsed")?,
     })
 }
 
