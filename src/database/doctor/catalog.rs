@@ -6,6 +6,7 @@ use crate::{
     policy::{
         BACKSTOP,
         inventory::{Class, Facts, Inventory, Object},
+        realtime::{MESSAGES, SCHEMA},
     },
 };
 use anyhow::{Context, Result};
@@ -24,6 +25,9 @@ pub(super) struct Found {
     pub index_migrations: BTreeSet<i64>,
     /// The indexes that the service may be building or dropping at this moment.
     pub unfinished: BTreeSet<String>,
+    /// The daily partitions that are to be attached again. `objects` has them as partitions, so
+    /// that one look finds all that would be wrong with them then.
+    pub detached: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -35,7 +39,7 @@ pub(super) struct Entry {
     pub tied_to: Option<String>,
     /// For a foreign key, the table of this schema that it refers to.
     pub refers_to: Option<String>,
-    /// For a partition, whether its owner can act as that of its parent.
+    /// For a daily partition, attached or not, whether its owner can act as that of its parent.
     pub owner_has_parent: bool,
 }
 
@@ -114,7 +118,10 @@ impl Found {
             let Entry { object, .. } = entry;
             let is_unfinished =
                 object.class == Class::Index && self.unfinished.contains(&object.name);
-            entry.tied_to.is_none() && !object.is_daily_partition() && !is_unfinished
+            entry.tied_to.is_none()
+                && !object.is_daily_partition()
+                && !self.is_on_detached(object)
+                && !is_unfinished
         };
         let entries = self.objects.values().filter(is_kept);
         Inventory {
@@ -122,6 +129,21 @@ impl Found {
                 .map(|it| (it.object.clone(), it.facts.clone()))
                 .collect(),
             migrations: self.history.versions().cloned(),
+        }
+    }
+
+    pub(super) fn is_on_detached(&self, part: &Object) -> bool {
+        let table = part.table.as_ref();
+        table.is_some_and(|it| self.detached.contains(it))
+    }
+
+    fn take_for_partition(&mut self, name: &str) {
+        let table = Object::new(Class::Table, SCHEMA, name);
+        if let Some(mut entry) = self.objects.remove(&table) {
+            entry.object.class = Class::Partition;
+            entry.object.table = Some(MESSAGES.to_owned());
+            self.objects.insert(entry.object.clone(), entry);
+            self.detached.insert(table.name);
         }
     }
 
@@ -158,6 +180,12 @@ impl Catalog<'_> {
         }
         if found.objects.is_empty() {
             return Ok(None);
+        }
+        if name == SCHEMA {
+            let sql = concat!(include_str!("sql/days.sql"), "select relname from detached");
+            for row in self.query(sql, &[]).await? {
+                found.take_for_partition(row.try_get(0)?);
+            }
         }
         (found.history, found.index_migrations) = self.history(name).await?;
         if neighbours::migrates_concurrently(name) {

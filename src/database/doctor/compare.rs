@@ -9,7 +9,7 @@ use crate::{
     policy::{
         Allowance, Policy, Schema,
         inventory::{Aspect, Class, Facts, Inventory, Object, PUBLIC},
-        realtime::API_ROLES,
+        realtime::{API_ROLES, MESSAGES},
     },
     sql::Ident,
 };
@@ -142,6 +142,8 @@ impl Comparison<'_> {
                 damage.extend(self.grants(object, expected, &entry.facts, self.grantees));
             } else if let Some(parent) = self.parent_of_daily(object, entry) {
                 damage.extend(self.daily_partition(object, entry, &parent));
+            } else if self.is_from_parent(object, &entry.facts) {
+                continue;
             } else {
                 unexpected.push((object, *entry));
                 continue;
@@ -184,6 +186,20 @@ impl Comparison<'_> {
         object.class == Class::Table
             && self.expected.contains_key(&parent)
             && !self.found.contains_key(&parent)
+    }
+
+    /// A detached partition keeps its parent's columns, constraints and indexes as its own.
+    fn is_from_parent(&self, part: &Object, facts: &Facts) -> bool {
+        let is_original = |(original, expected): (&Object, &Facts)| {
+            original.class == part.class
+                && original.table.as_deref() == Some(MESSAGES)
+                && match part.class {
+                    Class::Column => original.name == part.name,
+                    Class::Constraint | Class::Index => is_defined_alike(expected, facts),
+                    _ => false,
+                }
+        };
+        self.subject.found.is_on_detached(part) && self.expected.iter().any(is_original)
     }
 
     fn foreign(&self, object: &Object, entry: &Entry, is_on_foreign_table: bool) -> Option<Damage> {
@@ -316,9 +332,10 @@ impl Comparison<'_> {
     }
 
     fn parent_of_daily(&self, object: &Object, entry: &Entry) -> Option<Object> {
+        let has_bounds = entry.facts.aspects.contains_key(&Aspect::Definition);
         let is_daily = object.is_daily_partition()
             && entry.tied_to.is_none()
-            && entry.facts.aspects.contains_key(&Aspect::Definition);
+            && (has_bounds || self.subject.found.detached.contains(&object.name));
         let parent = object.table().filter(|_| is_daily)?;
         self.expected.contains_key(&parent).then_some(parent)
     }
@@ -339,6 +356,20 @@ impl Comparison<'_> {
         }
         damage
     }
+}
+
+/// But for the names of an index and its table. A definition that was not read may be any.
+fn is_defined_alike(one: &Facts, other: &Facts) -> bool {
+    let without_names = |facts: &Facts| {
+        let definition = facts.aspects.get(&Aspect::Definition)?;
+        let kind = definition.split_once("INDEX ").map(|(kind, _)| kind);
+        Some(match kind.zip(definition.split_once(" USING ")) {
+            Some((kind, (_, method))) => format!("{kind}{method}"),
+            None => definition.clone(),
+        })
+    };
+    let both = without_names(one).zip(without_names(other));
+    both.is_none_or(|(one, other)| one == other)
 }
 
 fn owner(object: &Object, expected: &Facts, found: &Facts) -> Option<Damage> {

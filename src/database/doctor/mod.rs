@@ -34,7 +34,7 @@ pub(crate) use command::Command;
 pub(crate) use invocation::Invocation;
 pub(crate) use look::{Look, Past, watch};
 pub(crate) use problem::{
-    Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem, Proof,
+    Attachment, Cure, Damage, Diagnosis, Grant, Kind, Note, NoteKind, Presence, Problem, Proof,
 };
 pub(crate) use routes::Routes;
 use state::StateFile;

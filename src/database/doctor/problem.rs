@@ -5,7 +5,7 @@ use crate::policy::{
     inventory::{Aspect, Facts, Object, Privilege},
 };
 use anyhow::{Result, bail};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// Its name is the `kind` of the JSON report and of the metric, and never changes.
@@ -113,8 +113,8 @@ pub(crate) enum Damage {
     },
     /// Realtime cannot do its work, whatever its schema is compared with.
     Service {
-        /// The statements that mend it, and lose nothing. Empty if SQL cannot.
-        cure: Vec<String>,
+        /// `None` if only the user can mend it.
+        cure: Option<Cure>,
     },
     /// Triggers of the backstop are off, and its functions are sound.
     BackstopDisabled,
@@ -126,6 +126,36 @@ pub(crate) enum Damage {
     ExemptLogin,
     /// A routed host does not come through the guard.
     Route,
+}
+
+/// What lets Realtime work again, and loses nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cure {
+    Attach(Object, Attachment),
+    SetLogged(Object),
+    ResetReplicaIdentity(Object),
+    DropNotNull {
+        partition: Object,
+        columns: Vec<String>,
+    },
+    Publish {
+        statements: Vec<String>,
+    },
+}
+
+/// How a detached partition would join its parent.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct Attachment {
+    /// The column by which the parent is partitioned.
+    pub key: String,
+    pub since: String,
+    pub until: String,
+    /// The parent's default partition, which has taken that day's rows meanwhile.
+    pub default: Option<Object>,
+    /// Those of the parent that take a value.
+    pub columns: Vec<String>,
+    /// The columns in which the two differ too much to be joined.
+    pub unlike: Vec<String>,
 }
 
 /// Whether the evidence allows a step that cannot be undone: to drop a column, or to delete or

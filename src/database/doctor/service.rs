@@ -2,20 +2,39 @@
 //! partitions, its publication and its tenant.
 
 use super::{
-    Damage, Diagnosis, Kind, Problem,
+    Attachment, Cure, Damage, Diagnosis, Kind, Problem,
     catalog::{Catalog, Obstacle, Reading},
     peek,
     wording::{self, REPAIR},
 };
 use crate::policy::{
     Policy,
-    inventory::{Class, Name},
+    inventory::{Class, Name, Object},
     realtime::{MESSAGES, MESSAGES_PUBLICATION, SCHEMA},
 };
 use anyhow::{Context, Result};
+use serde::Deserialize;
 use tokio_postgres::Row;
 
 const TENANTS: &str = "_realtime.tenants";
+
+/// What is wrong with a day's partition.
+#[derive(Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Fault {
+    Detached(Attachment),
+    Unlogged,
+    NoReplicaIdentity,
+    NotNull {
+        columns: Vec<String>,
+    },
+    Missing {
+        /// The statements that free its name and its day from other partitions.
+        steps: Vec<String>,
+        /// What else has its name.
+        namesake: Option<String>,
+    },
+}
 
 pub(super) async fn examine(
     catalog: &Catalog<'_>,
@@ -28,15 +47,15 @@ pub(super) async fn examine(
     let sql = peek::at_sessions(catalog.0, include_str!("sql/connected.sql")).await?;
     let rows = catalog.query(&sql, &[]).await?;
     let is_connected = is_true(&rows)?;
-    let sql = include_str!("sql/partitions.sql");
+    let sql = concat!(
+        include_str!("sql/days.sql"),
+        include_str!("sql/partitions.sql")
+    );
     for row in catalog.query(sql, &[&is_connected]).await? {
-        let problem = partition(&row)?;
-        // To a comparison, a detached partition is a user's table, which a repair would move out.
-        diagnosis.problems.retain(|other| {
-            !matches!(&other.damage, Damage::Foreign { object, .. }
-                if object.class == Class::Table && other.object == problem.object)
-        });
-        diagnosis.problems.push(problem);
+        let fault = serde_json::from_str(row.try_get("fault")?)?;
+        diagnosis
+            .problems
+            .push(partition(row.try_get("name")?, fault));
     }
     let sql = include_str!("sql/publication.sql");
     for row in catalog.query(sql, &[&MESSAGES_PUBLICATION]).await? {
@@ -61,7 +80,7 @@ pub(super) async fn examine(
     Ok(())
 }
 
-fn problem(object: &str, summary: String, remedy: String, cure: Vec<String>) -> Problem {
+fn problem(object: &str, summary: String, remedy: String, cure: Option<Cure>) -> Problem {
     Problem {
         kind: Kind::Service,
         object: object.to_owned(),
@@ -71,57 +90,68 @@ fn problem(object: &str, summary: String, remedy: String, cure: Vec<String>) -> 
     }
 }
 
-fn partition(row: &Row) -> Result<Problem> {
-    let name: &str = row.try_get("name")?;
-    let table = format!("{SCHEMA}.{}", Name(name));
-    let (summary, remedy, cure) = match row.try_get("fault")? {
-        "detached" => (
+fn partition(name: &str, fault: Fault) -> Problem {
+    let partition = Object::new(Class::Table, SCHEMA, name);
+    let table = partition.to_string();
+    let (summary, remedy, cure) = match fault {
+        Fault::Detached(attachment) => (
             format!("{table} is detached from {SCHEMA}.{MESSAGES}"),
             format!(
                 "On that day private channels and broadcasts from the database fail, even after a \
                  restart. Attach it again; {REPAIR} prints the SQL."
             ),
-            vec![format!(
-                "alter table {SCHEMA}.{MESSAGES} attach partition {table} \
-                 for values from ('{}') to ('{}')",
-                row.try_get::<_, &str>("since")?,
-                row.try_get::<_, &str>("until")?,
-            )],
+            Some(Cure::Attach(partition, attachment)),
         ),
-        "unlogged" => (
+        Fault::Unlogged => (
             format!("partition {table} is unlogged"),
             format!(
                 "Broadcasts from the database that it takes are never sent. Make it logged; \
                  {REPAIR} prints the SQL."
             ),
-            vec![format!("alter table {table} set logged")],
+            Some(Cure::SetLogged(partition)),
         ),
-        "no replica identity" => (
+        Fault::NoReplicaIdentity => (
             format!("partition {table} has no replica identity"),
             format!(
                 "While it is published, updates and deletes fail. Change it back; {REPAIR} prints \
                  the SQL."
             ),
-            vec![format!("alter table {table} replica identity default")],
+            Some(Cure::ResetReplicaIdentity(partition)),
         ),
-        "not null" => {
-            let columns: Vec<String> = row.try_get("columns")?;
-            let cure = |column| format!("alter table {table} alter column {column} drop not null");
+        Fault::NotNull { columns } => {
+            let names: Vec<_> = columns.iter().map(|it| Name(it).to_string()).collect();
+            let names = wording::list(&names);
             (
-                format!("partition {table} has a NOT NULL of its own on {}", wording::list(&columns)),
+                format!("partition {table} has a NOT NULL of its own on {names}"),
                 format!("Inserts on that day can fail. Drop it; {REPAIR} prints the SQL."),
-                columns.iter().map(cure).collect(),
+                Some(Cure::DropNotNull { partition, columns }),
             )
         }
-        _ => (
+        Fault::Missing { steps, namesake } => (
             format!("today's partition, {table}, is missing"),
-            "Private channels cannot be joined, and broadcasts from the database are lost. Restart \
-             Realtime, which makes the partition when a client next connects."
-                .to_owned(),
-            Vec::new(),
+            how_to_make_partition(&steps, namesake.as_deref()),
+            None,
         ),
     };
-    Ok(problem(&table, summary, remedy, cure))
+    problem(&table, summary, remedy, cure)
+}
+
+/// Realtime makes it with IF NOT EXISTS, so a restart alone does nothing while the name is taken.
+fn how_to_make_partition(steps: &[String], namesake: Option<&str>) -> String {
+    let mut remedy =
+        "Private channels cannot be joined, and broadcasts from the database are lost.".to_owned();
+    if let Some(namesake) = namesake {
+        remedy += &format!(" First see that {namesake}, which has its name, is moved or renamed.");
+    }
+    if !steps.is_empty() {
+        remedy += &format!(
+            " Another partition has its name or a part of its day. Run `{}`, which deletes no row.",
+            steps.join("; ")
+        );
+    }
+    let is_free = namesake.is_none() && steps.is_empty();
+    let restart = if is_free { "Restart" } else { "Then restart" };
+    format!("{remedy} {restart} Realtime, which makes the partition when a client next connects.")
 }
 
 /// Realtime makes the publication when it connects, so an idle project may have none.
@@ -132,7 +162,7 @@ fn publication(row: &Row, is_connected: bool) -> Result<Option<Problem>> {
         let summary = format!("the publication {NAME} is missing, although Realtime is connected");
         let remedy =
             "No broadcast from the database arrives. Restart Realtime, which makes it again.";
-        return Ok(is_connected.then(|| problem(NAME, summary, remedy.to_owned(), Vec::new())));
+        return Ok(is_connected.then(|| problem(NAME, summary, remedy.to_owned(), None)));
     };
     let mut faults = Vec::new();
     let mut cure = Vec::new();
@@ -154,14 +184,16 @@ fn publication(row: &Row, is_connected: bool) -> Result<Option<Problem>> {
     }
     let summary = format!("the publication {NAME} {}", faults.join(", and "));
     // Only the user knows whether a subscriber reads the other tables.
-    let step = if has_all_tables || has_others {
-        format!(
+    let (step, cure) = if has_all_tables || has_others {
+        let step = format!(
             "Give the other tables a publication of their own if they need one. Then run `{}`, \
              and restart Realtime.",
-            std::mem::take(&mut cure).join("; ")
-        )
+            cure.join("; ")
+        );
+        (step, None)
     } else {
-        format!("Change it back, and restart Realtime; {REPAIR} prints the SQL.")
+        let step = format!("Change it back, and restart Realtime; {REPAIR} prints the SQL.");
+        (step, Some(Cure::Publish { statements: cure }))
     };
     let remedy = format!("Broadcasts from the database can be lost. {step}");
     Ok((!faults.is_empty()).then(|| problem(NAME, summary, remedy, cure)))
@@ -193,7 +225,7 @@ fn no_tenant() -> Problem {
     let summary = "schema _realtime holds no tenant, so Realtime turns every client away";
     let remedy = "Restart Realtime with SEED_SELF_HOST=true, as Supabase's compose file has it, and \
         it makes its tenant again. If only the table was dropped, restore it from a backup first.";
-    problem(TENANTS, summary.to_owned(), remedy.to_owned(), Vec::new())
+    problem(TENANTS, summary.to_owned(), remedy.to_owned(), None)
 }
 
 fn is_true(rows: &[Row]) -> Result<bool> {

@@ -1,12 +1,27 @@
 //! `doctor` says when Realtime cannot work, to any login and whatever it compares with.
 
-use super::site::{Report, STRANGER, Site};
+use super::{
+    patient::steps_by_hand,
+    site::{Report, STRANGER, Site},
+};
 use crate::harness::{Client, Run};
+use std::time::{Duration, UNIX_EPOCH};
 
 const PUBLICATION: &str = "supabase_realtime_messages_publication";
 
+/// So that today stays the same day while a test runs.
+fn wait_out_midnight() {
+    const DAY: u64 = 24 * 60 * 60;
+    const LONGEST_TEST: u64 = 120;
+    let left = DAY - UNIX_EPOCH.elapsed().unwrap().as_secs() % DAY;
+    if left < LONGEST_TEST {
+        std::thread::sleep(Duration::from_secs(left));
+    }
+}
+
 /// A project that has been idle since its one partition was made.
 fn idle() -> Site {
+    wait_out_midnight();
     let site = Site::new();
     site.run(
         "drop table realtime.messages_later;
@@ -47,6 +62,46 @@ fn assert_stopped_by(site: &Site, objects: &[&str]) {
     let expected: Vec<_> = objects.iter().map(|it| format!("service {it}")).collect();
     assert_eq!(site.problems(), expected);
     assert_eq!(site.look(STRANGER).problems, expected);
+}
+
+const SEND: &str = "insert into realtime.messages (topic, extension, event, inserted_at)
+    values ('sent', 'broadcast', 'e', now() at time zone 'utc')";
+const SENT: &str = "select count(*) from realtime.messages where topic = 'sent'";
+
+/// With `TODAY` for the name of today's partition, and `DAY` for its date.
+fn for_today(site: &Site, sql: &str) -> String {
+    let day = site.value("select (now() at time zone 'utc')::date");
+    let name = format!("messages_{}", day.replace('-', "_"));
+    let sql = sql.replace("TODAY", &name);
+    sql.replace("DAY", &format!("date '{day}'"))
+}
+
+/// What Realtime does when it starts.
+fn restart(site: &Site) {
+    site.run(&for_today(
+        site,
+        "create table if not exists realtime.TODAY partition of realtime.messages
+           for values from (DAY) to (DAY + 1)",
+    ));
+}
+
+#[track_caller]
+fn assert_one_repair_cures(site: &Site, damage: &str) {
+    site.run(&for_today(site, damage));
+    let script = site.script();
+    assert!(!script.contains("NOT REPAIRED"), "{damage}\n{script}");
+    let warnings = site.repair();
+    assert!(!warnings.contains("WARNING"), "{damage}\n{warnings}");
+    assert_eq!(
+        site.script(),
+        "-- There is nothing to repair.\n",
+        "{damage}"
+    );
+}
+
+#[track_caller]
+fn assert_no_statement(script: &str) {
+    assert!(script.ends_with("a script can repair.\n"), "{script}");
 }
 
 #[test]
@@ -156,8 +211,7 @@ fn a_publication_with_other_tables_is_left_to_the_user() {
             site.value(&format!("{published} and pubname = '{PUBLICATION}'")),
             "1"
         );
-        let script = site.doctor("supabase_admin").arg("--repair-sql").feed(b"");
-        let script = String::from_utf8(script.stdout).unwrap();
+        let script = site.script();
         assert!(script.contains("NOT REPAIRED: the publication"), "{script}");
         site.run(script.split('`').nth(1).unwrap());
         site.assert_problems(&[]);
@@ -228,4 +282,175 @@ fn a_partition_that_refuses_what_its_parent_takes_is_changed_back() {
         site.repair();
         site.assert_problems(&[]);
     }
+}
+
+#[test]
+fn a_partition_has_a_replica_identity_after_its_index_has_gone() {
+    let site = idle();
+    partition(&site, 0);
+    publish(&site);
+    for damage in [
+        "create unique index ri on realtime.TODAY (id);
+         alter table realtime.TODAY replica identity using index ri",
+        "create unique index ri on realtime.messages_2026_01_01 (id);
+         alter table realtime.messages_2026_01_01 replica identity using index ri",
+        "create unique index ri on realtime.messages (topic, inserted_at);
+         alter table realtime.TODAY replica identity using index TODAY_topic_inserted_at_idx",
+        "alter table realtime.TODAY replica identity using index TODAY_pkey;
+         alter table realtime.messages drop constraint messages_pkey",
+        "alter table realtime.messages drop constraint messages_pkey, add primary key (inserted_at, id);
+         alter table realtime.TODAY replica identity using index TODAY_pkey",
+    ] {
+        assert_one_repair_cures(&site, damage);
+        site.run("delete from realtime.messages");
+    }
+    let sound = "alter table realtime.TODAY replica identity using index TODAY_pkey";
+    site.run(&for_today(&site, sound));
+    assert_eq!(site.script(), "-- There is nothing to repair.\n");
+}
+
+#[test]
+fn a_large_partition_gets_the_cures_that_read_no_row() {
+    let site = idle();
+    partition(&site, 0);
+    assert_one_repair_cures(
+        &site,
+        "alter table realtime.TODAY alter event set not null, replica identity nothing;
+         update pg_class set reltuples = 1e6 where relname = 'TODAY'",
+    );
+}
+
+#[test]
+fn a_partition_in_another_schema_is_not_missing() {
+    let site = idle();
+    let today = partition(&site, 0);
+    partition(&site, 1);
+    site.run(&format!("alter table {today} set schema public"));
+    let moved = today.replace("realtime.", "public.");
+    site.assert_problems(&[&format!("foreign_object {moved}")]);
+}
+
+#[test]
+fn the_steps_for_a_missing_partition_let_a_restart_make_it() {
+    for obstacle in [
+        "create table realtime.TODAY partition of realtime.messages
+           for values from ('2020-01-01') to ('2020-01-02')",
+        "create table realtime.TODAY partition of realtime.messages
+           for values from (DAY) to (DAY + interval '1 microsecond')",
+        "create table realtime.messages_2020_01_01 partition of realtime.messages
+           for values from (DAY - 1) to (DAY + interval '1 microsecond')",
+        "create view realtime.TODAY as select 1",
+        "create table realtime.TODAY (id int)",
+        "create type realtime.TODAY as enum ()",
+    ] {
+        let site = idle();
+        partition(&site, 1);
+        site.run(&for_today(&site, obstacle));
+        let script = site.script();
+        assert!(script.contains("Then restart Realtime"), "{script}");
+        site.repair();
+        if let Some(steps) = script.split('`').nth(1) {
+            site.run(steps);
+        }
+        restart(&site);
+        site.run(SEND);
+    }
+}
+
+#[test]
+fn a_detached_partition_is_repaired_as_if_it_were_attached() {
+    const DETACH: &str = "alter table realtime.messages detach partition realtime.TODAY";
+    let site = idle();
+    partition(&site, 0);
+    site.run(SEND);
+    for damage in [
+        "DETACH; alter table realtime.TODAY owner to postgres",
+        "DETACH; grant select on realtime.TODAY to anon",
+        "DETACH; create index on realtime.TODAY (event); alter table realtime.TODAY add check (true)",
+        "DETACH; create unique index ri on realtime.TODAY (id);
+         alter table realtime.TODAY replica identity using index ri",
+        "DETACH; alter table realtime.TODAY add own int",
+        "DETACH; alter table realtime.messages add later int",
+        "alter table realtime.messages add earlier int; create index on realtime.messages (event); DETACH",
+        "alter table realtime.messages alter event set not null; DETACH",
+        "DETACH; alter table realtime.messages alter topic drop not null",
+        "alter table realtime.messages alter topic drop not null; DETACH",
+        "DETACH; alter table realtime.messages drop private",
+        "alter table realtime.messages drop private; DETACH",
+    ] {
+        site.run("update realtime.messages set event = 'e'");
+        assert_one_repair_cures(&site, &damage.replace("DETACH", DETACH));
+        assert_eq!(site.value(SENT), "1", "{damage}");
+    }
+}
+
+#[test]
+fn a_partitions_not_null_goes_with_its_parents() {
+    let site = idle();
+    partition(&site, 0);
+    assert_one_repair_cures(
+        &site,
+        "update realtime.messages set event = 'e';
+         alter table realtime.TODAY alter event set not null;
+         alter table realtime.messages alter event set not null",
+    );
+}
+
+#[test]
+fn rows_in_the_default_partition_get_a_step_that_moves_them() {
+    let site = idle();
+    let today = partition(&site, 0);
+    site.run(&format!(
+        "{SEND};
+         create table realtime.rest partition of realtime.messages default;
+         alter table realtime.messages detach partition {today};
+         {SEND}"
+    ));
+    let script = site.script();
+    assert_no_statement(&script);
+    site.run(&steps_by_hand(&script));
+    assert_eq!(site.value(SENT), "2");
+    site.assert_problems(&["foreign_object realtime.rest"]);
+}
+
+#[test]
+fn a_partition_that_cannot_be_attached_is_listed_with_the_reason() {
+    let site = idle();
+    let today = partition(&site, 0);
+    for (obstacle, listed, undo) in [
+        (
+            "insert into realtime.TODAY (topic, extension, inserted_at) values ('a', 'b', DAY - 9)",
+            "It has rows that are not of",
+            "truncate realtime.TODAY",
+        ),
+        (
+            "alter table realtime.TODAY drop payload",
+            "in these columns: \"payload\"",
+            "alter table realtime.TODAY add payload jsonb",
+        ),
+    ] {
+        site.run(&format!(
+            "alter table realtime.messages detach partition {today}"
+        ));
+        site.run(&for_today(&site, obstacle));
+        let script = site.script();
+        assert!(script.contains(listed), "{script}");
+        assert_no_statement(&script);
+        assert_one_repair_cures(&site, undo);
+    }
+}
+
+#[test]
+fn a_detached_partition_keeps_a_column_that_its_parent_keeps() {
+    let site = idle();
+    let today = partition(&site, 0);
+    site.run(&format!(
+        "alter table realtime.messages add room int default 7;
+         create view public.rooms as select room from realtime.messages where topic = 'sent';
+         {SEND};
+         alter table realtime.messages detach partition {today}"
+    ));
+    site.repair();
+    assert_eq!(site.value("table public.rooms"), "7");
+    assert_no_statement(&site.script());
 }

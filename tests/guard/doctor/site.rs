@@ -74,13 +74,22 @@ impl Site {
         assert_eq!(self.problems(), expected);
     }
 
+    pub fn script(&self) -> String {
+        let output = self.doctor("supabase_admin").arg("--repair-sql").feed(b"");
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(matches!(output.status.code(), Some(0 | 1)), "{errors}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Returns what psql has warned of.
     #[track_caller]
-    pub fn repair(&self) {
-        let script = self.doctor("supabase_admin").arg("--repair-sql").feed(b"");
+    pub fn repair(&self) -> String {
+        let script = self.script();
         let mut psql = Postgres::program("psql", self.postgres.port);
-        let output = psql.env("PGUSER", "supabase_admin").feed(&script.stdout);
+        let output = psql.env("PGUSER", "supabase_admin").feed(script.as_bytes());
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{errors}");
+        errors.into_owned()
     }
 }
 

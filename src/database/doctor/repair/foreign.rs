@@ -59,6 +59,7 @@ impl Repair<'_> {
         let mut movable = Vec::new();
         for foreign in certain {
             match foreign.object.class {
+                _ if self.stays_on_parent(foreign.object) => self.leave(foreign, ON_PARENT_TOO),
                 class if is_made_by_definition(class) => self.drop_part(foreign),
                 Class::Column => self.set_column_aside(foreign),
                 Class::Partition if foreign.object.schema != foreign.protected => {
@@ -81,6 +82,18 @@ impl Repair<'_> {
     fn leave(&mut self, foreign: Foreign, advice: &str) {
         self.staying.insert(foreign.object.clone());
         self.script.explain(foreign.summary, advice);
+    }
+
+    /// Of a column or constraint of a detached partition, which could not be attached without it.
+    fn stays_on_parent(&self, part: &Object) -> bool {
+        let table = part.table();
+        let parent = table.as_ref().and_then(Object::name_before_day);
+        parent.is_some_and(|parent| {
+            self.staying.contains(&Object {
+                table: Some(parent.to_owned()),
+                ..part.clone()
+            })
+        })
     }
 
     /// The step to take, if the repair cannot be sure of what it would do.
@@ -313,6 +326,9 @@ impl Repair<'_> {
 
 pub(super) const UNDO_RENAME: &str = "One such object is missing and another is not the service's. \
     If it was renamed, give it its name back. If not, move or drop the other, and repair again.";
+
+const ON_PARENT_TOO: &str = "The parent keeps one of that name. Once the partition is attached, the \
+    two go together.";
 
 const TAKES_NEW_ROWS: &str = "Inserts could fail without it. If it is the service's partition, \
     renamed or moved, undo that.\nIf not, detach it, and at once restart the service, which makes its \

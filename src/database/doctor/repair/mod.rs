@@ -10,6 +10,7 @@ mod quote;
 mod relocation;
 mod restore;
 mod script;
+mod service;
 mod surroundings;
 
 use super::{
@@ -29,7 +30,8 @@ use drift::Drift;
 use relocation::{Authorship, Relocation};
 use restore::Mend;
 use script::{Phase, Script};
-use std::collections::BTreeSet;
+use service::Strays;
+use std::collections::{BTreeMap, BTreeSet};
 use surroundings::{Routine, Surroundings};
 use tokio_postgres::Client;
 
@@ -60,6 +62,7 @@ pub(super) async fn script(
         .map_err(client::explain)?;
     let catalog = Catalog(&transaction);
     let with_nulls = nulls::columns(&catalog, &surroundings, &diagnosis.problems).await?;
+    let strays = service::strays(&catalog, &diagnosis.problems).await?;
     transaction.rollback().await.map_err(client::explain)?;
     let repair = Repair {
         surroundings: &surroundings,
@@ -72,6 +75,7 @@ pub(super) async fn script(
         staying: BTreeSet::new(),
         dropped: BTreeSet::new(),
         with_nulls,
+        strays,
     };
     Ok(repair.write().render(target))
 }
@@ -134,6 +138,8 @@ struct Repair<'a> {
     dropped: BTreeSet<Object>,
     /// The columns that cannot be made NOT NULL yet.
     with_nulls: BTreeSet<Object>,
+    /// The partitions that cannot be attached yet.
+    strays: BTreeMap<Object, Strays>,
 }
 
 impl<'a> Repair<'a> {
@@ -146,6 +152,7 @@ impl<'a> Repair<'a> {
                 Err(advice) => self.script.explain(&problem.summary, &advice),
             }
         }
+        self.keep_replica_identities();
         let Self {
             surroundings,
             problems,
@@ -218,7 +225,11 @@ impl<'a> Repair<'a> {
                 ..
             } => {
                 let mend = restore::changed(object, *aspect, expected.as_deref());
-                let mend = mend.ok_or_else(remedy)?;
+                let mut mend = mend.ok_or_else(remedy)?;
+                if *aspect == Aspect::Nullability && expected.as_deref() != Some("not null") {
+                    mend.statements
+                        .extend(self.drop_partitions_not_null(object));
+                }
                 let is_security = matches!(aspect, Aspect::RowSecurity | Aspect::ForcedRowSecurity);
                 if is_security && expected.as_deref() != Some("on") {
                     return Err(by_hand(
@@ -283,17 +294,8 @@ impl<'a> Repair<'a> {
                     "If the service did run it",
                 )?
             }
-            Damage::Service { cure } if !cure.is_empty() => {
-                let mend = Mend::unsure(Phase::Create, cure.clone());
-                match problem.object.split_once('.') {
-                    Some((schema, partition)) => self.unless_slow(
-                        &Object::new(Class::Table, schema, partition),
-                        mend.reading_rows(true),
-                    )?,
-                    None => mend,
-                }
-            }
-            Damage::Service { .. }
+            Damage::Service { cure: Some(cure) } => return self.cure(cure),
+            Damage::Service { cure: None }
             | Damage::Backstop
             | Damage::Exempt
             | Damage::ExemptLogin

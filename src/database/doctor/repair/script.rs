@@ -24,6 +24,7 @@ pub(super) enum Phase {
     /// Their signatures hold the names of types, which have not moved yet.
     MoveRoutines,
     MoveOthers,
+    Attach,
     AddColumns,
     Alter,
     Create,

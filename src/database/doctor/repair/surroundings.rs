@@ -63,6 +63,8 @@ pub(super) struct Relation {
     pub takes_new_rows: bool,
     /// Whether it is the sequence of an identity column.
     pub is_identity: bool,
+    /// Whether an index is its replica identity.
+    pub has_identity_index: bool,
     pub row_type: Option<String>,
     /// The columns of its primary key.
     pub key: Vec<String>,
@@ -247,6 +249,7 @@ fn relation(row: &Row) -> Result<Relation, Error> {
         is_partition: row.try_get("is_partition")?,
         takes_new_rows: row.try_get("takes_new_rows")?,
         is_identity: row.try_get("is_identity")?,
+        has_identity_index: row.try_get("has_identity_index")?,
         row_type: row.try_get("row_type")?,
         key: row.try_get("key")?,
         parts: row.try_get("parts")?,

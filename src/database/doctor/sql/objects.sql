@@ -280,9 +280,11 @@ select jsonb_strip_nulls(jsonb_build_object(
   ),
   'address', jsonb_build_object('catalog', catalog::oid::int8, 'oid', oid::int8, 'part', part),
   'tied_to', tied_to,
-  'owner_has_parent', class = 'partition' and exists (
-    select from pg_inherits join pg_class parent on parent.oid = inhparent
-    where inhrelid = o.oid and pg_has_role(o.owner, parent.relowner, 'member')
+  'owner_has_parent', class in ('partition', 'table') and exists (
+    select from pg_class parent
+    where relnamespace = (select oid from home)
+      and relname = substring(o.name from '^(.*)_\d{4}_\d\d_\d\d$')
+      and pg_has_role(o.owner, parent.relowner, 'member')
   ),
   'refers_to', case when class = 'constraint' then (
     select relname from pg_constraint c join pg_class t on t.oid = confrelid

@@ -11,6 +11,7 @@ select
   ) is not true as takes_new_rows,
   exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'i')
     and relkind = 'S' as is_identity,
+  exists (select from pg_index where indrelid = c.oid and indisreplident) as has_identity_index,
   (select typname::text from pg_type where oid = reltype) as row_type,
   array(
     select attname::text from pg_index join pg_attribute on attrelid = indrelid and attnum = any (indkey)
