@@ -195,6 +195,8 @@ impl Comparison<'_> {
                 && original.table.as_deref() == Some(MESSAGES)
                 && match part.class {
                     Class::Column => original.name == part.name,
+                    // A CHECK goes by its name, and may be NOT VALID on the parent alone.
+                    Class::Constraint if original.name == part.name => true,
                     Class::Constraint | Class::Index => is_defined_alike(expected, facts),
                     _ => false,
                 }

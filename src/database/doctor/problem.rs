@@ -131,7 +131,7 @@ pub(crate) enum Damage {
 /// What lets Realtime work again, and loses nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Cure {
-    Attach(Object, Attachment),
+    Attach(Object, Box<Attachment>),
     SetLogged(Object),
     ResetReplicaIdentity(Object),
     DropNotNull {
@@ -156,6 +156,8 @@ pub(crate) struct Attachment {
     pub columns: Vec<String>,
     /// The columns in which the two differ too much to be joined.
     pub unlike: Vec<String>,
+    /// The parent's CHECK constraints that it does not have.
+    pub lacking_checks: Vec<String>,
 }
 
 /// Whether the evidence allows a step that cannot be undone: to drop a column, or to delete or

@@ -22,7 +22,7 @@ const TENANTS: &str = "_realtime.tenants";
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Fault {
-    Detached(Attachment),
+    Detached(Box<Attachment>),
     Unlogged,
     NoReplicaIdentity,
     NotNull {

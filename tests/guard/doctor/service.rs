@@ -8,6 +8,7 @@ use crate::harness::{Client, Run};
 use std::time::{Duration, UNIX_EPOCH};
 
 const PUBLICATION: &str = "supabase_realtime_messages_publication";
+const CHECK: &str = "constraint has_topic check (topic <> '')";
 
 /// So that today stays the same day while a test runs.
 fn wait_out_midnight() {
@@ -28,6 +29,10 @@ fn idle() -> Site {
          delete from realtime.schema_migrations where version > 20211116024918;
          alter database work set timezone = 'Pacific/Kiritimati'",
     );
+    // As Realtime has it, so that it is valid on new partitions alone.
+    site.run(&format!(
+        "alter table realtime.messages add {CHECK} not valid"
+    ));
     site.merge_facts(&[]);
     site
 }
@@ -370,7 +375,7 @@ fn a_detached_partition_is_repaired_as_if_it_were_attached() {
         "DETACH; create unique index ri on realtime.TODAY (id);
          alter table realtime.TODAY replica identity using index ri",
         "DETACH; alter table realtime.TODAY add own int",
-        "DETACH; alter table realtime.messages add later int",
+        "DETACH; alter table realtime.messages add later int, add check (true)",
         "alter table realtime.messages add earlier int; create index on realtime.messages (event); DETACH",
         "alter table realtime.messages alter event set not null; DETACH",
         "DETACH; alter table realtime.messages alter topic drop not null",
@@ -427,6 +432,11 @@ fn a_partition_that_cannot_be_attached_is_listed_with_the_reason() {
             "alter table realtime.TODAY drop payload",
             "in these columns: \"payload\"",
             "alter table realtime.TODAY add payload jsonb",
+        ),
+        (
+            "alter table realtime.TODAY drop constraint has_topic",
+            "constraints of realtime.messages: \"has_topic\"",
+            &format!("alter table realtime.TODAY add {CHECK}"),
         ),
     ] {
         site.run(&format!(

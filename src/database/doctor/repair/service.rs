@@ -100,6 +100,21 @@ impl Repair<'_> {
                 list(&unlike)
             ));
         }
+        let lacking: Vec<String> = (attachment.lacking_checks.iter())
+            .filter(|it| {
+                !self
+                    .dropped
+                    .contains(&part(Class::Constraint, MESSAGES, it))
+            })
+            .map(|it| quote::identifier(it))
+            .collect();
+        if !lacking.is_empty() {
+            return Err(format!(
+                "It lacks these constraints of {SCHEMA}.{MESSAGES}: {}.\n\
+                 Add them under the same names, and repair again.",
+                list(&lacking)
+            ));
+        }
         let Attachment { since, until, .. } = attachment;
         let attach = format!(
             "alter table {} attach partition {} for values from ('{since}') to ('{until}')",
@@ -225,9 +240,13 @@ fn messages() -> String {
 }
 
 fn column(table: &str, name: &str) -> Object {
+    part(Class::Column, table, name)
+}
+
+fn part(class: Class, table: &str, name: &str) -> Object {
     Object {
         table: Some(table.to_owned()),
-        ..Object::new(Class::Column, SCHEMA, name)
+        ..Object::new(class, SCHEMA, name)
     }
 }
 
