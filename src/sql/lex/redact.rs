@@ -45,7 +45,9 @@ pub(crate) fn redact(
 ) -> bool {
     let mut c = Cursor::new(text, conforming);
     let is_in_doubt = quotes == Quotes::Unbalanced || may_have_stray_quote(c, quotes);
-    let is_block = c.is("do");
+    // From a DO that starts a statement to its body.
+    let mut awaits_body = false;
+    let mut starts_statement = true;
     let mut previous_end = c.start();
     let mut value_may_follow = false;
     while c.kind() != Kind::End && out.len() <= limit {
@@ -56,7 +58,9 @@ pub(crate) fn redact(
         let is_quoted = matches!(c.kind(), Kind::String(_) | Kind::Unterminated);
         // After a stray double quote, a name takes in the constants that follow.
         let is_last = is_in_doubt && (is_quoted || c.raw().contains(&b'\''));
-        if is_block && let Some(body) = plpgsql_body(c, conforming, quotes) {
+        awaits_body |= starts_statement && c.is("do");
+        starts_statement = c.is(";");
+        if awaits_body && let Some(body) = plpgsql_body(c, conforming, quotes) {
             out.extend(b"$$ ");
             if redact(&body, conforming, quotes, limit, out) || c.kind() == Kind::Unterminated {
                 return true;
@@ -79,6 +83,7 @@ pub(crate) fn redact(
         } else {
             out.extend(c.raw().iter().take(limit + 1));
         }
+        awaits_body &= !is_quoted && !starts_statement;
         value_may_follow = c.kind() == Kind::Operator || c.is_any(&["(", ",", "like", "ilike"]);
         c.bump();
         if is_last {
@@ -142,6 +147,16 @@ mod tests {
             &mut out,
         );
         assert_eq!(out, b"do $$ begin perform f(?, ?); end $$");
+    }
+
+    #[test]
+    fn only_the_string_of_a_do_is_a_body() {
+        let mut out = Vec::new();
+        let text =
+            b"do 'begin end'; select 'Begin here'; insert on conflict do update set a = 'begin'";
+        redact(text, true, Quotes::Unknown, 100, &mut out);
+        let shown = "do $$ begin end $$; select ?; insert on conflict do update set a = ?";
+        assert_eq!(String::from_utf8_lossy(&out), shown);
     }
 
     #[test]
