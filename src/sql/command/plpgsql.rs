@@ -3,6 +3,7 @@
 
 use super::{Reader, call, query, reader::Runs, statement};
 use crate::sql::{Cursor, Ident, Kind, Scope, dynamic::Arm};
+use std::collections::BTreeSet;
 
 /// Statements of PL/pgSQL's own that hold nothing but expressions.
 const EXPRESSION_STATEMENTS: &[&str] = &[
@@ -24,16 +25,24 @@ const INFALLIBLE: &[&str] = &[
 ];
 
 /// The part of a block that is being read.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Section {
     Declarations,
+    #[default]
     Statements,
 }
 
+/// What the statements so far mean for the next.
+#[derive(Default)]
+struct Place<'a> {
+    section: Section,
+    /// The operand of each open CASE.
+    cases: Vec<Cursor<'a>>,
+    loop_labels: BTreeSet<Ident>,
+}
+
 pub(super) fn read(reader: &mut Reader, mut c: Cursor) {
-    let mut section = Section::Statements;
-    // The operand of each open CASE.
-    let mut cases = Vec::new();
+    let mut place = Place::default();
     reader.evaluator().survey(c);
     while c.kind() != Kind::End {
         let runs = if reader.evaluator().in_arm() {
@@ -42,9 +51,7 @@ pub(super) fn read(reader: &mut Reader, mut c: Cursor) {
             Runs::Always
         };
         reader.running(runs, |reader| {
-            reader.quotable(&mut c, |reader, c| {
-                step(reader, c, &mut section, &mut cases)
-            });
+            reader.quotable(&mut c, |reader, c| step(reader, c, &mut place));
         });
     }
 }
@@ -54,15 +61,14 @@ fn rehearse(reader: &mut Reader, mut c: Cursor) {
     let Some(rehearsal) = reader.evaluator().start_rehearsal() else {
         return;
     };
-    let mut section = Section::Statements;
-    let mut cases = Vec::new();
+    let mut place = Place::default();
     let mut length = 0;
     while c.kind() != Kind::End && reader.evaluator().spend(length) {
         if c.is("end") && reader.evaluator().is_at_top_of(&rehearsal) {
             break;
         }
         let start = c.start();
-        step(reader, &mut c, &mut section, &mut cases);
+        step(reader, &mut c, &mut place);
         length = c.start() - start;
     }
     reader.evaluator().end_rehearsal(rehearsal);
@@ -82,31 +88,31 @@ fn expressions(reader: &mut Reader, c: &mut Cursor) {
 }
 
 /// Reads a declaration, a statement, or some of what stands between them.
-fn step<'a>(
-    reader: &mut Reader,
-    c: &mut Cursor<'a>,
-    section: &mut Section,
-    cases: &mut Vec<Cursor<'a>>,
-) {
+fn step<'a>(reader: &mut Reader, c: &mut Cursor<'a>, place: &mut Place<'a>) {
     if c.eat_any(&[";", "<<", ">>"]) {
         return;
     }
-    let is_label = c.at_ident() && c.ahead().is(">>");
-    if is_label {
-        c.bump();
+    if c.ahead().is(">>")
+        && let Some(label) = c.ident()
+    {
+        if c.ahead().is_any(&["loop", "while", "for", "foreach"]) {
+            place.loop_labels.insert(label);
+        } else {
+            place.loop_labels.remove(&label);
+        }
     } else if c.eat("#") {
         // A compiler option and its value.
         c.bump();
         c.bump();
     } else if c.eat("declare") {
-        *section = Section::Declarations;
+        place.section = Section::Declarations;
     } else if c.eat("begin") {
-        *section = Section::Statements;
+        place.section = Section::Statements;
         reader.evaluator().enter_block();
-    } else if *section == Section::Declarations {
+    } else if place.section == Section::Declarations {
         declaration(reader, c);
-    } else if !assignment(reader, c) && !control(reader, c, cases) {
-        simple_statement(reader, c);
+    } else if !assignment(reader, c) && !control(reader, c, &mut place.cases) {
+        simple_statement(reader, c, place);
     }
 }
 
@@ -246,7 +252,7 @@ fn source(reader: &mut Reader, mut c: Cursor) {
 }
 
 /// A statement that holds no others.
-fn simple_statement(reader: &mut Reader, c: &mut Cursor) {
+fn simple_statement(reader: &mut Reader, c: &mut Cursor, place: &Place) {
     if is_fallible(*c) {
         reader.evaluator().count_fallible_statement();
     }
@@ -265,7 +271,7 @@ fn simple_statement(reader: &mut Reader, c: &mut Cursor) {
     } else if c.is_any(EXPRESSION_STATEMENTS) {
         let head = *c;
         expressions(reader, c);
-        jump(reader, head.up_to(c));
+        jump(reader, head.up_to(c), place);
     } else {
         sql_statement(reader, c);
     }
@@ -276,10 +282,17 @@ fn is_fallible(mut c: Cursor) -> bool {
 }
 
 /// Follows a statement that skips the rest of a loop's body or of the routine, if this is one.
-fn jump(reader: &mut Reader, mut c: Cursor) {
+fn jump(reader: &mut Reader, mut c: Cursor, place: &Place) {
     let has_label = !c.ahead().done() && !c.ahead().is("when");
-    if c.is_any(&["exit", "continue"]) {
-        // No turn follows an EXIT, unless it leaves no more than a block.
+    let names_loop = c
+        .ahead()
+        .ident()
+        .is_some_and(|it| place.loop_labels.contains(&it));
+    if c.is("exit") && has_label && !names_loop {
+        // It takes no name out, since what follows the block still sees the values from here.
+        reader.evaluator().end_turn(has_label);
+    } else if c.is_any(&["exit", "continue"]) {
+        // No turn follows an EXIT, unless one of an outer loop.
         if c.is("continue") || has_label || !reader.evaluator().is_rehearsing() {
             reader.evaluator().end_turn(has_label);
         }
