@@ -1,7 +1,7 @@
 //! What is left of a value that is too costly to follow. It is no cause for a refusal unless it
 //! reaches SQL, and there it must not let a protected target pass unseen.
 
-use super::{Value, hole::Hole};
+use super::{Value, hole::Hole, survey::tokens};
 use crate::sql::{Cursor, Kind, Watchlist, lex::Quoting};
 
 impl Value {
@@ -31,7 +31,5 @@ fn has_loss(text: &[u8]) -> bool {
 fn has_loss_in_code(text: &[u8]) -> bool {
     // Dollar quotes hold bodies.
     let is_constant = |kind| matches!(kind, Kind::String(it) if it != Quoting::Dollar);
-    let all = std::iter::successors(Some(Cursor::new(text, true)), |at| Some(at.ahead()));
-    let mut tokens = all.take_while(|at| at.kind() != Kind::End);
-    tokens.any(|at| !is_constant(at.kind()) && has_loss(at.raw()))
+    tokens(Cursor::new(text, true)).any(|at| !is_constant(at.kind()) && has_loss(at.raw()))
 }

@@ -6,9 +6,19 @@ const WRITES: &[&str] = &["update", "delete from", "insert into", "merge into"];
 
 /// Whether no value can reach a target's place, so that none need be worked out.
 pub(super) fn is_static(body: Cursor, watchlist: &Watchlist) -> bool {
-    let all = std::iter::successors(Some(body), |at| Some(at.ahead()));
-    let mut tokens = all.take_while(|at| at.kind() != Kind::End);
-    !tokens.any(|at| takes_values(at, watchlist))
+    !tokens(body).any(|at| takes_values(at, watchlist))
+}
+
+/// Only a string can bring a name into a value.
+pub(super) fn has_watched_string(body: Cursor, watchlist: &Watchlist) -> bool {
+    let mut strings = tokens(body).filter(|at| matches!(at.kind(), Kind::String(_)));
+    strings.any(|at| watchlist.is_mentioned_in(at.raw()))
+}
+
+/// Past semicolons and into brackets.
+pub(super) fn tokens(start: Cursor<'_>) -> impl Iterator<Item = Cursor<'_>> {
+    let all = std::iter::successors(Some(start), |at| Some(at.ahead()));
+    all.take_while(|at| at.kind() != Kind::End)
 }
 
 /// Whether dynamic SQL, a call in which a string names a target, or a catalog write starts here.

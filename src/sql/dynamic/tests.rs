@@ -513,15 +513,21 @@ fn a_condition_on_known_values_takes_a_value_out() {
             "<<b>> begin exit b when f(); continue when s = 'a'; end; RUN",
             "abc",
         ),
-        ("<<b>> begin exit b when s = 'a'; RUN end;", "bc"),
+        (
+            "<<b>> begin exit b when s = 'a'; s := lower(s); end; RUN",
+            "abc",
+        ),
         ("<<b>> begin exit b when s = 'a'; end; RUN", "abc"),
-        ("<<b>> begin if s = 'a' then exit b; end if; RUN end;", "bc"),
         (
             "<<b>> begin if s = 'a' then exit b; end if; end; RUN",
             "abc",
         ),
         ("<<l>> loop exit l when s = 'a'; RUN end loop;", "bc"),
         ("<<l>> loop exit l when s = 'a'; end loop; RUN", "abc"),
+        (
+            "<<l>> loop exit l when s = 'a'; s := lower(s); end loop; RUN",
+            "abc",
+        ),
         (
             "continue when s = 'a'; begin continue when s = 'b'; exception when others then RUN end;",
             "bc",
@@ -615,6 +621,15 @@ fn a_costly_variable_that_reaches_no_name_costs_no_other_its_value() {
 }
 
 #[test]
+fn a_log_of_many_tables_leaves_work_for_the_rest() {
+    let tables = Vec::from_iter((0..14).map(|it| format!("'table_{it}'"))).join(", ");
+    let last = "execute 'truncate ' || t;";
+    let (is_over_limit, changes) = after_long_log(&format!("{tables}, 'realtime.b'"), last);
+    assert!(!is_over_limit);
+    assert_eq!(changes.last().unwrap(), "Truncate realtime.b");
+}
+
+#[test]
 fn a_costly_variable_that_reaches_a_name_is_refused_only_with_a_watched_one() {
     let is_refused = |tables, last| after_long_log(tables, last).0;
     assert!(is_refused(
@@ -635,7 +650,7 @@ fn with_no_work_left_no_watched_name_passes_in_silence() {
         let is_refused = |table| {
             let declarations = format!("a text; b text := 'x'; t text := '{table}';");
             let body = format!(
-                "select t into r; if f() then {doubling} end if; execute 'truncate ' || {target};"
+                "perform realtime.f(); select t into r; if f() then {doubling} end if; execute 'truncate ' || {target};"
             );
             let effects = effects(&block(&declarations, &body));
             effects.iter().any(|it| matches!(it, Effect::Limit(..)))

@@ -3,6 +3,7 @@
 
 mod branch;
 mod cursor;
+mod economy;
 mod result;
 mod turn;
 
@@ -21,7 +22,7 @@ use super::{
     variable::{Variable, Variables},
 };
 use crate::sql::{Cursor, Ident, Kind, Span, Watchlist, budget::Work, lex::Name, sink::Sink};
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 /// How deep a tree is followed. A deeper one is refused if it holds a watched name.
 const MAX_NESTING: usize = 48;
@@ -34,9 +35,6 @@ const MAX_CALLS: usize = 16;
 
 /// Later values of a USING list, or arguments of a cursor, are unknown.
 const MAX_VALUES: usize = 100;
-
-/// While work is low, a variable that builds on itself is followed up to this size.
-const MAX_CHEAP_SIZE: usize = 2048;
 
 /// What `$1` stands for.
 #[derive(Clone, Debug)]
@@ -55,8 +53,10 @@ pub(in crate::sql) struct Names {
     is_static: bool,
     /// A loop was too costly to rehearse, so any variable may hold more than is known.
     lacks_turns: bool,
-    /// The body, or one around it, holds a watched name.
+    /// A string of the body, or of one around it, holds a watched name.
     is_watched: bool,
+    /// The variables that have built on themselves since work was last found to be low.
+    growing: BTreeSet<Ident>,
 }
 
 impl Names {
@@ -67,6 +67,7 @@ impl Names {
             is_static: false,
             lacks_turns: false,
             is_watched: false,
+            growing: BTreeSet::new(),
         }
     }
 }
@@ -194,7 +195,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         let watchlist = self.watchlist();
         let names = &mut self.memory.names;
         names.is_static = survey::is_static(body, watchlist);
-        names.is_watched |= !names.is_static && watchlist.is_mentioned_in(body.remaining_text());
+        names.is_watched |= !names.is_static && survey::has_watched_string(body, watchlist);
     }
 
     /// Whatever was skipped for want of work, before or now, shows in it as a lost text.
@@ -204,13 +205,6 @@ impl<'e, 'r> Evaluator<'e, 'r> {
             value.texts.extend(self.lost(c).texts);
         }
         value
-    }
-
-    /// Stands for the expression at `c`, if that is too costly to follow.
-    fn lost(&self, c: Cursor) -> Value {
-        let is_watched =
-            self.memory.names.is_watched || self.watchlist().is_mentioned_in(c.remaining_text());
-        Hole::Lost { is_watched }.into()
     }
 
     fn work_out(&mut self, c: Cursor) -> Value {
@@ -331,6 +325,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
 
     /// Assigns the expression at `c`.
     pub(in crate::sql) fn assign(&mut self, target: &Name, c: Cursor) {
+        self.economise();
         let mut value = self.named(target);
         let mut tail = c;
         let grows = target.schema.is_none() && tail.ident() == Some(target.name) && tail.eat("||");
@@ -344,10 +339,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
         }
         if names(c).any(|name| name == target.name) {
             value.gather();
-            // A log of what the block has done would else use up the work, and may reach no SQL.
-            if self.memory.work.is_low() && value.texts.len() > 1 && value.size() > MAX_CHEAP_SIZE {
-                value = value.lost(self.watchlist());
-            }
+            self.memory.names.growing.insert(target.name);
         }
         self.store(target, value.into());
     }
@@ -404,6 +396,7 @@ impl<'e, 'r> Evaluator<'e, 'r> {
 
     /// Opens a block, conditional or loop.
     pub(in crate::sql) fn enter_block(&mut self) {
+        self.economise();
         self.variables().enter_block();
     }
 
