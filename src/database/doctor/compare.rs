@@ -361,7 +361,7 @@ impl Comparison<'_> {
 }
 
 /// But for the names of an index and its table. A definition that was not read may be any.
-fn is_defined_alike(one: &Facts, other: &Facts) -> bool {
+pub(super) fn is_defined_alike(one: &Facts, other: &Facts) -> bool {
     let without_names = |facts: &Facts| {
         let definition = facts.aspects.get(&Aspect::Definition)?;
         let kind = definition.split_once("INDEX ").map(|(kind, _)| kind);

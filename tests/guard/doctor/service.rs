@@ -464,3 +464,86 @@ fn a_detached_partition_keeps_a_column_that_its_parent_keeps() {
     assert_eq!(site.value("table public.rooms"), "7");
     assert_no_statement(&site.script());
 }
+
+const OWN_PARTS: &str = "alter table realtime.TODAY add check (inserted_at is not null);
+    create unique index mine on realtime.TODAY (topic, id);
+    create policy mine on realtime.TODAY for select using (true)";
+const LARGE: &str = "update pg_class set reltuples = 1e6 where relname = 'TODAY'";
+
+fn detach(site: &Site, partition: &str) {
+    site.run(&format!(
+        "alter table realtime.messages detach partition {partition}"
+    ));
+}
+
+#[test]
+fn nothing_is_dropped_from_a_partition_that_is_attached_by_hand() {
+    let site = idle();
+    let today = partition(&site, 0);
+    detach(&site, &today);
+    site.run(&for_today(&site, &format!("{OWN_PARTS}; {LARGE}")));
+    let script = site.script();
+    assert_no_statement(&script);
+    assert!(script.contains("Then repair again"), "{script}");
+    site.run(&steps_by_hand(&script));
+    site.repair();
+    site.assert_problems(&[]);
+}
+
+#[test]
+fn nothing_is_dropped_from_a_partition_with_rows_of_another_day() {
+    let site = idle();
+    let today = partition(&site, 0);
+    detach(&site, &today);
+    site.run(&for_today(
+        &site,
+        &format!(
+            "{OWN_PARTS};
+             alter table {today} add note text;
+             insert into {today} (topic, extension, inserted_at) values ('a', 'b', DAY - 9)"
+        ),
+    ));
+    let script = site.script();
+    assert_no_statement(&script);
+    assert!(script.contains("It has rows that are not of"), "{script}");
+    assert_one_repair_cures(&site, "truncate realtime.TODAY");
+}
+
+#[test]
+fn no_step_moves_rows_through_a_rule_that_stays() {
+    let site = idle();
+    let today = partition(&site, 0);
+    detach(&site, &today);
+    site.run(&format!(
+        "create table realtime.rest partition of realtime.messages default;
+         create rule swallow as on insert to {today} do instead nothing;
+         {SEND}"
+    ));
+    let script = site.script();
+    assert!(script.contains("swallow would run as"), "{script}");
+    assert!(!script.contains("with moved"), "{script}");
+}
+
+#[test]
+fn a_detached_partition_keeps_its_copy_of_an_index_that_its_parent_keeps() {
+    for unique in [
+        "create unique index once on realtime.messages (topic, inserted_at)",
+        "alter table realtime.messages add constraint once unique (topic, inserted_at)",
+    ] {
+        let site = idle();
+        let today = partition(&site, 0);
+        site.run(&format!(
+            "{unique};
+             create function public.send_once() returns void language sql
+               as $$ {SEND} on conflict (topic, inserted_at) do nothing $$"
+        ));
+        let indexes = format!(
+            "select sum(indexrelid::int8) from pg_index where indrelid = '{today}'::regclass"
+        );
+        let before = site.value(&indexes);
+        detach(&site, &today);
+        site.repair();
+        assert_eq!(site.value(&indexes), before, "{unique}");
+        site.run("select public.send_once()");
+    }
+}

@@ -5,10 +5,11 @@ use super::{
     Repair, quote,
     restore::{Mend, is_made_by_definition},
     script::Phase,
+    service::is_on_messages,
     surroundings::{Qualified, clipped, destination, name_of},
 };
 use crate::{
-    database::doctor::{Damage, Problem, Proof, wording::list},
+    database::doctor::{Damage, Problem, Proof, compare::is_defined_alike, wording::list},
     policy::inventory::{Aspect, Class, Facts, Name, Object},
 };
 
@@ -54,12 +55,18 @@ impl Repair<'_> {
                 None => certain.push(foreign),
             }
         }
-        // What rests on another goes first.
-        certain.sort_by_key(|it| drop_phase(it.object, it.facts));
+        // What rests on another goes first, and a parent's part before a partition's copy of it.
+        certain.sort_by_key(|it| {
+            (
+                drop_phase(it.object, it.facts),
+                self.is_on_detached(it.object),
+            )
+        });
         let mut movable = Vec::new();
         for foreign in certain {
             match foreign.object.class {
-                _ if self.stays_on_parent(foreign.object) => self.leave(foreign, ON_PARENT_TOO),
+                _ if self.is_on_untouched(foreign.object) => self.leave(foreign, ATTACH_FIRST),
+                _ if self.stays_on_parent(foreign) => self.leave(foreign, ON_PARENT_TOO),
                 class if is_made_by_definition(class) => self.drop_part(foreign),
                 Class::Column => self.set_column_aside(foreign),
                 Class::Partition if foreign.object.schema != foreign.protected => {
@@ -84,16 +91,26 @@ impl Repair<'_> {
         self.script.explain(foreign.summary, advice);
     }
 
-    /// Of a column or constraint of a detached partition, which could not be attached without it.
-    fn stays_on_parent(&self, part: &Object) -> bool {
-        let table = part.table();
-        let parent = table.as_ref().and_then(Object::name_before_day);
-        parent.is_some_and(|parent| {
-            self.staying.contains(&Object {
-                table: Some(parent.to_owned()),
-                ..part.clone()
-            })
-        })
+    fn is_on_untouched(&self, part: &Object) -> bool {
+        part.table().is_some_and(|it| self.untouched.contains(&it))
+    }
+
+    /// Of a part of a detached partition. Without it, ATTACH would fail or build it again.
+    fn stays_on_parent(&self, foreign: Foreign) -> bool {
+        let part = foreign.object;
+        let is_original = |(original, facts): (&Object, &Facts)| {
+            let is_alike = match part.class {
+                Class::Column => original.name == part.name,
+                Class::Constraint if original.name == part.name => true,
+                Class::Constraint | Class::Index => is_defined_alike(facts, foreign.facts),
+                _ => false,
+            };
+            is_alike
+                && original.class == part.class
+                && is_on_messages(original)
+                && self.staying.contains(original)
+        };
+        self.is_on_detached(part) && self.foreign().any(is_original)
     }
 
     /// The step to take, if the repair cannot be sure of what it would do.
@@ -327,7 +344,9 @@ impl Repair<'_> {
 pub(super) const UNDO_RENAME: &str = "One such object is missing and another is not the service's. \
     If it was renamed, give it its name back. If not, move or drop the other, and repair again.";
 
-const ON_PARENT_TOO: &str = "The parent keeps one of that name. Once the partition is attached, the \
+const ATTACH_FIRST: &str = "Its table is a detached partition. Repair again once that is attached.";
+
+const ON_PARENT_TOO: &str = "The parent keeps one like it. Once the partition is attached, the \
     two go together.";
 
 const TAKES_NEW_ROWS: &str = "Inserts could fail without it. If it is the service's partition, \

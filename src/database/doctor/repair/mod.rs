@@ -64,20 +64,31 @@ pub(super) async fn script(
     let with_nulls = nulls::columns(&catalog, &surroundings, &diagnosis.problems).await?;
     let strays = service::strays(&catalog, &diagnosis.problems).await?;
     transaction.rollback().await.map_err(client::explain)?;
-    let repair = Repair {
-        surroundings: &surroundings,
-        problems: &diagnosis.problems,
-        drift: Drift::of(expectation, diagnosis),
-        script: Script::default(),
-        relocation: Relocation::new(&surroundings, |routine| {
-            authorship(routine, &surroundings, &expectation.policy, diagnosis)
-        }),
-        staying: BTreeSet::new(),
-        dropped: BTreeSet::new(),
-        with_nulls,
-        strays,
-    };
-    Ok(repair.write().render(target))
+    // Whether a partition can be attached depends on what is dropped, and nothing is dropped from
+    // one that cannot. So the repair starts over whenever it finds another such partition.
+    let mut untouched = BTreeSet::new();
+    loop {
+        let mut repair = Repair {
+            surroundings: &surroundings,
+            problems: &diagnosis.problems,
+            drift: Drift::of(expectation, diagnosis),
+            script: Script::default(),
+            relocation: Relocation::new(&surroundings, |routine| {
+                authorship(routine, &surroundings, &expectation.policy, diagnosis)
+            }),
+            staying: BTreeSet::new(),
+            dropped: BTreeSet::new(),
+            with_nulls: &with_nulls,
+            strays: &strays,
+            untouched: &untouched,
+        };
+        repair.take_out_foreign();
+        let unattachable = repair.unattachable();
+        if unattachable.is_subset(&untouched) {
+            return Ok(repair.write().render(target));
+        }
+        untouched.extend(unattachable);
+    }
 }
 
 fn authorship(
@@ -137,14 +148,15 @@ struct Repair<'a> {
     staying: BTreeSet<Object>,
     dropped: BTreeSet<Object>,
     /// The columns that cannot be made NOT NULL yet.
-    with_nulls: BTreeSet<Object>,
+    with_nulls: &'a BTreeSet<Object>,
     /// The partitions that cannot be attached yet.
-    strays: BTreeMap<Object, Strays>,
+    strays: &'a BTreeMap<Object, Strays>,
+    /// The detached partitions from which nothing is dropped.
+    untouched: &'a BTreeSet<Object>,
 }
 
 impl<'a> Repair<'a> {
     fn write(mut self) -> Script {
-        self.take_out_foreign();
         for problem in self.problems {
             match self.mend(problem) {
                 Ok(Some(mend)) => self.apply(problem, mend),
@@ -347,6 +359,12 @@ impl<'a> Repair<'a> {
                 &mend,
             ));
         }
+        self.needs_no_trigger(table)?;
+        Ok(backstop::uncovered(self.surroundings, table, mend))
+    }
+
+    /// Fails if a foreign trigger or rule stays on a table whose rows are to be written.
+    fn needs_no_trigger(&self, table: &Object) -> Result<(), String> {
         let would_fire = |it: &&Object| {
             matches!(it.class, Class::Trigger | Class::Rule) && it.table().as_ref() == Some(table)
         };
@@ -354,7 +372,7 @@ impl<'a> Repair<'a> {
             Some(it) => Err(format!(
                 "{it} would run as a superuser. Drop it, and repair again."
             )),
-            None => Ok(backstop::uncovered(self.surroundings, table, mend)),
+            None => Ok(()),
         }
     }
 

@@ -9,7 +9,7 @@ use crate::{
     },
 };
 use anyhow::Result;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The rows that keep a partition from being attached.
 pub(super) enum Strays {
@@ -25,13 +25,7 @@ pub(super) async fn strays(
     problems: &[Problem],
 ) -> Result<BTreeMap<Object, Strays>> {
     let mut found = BTreeMap::new();
-    for problem in problems {
-        let Damage::Service {
-            cure: Some(Cure::Attach(partition, attachment)),
-        } = &problem.damage
-        else {
-            continue;
-        };
+    for (partition, attachment) in detached(problems) {
         let is_of_day = is_of_day(attachment);
         if has_rows(catalog, partition, &format!("({is_of_day}) is not true")).await? {
             found.insert(partition.clone(), Strays::Inside);
@@ -42,6 +36,15 @@ pub(super) async fn strays(
         }
     }
     Ok(found)
+}
+
+fn detached(problems: &[Problem]) -> impl Iterator<Item = (&Object, &Attachment)> {
+    problems.iter().filter_map(|problem| match &problem.damage {
+        Damage::Service {
+            cure: Some(Cure::Attach(partition, attachment)),
+        } => Some((partition, attachment.as_ref())),
+        _ => None,
+    })
 }
 
 async fn has_rows(catalog: &Catalog<'_>, table: &Object, condition: &str) -> Result<bool> {
@@ -80,7 +83,28 @@ impl Repair<'_> {
         Ok(Some(mend))
     }
 
+    /// The detached partitions that could not be attached after what has been dropped.
+    pub(super) fn unattachable(&self) -> BTreeSet<Object> {
+        detached(self.problems)
+            .filter(|(partition, attachment)| self.attach(partition, attachment).is_err())
+            .map(|(partition, _)| partition.clone())
+            .collect()
+    }
+
+    pub(super) fn is_on_detached(&self, part: &Object) -> bool {
+        let table = part.table();
+        detached(self.problems).any(|(partition, _)| table.as_ref() == Some(partition))
+    }
+
     fn attach(&self, partition: &Object, attachment: &Attachment) -> Result<Mend, String> {
+        let Attachment { since, until, .. } = attachment;
+        let strays = self.strays.get(partition);
+        if let Some(Strays::Inside) = strays {
+            return Err(format!(
+                "It has rows that are not of {since}. Move them to a table of your own, and repair \
+                 again."
+            ));
+        }
         let mut unlike = attachment.unlike.clone();
         unlike.retain(|it| !self.drops_column(partition, it));
         // What is done to the parent's columns reaches only the partitions that it has by then.
@@ -115,39 +139,36 @@ impl Repair<'_> {
                 list(&lacking)
             ));
         }
-        let Attachment { since, until, .. } = attachment;
         let attach = format!(
             "alter table {} attach partition {} for values from ('{since}') to ('{until}')",
             messages(),
             quote::object(partition)
         );
-        match self.strays.get(partition) {
-            Some(Strays::Inside) => Err(format!(
-                "It has rows that are not of {since}. Move them to a table of your own, and repair \
-                 again."
-            )),
-            Some(Strays::InDefault(default)) => {
-                let statements = [
-                    "begin".to_owned(),
-                    format!("lock table {}", messages()),
-                    self.move_rows(default, partition, attachment),
-                    attach,
-                    "commit".to_owned(),
-                ];
-                Err(by_hand(
-                    "The default partition has rows of that day. To move them into this one and \
-                     attach it, after this script",
-                    &Mend::sure(phase, statements),
-                ))
-            }
-            None => {
-                let mut mend = Mend::unsure(phase, [attach]).reading_rows(true);
-                for table in attachment.default.iter().chain([partition]) {
-                    mend = self.unless_slow(table, mend)?;
-                }
-                Ok(mend)
-            }
+        if let Some(Strays::InDefault(default)) = strays {
+            self.needs_no_trigger(partition)?;
+            let statements = [
+                "begin".to_owned(),
+                format!("lock table {}", messages()),
+                self.move_rows(default, partition, attachment),
+                attach,
+                "commit".to_owned(),
+            ];
+            return Err(by_hand(
+                "The default partition has rows of that day. After this script, move them into \
+                 this one and attach it.\nThen repair again. To move and attach",
+                &Mend::sure(phase, statements),
+            ));
         }
+        let mend = Mend::unsure(phase, [attach]);
+        let mut scanned = attachment.default.iter().chain([partition]);
+        if scanned.any(|it| self.is_large(it)) {
+            return Err(by_hand(
+                "The table is large, and its writers would wait. After this script, attach it at \
+                 a quiet time.\nThen repair again. To attach it",
+                &mend,
+            ));
+        }
+        Ok(mend)
     }
 
     /// The partition is not published yet, so no row is broadcast a second time.
@@ -197,9 +218,8 @@ impl Repair<'_> {
     /// Dropping a parent's NOT NULL leaves that of a detached partition, and from Postgres 18 on
     /// also one that an attached partition had first.
     pub(super) fn drop_partitions_not_null(&self, column: &Object) -> Vec<String> {
-        let of_messages = column.schema == SCHEMA && column.table.as_deref() == Some(MESSAGES);
         self.daily_partitions()
-            .filter(|_| of_messages)
+            .filter(|_| is_on_messages(column))
             .map(|(partition, _)| drop_not_null(&partition, &column.name))
             .collect()
     }
@@ -233,6 +253,10 @@ impl Repair<'_> {
             .filter(|(table, _)| table.name_before_day() == Some(MESSAGES))
             .filter(|(table, _)| self.foreign().all(|(it, _)| it != table))
     }
+}
+
+pub(super) fn is_on_messages(part: &Object) -> bool {
+    part.schema == SCHEMA && part.table.as_deref() == Some(MESSAGES)
 }
 
 fn messages() -> String {
