@@ -547,3 +547,24 @@ fn a_detached_partition_keeps_its_copy_of_an_index_that_its_parent_keeps() {
         site.run("select public.send_once()");
     }
 }
+
+#[test]
+fn a_parent_keeps_a_column_that_its_detached_partition_keeps() {
+    for reason in [
+        LARGE,
+        "create view public.tenants as select tenant from realtime.TODAY",
+    ] {
+        let site = idle();
+        let today = partition(&site, 0);
+        site.run(&format!(
+            "alter table realtime.messages add tenant text default 'a'; {SEND}"
+        ));
+        detach(&site, &today);
+        site.run(&for_today(&site, reason));
+        let steps = steps_by_hand(&site.script());
+        assert_eq!(site.repair(), "", "{reason}");
+        site.run(&steps);
+        site.assert_problems(&["foreign_object realtime.messages.tenant"]);
+        assert_eq!(site.value(&format!("{SENT} and tenant = 'a'")), "1");
+    }
+}

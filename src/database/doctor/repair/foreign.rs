@@ -68,6 +68,9 @@ impl Repair<'_> {
                 _ if self.is_on_untouched(foreign.object) => self.leave(foreign, ATTACH_FIRST),
                 _ if self.stays_on_parent(foreign) => self.leave(foreign, ON_PARENT_TOO),
                 class if is_made_by_definition(class) => self.drop_part(foreign),
+                Class::Column if self.stays_on_partition(foreign.object) => {
+                    self.leave(foreign, ON_PARTITION_TOO)
+                }
                 Class::Column => self.set_column_aside(foreign),
                 Class::Partition if foreign.object.schema != foreign.protected => {
                     self.detach(foreign)
@@ -93,6 +96,14 @@ impl Repair<'_> {
 
     fn is_on_untouched(&self, part: &Object) -> bool {
         part.table().is_some_and(|it| self.untouched.contains(&it))
+    }
+
+    /// Of a column of the parent. Without it, that partition could not be attached.
+    fn stays_on_partition(&self, column: &Object) -> bool {
+        let is_copy = |it: &Object| {
+            it.class == Class::Column && it.name == column.name && self.is_on_untouched(it)
+        };
+        is_on_messages(column) && self.foreign().any(|(it, _)| is_copy(it))
     }
 
     /// Of a part of a detached partition. Without it, ATTACH would fail or build it again.
@@ -345,6 +356,9 @@ pub(super) const UNDO_RENAME: &str = "One such object is missing and another is 
     If it was renamed, give it its name back. If not, move or drop the other, and repair again.";
 
 const ATTACH_FIRST: &str = "Its table is a detached partition. Repair again once that is attached.";
+
+const ON_PARTITION_TOO: &str =
+    "A detached partition has it too. Repair again once that is attached.";
 
 const ON_PARENT_TOO: &str = "The parent keeps one like it. Once the partition is attached, the \
     two go together.";

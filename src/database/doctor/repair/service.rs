@@ -86,9 +86,18 @@ impl Repair<'_> {
     /// The detached partitions that could not be attached after what has been dropped.
     pub(super) fn unattachable(&self) -> BTreeSet<Object> {
         detached(self.problems)
-            .filter(|(partition, attachment)| self.attach(partition, attachment).is_err())
+            .filter(|(partition, attachment)| {
+                self.keeps_dropped_column(partition) || self.attach(partition, attachment).is_err()
+            })
             .map(|(partition, _)| partition.clone())
             .collect()
+    }
+
+    /// One that is dropped from its parent.
+    fn keeps_dropped_column(&self, partition: &Object) -> bool {
+        (self.dropped.iter())
+            .filter(|it| it.class == Class::Column && is_on_messages(it))
+            .any(|it| self.staying.contains(&column(&partition.name, &it.name)))
     }
 
     pub(super) fn is_on_detached(&self, part: &Object) -> bool {
