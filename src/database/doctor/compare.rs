@@ -9,7 +9,7 @@ use crate::{
     policy::{
         Allowance, Policy, Schema,
         inventory::{Aspect, Class, Facts, Inventory, Object, PUBLIC},
-        realtime::{API_ROLES, MESSAGES},
+        realtime::{API_ROLES, MESSAGES, SCHEMA},
     },
     sql::Ident,
 };
@@ -247,6 +247,7 @@ impl Comparison<'_> {
             .filter(|(object, _)| !self.found.contains_key(object))
             .filter(move |(object, _)| !is_gone_with_table(object))
             .filter(|(object, _)| !self.is_users_to_change(object))
+            .filter(|(object, _)| !was_detached_partition(object))
             .map(|(object, facts)| Damage::Missing {
                 object: object.clone(),
                 expected: facts.clone(),
@@ -358,6 +359,13 @@ impl Comparison<'_> {
         }
         damage
     }
+}
+
+/// An inventory can hold one as a table. It may since have been attached, and dropped by Realtime.
+fn was_detached_partition(expected: &Object) -> bool {
+    expected.class == Class::Table
+        && expected.schema == SCHEMA
+        && expected.name_before_day() == Some(MESSAGES)
 }
 
 /// But for the names of an index and its table. A definition that was not read may be any.

@@ -568,3 +568,31 @@ fn a_parent_keeps_a_column_that_its_detached_partition_keeps() {
         assert_eq!(site.value(&format!("{SENT} and tenant = 'a'")), "1");
     }
 }
+
+#[test]
+fn a_partition_that_was_accepted_while_detached_is_not_missing_later() {
+    let site = idle();
+    let doctor = || {
+        let mut doctor = site.doctor("supabase_admin");
+        doctor
+            .arg("--state-dir")
+            .arg(site.postgres.directory.path());
+        doctor
+    };
+    for offset in [0, -9] {
+        let name = partition(&site, offset);
+        let bounds = site.value(&format!(
+            "select pg_get_expr(relpartbound, 0) from pg_class where oid = '{name}'::regclass"
+        ));
+        detach(&site, &name);
+        let output = doctor().arg("--accept").feed(b"");
+        assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+        for change in [
+            format!("alter table realtime.messages attach partition {name} {bounds}"),
+            format!("drop table {name}"),
+        ] {
+            site.run(&change);
+            assert_eq!(Report::of(&mut doctor()).problems, [""; 0], "{change}");
+        }
+    }
+}
