@@ -156,8 +156,6 @@ pub(crate) struct Attachment {
     pub columns: Vec<String>,
     /// The columns in which the two differ too much to be joined.
     pub unlike: Vec<String>,
-    /// The parent's CHECK constraints that it does not have.
-    pub lacking_checks: Vec<String>,
 }
 
 /// Whether the evidence allows a step that cannot be undone: to drop a column, or to delete or

@@ -438,6 +438,18 @@ fn a_partition_that_cannot_be_attached_is_listed_with_the_reason() {
             "constraints of realtime.messages: \"has_topic\"",
             &format!("alter table realtime.TODAY add {CHECK}"),
         ),
+        (
+            "alter table realtime.TODAY drop constraint has_topic, add constraint has_topic check (true)",
+            "constraints of realtime.messages: \"has_topic\"",
+            &format!("alter table realtime.TODAY drop constraint has_topic, add {CHECK} not valid"),
+        ),
+        (
+            &format!(
+                "alter table realtime.TODAY drop constraint has_topic, add {CHECK} no inherit"
+            ),
+            "constraints of realtime.messages: \"has_topic\"",
+            &format!("alter table realtime.TODAY drop constraint has_topic, add {CHECK}"),
+        ),
     ] {
         site.run(&format!(
             "alter table realtime.messages detach partition {today}"

@@ -63,6 +63,7 @@ pub(super) async fn script(
     let catalog = Catalog(&transaction);
     let with_nulls = nulls::columns(&catalog, &surroundings, &diagnosis.problems).await?;
     let strays = service::strays(&catalog, &diagnosis.problems).await?;
+    let lacking_checks = service::lacking_checks(&catalog, &diagnosis.problems).await?;
     transaction.rollback().await.map_err(client::explain)?;
     // Whether a partition can be attached depends on what is dropped, and nothing is dropped from
     // one that cannot. So the repair starts over whenever it finds another such partition.
@@ -80,6 +81,7 @@ pub(super) async fn script(
             dropped: BTreeSet::new(),
             with_nulls: &with_nulls,
             strays: &strays,
+            lacking_checks: &lacking_checks,
             untouched: &untouched,
         };
         repair.take_out_foreign();
@@ -151,6 +153,8 @@ struct Repair<'a> {
     with_nulls: &'a BTreeSet<Object>,
     /// The partitions that cannot be attached yet.
     strays: &'a BTreeMap<Object, Strays>,
+    /// For each detached partition, the checks of its parent that it does not have as they are there.
+    lacking_checks: &'a BTreeMap<Object, Vec<String>>,
     /// The detached partitions from which nothing is dropped.
     untouched: &'a BTreeSet<Object>,
 }

@@ -38,6 +38,23 @@ pub(super) async fn strays(
     Ok(found)
 }
 
+/// Printing a check waits for a lock on its table, so these too may be left for Postgres to find.
+pub(super) async fn lacking_checks(
+    catalog: &Catalog<'_>,
+    problems: &[Problem],
+) -> Result<BTreeMap<Object, Vec<String>>> {
+    const SQL: &str = include_str!("sql/checks.sql");
+    let mut found = BTreeMap::new();
+    for (partition, _) in detached(problems) {
+        let rows = catalog
+            .attempt(SQL, &[&SCHEMA, &MESSAGES, &partition.name])
+            .await?;
+        let names = rows.iter().flatten().map(|row| row.try_get(0));
+        found.insert(partition.clone(), names.collect::<Result<_, _>>()?);
+    }
+    Ok(found)
+}
+
 fn detached(problems: &[Problem]) -> impl Iterator<Item = (&Object, &Attachment)> {
     problems.iter().filter_map(|problem| match &problem.damage {
         Damage::Service {
@@ -133,7 +150,7 @@ impl Repair<'_> {
                 list(&unlike)
             ));
         }
-        let lacking: Vec<String> = (attachment.lacking_checks.iter())
+        let lacking: Vec<String> = (self.lacking_checks.get(partition).into_iter().flatten())
             .filter(|it| {
                 !self
                     .dropped
@@ -143,8 +160,8 @@ impl Repair<'_> {
             .collect();
         if !lacking.is_empty() {
             return Err(format!(
-                "It lacks these constraints of {SCHEMA}.{MESSAGES}: {}.\n\
-                 Add them under the same names, and repair again.",
+                "It lacks, or has another definition of, these constraints of {SCHEMA}.{MESSAGES}: {}.\n\
+                 After this script, give it the same ones under the same names, and repair again.",
                 list(&lacking)
             ));
         }

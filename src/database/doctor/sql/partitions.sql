@@ -34,12 +34,6 @@ fault (name, kind, details) as (
           is distinct from (inherited.atttypid, inherited.atttypmod, inherited.attcollation)
         or inherited.attnotnull and not own.attnotnull
       order by attname
-    ),
-    'lacking_checks', array(
-      select conname from pg_constraint where conrelid = parent.oid and contype = 'c'
-      except
-      select conname from pg_constraint where conrelid = detached.oid
-      order by 1
     )
   )
   from detached, parent
