@@ -191,15 +191,8 @@ impl Comparison<'_> {
     /// A detached partition keeps its parent's columns, constraints and indexes as its own.
     fn is_from_parent(&self, part: &Object, facts: &Facts) -> bool {
         let is_original = |(original, expected): (&Object, &Facts)| {
-            original.class == part.class
-                && original.table.as_deref() == Some(MESSAGES)
-                && match part.class {
-                    Class::Column => original.name == part.name,
-                    // A CHECK goes by its name, and may be NOT VALID on the parent alone.
-                    Class::Constraint if original.name == part.name => true,
-                    Class::Constraint | Class::Index => is_defined_alike(expected, facts),
-                    _ => false,
-                }
+            original.table.as_deref() == Some(MESSAGES)
+                && is_copy((part, facts), (original, expected))
         };
         self.subject.found.is_on_detached(part) && self.expected.iter().any(is_original)
     }
@@ -368,8 +361,23 @@ fn was_detached_partition(expected: &Object) -> bool {
         && expected.name_before_day() == Some(MESSAGES)
 }
 
+/// Whether a part of a partition is what it gets from this part of its parent.
+pub(super) fn is_copy(
+    (part, facts): (&Object, &Facts),
+    (original, original_facts): (&Object, &Facts),
+) -> bool {
+    original.class == part.class
+        && match part.class {
+            Class::Column => original.name == part.name,
+            // A CHECK goes by its name, and may be NOT VALID on the parent alone.
+            Class::Constraint if original.name == part.name => true,
+            Class::Constraint | Class::Index => is_defined_alike(original_facts, facts),
+            _ => false,
+        }
+}
+
 /// But for the names of an index and its table. A definition that was not read may be any.
-pub(super) fn is_defined_alike(one: &Facts, other: &Facts) -> bool {
+fn is_defined_alike(one: &Facts, other: &Facts) -> bool {
     let without_names = |facts: &Facts| {
         let definition = facts.aspects.get(&Aspect::Definition)?;
         let kind = definition.split_once("INDEX ").map(|(kind, _)| kind);

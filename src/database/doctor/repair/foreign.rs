@@ -9,7 +9,7 @@ use super::{
     surroundings::{Qualified, clipped, destination, name_of},
 };
 use crate::{
-    database::doctor::{Damage, Problem, Proof, compare::is_defined_alike, wording::list},
+    database::doctor::{Damage, Problem, Proof, compare::is_copy, wording::list},
     policy::inventory::{Aspect, Class, Facts, Name, Object},
 };
 
@@ -100,24 +100,17 @@ impl Repair<'_> {
 
     /// Of a column of the parent. Without it, that partition could not be attached.
     fn stays_on_partition(&self, column: &Object) -> bool {
-        let is_copy = |it: &Object| {
+        let is_namesake = |it: &Object| {
             it.class == Class::Column && it.name == column.name && self.is_on_untouched(it)
         };
-        is_on_messages(column) && self.foreign().any(|(it, _)| is_copy(it))
+        is_on_messages(column) && self.foreign().any(|(it, _)| is_namesake(it))
     }
 
     /// Of a part of a detached partition. Without it, ATTACH would fail or build it again.
     fn stays_on_parent(&self, foreign: Foreign) -> bool {
         let part = foreign.object;
         let is_original = |(original, facts): (&Object, &Facts)| {
-            let is_alike = match part.class {
-                Class::Column => original.name == part.name,
-                Class::Constraint if original.name == part.name => true,
-                Class::Constraint | Class::Index => is_defined_alike(facts, foreign.facts),
-                _ => false,
-            };
-            is_alike
-                && original.class == part.class
+            is_copy((part, foreign.facts), (original, facts))
                 && is_on_messages(original)
                 && self.staying.contains(original)
         };
