@@ -2,7 +2,7 @@
 //! reaches SQL, and there it must not let a protected target pass unseen.
 
 use super::{Value, hole::Hole, survey::tokens};
-use crate::sql::{Cursor, Kind, Watchlist, lex::Quoting};
+use crate::sql::{Cursor, Watchlist};
 
 impl Value {
     /// Lets go of its texts.
@@ -30,6 +30,5 @@ fn has_loss(text: &[u8]) -> bool {
 
 fn has_loss_in_code(text: &[u8]) -> bool {
     // Dollar quotes hold bodies.
-    let is_constant = |kind| matches!(kind, Kind::String(it) if it != Quoting::Dollar);
-    tokens(Cursor::new(text, true)).any(|at| !is_constant(at.kind()) && has_loss(at.raw()))
+    tokens(Cursor::new(text, true)).any(|at| !at.kind().is_single_quoted() && has_loss(at.raw()))
 }

@@ -1,10 +1,6 @@
 //! A statement as it may be logged: without its constants and comments, where secrets live.
 
-use super::{
-    cursor::Cursor,
-    mark,
-    scan::{Kind, Quoting},
-};
+use super::{cursor::Cursor, mark, scan::Kind};
 use std::borrow::Cow;
 
 /// What is known of a text's quotes from outside it.
@@ -96,13 +92,12 @@ pub(crate) fn redact(
 /// A quote that was not escaped, as in `'O'Brien'`, turns the later constants inside out. It leaves
 /// the last one open, or a word right next to a quote.
 fn may_have_stray_quote(mut c: Cursor, quotes: Quotes) -> bool {
-    let is_string = |kind| matches!(kind, Kind::String(it) if it != Quoting::Dollar);
     let is_bare = |kind| matches!(kind, Kind::Word | Kind::Number);
     while !matches!(c.kind(), Kind::End | Kind::Unterminated) {
         let next = c.ahead();
         let pair = [c.kind(), next.kind()];
         let touches_quote = c.span().end == next.start()
-            && pair.into_iter().any(is_string)
+            && pair.into_iter().any(Kind::is_single_quoted)
             && pair.into_iter().any(is_bare);
         let holds_dollar_quote = c.kind() == Kind::Word && c.raw().ends_with(b"$");
         // No SQL has a brace outside quotes, and JSON starts with one.

@@ -48,6 +48,13 @@ pub enum Kind {
     End,
 }
 
+impl Kind {
+    /// Whether it is a string in any quotes but dollar quotes.
+    pub(crate) fn is_single_quoted(self) -> bool {
+        matches!(self, Self::String(quoting) if quoting != Quoting::Dollar)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
     pub kind: Kind,
